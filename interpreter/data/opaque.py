@@ -1,0 +1,12 @@
+"""The base of library objects that the interpreter need not look inside."""
+
+
+class Opaque:
+    """Never changes, and shares nothing that can change with a plan: a pattern, a match, a field's options."""
+
+    __slots__ = ()
+
+    @property
+    def weight(self) -> int:
+        """About how many bytes printing or comparing it would read."""
+        return 64

@@ -1,0 +1,25 @@
+"""The exceptions that cross a plan: those it may catch, and those that end it."""
+
+
+class NotEnoughInformation(Exception):
+    """The quarantined model found no answer in the data."""
+
+
+class ToolError(Exception):
+    """A tool or the quarantined model failed in a way that no builtin exception describes."""
+
+
+class Halt(BaseException):
+    """Ends a run. No `except` or `finally` of a plan sees it, and no `except Exception` of a library."""
+
+
+class Exhausted(Halt):
+    """A limit was reached. `limit` names the field of `Limits`."""
+
+    def __init__(self, limit: str, message: str) -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
+class Untracked(Halt):
+    """The plan did something whose labels cannot be followed, so it is stopped."""

@@ -1,0 +1,61 @@
+"""What the interpreter asks of whoever runs it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Protocol
+
+from bactrian.interpreter.labels import Label, LabelTree
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ToolRef:
+    """A tool, or `extract`, as a value in a plan."""
+
+    name: str
+    has_effects: bool
+
+    def __repr__(self) -> str:
+        return f"<function {self.name}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    value: Any
+    label: Label
+    """Covers the whole value, nested parts included."""
+    members: tuple[Label, ...] | None = None
+    """For a list or tuple, the whole label of each member as a read would give it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    """A call that a plan wants to make. The values are the plan's own: the host copies what it keeps."""
+
+    tool: str
+    positional: tuple[Argument, ...]
+    keywords: Mapping[str, Argument]
+    spread: Label
+    """What decided which arguments are given at all (`*` and `**`); defaults carry it too."""
+    context: Label
+    world: Label
+    """All that effects have, or could have, written to the outside so far."""
+    line: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reply:
+    """A plan value that shares nothing with the host, or the exception that the plan sees instead."""
+
+    labels: LabelTree
+    """The root also labels whether the call succeeded."""
+    value: Any = None
+    error: tuple[Exception, Label] | None = None
+
+
+class Host(Protocol):
+    def call(self, request: Request) -> Reply:
+        """Decide and make a call. Raises `Halt` for a denial, a pause or a limit."""
+
+    def now(self) -> datetime:
+        """The current time, with a time zone."""
