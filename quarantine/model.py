@@ -16,10 +16,19 @@ class Completion:
     text: str
     input_tokens: int = 0
     output_tokens: int = 0
+    cost: float = 0.0
+    """In the currency of the model's prices; 0 if it was given none."""
 
 
 class ModelError(Exception):
-    """A model gave no usable reply. The message says why, and what to try."""
+    """A model gave no usable reply. The message says why, and what to try.
+
+    It may quote a server, which may quote the request. `spent` is what the unusable reply used up.
+    """
+
+    def __init__(self, message: str, *, spent: Completion | None = None) -> None:
+        super().__init__(message)
+        self.spent = spent
 
 
 class Model(Protocol):

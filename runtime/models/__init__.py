@@ -1,0 +1,5 @@
+"""The models that Bactrian can talk to. Their SDKs are imported on first use."""
+
+from bactrian.models.openai_model import OpenAIModel
+
+__all__ = ["OpenAIModel"]
