@@ -1,0 +1,75 @@
+"""What a run may use, and the meter that holds a plan's own computation to it."""
+
+import math
+from dataclasses import dataclass, fields
+from time import thread_time
+
+from bactrian.interpreter.errors import Exhausted
+
+_STEPS_BETWEEN_CHECKS = 20_000
+_DATA_PER_ALLOWANCE = 2_500_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    """Bounds on one run. Reaching one ends the run as `exhausted`, and no plan can catch that."""
+
+    steps: int = 20_000_000
+    """Interpreter work. This and `compute_seconds` are granted again for every 2.5 MB that tools return."""
+    compute_seconds: float = 3.0
+    """Processor time in the interpreter, without the time in tools and models."""
+    memory: int = 200_000_000
+    """Bytes in large values at one time. Small values are paid for in steps."""
+    depth: int = 1000
+    """Nested calls of the plan's own functions."""
+    tool_calls: int = 1000
+    model_calls: int = 200
+    tokens: int = 2_000_000
+    seconds: float = 1800.0
+    """Time on the clock, without the time spent waiting for a person."""
+    plan_attempts: int = 3
+    """How often the planner may write a plan before one has to pass the check."""
+
+    def __post_init__(self) -> None:
+        for limit in fields(self):
+            value = getattr(self, limit.name)
+            if isinstance(value, bool) or not isinstance(value, int | float) or math.isnan(value) or value < 0:
+                raise ValueError(f"the limit `{limit.name}` must be a number of zero or more, not {value!r}")
+
+
+class Meter:
+    """Counts steps and processor time. Hot code subtracts from `fuel`, and calls `check` once it is negative."""
+
+    __slots__ = ("_allowances", "_granted", "_started", "_steps", "fuel", "limits")
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.fuel = self._granted = min(_STEPS_BETWEEN_CHECKS, limits.steps)
+        self._steps = 0
+        self._allowances = 1.0
+        self._started = thread_time()
+
+    def spend(self, steps: int) -> None:
+        self.fuel -= steps
+        if self.fuel < 0:
+            self.check()
+
+    def check(self) -> None:
+        self._steps += self._granted - self.fuel
+        left = self.limits.steps * self._allowances - self._steps
+        self.fuel = self._granted = int(min(_STEPS_BETWEEN_CHECKS, left))
+        if left < 0:
+            raise Exhausted("steps", "the plan took too many steps")
+        if self.seconds_left() <= 0:
+            raise Exhausted("compute_seconds", "the plan computed for too long")
+
+    def seconds_left(self) -> float:
+        return self.limits.compute_seconds * self._allowances - (thread_time() - self._started)
+
+    def excuse(self, seconds: float) -> None:
+        """Leave out processor time that was not the plan's."""
+        self._started += seconds
+
+    def admit(self, size: int) -> None:
+        """Allow for the work that `size` bytes from a tool will need."""
+        self._allowances += min(size / _DATA_PER_ALLOWANCE, self.limits.memory / _DATA_PER_ALLOWANCE - self._allowances + 1)

@@ -1,0 +1,160 @@
+"""Works out which variable each name in a plan means, by Python's rules.
+
+A scope's variables live in one list, its frame, whose first item is the frame of the enclosing scope. A class
+body has no scope: it holds only data, and its expressions belong to the code around it.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+@dataclass(eq=False, slots=True)
+class Variable:
+    name: str
+    scope: Scope
+    index: int
+    bindings: list[ast.AST] = field(default_factory=list)
+    """The nodes that assign or delete it. None for a global that only the host or the library can supply."""
+    shared: bool = False
+    """Assigned by code that runs at another time: through `global`, `nonlocal` or a generator's `:=`."""
+    deleted: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Scope:
+    node: ast.AST
+    parent: Scope | None
+    variables: dict[str, Variable] = field(default_factory=dict)
+    declared: dict[str, ast.Global | ast.Nonlocal] = field(default_factory=dict)
+    is_generator: bool = False
+    size: int = 1
+
+    def add(self, name: str) -> Variable:
+        if name not in self.variables:
+            # The second slot of each pair is for a shared variable's cohort.
+            self.variables[name] = Variable(name, self, self.size)
+            self.size += 2
+        return self.variables[name]
+
+    def hops_to(self, outer: Scope) -> int | None:
+        """How many frames up `outer` is, or None if it does not enclose this scope."""
+        scope: Scope | None = self
+        hops = 0
+        while scope is not None and scope is not outer:
+            scope, hops = scope.parent, hops + 1
+        return None if scope is None else hops
+
+    @property
+    def routine(self) -> Scope:
+        """The function, generator expression or module as part of which this scope's code runs."""
+        eager = isinstance(self.node, COMPREHENSIONS) and not self.is_generator
+        return self.parent.routine if eager and self.parent else self
+
+
+class Scopes:
+    """The scopes of one plan. It never fails: the language check reports what makes no sense."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        self.module = Scope(tree, None)
+        self.opened_by: dict[ast.AST, Scope] = {tree: self.module}
+        self.variables: dict[ast.AST, Variable] = {}
+        """For every name that is read, and every node that binds one."""
+        self._mentions: list[tuple[ast.AST, str, Scope, Scope | None]] = []
+        for statement in tree.body:
+            self._visit(statement, self.module)
+        for _, name, _, home in self._mentions:
+            if home is not None and name not in home.declared:
+                home.add(name)
+        for node, name, scope, home in self._mentions:
+            variable = self.variables[node] = self._find(name, home or scope)
+            if home is not None:
+                variable.bindings.append(node)
+                variable.shared |= scope.routine is not variable.scope.routine
+                variable.deleted |= isinstance(node, ast.ExceptHandler) or type(getattr(node, "ctx", None)) is ast.Del
+
+    def _find(self, name: str, scope: Scope) -> Variable:
+        while scope.parent is not None and not isinstance(scope.declared.get(name), ast.Global):
+            if name in scope.variables:
+                return scope.variables[name]
+            scope = scope.parent
+        return self.module.add(name)
+
+    def _visit(self, node: ast.AST, scope: Scope) -> None:
+        if isinstance(node, ast.Name):
+            self._mentions.append((node, node.id, scope, None if isinstance(node.ctx, ast.Load) else scope))
+            return
+        if name := _bound_name(node):
+            self._mentions.append((node, name, scope, scope))
+        if isinstance(node, ast.NamedExpr):
+            home = scope
+            while isinstance(home.node, COMPREHENSIONS) and home.parent:
+                home = home.parent
+            self._mentions.append((node.target, node.target.id, scope, home))
+            self._visit(node.value, scope)
+            return
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            scope.declared.update(dict.fromkeys(node.names, node))
+        elif isinstance(node, ast.Yield | ast.YieldFrom):
+            scope.is_generator = True
+        for child in evaluated_outside(node):
+            self._visit(child, scope)
+        if isinstance(node, FUNCTIONS + COMPREHENSIONS):
+            inner = self.opened_by[node] = Scope(node, scope, is_generator=isinstance(node, ast.GeneratorExp))
+            for child in evaluated_inside(node):
+                self._visit(child, inner)
+
+
+def _bound_name(node: ast.AST) -> str | None:
+    match node:
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return node.name
+        case ast.ExceptHandler() | ast.MatchAs() | ast.MatchStar():
+            return node.name
+        case ast.MatchMapping():
+            return node.rest
+        case ast.alias():
+            return node.asname or node.name.partition(".")[0]
+        case ast.arg():
+            return node.arg
+    return None
+
+
+def parameters(arguments: ast.arguments) -> list[ast.arg]:
+    ordered = [*arguments.posonlyargs, *arguments.args, arguments.vararg, *arguments.kwonlyargs, arguments.kwarg]
+    return [parameter for parameter in ordered if parameter]
+
+
+def evaluated_outside(node: ast.AST) -> Iterator[ast.AST]:
+    """The children that belong to the scope around `node`. Only class fields have annotations that count."""
+    if isinstance(node, FUNCTIONS):
+        yield from filter(None, node.args.defaults + node.args.kw_defaults)
+    elif isinstance(node, COMPREHENSIONS):
+        yield node.generators[0].iter
+    elif isinstance(node, ast.ClassDef):
+        yield from node.decorator_list + node.bases + node.keywords
+        for member in node.body:
+            if isinstance(member, ast.AnnAssign):
+                yield from filter(None, (member.annotation, member.value))
+            else:
+                yield member.value if isinstance(member, ast.Assign) else member
+    elif isinstance(node, ast.AnnAssign):
+        yield from filter(None, (node.value, node.target))
+    elif not isinstance(node, ast.arg):
+        yield from ast.iter_child_nodes(node)
+
+
+def evaluated_inside(node: ast.AST) -> Iterator[ast.AST]:
+    """The children that belong to the scope that `node` opens."""
+    if isinstance(node, FUNCTIONS):
+        yield from parameters(node.args)
+        yield from node.body if isinstance(node.body, list) else [node.body]
+    elif isinstance(node, COMPREHENSIONS):
+        first, *rest = node.generators
+        yield from (first.target, *first.ifs, *rest)
+        yield from (node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,)
