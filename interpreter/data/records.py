@@ -8,7 +8,7 @@ import dataclasses
 import operator
 import reprlib
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Final
 
@@ -48,10 +48,13 @@ class Shape:
     """The class that this one mirrors."""
     config: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """A model's `model_config` or the options of `@dataclass`."""
-    size: int = 1
-    """How many types the class spells out once nested classes are written in full."""
+    twin: Callable[[Any], Any] | None = None
+    """Gives the real pydantic class that takes the place of a plan's class outside the plan."""
+    weight: int = 64
+    """About how many bytes the class takes to write out, nested classes in full."""
+    depth: int = 0
     twins: dict[bool, Any] = dataclasses.field(default_factory=dict)
-    """The pydantic classes made for it so far."""
+    """The pydantic classes made for it so far; each follows from the fields alone."""
 
 
 class Declared:
@@ -72,6 +75,9 @@ class Record(Declared):
 
     __slots__ = ("__dict__", "__given__", "__weakref__")
     __given__: frozenset[str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return new_record, (type(self), dict(self.__dict__), self.__given__)
 
     def __hash__(self) -> int:
         config = type(self).__shape__.config
@@ -132,6 +138,9 @@ class Row(Declared, tuple[Any, ...]):
 
     __slots__ = ()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return new_row, (type(self), tuple(self))
+
     def __repr__(self) -> str:
         fields = zip(field_names(type(self)), self, strict=True)
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in fields)})"
@@ -168,6 +177,10 @@ def new_record(cls: type[Record], fields: dict[str, Any], given: frozenset[str] 
     record.__dict__ = fields
     record.__given__ = given
     return record
+
+
+def new_row(cls: type[Row], items: Iterable[Any]) -> Row:
+    return tuple.__new__(cls, items)
 
 
 def set_field(record: Record, name: str, value: Any) -> None:
