@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 from string import Template
 
-from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.grammar.diagnostics import Diagnostic, render
 from bactrian.quarantine.model import Message, Model, ModelError
 from bactrian.quarantine.text import without_reasoning
 
@@ -97,7 +97,9 @@ def draft(
             if candidate.ok:
                 return candidate
             rejected = candidate
-            said, objection = plan_message(candidate.source), _objection(candidate.diagnostics)
+            errors = [diagnostic for diagnostic in candidate.diagnostics if diagnostic.severity == "error"]
+            said = plan_message(candidate.source)
+            objection = f"The plan was rejected, and none of it ran.\n{render(errors, limit=_MAX_DIAGNOSTICS_SHOWN)}"
         else:
             # Several blocks may be steps or alternatives, and a wrong guess would act twice or by halves.
             problem = "several blocks of code" if blocks else "no code"
@@ -131,14 +133,3 @@ def _fenced(text: str) -> Iterator[tuple[str, str]]:
         code = text[opening.end() : closing.start() if closing else None].lstrip("\n").rstrip()
         margin = len(code) - len(code.lstrip(" "))
         yield opening["tag"].lower(), re.sub(rf"(?m)^ {{0,{margin}}}", "", code)
-
-
-def _objection(diagnostics: Sequence[Diagnostic]) -> str:
-    lines = ["The plan was rejected, and none of it ran."]
-    for error in [each for each in diagnostics if each.severity == "error"][:_MAX_DIAGNOSTICS_SHOWN]:
-        lines.append(f"line {error.line}: {error.message}" if error.line else error.message)
-        if error.source_line:
-            lines.append(f"    {error.source_line.strip()}")
-        if error.help:
-            lines.append(f"  help: {error.help}")
-    return "\n".join(lines)

@@ -62,6 +62,7 @@ class OpenAIModel:
 
         url = urlsplit(self._base_url)
         self._server = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"  # without any password
+        self._on_this_machine = url.hostname in ("localhost", "127.0.0.1", "::1")
         if not name:
             raise ValueError("the model needs a name")
         if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
@@ -113,6 +114,8 @@ class OpenAIModel:
                     api_key=self._api_key or "none",  # the SDK refuses an empty one
                     timeout=self._timeout,
                     max_retries=self._retries,
+                    # A proxy named in the environment must not see what was meant to stay on this machine.
+                    http_client=openai.DefaultHttpxClient(trust_env=False) if self._on_this_machine else None,
                 )
         turns = [{"role": message.role, "content": message.content} for message in messages]
         body = {"model": self.name, "messages": turns, **response_format, **self._options}
