@@ -1,0 +1,60 @@
+"""The functions, methods and modules that plans may use, as tables that know nothing of labels."""
+
+from collections.abc import Iterator, Mapping
+
+from bactrian.interpreter.library import containers, dates, lookup, numbers, prelude, text
+from bactrian.interpreter.library.entry import Entry, Module
+from bactrian.interpreter.library.lookup import attribute, constructor, method_of
+from bactrian.interpreter.library.operators import OPERATORS
+
+__all__ = [
+    "ATTRIBUTES",
+    "BUILTINS",
+    "METHODS",
+    "MODULES",
+    "all_entries",
+    "attribute",
+    "constructor",
+    "entries_named",
+    "method_of",
+]
+
+for _area in (prelude, text, numbers, containers, dates):
+    lookup.register(_area)
+
+BUILTINS: Mapping[str, object] = lookup.PRELUDE
+MODULES: Mapping[str, Module] = lookup.MODULES
+METHODS: Mapping[type, Mapping[str, Entry]] = lookup.METHODS
+
+_MEMBERS: list[Mapping[str, object]] = [
+    *METHODS.values(),
+    *lookup.CLASS_MEMBERS.values(),
+    *lookup.STATIC_MEMBERS.values(),
+    *(module.members for module in MODULES.values()),
+]
+
+ATTRIBUTES: frozenset[str] = frozenset().union(*_MEMBERS, *lookup.PROPERTIES.values())
+"""Every name that may follow a dot, but for fields and the members of enums."""
+
+_NAMED: dict[str, tuple[Entry, ...]] = {}
+for _members in _MEMBERS:
+    for _name, _member in _members.items():
+        if isinstance(_member, Entry):
+            _NAMED[_name] = (*_NAMED.get(_name, ()), _member)
+
+
+def entries_named(name: str) -> tuple[Entry, ...]:
+    """Every method, class member and module function that `something.name` could be."""
+    return _NAMED.get(name, ())
+
+
+def all_entries() -> Iterator[Entry]:
+    """Each row of each table, once."""
+    members = [
+        *BUILTINS.values(),
+        *lookup.TYPES.values(),
+        *lookup.CONSTRUCTORS.values(),
+        *OPERATORS,
+        *(entry for entries in _NAMED.values() for entry in entries),
+    ]
+    return iter(dict.fromkeys(member for member in members if isinstance(member, Entry)))

@@ -1,0 +1,160 @@
+"""The builtin functions and exceptions."""
+
+import builtins
+from collections.abc import Iterable
+from types import FunctionType
+from typing import Any
+
+from bactrian.interpreter.data.sets import PlanFrozenSet, PlanSet
+from bactrian.interpreter.errors import NotEnoughInformation, ToolError
+from bactrian.interpreter.host import ToolRef
+from bactrian.interpreter.library.bounds import check_bits, check_clock, check_decimal, items_size, paced, reserve
+from bactrian.interpreter.library.containers import sorting_cost
+from bactrian.interpreter.library.entry import Entry, Method, Result
+from bactrian.interpreter.library.formatting import format_value
+from bactrian.interpreter.library.lookup import attribute, type_of
+from bactrian.interpreter.library.operators import concatenation_cost, power
+from bactrian.interpreter.library.tables import Properties, constants, properties, rows, table
+from bactrian.interpreter.library.text import join
+
+
+def _getattr(value: object, name: str, /, *default: object) -> object:
+    if len(default) > 1:
+        raise TypeError(f"getattr expected at most 3 arguments, got {len(default) + 2}")
+    if not isinstance(name, str):
+        raise TypeError(f"attribute name must be string, not {type(name).__name__!r}")
+    try:
+        return attribute(value, name)
+    except AttributeError:
+        if default:
+            return default[0]
+        raise
+
+
+def _hasattr(value: object, name: str, /) -> bool:
+    absent = object()
+    return _getattr(value, name, absent) is not absent
+
+
+def _callable(value: object, /) -> bool:
+    return isinstance(value, Entry | Method | ToolRef | type)
+
+
+def _type(*arguments: object) -> type:
+    if len(arguments) != 1:
+        raise TypeError("type() takes 1 argument")
+    return type_of(arguments[0])
+
+
+def _iter(*arguments: Any) -> Any:
+    if len(arguments) != 1:
+        raise TypeError("iter() takes 1 argument")
+    return iter(arguments[0])
+
+
+def _print(*values: object, sep: Any = None, end: Any = None, file: None = None, flush: object = False) -> str:
+    """The text that CPython would write."""
+    if file is not None:
+        raise TypeError("print() cannot write to a file")
+    for name, option in (("sep", sep), ("end", end)):
+        if option is not None and not isinstance(option, str):
+            raise TypeError(f"{name} must be None or a string, not {type(option).__name__}")
+    line: str = join(" " if sep is None else sep, list(map(str, values)))
+    return "".join((line, "\n" if end is None else end))
+
+
+def _sorted(items: Iterable[Any], /, **options: Any) -> list[Any]:
+    reserve(items_size(items))
+    ordered = list(items)
+    reserve(sorting_cost(ordered))
+    ordered.sort(**options)
+    return ordered
+
+
+def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
+    if isinstance(start, int | float | str | bytes):
+        return sum(paced(items), start)  # type: ignore[arg-type]
+    for item in items:  # Each step copies the whole total, which may be a list.
+        check_clock()
+        if type(item) is type(start):
+            reserve(concatenation_cost(start, item))
+        start = start + item
+    return start
+
+
+def _round_cost(number: object, ndigits: object = None) -> int:
+    check_decimal(number)
+    if isinstance(number, int) and isinstance(ndigits, int):
+        check_bits(-3 * ndigits)
+    return 0
+
+
+def _escaping_cost(value: object, /) -> int:
+    return len(value) * (4 if value.isascii() else 12) if isinstance(value, str | bytes) else 0
+
+
+def _exception(cls: type[Exception], /, *arguments: object) -> Exception:
+    # An initialiser written in Python calls methods of its arguments and keeps them as attributes.
+    if isinstance(cls.__init__, FunctionType) and not all(isinstance(part, str | int | None) for part in arguments):
+        raise TypeError(f"{cls.__name__}() takes only text and integers")
+    return cls(*arguments)
+
+
+def _builtin(names: str, result: Result, **columns: Any) -> list[Entry]:
+    return rows(builtins, names, result, prefix="", **columns)
+
+
+_FUNCTIONS = table(
+    *_builtin("abs all any bin chr divmod hex issubclass oct ord", Result.FROZEN),
+    *_builtin("ascii repr", Result.FROZEN, cost=_escaping_cost),
+    *_builtin("isinstance len", Result.FROZEN, moves_only=True),
+    *_builtin("round", Result.FROZEN, cost=_round_cost),
+    *_builtin("max min", Result.PART, calls=("key",)),
+    *_builtin("next", Result.PART),
+    *_builtin("enumerate reversed zip", Result.LAZY),
+    *_builtin("filter map", Result.LAZY, calls=(0,)),
+    Entry("callable", _callable, Result.FROZEN, moves_only=True),
+    Entry("format", format_value, Result.FROZEN),
+    Entry("getattr", _getattr, Result.PART, moves_only=True),
+    Entry("hasattr", _hasattr, Result.FROZEN, moves_only=True),
+    Entry("iter", _iter, Result.LAZY),
+    Entry("pow", power, Result.FROZEN),
+    Entry("print", _print, Result.FROZEN),
+    Entry("sorted", _sorted, Result.NEW, calls=("key",)),
+    Entry("sum", _sum, Result.PART),
+)
+
+# Only `Exception` and its subclasses can be made, so a plan can name `BaseException` but never raise past the host.
+_EXCEPTIONS = {
+    **constants(builtins, "BaseException KeyboardInterrupt Exception ArithmeticError AssertionError AttributeError"),
+    **constants(builtins, "BlockingIOError BrokenPipeError BufferError ChildProcessError ConnectionAbortedError"),
+    **constants(builtins, "ConnectionError ConnectionRefusedError ConnectionResetError EOFError EnvironmentError"),
+    **constants(builtins, "FileExistsError FileNotFoundError FloatingPointError IOError ImportError IndexError"),
+    **constants(builtins, "InterruptedError IsADirectoryError KeyError LookupError MemoryError ModuleNotFoundError"),
+    **constants(builtins, "NameError NotADirectoryError NotImplementedError OSError OverflowError PermissionError"),
+    **constants(builtins, "ProcessLookupError RecursionError ReferenceError RuntimeError StopIteration SyntaxError"),
+    **constants(builtins, "SystemError TimeoutError TypeError UnboundLocalError UnicodeDecodeError UnicodeEncodeError"),
+    **constants(builtins, "UnicodeError UnicodeTranslateError ValueError ZeroDivisionError"),
+    **constants(builtins, "Warning DeprecationWarning RuntimeWarning UserWarning"),
+    "NotEnoughInformation": NotEnoughInformation,
+    "ToolError": ToolError,
+}
+
+PRELUDE = {
+    **_FUNCTIONS,
+    **_EXCEPTIONS,
+    **constants(builtins, "bool bytes complex dict float int list object range slice str tuple type Ellipsis"),
+    "frozenset": PlanFrozenSet,
+    "set": PlanSet,
+}
+
+TYPES = {type: Entry("type", _type, Result.FROZEN, moves_only=True)}
+
+CONSTRUCTORS = {Exception: Entry("Exception", _exception, Result.NEW)}
+
+PROPERTIES: Properties = {
+    type: properties("__name__"),
+    BaseException: properties("args"),
+    Entry: {"__name__": lambda entry: entry.name.rpartition(".")[2]},
+    ToolRef: {"__name__": lambda tool: tool.name},
+}
