@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 from bactrian.interpreter.data import forms
 from bactrian.interpreter.data.forms import FieldOptions, Form, checked_form
 from bactrian.interpreter.data.opaque import Opaque
+from bactrian.interpreter.data.records import MISSING as MISSING
 from bactrian.interpreter.data.records import (
-    MISSING,
     DataRecord,
     Field,
     Keyed,
@@ -28,11 +28,9 @@ from bactrian.interpreter.data.records import (
 from bactrian.interpreter.data.sets import PlanFrozenSet
 from bactrian.interpreter.data.values import ATOMS, charge, clone
 
-__all__ = ["MISSING", "Auto", "DataclassOptions", "Member", "dataclass_options", "define_class", "validated"]
-
 MAX_MEMBERS = 1_000
 MAX_ANCESTORS = 24
-_ENUMS = (enum.Enum, enum.IntEnum, enum.StrEnum)
+ENUM_BASES = (enum.Enum, enum.IntEnum, enum.StrEnum)
 _DATACLASS_DEFAULTS = {
     "eq": True,
     "order": False,
@@ -112,7 +110,7 @@ def define_class(
     marks = [mark if isinstance(mark, DataclassOptions) else getattr(mark, "name", None) for mark in decorators]
     if marks == ["dataclasses.dataclass"]:
         marks = [dataclass_options()]
-    is_enum = bool(bases) and bases[-1] in _ENUMS
+    is_enum = bool(bases) and bases[-1] in ENUM_BASES
     if len(marks) == 1 and isinstance(marks[0], DataclassOptions) and header.extends(DataRecord) and not keywords:
         return _dataclass(header, marks[0].config, members)
     if marks and not (is_enum and marks == ["enum.unique"]):
@@ -312,7 +310,7 @@ def _enum(header: _Header, members: list[Member]) -> Any:
             raise TypeError(f"the enum member `{name}` cannot start with an underscore")
         # A mixed-in type would be called with the items of a tuple as its arguments.
         if not isinstance(value, Auto) and not (
-            _immutable(value) if header.bases == (enum.Enum,) else type(value) in ATOMS
+            is_immutable(value) if header.bases == (enum.Enum,) else type(value) in ATOMS
         ):
             raise TypeError(f"`{header.name}.{name}` must be text, a number or another value that cannot change")
     charge(steps=len(values) ** 2)
@@ -325,9 +323,9 @@ def _enum(header: _Header, members: list[Member]) -> Any:
     return types.new_class(header.name, header.bases, exec_body=fill)
 
 
-def _immutable(value: Any) -> bool:
+def is_immutable(value: Any) -> bool:
     if isinstance(value, tuple | PlanFrozenSet):
-        return all(map(_immutable, value))
+        return all(map(is_immutable, value))
     return type(value) in ATOMS or isinstance(value, enum.Enum)
 
 

@@ -32,7 +32,7 @@ from bactrian.interpreter.data.records import (
     new_row,
 )
 from bactrian.interpreter.data.sets import PlanFrozenSet, PlanSet
-from bactrian.interpreter.data.values import adapter, charge, clone, export, host_class, host_code
+from bactrian.interpreter.data.values import charge, clone, export, host_class, validate_through_host
 
 MAX_WEIGHT = 256_000
 MAX_DEPTH = 24
@@ -291,7 +291,7 @@ def _declared(cls: Any, in_plan: bool) -> Any:
     shape = cls.__shape__
     if shape.build is None:
         host = host_class(cls)
-        return _annotate(Any, pydantic.PlainValidator(partial(_validate_by_host, cls, host))) if in_plan else host
+        return _annotate(Any, pydantic.PlainValidator(partial(validate_through_host, cls))) if in_plan else host
     if issubclass(cls, Row):
         items = _container(tuple, tuple(field.form for field in shape.fields.values()), in_plan)
         return _annotate(items, pydantic.AfterValidator(lambda row: new_row(cls, row)))
@@ -302,13 +302,6 @@ def _declared(cls: Any, in_plan: bool) -> Any:
         )
         return _annotate(real, keep)
     return real
-
-
-def _validate_by_host(cls: type, host: type, value: Any) -> Any:
-    if isinstance(value, cls):
-        return value
-    with host_code():
-        return clone(adapter(host).validate_python(export(value)))
 
 
 class _DataTwin(BaseModel):

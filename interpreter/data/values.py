@@ -10,6 +10,7 @@ from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
+from inspect import isabstract
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from math import isfinite
 from pathlib import PurePath
@@ -54,6 +55,13 @@ def adopt(value: object, max_bytes: int) -> tuple[Any, int]:
     """A copy of a host value made of plan values, and about how many bytes it takes. The copy is a tree."""
     adopter = _Adopter(max_bytes)
     return adopter.run(value), adopter.size
+
+
+def can_adopt(cls: type) -> bool:
+    """False if `adopt` would refuse the instances of this class."""
+    is_open = cls in (Any, object) or isabstract(cls) or getattr(cls, "_is_protocol", False)
+    known = (*ATOMS, *_KNOWN_AS_TEXT, Enum, Iterable)
+    return is_open or can_mirror(cls) or issubclass(cls, known) or cls.__module__.startswith("pydantic.")
 
 
 def clone(value: object) -> Any:
@@ -227,7 +235,7 @@ class _Cloner(_Adopter):
             return deque(self.items(value, depth), value.maxlen)
         if kind is DefaultDict and isinstance(value.default_factory, type | None):
             return DefaultDict(value.default_factory, self.entries(dict(value), depth))
-        if kind is DefaultDict or isinstance(value, Iterator) or can_mirror(kind) and _is_ours(kind):
+        if kind is DefaultDict or isinstance(value, Iterator) or (can_mirror(kind) and _is_ours(kind)):
             raise _Refused(f"a `{kind.__name__}` cannot be copied")
         return super().other(value, depth)
 
@@ -279,8 +287,20 @@ def _in_order(members: list[Any]) -> list[Any]:
     return sorted(members, key=lambda member: (type(member).__name__, repr(member)))
 
 
-def export(value: Any, depth: int = 0) -> Any:
-    """A copy of a plan value made of host values. The caller has checked its size."""
+def export(value: Any) -> Any:
+    """A copy of a plan value made of host values, in which the host's classes are validated anew.
+
+    The caller has checked the value's size.
+    """
+    return _export(value, 0, True)
+
+
+def export_for_dump(value: Any) -> Any:
+    """As `export`, but no validator runs and sets keep their order."""
+    return _export(value, 0, False)
+
+
+def _export(value: Any, depth: int, checked: bool) -> Any:
     kind = type(value)
     if kind in ATOMS or isinstance(value, Enum):
         return value
@@ -288,20 +308,30 @@ def export(value: Any, depth: int = 0) -> Any:
         raise TypeError(f"a `{kind.__name__}` contains itself or is nested more than {MAX_DEPTH} deep")
     depth += 1
     if isinstance(value, dict):
-        return {export(key, depth): export(item, depth) for key, item in value.items()}
+        return {_export(key, depth, checked): _export(item, depth, checked) for key, item in value.items()}
     if isinstance(value, Record):
-        return _export_record(value, export(value.__dict__, depth - 1))
+        fields = _export(value.__dict__, depth - 1, checked)
+        return (_validated if checked and kind.__shape__.build is None else _unvalidated)(value, fields)
     if not isinstance(value, list | tuple | AnySet | deque | DictView | range):
         raise TypeError(f"only data can leave a plan, and a `{kind.__name__}` is not data")
     if kind is range:
         charge(size=_SLOT_BYTES * len(value), steps=len(value))
-    items = [item if type(item) in ATOMS else export(item, depth) for item in value]
+    items = [item if type(item) in ATOMS else _export(item, depth, checked) for item in value]
     if isinstance(value, Row):
         return tuple.__new__(kind.__shape__.host or kind, items)
-    return _REAL_CONTAINERS[kind](items) if kind in _REAL_CONTAINERS else items
+    if isinstance(value, AnySet):
+        real: Any = set if kind is PlanSet else frozenset
+        if checked:
+            return real(items)
+        ordered = _ORDERED[real](items)
+        ordered.order = items
+        return ordered
+    return tuple(items) if kind is tuple else items
 
 
-_REAL_CONTAINERS: dict[type, type] = {tuple: tuple, PlanSet: set, PlanFrozenSet: frozenset}
+_ORDERED = {
+    real: type(real.__name__, (real,), {"__iter__": lambda self: iter(self.order)}) for real in (set, frozenset)
+}
 
 
 def host_class(cls: type[Declared]) -> Any:
@@ -314,10 +344,8 @@ def host_class(cls: type[Declared]) -> Any:
     return shape.twin(cls)
 
 
-def _export_record(record: Record, fields: dict[str, Any]) -> Any:
+def _validated(record: Record, fields: dict[str, Any]) -> Any:
     shape, host = type(record).__shape__, host_class(type(record))
-    if shape.build is not None:
-        return unchecked_model(record, fields)
     with host_code():
         if not isinstance(record, Model):
             late = {name: fields.pop(name) for name in list(fields) if not shape.fields[name].init}
@@ -335,13 +363,21 @@ def _export_record(record: Record, fields: dict[str, Any]) -> Any:
         return instance
 
 
-def unchecked_model(record: Record, fields: dict[str, Any]) -> Any:
-    """The real model with these exported fields, made without validation."""
+def _unvalidated(record: Record, fields: dict[str, Any]) -> Any:
     host = host_class(type(record))
-    instance = host.__new__(host)
+    instance = object.__new__(host)
+    if not isinstance(instance, BaseModel):
+        for name, item in fields.items():
+            object.__setattr__(instance, name, item)
+        return instance
     extra = {name: fields.pop(name) for name in list(fields) if name not in host.model_fields}
-    state = {"__dict__": fields, "__pydantic_fields_set__": set(record.__given__), "__pydantic_extra__": extra or None}
-    instance.__setstate__(state | {"__pydantic_private__": None})
+    state = {
+        "__dict__": fields,
+        "__pydantic_fields_set__": set(record.__given__),
+        "__pydantic_extra__": extra if host.model_config.get("extra") == "allow" else None,
+        "__pydantic_private__": {name: private.get_default() for name, private in host.__private_attributes__.items()},
+    }
+    instance.__setstate__(state)
     return instance
 
 
@@ -374,7 +410,18 @@ def build_through_host(cls: type[Declared], /, *arguments: Any, **keywords: Any)
         raise TypeError(f"{cls.__name__}() got an unexpected keyword argument {private[0]!r}")
     arguments, keywords = export(arguments), export(keywords)
     with host_code():
+        if issubclass(cls, Model) and not arguments and not host.__pydantic_root_model__:
+            # A plan knows fields by name, whatever their aliases.
+            return clone(host.model_validate(keywords, by_name=True))
         return clone(host(*arguments, **keywords))
+
+
+def validate_through_host(cls: type[Declared], value: Any) -> Any:
+    """An instance of a class of the host, from whatever pydantic accepts for it."""
+    if isinstance(value, cls):
+        return value
+    with host_code():
+        return clone(adapter(host_class(cls)).validate_python(export(value), by_name=True))
 
 
 def to_json(value: Any, depth: int = 0) -> Any:
