@@ -1,0 +1,128 @@
+"""Check a policy's statements against the tools, and sort them by tool."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from bactrian.grammar import policy_nodes as nodes
+from bactrian.grammar.diagnostics import Diagnostic, suggest
+from bactrian.grammar.errors import PolicyError
+from bactrian.policies import sources
+from bactrian.policies.calls import Rule
+from bactrian.policies.compiler import FUNCTIONS, LITERALS, Compiler, Definitions, Facts, fail
+from bactrian.policies.conditions import Condition
+from bactrian.policies.loading import Statement
+from bactrian.policies.signatures import BUILT_IN_TOOLS, ToolSignature
+from bactrian.policies.values import show_path
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class BoundRule:
+    """A rule as it applies to one tool."""
+
+    rule: Rule
+    written: nodes.RuleStatement
+    condition: Condition | None
+    roles: frozenset[str]
+    """Empty for every role."""
+    grants: bool
+    """Whether it lets a call through when its condition holds."""
+    offers_ask: bool
+    """Whether it sends to a person a call that nothing allows."""
+    examined: frozenset[str]
+    uses_results: bool
+    pack: bool
+
+
+class Binding:
+    """Collects every error, and goes on with the next statement."""
+
+    def __init__(self, statements: Sequence[Statement], signatures: Iterable[ToolSignature], facts: Facts) -> None:
+        self.statements = statements
+        self.errors: list[Diagnostic] = []
+        self.tools = BUILT_IN_TOOLS | {signature.name: signature for signature in signatures}
+        self.roles = frozenset(
+            name.name for one in statements if isinstance(one.node, nodes.Roles) for name in one.node.names
+        )
+        self.known = Definitions(self.tools, self._lets(facts), facts)
+        self.rules: dict[str, list[BoundRule]] = {name: [] for name in self.tools}
+        self.declarations: dict[str, list[sources.Declaration]] = {name: [] for name in self.tools}
+        for statement in statements:
+            if isinstance(statement.node, nodes.RuleStatement):
+                with self.collecting():
+                    self._add_rule(statement.node, statement.pack)
+            elif isinstance(statement.node, nodes.SourceStatement):
+                self._add_source(statement.node, statement.pack)
+        self.parts = {name: sources.build(name, found) for name, found in self.declarations.items()}
+        self.parts["extract"] = sources.TRANSPARENT
+        for (tool, steps), node in self.known.returned.items():
+            path = tool + show_path(steps)
+            if not sources.nearest(self.parts[tool], steps).label.trusted or tool == "extract":
+                help = f"if no outsider can write it, say so: `source {path}: trusted`"
+                self.errors.append(node.span.diagnostic(f"`{path}` is not declared trusted", help))
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except PolicyError as error:
+            self.errors += [problem for problem in error.diagnostics if problem not in self.errors]
+
+    def check_roles(self, names: Iterable[nodes.Name]) -> frozenset[str]:
+        for role in names:
+            if role.name not in self.roles:
+                help = suggest(role.name, self.roles) or f"declare it: `role {role.span.text}`"
+                fail(role, f"unknown role `{role.name}`", help)
+        return frozenset(role.name for role in names)
+
+    def _lets(self, facts: Facts) -> dict[str, nodes.Let]:
+        own: dict[str, nodes.Let] = {}
+        defaults: dict[str, nodes.Let] = {}
+        for statement in self.statements:
+            if isinstance(let := statement.node, nodes.Let):
+                name = let.name.name
+                with self.collecting():
+                    if name in (*FUNCTIONS, *LITERALS, "args", "context"):
+                        fail(let.name, f"`{name}` is built in", "choose another name")
+                    if name in facts and let.parameters and not statement.pack:
+                        fail(let.name, f"`{name}` is ambiguous: the host supplies a fact of that name")
+                    if name in own and not statement.pack:
+                        fail(let.name, f"`{name}` is already defined, at {own[name].span.place}")
+                    (defaults if statement.pack else own)[name] = let
+        return defaults | own
+
+    def _add_rule(self, node: nodes.RuleStatement, pack: bool) -> None:
+        granting = node.verb in ("allow", "read")
+        if node.else_ask and not granting:
+            fail(node, f"`else ask` cannot follow `{node.verb}`", "only `allow` and `read` rules take it")
+        roles = self.check_roles(node.roles)
+        named: list[str] = []
+        for written in node.tools:
+            with self.collecting():
+                named += self.known.matching(written, lenient=pack)
+        if node.verb == "read" and "delegate" in named:
+            fail(node, "`delegate` can have effects, so it is not a read", "write `allow delegate`")
+        # A glob restricts the built-in tools like any other, but never grants them.
+        globs = [written.name for written in node.tools if isinstance(written, nodes.Glob) and not granting]
+        restricted = [name for name in BUILT_IN_TOOLS if any(fnmatchcase(name, glob) for glob in globs)]
+        tools = list(dict.fromkeys(named + restricted))
+        rule = Rule(text=node.span.text, file=node.span.file, line=node.span.line)
+        for tool in tools:
+            with self.collecting():
+                compiler = Compiler(self.known, self.tools[tool], peers=tools, pack=pack)
+                condition = node.condition and compiler.condition(node.condition, {}, doubt=not granting)
+                asks = node.else_ask or (node.verb == "ask" and condition is None and tool in named)
+                examined, uses_results = frozenset(compiler.examined), compiler.uses_results
+                self.rules[tool].append(
+                    BoundRule(rule, node, condition, roles, granting, asks, examined, uses_results, pack)
+                )
+
+    def _add_source(self, node: nodes.SourceStatement, pack: bool) -> None:
+        for path in node.paths:
+            with self.collecting():
+                for tool in self.known.matching(path.base, lenient=pack):
+                    if tool in BUILT_IN_TOOLS:
+                        fail(path, f"`{tool}` is not a source", "its answer carries the labels of what it was sent")
+                    compiler = Compiler(self.known, self.tools[tool], pack=pack)
+                    self.declarations[tool].append(sources.declare(node, path, compiler))

@@ -1,0 +1,74 @@
+"""What a decision is made from, and what it says."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, Literal
+
+from bactrian.grammar.policy_nodes import Steps
+from bactrian.interpreter.host import Argument
+from bactrian.interpreter.labels import CLEAN, Label
+from bactrian.policies.values import exact
+
+Verdict = Literal["allow", "ask", "deny"]
+
+FactHook = Callable[[str, tuple[Any, ...], Callable[[], Any]], Any]
+"""Given a fact's name, its arguments and a function that computes it (collections come as lists), gives its value."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Call:
+    tool: str
+    arguments: Mapping[str, Argument]
+    """Every parameter: bound, defaulted and validated."""
+    context: Label = CLEAN
+    line: int = 0
+
+
+@dataclass(slots=True, kw_only=True)
+class History:
+    """All that a policy remembers of one run, its replans and sub-plans included.
+
+    `Rulebook.record` and `Rulebook.label_result` write it, so replaying a run rebuilds it.
+    """
+
+    user: str | None = None
+    role: str | None = None
+    fetch_fact: FactHook = lambda name, arguments, compute: compute()
+    calls: Counter[str] = field(default_factory=Counter, init=False)
+    totals: dict[tuple[str, Steps], Decimal] = field(default_factory=dict, init=False, repr=False)
+    returned: dict[tuple[str, Steps], set[Hashable]] = field(default_factory=dict, init=False, repr=False)
+    vouched: set[Hashable] = field(default_factory=set, init=False, repr=False)
+
+    def vouch(self, value: Any) -> None:
+        """Let exactly this value satisfy `trusted` and `in`, in calls that would otherwise ask."""
+        self.vouched.add(exact(value))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rule:
+    text: str
+    file: str | None = None
+    line: int = 0
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else f"line {self.line}"
+
+    def __str__(self) -> str:
+        return f"`{self.text}` ({self.place})"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Decision:
+    verdict: Verdict
+    rule: Rule | None = None
+    """None when no rule applies, and the default decides."""
+    clause: str | None = None
+    """The part of the rule's condition that stood in the way."""
+    because: str | None = None
+    explanation: str = field(default="", repr=False)
+    """For a person. It may hold values and authors, with hidden characters escaped."""
+    blind: str = ""
+    """For the planner. It depends on nothing but the tool, the verdict and the rule."""

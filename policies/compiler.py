@@ -1,0 +1,453 @@
+"""Check a written condition against one tool, and turn it into `conditions`.
+
+Names resolve in this order: loop variables and the parameters of a `let`, then the tool's arguments, `let` names and
+the built-in words. A bare name that could be two of the last three is an error; in backticks it is the argument.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, time
+from decimal import Decimal
+from fnmatch import fnmatchcase
+from typing import Any, NoReturn
+
+from bactrian.grammar import policy_nodes as nodes
+from bactrian.grammar.diagnostics import suggest
+from bactrian.grammar.errors import PolicyError
+from bactrian.grammar.policy_nodes import Node, Steps
+from bactrian.policies import conditions, signatures
+from bactrian.policies.conditions import CONTEXT, ORDERINGS, Condition, Scope, Term
+from bactrian.policies.matchers import MATCHERS
+from bactrian.policies.signatures import BUILT_IN_TOOLS, ToolSignature, describe, kinds, member_type
+from bactrian.policies.values import Unevaluable, amount, comparable, exact, flatten, is_collection, reach
+
+LITERALS = {"true": True, "false": False, "none": None}
+_WORDS = ("args", "context", *LITERALS)
+_TESTS = ("trusted", "public", "tagged", "can_read", *MATCHERS)
+FUNCTIONS = (*_TESTS, "returned", "total", "count", "after", "len", "user", "any", "all")
+_MAX_EXPANSIONS = 2000
+_MAX_NESTING = 120
+
+Facts = Mapping[str, Callable[..., Any]]
+
+
+def fail(node: Node, message: str, help: str | None = None) -> NoReturn:
+    raise PolicyError([node.span.diagnostic(message, help)])
+
+
+@dataclass(slots=True)
+class Definitions:
+    """What conditions may name, and what they turn out to need from a run."""
+
+    tools: Mapping[str, ToolSignature]
+    lets: Mapping[str, nodes.Let]
+    facts: Facts
+    totals: dict[str, set[Steps]] = field(default_factory=dict)
+    returned: dict[tuple[str, Steps], Node] = field(default_factory=dict)
+
+    def matching(self, node: Node | None, *, lenient: bool) -> list[str]:
+        """The tools that a name or a glob stands for. A glob never stands for a built-in tool."""
+        if isinstance(node, nodes.Glob):
+            return [name for name in self.tools if name not in BUILT_IN_TOOLS and fnmatchcase(name, node.name)]
+        assert node is not None
+        if not isinstance(node, nodes.Name):
+            fail(node, "expected the name of a tool")
+        if node.name not in self.tools and not lenient:
+            help = "write `extract`" if node.name == "query_ai_assistant" else suggest(node.name, self.tools)
+            fail(node, f"unknown tool `{node.name}`", help)
+        return [node.name] if node.name in self.tools else []
+
+
+@dataclass(frozen=True, slots=True)
+class _Deferred:
+    """What a `let` was given for a parameter, with the names that were in force there."""
+
+    node: Node
+    names: _Names
+
+
+_Names = Mapping[str, _Deferred | Term]
+
+
+class Compiler:
+    def __init__(self, known: Definitions, tool: ToolSignature, *, peers: Sequence[str] = (), pack: bool) -> None:
+        self.known = known
+        self.tool = tool
+        self.peers = tuple(peers)
+        """The tools of the same rule, which share its totals and counts."""
+        self.pack = pack
+        self.examined: set[str] = set()
+        self.uses_results = False
+        self.own: Term | None = None
+        """What `.field` starts from, in a source."""
+        self._expansions = 0
+        self._nesting = 0
+
+    def condition(self, node: Node, names: _Names, doubt: bool) -> Condition:
+        span = node.span
+        node, names = self._expand(node, names)
+        self._descend(node)
+        try:
+            match node:
+                case nodes.Not():
+                    return conditions.Negation(span, self.condition(node.operand, names, not doubt))
+                case nodes.Logic():
+                    operands = tuple(self.condition(operand, names, doubt) for operand in node.operands)
+                    return conditions.Junction(span, operands, node.operator == "or")
+                case nodes.Quantifier():
+                    return self._loop(node, names, doubt)
+                case nodes.Compare():
+                    return self._comparison(node, names, doubt)
+                case nodes.Apply() if node.function.name in _TESTS:
+                    return self._test(node, names, doubt)
+            term = self.term(node, names)
+            if not kinds(term.annotation) <= {"boolean", "any"}:
+                fail(node, f"`{node.span.text}` is {describe(term.annotation)}, not a condition")
+            return conditions.Flag(span, (term,), doubt)
+        finally:
+            self._nesting -= 1
+
+    def term(self, node: Node, names: _Names) -> Term:
+        node, names = self._expand(node, names)
+        self._descend(node)
+        try:
+            match node:
+                case nodes.Constant():
+                    return _constant(node.value, type(node.value))
+                case nodes.Name():
+                    return self._name(node, names)
+                case nodes.ListOf():
+                    return _list([self.term(member, names) for member in node.members])
+                case nodes.Without():
+                    return _list([self._argument(name) for name in self._subjects([node], names)])
+                case nodes.Path() if node.base is not None:
+                    return self._part(node, self.term(node.base, names))
+                case nodes.Path() if self.own:
+                    # A field that a pack expects and the host lacks adds nobody.
+                    annotation = Any if self.pack else self._part(node, self.own).annotation
+                    return Term(lambda scope: reach(scope.part, node.steps), annotation)
+                case nodes.Path():
+                    fail(node, "a path must start with an argument here")
+                case nodes.Apply() if node.function.name not in _TESTS:
+                    return self._function(node, names)
+            fail(node, f"expected a value, not `{node.span.text}`")
+        finally:
+            self._nesting -= 1
+
+    def fact(self, node: nodes.Apply) -> Callable[..., Any]:
+        name = node.function.name
+        if name not in self.known.facts:
+            help = suggest(name, [*FUNCTIONS, *self.known.facts, *self.known.lets])
+            fail(node.function, f"unknown fact `{name}`", help or f"the host supplies it: facts={{{name!r}: ...}}")
+        function = self.known.facts[name]
+        try:
+            inspect.signature(function).bind(*node.arguments)
+        except TypeError as error:
+            fail(node, f"wrong arguments for the fact `{name}`: {error}")
+        except ValueError:
+            pass  # some built-in callables have no signature
+        return function
+
+    def _descend(self, node: Node) -> None:
+        self._nesting += 1
+        if self._nesting > _MAX_NESTING:
+            fail(node, "the condition is nested too deeply", "a `let` cannot refer to itself")
+
+    def _expand(self, node: Node, names: _Names) -> tuple[Node, _Names]:
+        """Replace the name of a `let`, or of its parameter, by what it stands for."""
+        while isinstance(node, nodes.Name | nodes.Apply):
+            head, given = (node, ()) if isinstance(node, nodes.Name) else (node.function, node.arguments)
+            if head is node and head.name in names:
+                bound = names[head.name]
+                if isinstance(bound, Term):
+                    break
+                node, names = bound.node, bound.names
+                continue
+            let = self.known.lets.get(head.name)
+            if let is None or (head is node and head.name in self.tool.parameters):
+                break
+            if len(given) != len(let.parameters):
+                fail(node, f"`{head.name}` takes {len(let.parameters)} arguments, not {len(given)}")
+            self._expansions += 1
+            if self._expansions > _MAX_EXPANSIONS:
+                fail(node, "the condition is too large", "a `let` cannot refer to itself")
+            names = {name.name: _Deferred(value, names) for name, value in zip(let.parameters, given, strict=True)}
+            node = let.body
+        return node, names
+
+    def _name(self, node: nodes.Name, names: _Names) -> Term:
+        name = node.name
+        if isinstance(variable := names.get(name), Term):
+            return variable
+        if name in self.tool.parameters:
+            if not node.quoted and (name in _WORDS or name in self.known.lets):
+                help = f"write `{name}` in backticks for the argument"
+                fail(node, f"`{name}` is ambiguous: `{self.tool.name}` has an argument of that name", help)
+            return self._argument(name)
+        if not node.quoted and name in LITERALS:
+            return _constant(LITERALS[name], type(LITERALS[name]))
+        if not node.quoted and name == "args":
+            return _list([self._argument(name) for name in self.tool.parameters])
+        if not node.quoted and name == "context":
+            fail(node, "`context` has a label but no value", "use it in `trusted(...)`")
+        if node.optional:
+            return _constant(None, None)
+        help = suggest(name, [*self.tool.parameters, *self.known.lets, *_WORDS])
+        if name in self.known.facts or name in FUNCTIONS:
+            help = f"write `{name}()`"
+        elif self.pack:
+            help = f"tell the pack your name for it: `include ... with {name} = YOUR_NAME`"
+        listing = f"its arguments are: {', '.join(self.tool.parameters) or 'none'}"
+        fail(node, f"`{self.tool.name}` has no argument `{name}`", help or listing)
+
+    def _argument(self, name: str) -> Term:
+        self.examined.add(name)
+        return Term(lambda scope: scope.slots[name].value, self.tool.parameters[name].annotation, (name,))
+
+    def _part(self, node: nodes.Path, base: Term) -> Term:
+        annotation = follow(node, base.annotation, node.steps) if kinds(base.annotation) else None
+        annotation = _list_type(annotation) if None in node.steps else annotation
+        return replace(base, value=lambda scope: reach(base.value(scope), node.steps), annotation=annotation, keys=None)
+
+    def _subjects(self, given: Sequence[Node], names: _Names) -> tuple[str, ...]:
+        """The slots whose labels a test looks at."""
+        slots: list[str] = []
+        for written in given:
+            node, inner = self._expand(written, names)
+            if self._is_word(node, "context", inner):
+                slots.append(CONTEXT)
+            elif isinstance(node, nodes.ListOf):
+                self._descend(node)
+                slots += self._subjects(node.members, inner)
+                self._nesting -= 1
+            elif isinstance(node, nodes.Without):
+                if not self._is_word(node.base, "args", inner):
+                    fail(node.base, "only `args` can stand before `except`")
+                before = set(self.examined)
+                spared = {slot for name in node.names for slot in self.term(name, inner).slots}
+                kept = [name for name in self.tool.parameters if name not in spared]
+                self.examined = before | set(kept)
+                slots += kept
+            else:
+                term = self.term(node, inner)
+                if term.outside:
+                    fail(written, f"`{written.span.text}` has no label", "name an argument, `args` or `context`")
+                if isinstance(node, nodes.Constant):
+                    fail(written, "a constant has no label", "name an argument without quotes")
+                slots += term.slots
+        return tuple(dict.fromkeys(slots))
+
+    def _is_word(self, node: Node, word: str, names: _Names) -> bool:
+        shadowed = word in names or word in self.tool.parameters
+        return isinstance(node, nodes.Name) and node.name == word and not node.quoted and not shadowed
+
+    def _test(self, node: nodes.Apply, names: _Names, doubt: bool) -> Condition:
+        name, given, span = node.function.name, node.arguments, node.span
+        if name in ("trusted", "public"):
+            _expect(node, bool(given), "ARGUMENT, ...")
+            if name == "trusted":
+                return conditions.Trusted(span, (), doubt, self._subjects(given, names))
+            return conditions.Public(span, (), doubt, _with_context(self._subjects(given, names)))
+        if name == "can_read":
+            _expect(node, len(given) >= 2, "AUDIENCE, DATA, ...")
+            audience = self.members(given[0], names, {"text", "number"})
+            return conditions.CanRead(span, (audience,), doubt, _with_context(self._subjects(given[1:], names)))
+        if name == "tagged":
+            _expect(node, len(given) >= 2, 'DATA, ..., "TAG"')
+            tags = constant_members(self.members(given[-1], names, {"text"}))
+            if not tags:
+                fail(given[-1], "expected a tag in quotes, or a list of them")
+            subjects = _with_context(self._subjects(given[:-1], names))
+            return conditions.Negation(span, conditions.Untagged(span, (), not doubt, subjects, frozenset(tags)))
+        _expect(node, len(given) >= 2, 'ARGUMENT, "PATTERN", ...')
+        terms = [self.members(argument, names, {"text"}) for argument in given]
+        for argument, term in zip(given[1:], terms[1:], strict=True):
+            for pattern in constant_members(term) or ():
+                if MATCHERS[name].parse_pattern(pattern) is None:
+                    fail(argument, f"`{name}` cannot match {pattern!a}", MATCHERS[name].pattern_help)
+        return conditions.Match(span, (terms[0], _list(terms[1:])), doubt, MATCHERS[name])
+
+    def members(self, node: Node, names: _Names, wanted: set[str]) -> Term:
+        term = self.term(node, names)
+        members = member_type(term.annotation)
+        if not kinds(members) <= wanted | {"any"}:
+            help = "name the field, as in `people[*].email`" if "record" in kinds(members) else None
+            fail(node, f"`{node.span.text}` holds {describe(members)}, where text is needed", help)
+        return term
+
+    def _loop(self, node: nodes.Quantifier, names: _Names, doubt: bool) -> Condition:
+        if node.function.name not in ("any", "all"):
+            fail(node.function, "only `any` and `all` take `for`")
+        collection = self.term(node.collection, names)
+        # Never the name of an argument, nor of a variable further out.
+        slot = f"{node.variable.name}\n{self._nesting}"
+        variable = Term(lambda scope: scope.slots[slot].value, member_type(collection.annotation), (slot,))
+        body = self.condition(node.body, {**names, node.variable.name: variable}, doubt)
+        return conditions.Loop(node.span, slot, collection, body, node.function.name == "any")
+
+    def _comparison(self, node: nodes.Compare, names: _Names, doubt: bool) -> Condition:
+        terms = (self.term(node.left, names), self.term(node.right, names))
+        types = [member_type(term.annotation) if node.operator == "in" else term.annotation for term in terms]
+        left, right = map(kinds, types)
+        if node.operator == "in" and kinds(terms[1].annotation) == {"text"} and constant_members(terms[0]):
+            fail(node, "`in` tests membership, never substrings", "use `==`, `in_domain`, `on_host` or `under`")
+        if node.operator != "in" and any(map(_is_moment, types, terms[::-1])):
+            left = right = {"time"}
+        unrelated = left and right and "any" not in left | right and not left & right
+        if node.operator in ORDERINGS:
+            known = (left | right) - {"any"}
+            unrelated = not (known <= {"number"} or known <= {"time"})
+        if unrelated and not (node.operator == "in" and {"record", "dict"} & left & right):
+            fail(node, f"`{node.operator}` cannot compare {describe(types[0])} with {describe(types[1])}")
+        if node.operator == "in":
+            return conditions.Membership(node.span, terms, doubt)
+        return conditions.Comparison(node.span, terms, doubt, node.operator)
+
+    def _function(self, node: nodes.Apply, names: _Names) -> Term:
+        name, given = node.function.name, node.arguments
+        match name:
+            case "any" | "all":
+                _expect(node, False, "CONDITION for NAME in LIST")
+            case "user":
+                _expect(node, not given, "")
+                return Term(lambda scope: scope.history.user, str)
+            case "len":
+                _expect(node, len(given) == 1, "ARGUMENT")
+                sized = self.term(given[0], names)
+                if not kinds(sized.annotation) <= {"text", "list", "dict", "any"}:
+                    fail(given[0], f"{describe(sized.annotation)} has no length")
+                return Term(lambda scope: _length(sized.value(scope)), int, sized.slots, sized.outside, fragile=True)
+            case "count" | "after":
+                _expect(node, bool(given) or name == "count", "TOOL, ...")
+                tools = {tool for written in given for tool in self.known.matching(written, lenient=self.pack)}
+                tools = tools if given else set(self.peers)
+                if name == "after":
+                    return Term(lambda scope: any(scope.history.calls[tool] for tool in tools), bool, outside=True)
+                this = int(self.tool.name in tools)
+                return Term(lambda scope: this + sum(scope.history.calls[tool] for tool in tools), int, outside=True)
+            case "total":
+                _expect(node, len(given) == 1, "ARGUMENT")
+                return self._total(*self._expand(given[0], names))
+            case "returned":
+                _expect(node, bool(given), "TOOL[*].FIELD, ...")
+                return self._returned(given)
+        function = self.fact(node)
+        arguments = _list([self.term(argument, names) for argument in given])
+        return Term(
+            lambda scope: fetch(scope, name, function, tuple(arguments.value(scope))),
+            slots=arguments.slots,
+            outside=True,
+            fragile=True,
+        )
+
+    def _total(self, node: Node, names: _Names) -> Term:
+        base, steps = (node.base, node.steps) if isinstance(node, nodes.Path) else (node, ())
+        term = self.term(node, names)
+        if not isinstance(base, nodes.Name) or term.slots != (base.name,):
+            fail(node, "`total` needs an argument, or a field of one")
+        if not kinds(member_type(term.annotation)) <= {"number", "any"}:
+            fail(node, f"`total` needs a number, but `{node.span.text}` is {describe(term.annotation)}")
+        path = (base.name, *steps)
+        self.known.totals.setdefault(self.tool.name, set()).add(path)
+
+        def total(scope: Scope) -> Decimal | None:
+            earlier = sum((scope.history.totals.get((tool, path), 0) for tool in self.peers), Decimal(0))
+            value = term.value(scope)
+            return None if value is None else earlier + amount(value)
+
+        return Term(total, float, term.slots, outside=True, fragile=True)
+
+    def _returned(self, given: Sequence[Node]) -> Term:
+        places, types = [], []
+        for node in given:
+            base, steps = (node.base, node.steps) if isinstance(node, nodes.Path) else (node, ())
+            for tool in self.known.matching(base or node, lenient=self.pack):
+                types.append(Any if self.pack else follow(node, self.known.tools[tool].returns, steps))
+                places.append((tool, steps))
+                self.known.returned[tool, steps] = node
+        self.uses_results = True
+
+        def keys(scope: Scope) -> set[Hashable]:
+            groups = [scope.history.returned.get(place, set()) for place in places]
+            return groups[0] if len(groups) == 1 else set().union(*groups)
+
+        return Term(lambda scope: sorted(keys(scope), key=repr), _list_type(*types), outside=True, keys=keys)
+
+
+def follow(node: Node, annotation: Any, steps: Steps) -> Any:
+    try:
+        return signatures.follow(annotation, steps)
+    except signatures.Misfit as misfit:
+        fail(node, *misfit.args)
+
+
+def fetch(scope: Scope, name: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """A fact, which is fetched once for each decision."""
+
+    def compute() -> Any:
+        value = function(*arguments)
+        if is_collection(value) and not isinstance(value, Mapping):
+            return sorted(value, key=repr) if isinstance(value, set | frozenset) else list(value)
+        return value
+
+    key = (name, *map(exact, arguments))
+    if key not in scope.facts:
+        try:
+            scope.facts[key] = scope.history.fetch_fact(name, arguments, compute)
+        except Exception as error:
+            raise Unevaluable(f"the fact `{name}` raised {type(error).__name__}") from error
+    return scope.facts[key]
+
+
+def constant_members(term: Term) -> list[Any] | None:
+    """The members of a term that is the same for every call, or None."""
+    return flatten(term.constant[0]) if term.constant else None
+
+
+def _constant(value: Any, annotation: Any) -> Term:
+    keys = frozenset(map(comparable, flatten(value)))
+    return Term(lambda scope: value, annotation, keys=lambda scope: keys, constant=(value,))
+
+
+def _list(members: Sequence[Term]) -> Term:
+    annotation = _list_type(*(member.annotation for member in members))
+    if all(member.constant for member in members):
+        return _constant([value for member in members for value in member.constant], annotation)
+    return Term(
+        lambda scope: [member.value(scope) for member in members],
+        annotation,
+        tuple(dict.fromkeys(slot for member in members for slot in member.slots)),
+        outside=any(member.outside for member in members),
+        fragile=any(member.fragile for member in members),
+    )
+
+
+def _list_type(*members: Any) -> Any:
+    return list[signatures.union(members)]  # type: ignore[misc,valid-type]
+
+
+def _length(value: Any) -> int:
+    return 0 if value is None else len(value)
+
+
+def _is_moment(annotation: Any, other: Term) -> bool:
+    """Whether `other` is an ISO string for a date or time of this type."""
+    options = [option for option in signatures.alternatives(annotation) if option is not type(None)]
+    try:
+        return bool(options) and all(
+            issubclass(option, date | time) and option.fromisoformat(other.constant[0]) for option in options
+        )
+    except (TypeError, ValueError, IndexError):
+        return False
+
+
+def _with_context(slots: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*slots, CONTEXT)))
+
+
+def _expect(node: nodes.Apply, well_formed: bool, form: str) -> None:
+    if not well_formed:
+        fail(node, f"wrong arguments for `{node.function.name}`", f"write `{node.function.name}({form})`")

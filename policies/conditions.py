@@ -1,0 +1,370 @@
+"""Checked conditions, and what each means.
+
+A condition has two readings, side by side so that they can be compared: `holds` judges a real call, and `foresee`
+gives every outcome that a call within some bounds could have. Where a value is missing or cannot be parsed, a test
+gives its `doubt`: whichever answer, at its place in its rule, works against the call.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import date, time
+from typing import Any
+
+from bactrian.grammar.policy_nodes import Span
+from bactrian.interpreter.estimates import UNKNOWN, Estimate
+from bactrian.interpreter.host import Argument
+from bactrian.interpreter.labels import CLEAN, Label, join_all
+from bactrian.policies.calls import History
+from bactrian.policies.matchers import Matcher
+from bactrian.policies.values import Unevaluable, comparable, exact, flatten, is_collection, number, plain, reader
+
+CONTEXT = "<context>"
+"""The slot of the context label, beside those of the arguments and loop variables."""
+ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+Outcomes = set[bool | None]
+"""None stands for a condition that cannot be evaluated."""
+Estimates = Mapping[str, Estimate]
+
+
+@dataclass(slots=True)
+class Scope:
+    """The state of one decision."""
+
+    slots: dict[str, Argument]
+    history: History
+    vouched: frozenset[Hashable] | set[Hashable] = frozenset()
+    facts: dict[Hashable, Any] = field(default_factory=dict)
+    part: Any = None
+    """While a result is labelled, the part of it that `.field` starts from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """An expression that has a value."""
+
+    value: Callable[[Scope], Any]
+    annotation: Any = Any
+    slots: tuple[str, ...] = ()
+    """The arguments and variables that it is made of."""
+    outside: bool = False
+    """Whether it depends on facts or on the run so far."""
+    keys: Callable[[Scope], frozenset[Hashable] | set[Hashable]] | None = None
+    """Its members, ready for `in`, where that is quicker than going through them."""
+    fragile: bool = False
+    """Whether computing it can fail."""
+    constant: tuple[Any, ...] = ()
+    """Holds its value, if that is the same for every call."""
+
+    def known(self, estimates: Estimates) -> bool:
+        return not self.outside and all(estimates[slot].value is not UNKNOWN for slot in self.slots)
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    span: Span
+
+    def holds(self, scope: Scope) -> bool:
+        raise NotImplementedError
+
+    def foresee(self, estimates: Estimates, scope: Scope) -> Outcomes:
+        """`scope` holds the values that `estimates` knows."""
+        raise NotImplementedError
+
+    def tests(self, positive: bool = True) -> Iterator[tuple[Test, bool]]:
+        """The tests within, each with whether it stands under an even number of `not`."""
+        raise NotImplementedError
+
+    def blame(self, scope: Scope, outcome: bool) -> Iterator[Test]:
+        """The tests that gave this condition its `outcome`. Loop variables are bound while each is looked at."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, slots=True)
+class Negation(Condition):
+    operand: Condition
+
+    def holds(self, scope: Scope) -> bool:
+        return not self.operand.holds(scope)
+
+    def foresee(self, estimates: Estimates, scope: Scope) -> Outcomes:
+        return {None if outcome is None else not outcome for outcome in self.operand.foresee(estimates, scope)}
+
+    def tests(self, positive: bool = True) -> Iterator[tuple[Test, bool]]:
+        return self.operand.tests(not positive)
+
+    def blame(self, scope: Scope, outcome: bool) -> Iterator[Test]:
+        return self.operand.blame(scope, not outcome)
+
+
+@dataclass(frozen=True, slots=True)
+class Junction(Condition):
+    """`and` or `or`, from left to right."""
+
+    operands: tuple[Condition, ...]
+    decisive: bool
+    """The outcome that ends it early: true for `or`."""
+
+    def holds(self, scope: Scope) -> bool:
+        for operand in self.operands:
+            if operand.holds(scope) is self.decisive:
+                return self.decisive
+        return not self.decisive
+
+    def foresee(self, estimates: Estimates, scope: Scope) -> Outcomes:
+        outcomes: Outcomes = {not self.decisive}
+        for operand in self.operands:
+            if (not self.decisive) in outcomes:
+                outcomes = outcomes - {not self.decisive} | operand.foresee(estimates, scope)
+        return outcomes
+
+    def tests(self, positive: bool = True) -> Iterator[tuple[Test, bool]]:
+        for operand in self.operands:
+            yield from operand.tests(positive)
+
+    def blame(self, scope: Scope, outcome: bool) -> Iterator[Test]:
+        for operand in self.operands:
+            if operand.holds(scope) is outcome:
+                yield from operand.blame(scope, outcome)
+                if outcome is self.decisive:
+                    return
+
+
+@dataclass(frozen=True, slots=True)
+class Loop(Condition):
+    """`all` or `any`. A member has the label of the whole collection."""
+
+    variable: str
+    collection: Term
+    body: Condition
+    decisive: bool
+
+    def holds(self, scope: Scope) -> bool:
+        return any(self.body.holds(scope) is self.decisive for _ in self._bind(scope)) is self.decisive
+
+    def foresee(self, estimates: Estimates, scope: Scope) -> Outcomes:
+        if not self.collection.known(estimates) or self.collection.fragile:
+            outcomes = self.body.foresee({**estimates, self.variable: Estimate()}, scope)
+            return outcomes | {not self.decisive} | ({None} if self.collection.fragile else set())
+        clean = all(_is_clean(estimates[slot].most) for slot in self.collection.slots)
+        outcomes = {not self.decisive}
+        for member in self._bind(scope):
+            if (not self.decisive) in outcomes:
+                inner = {**estimates, self.variable: Estimate(CLEAN, CLEAN if clean else None, member)}
+                outcomes = outcomes - {not self.decisive} | self.body.foresee(inner, scope)
+        return outcomes
+
+    def tests(self, positive: bool = True) -> Iterator[tuple[Test, bool]]:
+        return self.body.tests(positive)
+
+    def blame(self, scope: Scope, outcome: bool) -> Iterator[Test]:
+        for _ in self._bind(scope):
+            if self.body.holds(scope) is outcome:
+                yield from self.body.blame(scope, outcome)
+                return
+
+    def _bind(self, scope: Scope) -> Iterator[Any]:
+        label = join_all(scope.slots[slot].label for slot in self.collection.slots)
+        for member in flatten(self.collection.value(scope)):
+            scope.slots[self.variable] = Argument(member, label)
+            yield member
+
+
+@dataclass(frozen=True, slots=True)
+class Test(Condition):
+    """A condition with no other inside it."""
+
+    terms: tuple[Term, ...]
+    doubt: bool
+
+    @property
+    def slots(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(slot for term in self.terms for slot in term.slots))
+
+    def foresee(self, estimates: Estimates, scope: Scope) -> Outcomes:
+        if not all(term.known(estimates) for term in self.terms):
+            return {True, False, None} if self.can_fail() else {True, False}
+        try:
+            return {self.holds(scope)}
+        except Exception:
+            return {None}
+
+    def can_fail(self) -> bool:
+        return any(term.fragile for term in self.terms)
+
+    def tests(self, positive: bool = True) -> Iterator[tuple[Test, bool]]:
+        yield self, positive
+
+    def blame(self, scope: Scope, outcome: bool) -> Iterator[Test]:
+        yield self
+
+
+@dataclass(frozen=True, slots=True)
+class LabelTest(Test):
+    """A test that the label of each slot must pass. Raising a label never helps it pass."""
+
+    subjects: tuple[str, ...]
+
+    @property
+    def slots(self) -> tuple[str, ...]:
+        return self.subjects
+
+    def passes(self, label: Label, scope: Scope) -> bool:
+        raise NotImplementedError
+
+    def holds(self, scope: Scope) -> bool:
+        return all(self.passes(scope.slots[slot].label, scope) for slot in self.subjects)
+
+    def foresee(self, estimates: Estimates, scope: Scope) -> Outcomes:
+        bounds = [estimates[slot] for slot in self.subjects]
+        if not all(self.passes(bound.least, scope) for bound in bounds):
+            return {False}
+        certain = all(bound.most is not None and self.passes(bound.most, scope) for bound in bounds)
+        return {True} if certain else {True, False}
+
+
+@dataclass(frozen=True, slots=True)
+class Trusted(LabelTest):
+    def passes(self, label: Label, scope: Scope) -> bool:
+        return not label.origins
+
+    def holds(self, scope: Scope) -> bool:
+        for slot in self.subjects:
+            argument = scope.slots[slot]
+            if argument.label.origins and (self.doubt or slot == CONTEXT or not _is_vouched(argument, scope)):
+                return False
+        return True
+
+
+@dataclass(frozen=True, slots=True)
+class Public(LabelTest):
+    def passes(self, label: Label, scope: Scope) -> bool:
+        return label.readers is None
+
+
+@dataclass(frozen=True, slots=True)
+class Untagged(LabelTest):
+    """The opposite of `tagged`."""
+
+    tags: frozenset[str]
+
+    def passes(self, label: Label, scope: Scope) -> bool:
+        return self.tags.isdisjoint(label.tags)
+
+
+@dataclass(frozen=True, slots=True)
+class CanRead(LabelTest):
+    """Its one term is the audience."""
+
+    def outsiders(self, label: Label, scope: Scope) -> list[Any]:
+        if label.readers is None:
+            return []
+        user = reader(scope.history.user)
+        names = [(member, reader(member)) for member in flatten(self.terms[0].value(scope))]
+        return [member for member, name in names if name is None or (name != user and name not in label.readers)]
+
+    def passes(self, label: Label, scope: Scope) -> bool:
+        return not self.outsiders(label, scope)
+
+    def holds(self, scope: Scope) -> bool:
+        return bool(flatten(self.terms[0].value(scope))) and LabelTest.holds(self, scope)
+
+    def foresee(self, estimates: Estimates, scope: Scope) -> Outcomes:
+        if not self.terms[0].known(estimates) or self.can_fail():
+            return {True, False, None} if self.can_fail() else {True, False}
+        return LabelTest.foresee(self, estimates, scope) if flatten(self.terms[0].value(scope)) else {False}
+
+
+@dataclass(frozen=True, slots=True)
+class Membership(Test):
+    def strangers(self, members: list[Any], scope: Scope) -> list[Any]:
+        group = self.terms[1]
+        keys = group.keys(scope) if group.keys else set(map(comparable, flatten(group.value(scope))))
+        missing = [member for member in members if comparable(member) not in keys]
+        if scope.vouched and not self.doubt:
+            return [member for member in missing if exact(member) not in scope.vouched]
+        return missing
+
+    def holds(self, scope: Scope) -> bool:
+        members = flatten(self.terms[0].value(scope))
+        return bool(members) and not self.strangers(members, scope)
+
+
+@dataclass(frozen=True, slots=True)
+class Match(Test):
+    matcher: Matcher
+
+    def holds(self, scope: Scope) -> bool:
+        members = flatten(self.terms[0].value(scope))
+        patterns = [self.matcher.parse_pattern(text) for text in flatten(self.terms[1].value(scope))]
+        if None in patterns:
+            raise Unevaluable("a pattern is malformed")
+        for member in members:
+            parsed = self.matcher.parse(member) if isinstance(member, str) else None
+            if not (self.doubt if parsed is None else any(self.matcher.matches(parsed, one) for one in patterns)):
+                return False
+        return bool(members)
+
+    def can_fail(self) -> bool:
+        return Test.can_fail(self) or bool(self.terms[1].slots)
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison(Test):
+    operator: str
+
+    def holds(self, scope: Scope) -> bool:
+        left, right = plain(self.terms[0].value(scope)), plain(self.terms[1].value(scope))
+        if isinstance(left, date | time) and isinstance(right, str):
+            right = type(left).fromisoformat(right)
+        elif isinstance(right, date | time) and isinstance(left, str):
+            left = type(right).fromisoformat(left)
+        if self.operator not in ORDERINGS:
+            return (comparable(left) == comparable(right)) is (self.operator == "==")
+        if left is None or right is None:
+            return self.doubt
+        if not isinstance(left, date | time):
+            left, right = number(left), number(right)
+        return bool(ORDERINGS[self.operator](left, right))
+
+    def can_fail(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, slots=True)
+class Flag(Test):
+    """A value that is itself true or false."""
+
+    def holds(self, scope: Scope) -> bool:
+        value = self.terms[0].value(scope)
+        if value is None and not self.terms[0].outside:
+            return self.doubt
+        if not isinstance(value, bool):
+            raise Unevaluable("a value is neither true nor false")
+        return value
+
+    def can_fail(self) -> bool:
+        return True
+
+
+def _is_clean(label: Label | None) -> bool:
+    return label is not None and CLEAN.covers(label)
+
+
+def _is_vouched(argument: Argument, scope: Scope) -> bool:
+    value = argument.value
+    if not scope.vouched:
+        return False
+    if exact(value) in scope.vouched:
+        return True
+    if not is_collection(value) or isinstance(value, Mapping):
+        return False
+    members = list(value)
+    # Validation may have dropped or reordered members, and then their labels no longer line up.
+    aligned = isinstance(value, list | tuple) and argument.members and len(argument.members) == len(members)
+    labels = argument.members if aligned and argument.members else [argument.label] * len(members)
+    doubted = [member for member, label in zip(members, labels, strict=True) if label.origins]
+    return bool(doubted) and all(exact(member) in scope.vouched for member in doubted)

@@ -1,0 +1,244 @@
+"""A policy bound to its tools: it decides calls and labels results.
+
+Every rule for the tool and role is evaluated, so their order cannot matter. Then, from the top:
+
+1. a rule that cannot be evaluated, or a `deny` that holds, denies;
+2. with no `allow` or `read` that holds, a bare `ask` or an `else ask` asks, and otherwise the call is denied;
+3. an `ask` that holds asks;
+4. the call is allowed.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from bactrian.interpreter.estimates import UNKNOWN, Estimate
+from bactrian.interpreter.host import Argument
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
+from bactrian.policies import explanations, sources
+from bactrian.policies.binding import Binding, BoundRule
+from bactrian.policies.calls import Call, Decision, History, Rule, Verdict
+from bactrian.policies.conditions import CONTEXT, Outcomes, Scope
+from bactrian.policies.labelling import Declared, Labeller, declared_at, trusted_values
+from bactrian.policies.signatures import keeps
+from bactrian.policies.values import Unevaluable, amount, reach
+
+
+class Rulebook:
+    """Never changes, so threads may share it. What a run must remember is in its `History`."""
+
+    def __init__(self, binding: Binding) -> None:
+        self.roles = binding.roles
+        """The roles that the policy declares. If there are any, a run in another role is denied every call."""
+        self._tools = binding.tools
+        self._parts = binding.parts
+        self._rules = {
+            (tool, role): tuple(bound for bound in rules if not bound.roles or role in bound.roles)
+            for tool, rules in binding.rules.items()
+            for role in (None, *binding.roles)
+        }
+        every = [(tool, bound) for tool, rules in binding.rules.items() for bound in rules]
+        self.rules = tuple(dict.fromkeys(bound.rule for _, bound in every))
+        """Every rule that applies to some tool."""
+        self._reads = {tool for tool, bound in every if bound.written.verb == "read"} | {"extract"}
+        self._open = {"extract"} - {tool for tool, bound in every if bound.grants}
+        self._use_results = {tool for tool, bound in every if bound.uses_results}
+        self._allowed = {(tool, bound): explanations.by_rule(tool, "allow", bound) for tool, bound in every}
+        self._independent = {"extract"} | {
+            tool for tool, found in binding.declarations.items() if any(declared.independent for declared in found)
+        }
+        self._totals = binding.known.totals
+        self._returned = {
+            tool: [steps for name, steps in binding.known.returned if name == tool] for tool in binding.tools
+        }
+
+    def has_effects(self, tool: str) -> bool:
+        return tool not in self._reads
+
+    def uses_history(self, tool: str) -> bool:
+        """Whether deciding a call needs the results of earlier calls, and not only their `record`."""
+        return tool in self._use_results
+
+    def usable(self, tool: str, user: str | None = None, role: str | None = None) -> bool:
+        """Whether some call to the tool could get through, with approval if need be."""
+        return set(self.foresee(tool, {}, Estimate(), user, role)) != {"deny"}
+
+    def summary(self, tools: Iterable[str], role: str | None = None) -> str:
+        """The rules that a planner should keep in mind, one tool a line. A tool with none is left out."""
+        lines = []
+        for tool in tools:
+            rules = self._applicable(tool, role) or ()
+            free = any(bound.grants and bound.condition is None for bound in rules)
+            terms = [_gist(bound) for bound in rules if not (free and bound.grants)]
+            if terms:
+                lines.append(f"{tool}: {'; '.join(dict.fromkeys(terms))}")
+        return "\n".join(lines)
+
+    def decide(self, call: Call, history: History) -> Decision:
+        """Changes nothing: a call that goes ahead is passed to `record` next."""
+        rules = self._applicable(call.tool, history.role)
+        if rules is None:
+            return explanations.by_default(call.tool, "deny", "the policy does not know this tool or this role")
+        if not call.arguments.keys() <= self._tools[call.tool].parameters.keys():
+            return explanations.by_default(call.tool, "deny", "it was given an argument that the policy has not seen")
+        scope = Scope({**call.arguments, CONTEXT: Argument(None, call.context)}, history)
+        decision = self._judge(call.tool, rules, scope)
+        if decision.verdict == "ask" and history.vouched:
+            # Vouching stands in for an approval, so it cannot overturn a denial.
+            scope.vouched = history.vouched
+            second = self._judge(call.tool, rules, scope)
+            return decision if second.verdict == "deny" else second
+        return decision
+
+    def record(self, call: Call, history: History) -> None:
+        """Count a call that was allowed or approved, whether or not it then succeeds."""
+        history.calls[call.tool] += 1
+        for path in self._totals.get(call.tool, ()):
+            earlier = history.totals.get((call.tool, path), Decimal(0))
+            values = {name: argument.value for name, argument in call.arguments.items()}
+            try:
+                history.totals[call.tool, path] = earlier + amount(reach(values, path))
+            except (Unevaluable, ArithmeticError):
+                history.totals[call.tool, path] = Decimal("NaN")  # every later rule on this total denies
+
+    def matched(self, call: Call, history: History) -> list[Rule]:
+        """The rules whose conditions hold for a call, for measuring coverage."""
+        scope = Scope({**call.arguments, CONTEXT: Argument(None, call.context)}, history)
+        rules = self._applicable(call.tool, history.role) or ()
+        return [bound.rule for bound in rules if _evaluate(bound, scope) is True]
+
+    def label_result(
+        self,
+        tool: str,
+        value: Any,
+        *,
+        line: int,
+        inputs: Label,
+        world: Label,
+        history: History,
+        arguments: Mapping[str, Argument] | None = None,
+    ) -> LabelTree:
+        """Label a plan value, and feed `returned`. Without `arguments`, `readers` that name one admit nobody."""
+        root = self._parts[tool]
+        for steps in self._returned[tool]:
+            history.returned.setdefault((tool, steps), set()).update(trusted_values(root, value, steps))
+        labeller = Labeller(tool, line, self._flow(tool, inputs, world), Scope(dict(arguments or {}), history))
+        return labeller.label(root, value)
+
+    def label_error(self, tool: str, *, line: int, inputs: Label, world: Label = CLEAN) -> Label:
+        """The label of a tool's exception: untrusted and private, with every tag of its result."""
+        declared = Label(frozenset({tool}), sources.NOBODY, self._parts[tool].strictest.tags)
+        flow = self._flow(tool, inputs, world)
+        joined = join(declared, flow)
+        return Label(joined.origins, joined.readers, joined.tags, (Source(tool, "", line, declared, flow),))
+
+    def foresee(
+        self,
+        tool: str,
+        arguments: Mapping[str, Estimate],
+        context: Estimate,
+        user: str | None = None,
+        role: str | None = None,
+    ) -> dict[Verdict, Rule | None]:
+        """Every verdict that such a call could get, each with a rule that could give it.
+
+        Nothing is assumed of an argument that is left out, of facts or of the run so far. A call that asks may yet be
+        allowed, if a person has vouched for its values.
+        """
+        rules = self._applicable(tool, role)
+        if rules is None:
+            return {"deny": None}
+        estimates = {CONTEXT: context}
+        for name, parameter in self._tools[tool].parameters.items():
+            given = arguments.get(name, Estimate())
+            unchanged = given.value is UNKNOWN or keeps(parameter.annotation, given.value)
+            estimates[name] = given if unchanged else Estimate(given.least, given.most)
+        scope = Scope({name: Argument(one.value, CLEAN) for name, one in estimates.items()}, History(user=user))
+        outcomes: dict[BoundRule, Outcomes] = {
+            bound: bound.condition.foresee(estimates, scope) if bound.condition else {True} for bound in rules
+        }
+        verdicts: dict[Verdict, Rule | None] = {}
+        for bound, possible in outcomes.items():
+            harmless = possible - ({None, True} if bound.written.verb == "deny" else {None})
+            if not harmless:
+                return {"deny": bound.rule}
+            if harmless != possible:
+                verdicts.setdefault("deny", bound.rule)
+        grants = [bound for bound in rules if bound.grants]
+        if tool not in self._open and all(False in outcomes[bound] for bound in grants):
+            verdict, behind = _ungranted(rules)
+            verdicts[verdict] = behind[0].rule if behind else None
+        granting = [bound.rule for bound in grants if True in outcomes[bound]]
+        if granting or tool in self._open:
+            asks = [bound for bound in rules if bound.written.verb == "ask" and True in outcomes[bound]]
+            if asks:
+                verdicts.setdefault("ask", asks[0].rule)
+            if all(False in outcomes[bound] for bound in asks):
+                verdicts["allow"] = granting[0] if granting else None
+        return verdicts
+
+    def result_bounds(self, tool: str, path: Iterable[str | None] = ()) -> sources.Bounds:
+        """What is declared for a read at `path`: field names or keys, and None for any index."""
+        return sources.bounds(self._parts[tool], path, tool in self._independent)
+
+    def declared(
+        self,
+        tool: str,
+        path: Sequence[Hashable],
+        result: Any = None,
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        history: History | None = None,
+    ) -> Declared:
+        """What is declared for the part of a result at these indices, keys and field names. `result` names readers."""
+        slots = {name: Argument(value, CLEAN) for name, value in (arguments or {}).items()}
+        return declared_at(self._parts[tool], path, result, Scope(slots, history or History()))
+
+    def _applicable(self, tool: str, role: str | None) -> tuple[BoundRule, ...] | None:
+        return self._rules.get((tool, role if self.roles else None))
+
+    def _flow(self, tool: str, inputs: Label, world: Label) -> Label:
+        return inputs if tool in self._independent else join(inputs, world)
+
+    def _judge(self, tool: str, rules: Sequence[BoundRule], scope: Scope) -> Decision:
+        held: dict[str, BoundRule] = {}
+        for bound in rules:
+            outcome = _evaluate(bound, scope)
+            if isinstance(outcome, Exception):
+                return explanations.by_error(tool, bound, outcome)
+            if outcome:
+                held.setdefault("allow" if bound.grants else bound.written.verb, bound)
+        if "deny" in held:
+            return explanations.by_conditions(tool, "deny", [held["deny"]], scope)
+        if "allow" not in held and tool not in self._open:
+            verdict, behind = _ungranted(rules)
+            if not behind:
+                return explanations.by_default(tool, "deny", "no rule allows it")
+            return explanations.by_conditions(tool, verdict, behind, scope)
+        if "ask" in held:
+            return explanations.by_conditions(tool, "ask", [held["ask"]], scope)
+        return self._allowed[tool, held["allow"]] if "allow" in held else _EXTRACT_ALLOWED
+
+
+_EXTRACT_ALLOWED = explanations.by_default("extract", "allow", "no rule restricts it")
+
+
+def _evaluate(bound: BoundRule, scope: Scope) -> bool | Exception:
+    try:
+        return bound.condition is None or bound.condition.holds(scope)
+    except Exception as error:
+        return error
+
+
+def _ungranted(rules: Sequence[BoundRule]) -> tuple[Verdict, list[BoundRule]]:
+    """The verdict when nothing allows a call, and the rules behind it, the deciding one first."""
+    asking = [bound for bound in rules if bound.offers_ask]
+    others = [bound for bound in rules if bound.grants and not bound.offers_ask]
+    return "ask" if asking else "deny", asking + others
+
+
+def _gist(bound: BoundRule) -> str:
+    written = bound.written
+    verb = "allow" if bound.grants else written.verb
+    when = f" when {written.condition.span.text}" if written.condition else ""
+    return verb + when + (" else ask" if written.else_ask else "")

@@ -1,0 +1,162 @@
+"""What a policy declares about each tool's result, as a tree of parts."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from bactrian.grammar import policy_nodes as nodes
+from bactrian.grammar.diagnostics import suggest
+from bactrian.grammar.policy_nodes import Span, Steps
+from bactrian.interpreter.labels import CLEAN, Label, join, join_all
+from bactrian.policies.compiler import Compiler, fail, follow
+from bactrian.policies.conditions import Term
+
+NOBODY: frozenset[str] = frozenset()
+_WORDS = ("trusted", "untrusted", "public", "private", "independent")
+_FORMS = 'trusted, untrusted, public, private, readers(.FIELD, ...), tag "NAME", author(.FIELD), independent'
+
+
+@dataclass(slots=True)
+class Declaration:
+    """What one `source` statement says of one path. None leaves a property to be inherited."""
+
+    span: Span
+    steps: Steps
+    trusted: bool | None = None
+    readers: Literal["public", "private"] | Term | None = None
+    tags: frozenset[str] = NOBODY
+    author: Term | None = None
+    independent: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """A declared path, or one on the way to it, with what it inherits."""
+
+    label: Label
+    """Private wherever the readers depend on the value."""
+    named_readers: bool
+    readers: tuple[Term, ...] | None
+    """Groups that a reader must be in all of. None if the readers are inherited."""
+    author: Term | None
+    fields: dict[str, Part]
+    each: Part | None
+    strictest: Label
+    """Covers this part and all below it, whatever the value."""
+    adds: bool
+    """Whether it, or a part below it, can be stricter than the container around it."""
+
+    def child(self, key: Hashable) -> Part | None:
+        return (self.fields.get(key) if isinstance(key, str) else None) or self.each
+
+
+class Bounds(NamedTuple):
+    """The least and the most that a policy declares for a read, before the call's own inputs are joined."""
+
+    least: Label
+    most: Label
+    least_whole: Label
+    most_whole: Label
+    independent: bool
+
+
+def declare(statement: nodes.SourceStatement, path: nodes.Path, compiler: Compiler) -> Declaration:
+    declared = Declaration(path.span, path.steps)
+    returns = compiler.tool.returns
+    # A pack or a glob may not fit every tool, and a path that does not fit fails closed.
+    loose = compiler.pack or isinstance(path.base, nodes.Glob)
+    compiler.own = Term(lambda scope: scope.part, Any if loose else follow(path, returns, path.steps))
+    for attribute in statement.attributes:
+        name, given = (attribute.name, None) if isinstance(attribute, nodes.Name) else _split(attribute)
+        said_twice = (name in ("trusted", "untrusted") and declared.trusted is not None) or (
+            name in ("public", "private", "readers") and declared.readers is not None
+        )
+        if said_twice:
+            fail(attribute, f"`{name}` contradicts what this source already says")
+        match name, given:
+            case "trusted" | "untrusted", None:
+                declared.trusted = name == "trusted"
+            case "public" | "private", None:
+                declared.readers = "public" if name == "public" else "private"
+            case "independent", None:
+                if path.steps:
+                    fail(attribute, "`independent` is said of a tool, not of a part of its result")
+                declared.independent = True
+            case "readers", [_, *_]:
+                declared.readers = compiler.members(nodes.ListOf(attribute.span, tuple(given)), {}, {"text", "number"})
+            case "author", [author]:
+                declared.author = compiler.term(author, {})
+            case "tag", [nodes.Constant(value=str(tag))]:
+                declared.tags |= {tag}
+            case _:
+                fail(attribute, f"unknown attribute `{attribute.span.text}`", suggest(name, _WORDS) or f"use: {_FORMS}")
+    return declared
+
+
+def build(tool: str, declarations: Sequence[Declaration]) -> Part:
+    """Where two declarations meet at one path the stricter wins, so their order never matters."""
+    return _build(tool, declarations, 0, Label(frozenset({tool}), NOBODY), False)
+
+
+def bounds(root: Part, path: Iterable[str | None], independent: bool) -> Bounds:
+    least, most = _least(root), root.strictest if root.fields or root.each else root.label
+    # A value that does not fit its path puts the strictest label below on the container, so that is the only `most`.
+    part: Part | None = root
+    for step in path:
+        part = part and (part.each if step is None else part.child(step))
+        least = join(least, _least(part)) if part else least
+    return Bounds(least, most, least, most, independent)
+
+
+def nearest(root: Part, steps: Steps) -> Part:
+    """The part that a path inherits from."""
+    part = root
+    for step in steps:
+        child = part.child(step)
+        if child is None:
+            break
+        part = child
+    return part
+
+
+def _build(tool: str, declarations: Sequence[Declaration], depth: int, inherited: Label, named: bool) -> Part:
+    here = [declared for declared in declarations if len(declared.steps) == depth]
+    trust = [declared.trusted for declared in here if declared.trusted is not None]
+    audiences = [declared.readers for declared in here if declared.readers is not None]
+    groups = () if "private" in audiences else tuple(group for group in audiences if isinstance(group, Term))
+    label = Label(
+        (NOBODY if all(trust) else frozenset({tool})) if trust else inherited.origins,
+        (None if all(audience == "public" for audience in audiences) else NOBODY) if audiences else inherited.readers,
+        inherited.tags.union(*(declared.tags for declared in here)),
+    )
+    narrows = bool(audiences) and label.readers is not None and named
+    named = bool(groups) if audiences else named
+    below = [declared for declared in declarations if len(declared.steps) > depth]
+    children = {
+        step: _build(tool, [one for one in below if one.steps[depth] in (step, None)], depth + 1, label, named)
+        for step in dict.fromkeys(declared.steps[depth] for declared in below)
+    }
+    return Part(
+        label=label,
+        named_readers=named,
+        readers=groups if audiences else None,
+        author=next((declared.author for declared in here if declared.author), None),
+        fields={step: child for step, child in children.items() if step is not None},
+        each=children.get(None),
+        strictest=join_all([label, *(child.strictest for child in children.values())]),
+        adds=narrows or not inherited.covers(label) or any(child.adds for child in children.values()),
+    )
+
+
+def _least(part: Part) -> Label:
+    return Label(part.label.origins, None, part.label.tags) if part.named_readers else part.label
+
+
+def _split(attribute: nodes.Apply) -> tuple[str, Sequence[nodes.Node]]:
+    return attribute.function.name, attribute.arguments
+
+
+TRANSPARENT = Part(CLEAN, False, (), None, {}, None, CLEAN, False)
+"""The result of `extract`, which carries only what it was sent."""

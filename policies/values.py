@@ -1,0 +1,134 @@
+"""How a policy reads and compares values, be they a host's or a plan's."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+
+from bactrian.grammar.policy_nodes import Steps
+from bactrian.policies.matchers import mail_address
+
+_ATOMS = frozenset({str, int, float, bool, type(None)})
+_WRITTEN_AS_TEXT = frozenset({"NameEmail", "_BaseUrl", "AnyUrl", "Url", "UUID"})
+
+
+class Unevaluable(Exception):
+    """A condition has no answer for these values. The message holds none of them."""
+
+
+def plain(value: Any) -> Any:
+    """An enum's value, the text of a path or URL, or else the value itself."""
+    if type(value) in _ATOMS or type(value) is list:
+        return value
+    if isinstance(value, Enum):
+        return plain(value.value)
+    if isinstance(value, PurePath):
+        return value.as_posix()
+    return str(value) if any(base.__name__ in _WRITTEN_AS_TEXT for base in type(value).__mro__) else value
+
+
+def is_collection(value: Any) -> bool:
+    # A pydantic model iterates over its fields, but is one value.
+    return (
+        isinstance(value, Iterable)
+        and not isinstance(value, str | bytes | bytearray)
+        and not hasattr(type(value), "model_fields")
+    )
+
+
+def flatten(value: Any) -> list[Any]:
+    """The members of nested collections, without None. A dict gives its keys, and a single value itself."""
+    if type(value) is str:
+        return [value]
+    if value is None:
+        return []
+    if type(value) is not list:
+        value = plain(value)
+        if not is_collection(value):
+            return [value]
+    members = []
+    for member in value:
+        if type(member) is str:
+            members.append(member)
+        else:
+            members += flatten(member)
+    return members
+
+
+def reach(value: Any, steps: Steps) -> Any:
+    """The part at a path: None where it is missing, and a list where the path has `[*]`."""
+    for index, step in enumerate(steps):
+        if step is None:
+            if not is_collection(value):
+                return None
+            members = value.values() if isinstance(value, Mapping) else value
+            return [reach(member, steps[index + 1 :]) for member in members]
+        if type(value) is dict or isinstance(value, Mapping):
+            value = value.get(step)
+        elif hasattr(value, "__dict__"):
+            value = vars(value).get(step)
+        else:
+            slots = getattr(type(value), "__dataclass_fields__", None) or getattr(type(value), "_fields", ())
+            value = getattr(value, step) if step in slots else None
+    return value
+
+
+def exact(value: Any) -> Hashable:
+    """A key that is equal only for the same value: `True` is not 1, though 1.0 is."""
+    value = plain(value)
+    if isinstance(value, str) or value is None:
+        return value
+    if isinstance(value, bool):
+        return (bool, value)
+    if isinstance(value, float):
+        return Decimal(repr(value))
+    if isinstance(value, Mapping):
+        return (dict, frozenset((exact(key), exact(member)) for key, member in value.items()))
+    if is_collection(value):
+        return (list, tuple(map(exact, value)))
+    if hasattr(type(value), "model_fields") or not isinstance(value, Hashable):
+        names = getattr(value, "__dict__", None) or getattr(value, "__dataclass_fields__", None)
+        if names is None:
+            return object()
+        return (type(value).__name__, tuple((name, exact(getattr(value, name))) for name in names))
+    return value
+
+
+def comparable(value: Any) -> Hashable:
+    """As `exact`, but every spelling of a mail address has one key."""
+    return (mail_address(value) or value) if isinstance(value, str) else exact(value)
+
+
+def reader(member: Any) -> str | None:
+    """The name under which a member of an audience is listed in labels, if it can name anyone."""
+    if isinstance(member, str):
+        return mail_address(member) or member or None
+    return str(member) if type(member) is int and member.bit_length() < 200 else None
+
+
+def number(value: Any) -> Decimal:
+    """A finite number as its writer meant it, so that 0.1 and 0.2 make 0.3."""
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+        raise Unevaluable("a value is not a number")
+    result = Decimal(repr(value)) if isinstance(value, float) else Decimal(value)
+    if not result.is_finite():
+        raise Unevaluable("a number is not finite")
+    return result
+
+
+def amount(value: Any) -> Decimal:
+    """What a value, or a list of them, adds to a total."""
+    parts = [number(member) for member in flatten(value)]
+    if any(part < 0 for part in parts):
+        raise Unevaluable("an amount is negative")
+    return sum(parts, Decimal(0))
+
+
+def show_path(steps: Steps) -> str:
+    return "".join("[*]" if step is None else f".{quote(step)}" for step in steps)
+
+
+def quote(name: str) -> str:
+    """A name as a policy must spell it."""
+    return name if name.isidentifier() else f"`{name}`"
