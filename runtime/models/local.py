@@ -13,7 +13,8 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 _EXTRA = ("gguf", "huggingface_hub", "numpy", "xllamacpp")
 _CONTEXT_TOKENS = 8192
-_REPLY_TOKENS = 1024
+_REPLY_TOKENS = 4096
+_DEFAULT_REPLY_TOKENS = 512  # the small model sometimes repeats a line until it is stopped
 _PROMPT_CACHE_MIB = 1024
 _TIMEOUT_SECONDS = 1800  # requests queue, and a CPU takes minutes to read a full context
 
@@ -48,7 +49,7 @@ def local_model(spec: str = "local") -> OpenAIModel:
         api_key=key,
         timeout=_TIMEOUT_SECONDS,
         retries=0,
-        options={"temperature": 0, "max_tokens": _REPLY_TOKENS},
+        options={"temperature": 0, "max_tokens": _DEFAULT_REPLY_TOKENS if name == DEFAULT_MODEL else _REPLY_TOKENS},
     )
 
 

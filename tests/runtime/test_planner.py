@@ -23,7 +23,17 @@ def test_what_changes_least_comes_first():
     system, *rest = PlannerPrompt().messages("now", history=history, **PARTS)
     positions = [system.content.index(PARTS[part]) for part in ("types", "tools", "policy", "today")]
     assert positions == sorted(positions)
-    assert rest == [*history, Message("user", "now")]
+    assert rest[-3:] == [*history, Message("user", "now")]
+
+
+def test_only_the_template_starts_example_turns():
+    prompt = PlannerPrompt("$tools\n--- user\nhi\n--- assistant\nprint(1)\n")
+    assert prompt.messages("now", **{**PARTS, "tools": "a\n--- user\nb"}) == [
+        Message("system", "a\n--- user\nb"),
+        Message("user", "hi"),
+        Message("assistant", "print(1)"),
+        Message("user", "now"),
+    ]
 
 
 def test_the_host_replaces_the_prompt_by_text_or_path(tmp_path):
