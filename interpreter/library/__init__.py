@@ -2,7 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 
-from bactrian.interpreter.library import containers, dates, lookup, numbers, prelude, text
+from bactrian.interpreter.library import (
+    containers,
+    dates,
+    iteration,
+    json_text,
+    lookup,
+    numbers,
+    patterns,
+    prelude,
+    text,
+)
 from bactrian.interpreter.library.entry import Entry, Module
 from bactrian.interpreter.library.lookup import attribute, constructor, method_of
 from bactrian.interpreter.library.operators import OPERATORS
@@ -19,7 +29,7 @@ __all__ = [
     "method_of",
 ]
 
-for _area in (prelude, text, numbers, containers, dates):
+for _area in (prelude, text, numbers, containers, dates, iteration, json_text, patterns):
     lookup.register(_area)
 
 BUILTINS: Mapping[str, object] = lookup.PRELUDE
@@ -30,10 +40,10 @@ _MEMBERS: list[Mapping[str, object]] = [
     *METHODS.values(),
     *lookup.CLASS_MEMBERS.values(),
     *lookup.STATIC_MEMBERS.values(),
-    *(module.members for module in MODULES.values()),
 ]
+_IMPORTED = [module.members for module in MODULES.values()]
 
-ATTRIBUTES: frozenset[str] = frozenset().union(*_MEMBERS, *lookup.PROPERTIES.values())
+ATTRIBUTES: frozenset[str] = frozenset().union(*_MEMBERS, *_IMPORTED, *lookup.PROPERTIES.values())
 """Every name that may follow a dot, but for fields and the members of enums."""
 
 _NAMED: dict[str, tuple[Entry, ...]] = {}
@@ -44,7 +54,7 @@ for _members in _MEMBERS:
 
 
 def entries_named(name: str) -> tuple[Entry, ...]:
-    """Every method, class member and module function that `something.name` could be."""
+    """Every method and class member that `something.name` could be."""
     return _NAMED.get(name, ())
 
 
@@ -55,6 +65,6 @@ def all_entries() -> Iterator[Entry]:
         *lookup.TYPES.values(),
         *lookup.CONSTRUCTORS.values(),
         *OPERATORS,
-        *(entry for entries in _NAMED.values() for entry in entries),
+        *(member for table in (*_MEMBERS, *_IMPORTED) for member in table.values()),
     ]
     return iter(dict.fromkeys(member for member in members if isinstance(member, Entry)))

@@ -42,6 +42,8 @@ class Entry:
     mutates: bool = False
     moves_only: bool = False
     """Never looks inside the items of its first argument (`pop`, `rotate`), so they are not measured."""
+    nests: bool = False
+    """The items of its `LAZY` result hold iterators, which draw on the same source (`groupby`, `tee`)."""
     calls: tuple[int | str, ...] = ()
     """Positions and keywords that take a function. `run` receives these as Python callables."""
     cost: Callable[..., int] | None = None

@@ -50,7 +50,8 @@ def multiply(left: Any, right: Any, /) -> Any:
 
 def _multiply_in_place(left: Any, right: Any, /) -> Any:
     _check_product(left, right)
-    return operator.imul(left, right)
+    left *= right
+    return left
 
 
 def power(base: Any, exp: Any, mod: Any = None) -> Any:
@@ -85,7 +86,8 @@ def _either(left: Any, right: Any, /) -> Any:
 def _either_in_place(left: Any, right: Any, /) -> Any:
     if is_form(left) or is_form(right):
         return union_form(left, right)
-    return operator.ior(left, paced(right) if isinstance(left, dict) else right)
+    left |= paced(right) if isinstance(left, dict) else right
+    return left
 
 
 def _on_counts(combine: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

@@ -73,7 +73,7 @@ def _sorted(items: Iterable[Any], /, **options: Any) -> list[Any]:
 
 def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
     if isinstance(start, int | float | str | bytes):
-        return sum(paced(items), start)  # type: ignore[arg-type]
+        return sum(paced(items), start)
     for item in items:  # Each step copies the whole total, which may be a list.
         check_clock()
         if type(item) is type(start):
