@@ -11,6 +11,7 @@ from bactrian.interpreter.library import (
     numbers,
     patterns,
     prelude,
+    schemas,
     text,
 )
 from bactrian.interpreter.library.entry import Entry, Module
@@ -29,10 +30,13 @@ __all__ = [
     "method_of",
 ]
 
-for _area in (prelude, text, numbers, containers, dates, iteration, json_text, patterns):
+for _area in (prelude, text, numbers, containers, dates, iteration, json_text, patterns, schemas):
     lookup.register(_area)
 
-BUILTINS: Mapping[str, object] = lookup.PRELUDE
+BUILTINS: Mapping[str, object] = {
+    **lookup.PRELUDE,
+    **{name: lookup.MODULES["typing"].members[name] for name in ("Literal", "Optional")},
+}
 MODULES: Mapping[str, Module] = lookup.MODULES
 METHODS: Mapping[type, Mapping[str, Entry]] = lookup.METHODS
 

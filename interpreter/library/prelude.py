@@ -14,7 +14,7 @@ from bactrian.interpreter.library.entry import Entry, Method, Result
 from bactrian.interpreter.library.formatting import format_value
 from bactrian.interpreter.library.lookup import attribute, type_of
 from bactrian.interpreter.library.operators import concatenation_cost, power
-from bactrian.interpreter.library.tables import Properties, constants, properties, rows, table
+from bactrian.interpreter.library.tables import Properties, constants, module, properties, rows, table
 from bactrian.interpreter.library.text import join
 
 
@@ -147,6 +147,8 @@ PRELUDE = {
     "frozenset": PlanFrozenSet,
     "set": PlanSet,
 }
+
+MODULES = module("__future__", annotations=None)
 
 TYPES = {type: Entry("type", _type, Result.FROZEN, moves_only=True)}
 
