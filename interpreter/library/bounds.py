@@ -9,7 +9,7 @@ from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.services import current
 
 MAX_INT_BITS = 100_000
-MAX_DECIMAL_DIGITS = 4300
+MAX_DECIMAL_DIGITS = 2000
 MAX_CALL_STEPS = 20_000_000
 """The worst case that one uninterruptible call may risk, in steps of about 0.1 microseconds."""
 SMALL = 4096

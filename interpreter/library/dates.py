@@ -83,7 +83,7 @@ _CLASSES = {cls.__name__: cls for cls in (date, datetime, time, timedelta, timez
 PRELUDE = _CLASSES
 
 TYPES: dict[type, Entry] = {
-    **{cls: _frozen(f"datetime.{name}", cls) for name, cls in _CLASSES.items()},
+    **{cls: _frozen(name, cls) for name, cls in _CLASSES.items()},
     ZoneInfo: _frozen("zoneinfo.ZoneInfo", _zone),
 }
 

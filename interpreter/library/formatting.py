@@ -96,6 +96,7 @@ class _Formatter:
     def render(self, template: str, depth: int = 2) -> str:
         if not depth:
             raise ValueError("Max string recursion exceeded")
+        foresee(10 * (template.count("{") + template.count("}")))
         pieces: list[str] = []
         size = 0
         for literal, name, spec, conversion in _string.formatter_parser(template):

@@ -23,6 +23,7 @@ _CATEGORIES = {
     "SPACE": {False: r"\t-\r\x1c-\x20\x85\p{Z}", True: r"\t-\r\x20"},
     "WORD": _WORD,
 }
+_ATOMS = ("LITERAL", "NOT_LITERAL", "ANY", "IN")
 _REPEATS = {"MAX_REPEAT": "", "MIN_REPEAT": "?", "POSSESSIVE_REPEAT": "+"}
 
 
@@ -33,8 +34,8 @@ class Translation:
     groups: int
     names: dict[str, int]
     size: int
-    stacks: bool
-    """Whether matching keeps a record for each repetition, as it does when a group repeats."""
+    stacking: str
+    """Matching keeps a record for each repetition of a group. This matches any run that such groups could cover."""
 
 
 def translate(pattern: str | bytes, flags: int) -> Translation:
@@ -48,7 +49,8 @@ def translate(pattern: str | bytes, flags: int) -> Translation:
     text = writer.sequence(tree, flags | (re.A.value if isinstance(pattern, bytes) else 0), 1)
     prefix = "(?a)" if flags & re.A or isinstance(pattern, bytes) else ""
     text = f"{prefix}(?i){text}" if flags & re.I else prefix + text
-    return Translation(text, flags, tree.state.groups - 1, tree.state.groupdict, writer.size, writer.stacks)
+    stacking = f"{prefix}(?i:{'|'.join(writer.stacked)}|(?-i:{'|'.join(writer.stacked)}))*+" if writer.stacked else ""
+    return Translation(text, flags, tree.state.groups - 1, tree.state.groupdict, writer.size, stacking)
 
 
 def parse_template(template: Any, pattern: Translation) -> list[Any]:
@@ -95,6 +97,15 @@ def _character_set(items: list[tuple[Any, Any]], is_ascii: bool) -> str:
     return f"(?:(?{'!' if negated else '='}{'|'.join(choices)})(?s:.))"
 
 
+def _atom(kind: str, value: Any, flags: int) -> str:
+    """A node that matches one character."""
+    if kind == "IN":
+        return _character_set(value, bool(flags & re.A))
+    if kind == "ANY":
+        return "(?s:.)" if flags & re.S else "."
+    return _character(value) if kind == "LITERAL" else f"[^{_character(value)}]"
+
+
 def _position(name: str, flags: int) -> str:
     word = f"[{_WORD[bool(flags & re.A)]}]"
     return {
@@ -110,7 +121,8 @@ def _position(name: str, flags: int) -> str:
 class _Writer:
     def __init__(self) -> None:
         self.size = 0
-        self.stacks = False
+        self.atoms: list[str] = []
+        self.stacked: dict[str, None] = {}
 
     def sequence(self, nodes: Any, flags: int, copies: int) -> str:
         self.size += copies
@@ -120,15 +132,10 @@ class _Writer:
         self.size += copies * (len(value) if kind == "IN" else 8 if kind == "AT" else 1)
         if self.size > MAX_UNROLLED:
             raise Exhausted("memory", "a regular expression is too large once its counted repeats are written out")
+        if kind in _ATOMS:
+            self.atoms.append(_atom(kind, value, flags))
+            return self.atoms[-1]
         match kind:
-            case "LITERAL":
-                return _character(value)
-            case "NOT_LITERAL":
-                return f"[^{_character(value)}]"
-            case "ANY":
-                return "(?s:.)" if flags & re.S else "."
-            case "IN":
-                return _character_set(value, bool(flags & re.A))
             case "AT":
                 return _position(value.name, flags)
             case "FAILURE":
@@ -140,6 +147,7 @@ class _Writer:
             case "SUBPATTERN":
                 return self.group(value, flags, copies)
             case "GROUPREF":
+                self.atoms.append("(?s:.)")
                 return f"\\g<{value}>"
             case "GROUPREF_EXISTS":
                 group, present, absent = value
@@ -154,11 +162,11 @@ class _Writer:
                     f"(?{'<' * (direction < 0)}{'=' if kind == 'ASSERT' else '!'}{self.sequence(body, flags, copies)})"
                 )
         least, most, body = value
-        self.stacks |= most > 1000 and (
-            len(body) != 1 or body[0][0].name not in ("LITERAL", "NOT_LITERAL", "ANY", "IN")
-        )
-        count = f"{{{least},{'' if most == _parser.MAXREPEAT else most}}}"
-        return f"(?:{self.sequence(body, flags, copies * (least + 1))}){count}{_REPEATS[kind]}"
+        first = len(self.atoms)
+        text = self.sequence(body, flags, copies * (least + 1))
+        if most > 1 and (len(body) != 1 or body[0][0].name not in _ATOMS):
+            self.stacked |= dict.fromkeys(self.atoms[first:])
+        return f"(?:{text}){{{least},{'' if most == _parser.MAXREPEAT else most}}}{_REPEATS[kind]}"
 
     def group(self, parts: tuple[int | None, int, int, Any], flags: int, copies: int) -> str:
         number, added, removed, body = parts

@@ -18,7 +18,8 @@ from bactrian.interpreter.library.tables import Methods, Properties, constants, 
 _CACHED_SIZE = 500
 _MATCH_SIZE = 300
 _NODE_SIZE = 300
-_STACK_PER_CHARACTER = 16
+_STACK_ENTRY = 100
+_WINDOW = 10_000
 _SHOWN_FLAGS = (re.IGNORECASE, re.MULTILINE, re.DOTALL, re.VERBOSE, re.ASCII)
 
 
@@ -111,15 +112,18 @@ for _class in (Pattern, Match):
     _class.__module__ = "re"
 
 
-def _build(pattern: str | bytes, flags: int) -> tuple[Translation, Any]:
+def _engine(text: str, like: str | bytes) -> Any:
     import regex
 
-    translation = translate(pattern, flags)
-    text = translation.text if isinstance(pattern, str) else translation.text.encode()
     try:
-        return translation, regex.compile(text, regex.VERSION0, cache_pattern=False)
+        return regex.compile(text if isinstance(like, str) else text.encode(), regex.VERSION0, cache_pattern=False)
     except regex.error as error:
         raise re.error(str(error)) from None
+
+
+def _build(pattern: str | bytes, flags: int) -> tuple[Translation, Any]:
+    translation = translate(pattern, flags)
+    return translation, _engine(translation.text, pattern)
 
 
 @lru_cache(maxsize=128, typed=True)
@@ -143,13 +147,27 @@ def _compile(pattern: Any, flags: int = 0) -> Pattern:
     return Pattern(pattern, translation.flags, translation, engine)
 
 
+def _time_out() -> float:
+    """Finite even when the host has lifted the limit, since `regex` turns it into an integer."""
+    return min(check_clock(), 1e6)
+
+
+def _longest_run(pattern: Pattern, string: Any) -> int:
+    """At least as many characters as the pattern's repeated groups can cover in one match."""
+    if len(string) <= 10 * _WINDOW:
+        return len(string)
+    run = _engine(pattern.translation.stacking, pattern.pattern)
+    windows = [(start, start + _WINDOW) for start in range(0, len(string), _WINDOW)]
+    return _WINDOW * (2 + sum(run.match(string, *window, timeout=_time_out()).end() == window[1] for window in windows))
+
+
 def _timed(pattern: Pattern, string: Any, work: Callable[[float], Any]) -> Any:
     if not isinstance(string, str | bytes):
         raise TypeError(f"expected string or bytes-like object, got {type(string).__name__!r}")
-    if pattern.translation.stacks:
-        reserve(_STACK_PER_CHARACTER * len(string))
     try:
-        return work(min(check_clock(), 1e6))
+        if pattern.translation.stacking:
+            reserve(_longest_run(pattern, string) * (_STACK_ENTRY + PIECE * pattern.groups))
+        return work(_time_out())
     except TimeoutError:
         raise out_of_time() from None
     except MemoryError:

@@ -87,8 +87,19 @@ functions(
 add("Exception", "KeyError('key').args")
 
 for _name, _symbol in {
-    "add": "+", "sub": "-", "mul": "*", "matmul": "@", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**",
-    "lshift": "<<", "rshift": ">>", "or_": "|", "xor": "^", "and_": "&",
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "matmul": "@",
+    "truediv": "/",
+    "floordiv": "//",
+    "mod": "%",
+    "pow": "**",
+    "lshift": "<<",
+    "rshift": ">>",
+    "or_": "|",
+    "xor": "^",
+    "and_": "&",
 }.items():
     add(f"operator.{_name}", f"7 {_symbol} 2")
     add(f"operator.i{_name.rstrip('_')}", f"x = 7; x {_symbol}= 2; x")
@@ -198,8 +209,8 @@ functions(
     """,
 )
 
-functions("datetime", "date(2024, 5, 1) ; datetime(2024, 5, 1, 9) ; time(9, 30) ; timedelta(days=1, hours=2)")
-functions("datetime", "timezone(datetime.timedelta(hours=2), 'East')")
+calls("", "datetime", "date(2024, 5, 1) ; datetime(2024, 5, 1, 9) ; time(9, 30) ; timedelta(days=1, hours=2)")
+calls("", "datetime", "timezone(datetime.timedelta(hours=2), 'East')")
 functions("zoneinfo", "ZoneInfo('Europe/Paris')")
 _ZONED = "dst() ; tzname() ; utcoffset()"
 _DATED = each("ctime isoformat timetuple") + " ; replace(day=2) ; strftime('%d %b')"

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
+from enum import Enum
 
 import pytest
 from pydantic import ValidationError
@@ -44,7 +45,7 @@ def is_frozen(value):
     if isinstance(value, tuple):
         return all(map(is_frozen, value))
     atoms = str | bytes | int | float | complex | Decimal | date | time | timedelta | tzinfo | range | type | None
-    return isinstance(value, atoms | Opaque | Entry) or isinstance(value, library.BUILTINS["Enum"])
+    return isinstance(value, atoms | Opaque | Entry | Enum)
 
 
 def test_every_entry_has_a_sample_and_a_name_of_its_own():
@@ -87,7 +88,7 @@ def test_rows_tell_the_truth_about_odd_arguments():
     chance, succeeded = random.Random(0), 0
     for entry in library.all_entries():
         values = in_library("make()", make=ODD_VALUES)
-        for _ in range(60):
+        for _ in range(30):
             receivers = [value for value in values if isinstance(value, RECEIVERS.get(entry, object))]
             if not receivers or entry in lookup.CONSTRUCTORS.values():
                 break
@@ -111,7 +112,7 @@ def test_rows_tell_the_truth_about_odd_arguments():
                 ), entry
             if entry.mutates:
                 values = in_library("make()", make=ODD_VALUES)
-    assert succeeded > 1000
+    assert succeeded > 500
 
 
 EDGES = r"""

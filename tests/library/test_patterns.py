@@ -68,7 +68,7 @@ def test_identity_does_not_show_what_is_cached():
     assert in_library("re.compile('a') is re.compile('a')") is False
 
 
-ATOMS = st.sampled_from([r"a", r"b", r"A", r"é", r".", r"\d", r"\D", r"\w", r"\W", r"\s", r"\S", r"[ab]", r"[^a]", r"[\s\S]", r"[^\W_]", r"[\W\d]", r"\n"])
+ATOMS = st.sampled_from([*"abAé.", "[ab]", "[^a]", r"[\s\S]", r"[^\W_]", r"[\W\d]", *(f"\\{c}" for c in "dDwWsSn")])
 ANCHORS = st.sampled_from([r"^", r"$", r"\b", r"\A", r"\Z", r"(?=a)", r"(?!b)", r"(?<=a)", r"(?<!\w)"])
 REPEATS = st.sampled_from(["", "", "*", "+", "?", "*?", "+?", "{2}", "{1,2}"])
 RUNS = st.lists(st.tuples(ATOMS, REPEATS).map("".join) | ANCHORS, min_size=1, max_size=3).map("".join)
