@@ -15,8 +15,9 @@ from typing import Annotated, Any
 from pydantic import Discriminator, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
+from bactrian.interpreter.data.adoption import can_adopt
 from bactrian.interpreter.data.records import can_mirror, field_names, mirror
-from bactrian.interpreter.data.values import adapter, can_adopt, export
+from bactrian.interpreter.data.values import adapter, export
 from bactrian.tool_types import (
     ToolDefinitionError,
     Verbatim,
@@ -83,7 +84,7 @@ class Tool:
         name = getattr(inner, "__name__", type(inner).__name__) if name is None else name
         if not isinstance(name, str) or not _NAME.fullmatch(name) or not as_identifier(name).isidentifier():
             raise ToolDefinitionError(
-                f"{name!r:.80} cannot be the name of a tool; use `Tool(function, name=...)` with letters, digits and `_`"
+                f"{name!r:.80} cannot name a tool; use `Tool(function, name=...)` with letters, digits and `_`"
             )
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise ToolDefinitionError(f"tool `{name}`: `timeout` must be a positive number of seconds, or None")

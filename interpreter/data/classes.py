@@ -301,7 +301,7 @@ def _typed_dict(header: _Header, total: bool, members: list[Member]) -> type:
     return header.create(fields, lambda cls, /, *arguments, **keywords: dict(*arguments, **keywords), {})
 
 
-def _enum(header: _Header, members: list[Member]) -> Any:
+def _enum(header: _Header, members: list[Member]) -> type[Any]:
     if header.bases[:-1] not in ((), (str,), (int,), (float,)):
         raise TypeError(f"the enum `{header.name}` can mix in only `str`, `int` or `float`")
     values = [(member.name, clone(member.value)) for member in members if member.value is not MISSING]

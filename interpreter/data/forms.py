@@ -12,7 +12,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum, EnumType
 from functools import partial
-from typing import Annotated, Any, Literal, NotRequired, Union
+from typing import Annotated, Any, Literal, NotRequired, Union, cast
 
 import pydantic
 from pydantic import BaseModel
@@ -268,7 +268,8 @@ def _special(form: Form, in_plan: bool) -> Any:
             return annotation(part, in_plan=in_plan)
         case "Annotated", [part, *notes]:
             fields = [note.field for note in notes if isinstance(note, FieldOptions)]
-            rules = [rule for field in fields for rule in _rules(field.options)]
+            # Only an alias that the class knows of may take effect, or `builds_fieldwise` would be wrong.
+            rules = [rule for field in fields for rule in _rules({**field.options, "alias": None})]
             return _annotate(annotation(part, in_plan=in_plan), *rules)
     raise TypeError(f"`{form!r}` cannot be used in a schema")
 
@@ -330,7 +331,7 @@ def twin(cls: Any, *, in_plan: bool = False) -> Any:
 def _keyed_twin(cls: Any, forms: dict[str, Any]) -> Any:
     fields = cls.__shape__.fields
     keys = {name: real if fields[name].required else NotRequired[_annotate(real)] for name, real in forms.items()}
-    real: Any = TypedDict(cls.__name__, keys)  # type: ignore[operator]
+    real = cast(Any, TypedDict)(cls.__name__, keys)
     real.__doc__, real.__module__ = cls.__doc__, cls.__module__
     return real
 

@@ -72,10 +72,12 @@ class DictView:
         return len(self.mapping)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.native())
+        items: Iterator[Any] = iter(self.native())
+        return items
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(self.native())
+        items: Iterator[Any] = reversed(self.native())
+        return items
 
     def __contains__(self, item: object) -> bool:
         return item in self.native()
@@ -91,7 +93,7 @@ class DictView:
     def isdisjoint(self, other: Iterable[Any], /) -> bool:
         return bool(self.native().isdisjoint(other))
 
-    __eq__ = _comparison(operator.eq)  # type: ignore[assignment]
+    __eq__ = _comparison(operator.eq)
     __le__ = _comparison(operator.le)
     __lt__ = _comparison(operator.lt)
     __ge__ = _comparison(operator.ge)

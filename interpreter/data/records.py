@@ -256,7 +256,7 @@ def _reflect(host: Any) -> type:
     elif is_typeddict(host):
         root, fields = Keyed, dict.fromkeys(host.__annotations__, Field())
     elif issubclass(host, tuple):
-        root, fields = Row, dict.fromkeys(host._fields, Field())  # type: ignore[attr-defined]
+        root, fields = Row, dict.fromkeys(host._fields, Field())
     else:
         root, options = DataRecord, host.__dataclass_params__
         config = {name: getattr(options, name) for name in ("eq", "order", "frozen", "unsafe_hash")}

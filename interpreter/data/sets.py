@@ -15,7 +15,7 @@ class AnySet:
     def __init__(self, *sources: Iterable[Any]) -> None:
         if len(sources) > 1:
             raise TypeError(f"{type(self).__name__} expected at most 1 argument, got {len(sources)}")
-        self.members = dict.fromkeys(*sources) if sources else {}
+        self.members = dict.fromkeys(sources[0]) if sources else {}
 
     def __len__(self) -> int:
         return len(self.members)
