@@ -5,7 +5,7 @@ import inspect
 import re
 import types
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property, partial
@@ -16,8 +16,8 @@ from pydantic import Discriminator, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from bactrian.interpreter.data.adoption import can_adopt
-from bactrian.interpreter.data.records import can_mirror, field_names, mirror
-from bactrian.interpreter.data.values import adapter, export
+from bactrian.interpreter.data.records import mirror
+from bactrian.interpreter.data.values import adapter, export, settle
 from bactrian.tool_types import (
     ToolDefinitionError,
     Verbatim,
@@ -103,9 +103,10 @@ class Tool:
         for parameter in written.parameters.values():
             if parameter.name not in (_HIDDEN_PARAMETER, *bound):
                 place = f"parameter `{parameter.name}` of tool `{name}`"
-                resolved, inputs[parameter.name] = _read_parameter(parameter, code, place)
+                annotation = _annotation_of(parameter, code, place)
+                classes |= classes_in(annotation, place)
+                resolved, inputs[parameter.name] = _read_parameter(parameter, annotation, place)
                 parameters.append(resolved)
-                classes |= classes_in(resolved.annotation, place)
         returns = written.return_annotation
         returns = Any if returns is Parameter.empty else _resolve(returns, code, f"the result of tool `{name}`")
         classes |= classes_in(returns, f"the result of tool `{name}`")
@@ -162,8 +163,9 @@ class Tool:
             raise TypeError(f"{self.identifier}() got an unexpected keyword argument {name!r}")
         expected = self._inputs[name]
         try:
-            value = expected.validator.validate_python(export(plan_value), by_name=True)
-            return _settle(value) if expected.is_lazy else value
+            value = export(plan_value, partial(expected.validator.validate_python, by_name=True))
+            # A policy could not read an iterator without using it up.
+            return settle(value) if expected.is_lazy else value
         except ValidationError as error:
             problems = error.errors(include_url=False, include_context=False, include_input=False)
             kind = TypeError if all(problem["type"].endswith("_type") for problem in problems) else ValueError
@@ -226,12 +228,15 @@ def _resolve(annotation: Any, code: Any, place: str) -> Any:
         ) from None
 
 
-def _read_parameter(parameter: Parameter, code: Any, place: str) -> tuple[Parameter, _Input]:
+def _annotation_of(parameter: Parameter, code: Any, place: str) -> Any:
     if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
         raise ToolDefinitionError(f"{place} takes any number of arguments; name each one, or take a list or a dict")
     if parameter.annotation is Parameter.empty:
         raise ToolDefinitionError(f"{place} has no type; add one, as in `{parameter.name}: str`")
-    annotation = _resolve(parameter.annotation, code, place)
+    return _resolve(parameter.annotation, code, place)
+
+
+def _read_parameter(parameter: Parameter, annotation: Any, place: str) -> tuple[Parameter, _Input]:
     advice = "use plain data, a dataclass or a pydantic model"
     if any(part in (Callable, type) for part in parts_of(annotation)):
         raise ToolDefinitionError(f"{place} takes a function or a class, but plans pass only data; {advice}")
@@ -267,17 +272,3 @@ def _is_lazy(schema: Any) -> bool:
     if isinstance(schema, dict):
         return schema.get("type") == "generator" or any(map(_is_lazy, schema.values()))
     return isinstance(schema, list | tuple) and any(map(_is_lazy, schema))
-
-
-def _settle(value: Any) -> Any:
-    """Replace the iterators that pydantic makes for `Iterable[...]`, which a policy could not read, with lists."""
-    if isinstance(value, Iterator | list):
-        return [_settle(item) for item in value]
-    if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(_settle, value))
-    if isinstance(value, dict):
-        value.update({key: _settle(item) for key, item in value.items()})
-    elif can_mirror(type(value)):
-        for name in field_names(mirror(type(value))):
-            object.__setattr__(value, name, _settle(getattr(value, name)))
-    return value

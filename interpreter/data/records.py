@@ -7,13 +7,15 @@ method, property or private attribute of a host class can be reached from it. Ca
 import dataclasses
 import operator
 import reprlib
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Final
+from functools import cache
+from typing import Any, ClassVar, Final, NotRequired, cast, get_type_hints
 
 from pydantic import BaseModel, ValidationError
-from typing_extensions import is_typeddict
+from typing_extensions import TypedDict, is_typeddict
 
 MISSING: Final[Any] = object()
 """No annotation, value or default was given."""
@@ -255,6 +257,8 @@ def _reflect(host: Any) -> type:
         fields = {name: Field(shown=info.repr, frozen=bool(info.frozen)) for name, info in host.model_fields.items()}
     elif is_typeddict(host):
         root, fields = Keyed, dict.fromkeys(host.__annotations__, Field())
+        if sys.version_info < (3, 12) and type(host).__module__ == "typing":
+            _teach_pydantic(host)
     elif issubclass(host, tuple):
         root, fields = Row, dict.fromkeys(host._fields, Field())
     else:
@@ -275,3 +279,15 @@ def _reflect(host: Any) -> type:
         "__qualname__": host.__qualname__,
     }
     return type(host.__name__, tuple(base for base in bases if issubclass(base, root)) or (root,), namespace)
+
+
+def _teach_pydantic(host: Any) -> None:
+    """On Python 3.11 pydantic refuses `typing.TypedDict`, so point it to an equal class that it accepts."""
+
+    @cache
+    def accepted() -> Any:
+        hints = get_type_hints(host, include_extras=True)
+        keys = {key: hint if key in host.__required_keys__ else NotRequired[hint] for key, hint in hints.items()}
+        return cast(Any, TypedDict)(host.__name__, keys)
+
+    host.__get_pydantic_core_schema__ = staticmethod(lambda source, handler: handler.generate_schema(accepted()))

@@ -3,11 +3,11 @@
 import builtins
 from base64 import b64encode
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, time
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import isfinite
 from typing import Any, get_type_hints
 
@@ -41,51 +41,84 @@ from bactrian.interpreter.data.sets import AnySet, PlanSet
 __all__ = ["ATOMS", "adopt", "charge", "clone", "export", "to_json"]
 
 
-def export(value: Any) -> Any:
+def export(value: Any, validate: Callable[[Any], Any] | None = None) -> Any:
     """A copy of a plan value made of host values, in which the host's classes are validated anew.
 
-    The caller has checked the value's size.
+    `validate` converts the copy while its sets still have the plan's order. The caller has checked the size.
     """
-    return _export(value, 0, True)
+    exporter = _Exporter(checked=True)
+    copy = exporter.copy(value, 0)
+    if validate is not None:
+        copy = validate(copy)
+    return settle(copy) if exporter.made_sets else copy
 
 
 def export_for_dump(value: Any) -> Any:
     """As `export`, but no validator runs and sets keep their order."""
-    return _export(value, 0, False)
-
-
-def _export(value: Any, depth: int, checked: bool) -> Any:
-    kind = type(value)
-    if kind in ATOMS or isinstance(value, Enum):
-        return value
-    if depth >= MAX_DEPTH:
-        raise TypeError(f"a `{kind.__name__}` contains itself or is nested more than {MAX_DEPTH} deep")
-    depth += 1
-    if isinstance(value, dict):
-        return {_export(key, depth, checked): _export(item, depth, checked) for key, item in value.items()}
-    if isinstance(value, Record):
-        fields = _export(value.__dict__, depth - 1, checked)
-        return (_validated if checked and kind.__shape__.build is None else _unvalidated)(value, fields)
-    if not isinstance(value, list | tuple | AnySet | deque | DictView | range):
-        raise TypeError(f"only data can leave a plan, and a `{kind.__name__}` is not data")
-    if kind is range:
-        charge(size=SLOT_BYTES * len(value), steps=len(value))
-    items = [item if type(item) in ATOMS else _export(item, depth, checked) for item in value]
-    if isinstance(value, Row):
-        return tuple.__new__(kind.__shape__.host or kind, items)
-    if isinstance(value, AnySet):
-        real: Any = set if kind is PlanSet else frozenset
-        if checked:
-            return real(items)
-        ordered = _ORDERED[real](items)
-        ordered.order = items
-        return ordered
-    return tuple(items) if kind is tuple else items
+    return _Exporter(checked=False).copy(value, 0)
 
 
 _ORDERED = {
     real: type(real.__name__, (real,), {"__iter__": lambda self: iter(self.order)}) for real in (set, frozenset)
 }
+"""Sets for pydantic to read: a list that it made from a real one would differ from process to process."""
+
+
+class _Exporter:
+    def __init__(self, *, checked: bool) -> None:
+        self.checked = checked
+        self.made_sets = False
+
+    def copy(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind in ATOMS or isinstance(value, Enum):
+            return value
+        if depth >= MAX_DEPTH:
+            raise TypeError(f"a `{kind.__name__}` contains itself or is nested more than {MAX_DEPTH} deep")
+        depth += 1
+        if isinstance(value, dict):
+            return {self.copy(key, depth): self.copy(item, depth) for key, item in value.items()}
+        if isinstance(value, Record):
+            make = _validated if self.checked and kind.__shape__.build is None else _unvalidated
+            return make(value, self.copy(value.__dict__, depth - 1))
+        if not isinstance(value, list | tuple | AnySet | deque | DictView | range):
+            raise TypeError(f"only data can leave a plan, and a `{kind.__name__}` is not data")
+        if kind is range:
+            charge(size=SLOT_BYTES * len(value), steps=len(value))
+        items = [item if type(item) in ATOMS else self.copy(item, depth) for item in value]
+        if isinstance(value, Row):
+            return tuple.__new__(kind.__shape__.host or kind, items)
+        if isinstance(value, AnySet):
+            self.made_sets = True
+            ordered = _ORDERED[set if kind is PlanSet else frozenset](items)
+            ordered.order = items
+            return ordered
+        return tuple(items) if kind is tuple else items
+
+
+def settle(value: Any) -> Any:
+    """Make the sets in an exported value real, and turn the iterators that pydantic makes into lists."""
+    if type(value) in ATOMS or isinstance(value, Enum):
+        return value
+    if isinstance(value, Iterator):
+        return list(map(settle, value))
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(settle, value))
+    if isinstance(value, set | frozenset):
+        return (set if isinstance(value, set) else frozenset)(map(settle, value))
+    if isinstance(value, list | deque):
+        items = list(map(settle, value))
+        value.clear()
+        value.extend(items)
+    elif isinstance(value, dict):
+        for key in list(value):
+            value[settle(key)] = settle(value.pop(key))
+    elif can_mirror(type(value)):
+        settle(getattr(value, "__pydantic_extra__", None))
+        for name in mirror(type(value)).__shape__.fields:
+            if hasattr(value, name):
+                object.__setattr__(value, name, settle(getattr(value, name)))
+    return value
 
 
 def host_class(cls: type[Declared]) -> Any:
@@ -162,12 +195,10 @@ def build_through_host(cls: type[Declared], /, *arguments: Any, **keywords: Any)
         return dict(*arguments, **keywords)
     if private := [name for name in keywords if name.startswith("_")]:
         raise TypeError(f"{cls.__name__}() got an unexpected keyword argument {private[0]!r}")
-    arguments, keywords = export(arguments), export(keywords)
+    if issubclass(cls, Model) and not arguments and not host.__pydantic_root_model__:
+        return validate_through_host(cls, keywords)
     with host_code():
-        if issubclass(cls, Model) and not arguments and not host.__pydantic_root_model__:
-            # A plan knows fields by name, whatever their aliases.
-            return clone(host.model_validate(keywords, by_name=True))
-        return clone(host(*arguments, **keywords))
+        return clone(export((arguments, keywords), lambda given: host(*given[0], **given[1])))
 
 
 def validate_through_host(cls: type[Declared], value: Any) -> Any:
@@ -175,7 +206,8 @@ def validate_through_host(cls: type[Declared], value: Any) -> Any:
     if isinstance(value, cls):
         return value
     with host_code():
-        return clone(adapter(host_class(cls)).validate_python(export(value), by_name=True))
+        # A plan knows fields by name, whatever their aliases.
+        return clone(export(value, partial(adapter(host_class(cls)).validate_python, by_name=True)))
 
 
 def to_json(value: Any, depth: int = 0) -> Any:

@@ -9,6 +9,8 @@ import datetime
 import importlib
 from enum import Enum
 
+from typing_extensions import TypedDict
+
 from bactrian.interpreter.data import classes, forms, records, sets
 from bactrian.interpreter.library import schemas
 from bactrian.interpreter.library.entry import Entry
@@ -21,7 +23,7 @@ def real_names():
         name: getattr(importlib.import_module(module.name), name)
         for module in schemas.MODULES.values()
         for name in module.members
-    }
+    } | {"TypedDict": TypedDict}
 
 
 def our_names():
@@ -77,6 +79,9 @@ class Reroute(ast.NodeTransformer):
 
     def visit_Attribute(self, node):
         return operation("attribute", self.visit(node.value), ast.Constant(node.attr))
+
+    def visit_Set(self, node):
+        return ast.Call(ast.Name("set", ast.Load()), [listed(map(self.visit, node.elts))], [])
 
     def visit_Subscript(self, node):
         return operation("subscript", self.visit(node.value), self.visit(node.slice))

@@ -8,10 +8,8 @@ from hypothesis import strategies as st
 from bactrian.interpreter.data.mappings import DefaultDict, DictView
 from bactrian.interpreter.data.sets import AnySet, PlanFrozenSet, PlanSet
 
-OPERATORS = [
-    getattr(operator, name)
-    for name in ["or_", "and_", "sub", "xor", "ior", "iand", "isub", "ixor", "eq", "ne", "lt", "le", "gt", "ge"]
-]
+NAMES = ("or_", "and_", "sub", "xor", "ior", "iand", "isub", "ixor", "eq", "ne", "lt", "le", "gt", "ge")
+OPERATORS = [getattr(operator, name) for name in NAMES]
 numbers = st.lists(st.integers(0, 5), max_size=5)
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 

@@ -152,7 +152,8 @@ def test_arguments_are_validated_copies():
 def test_a_set_given_for_a_list_keeps_its_order():
     words = [str(number) for number in range(30)]
     assert Tool(send).validate("to", PlanSet(words)) == words
-    assert Tool(taking(Any)).validate("value", PlanSet(words)) == set(words)
+    [kept] = Tool(taking(Any)).validate("value", [PlanSet(words)])
+    assert type(kept) is set and kept == set(words)
 
 
 @pytest.mark.parametrize(
