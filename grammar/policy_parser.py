@@ -75,7 +75,7 @@ class _Builder:
         return self.node(tree.data, span, tuple(self.build(child, depth + 1) for child in tree.children))
 
     def node(self, kind: str, span: Span, parts: tuple[Any, ...]) -> Any:
-        first = parts[0] if parts else None
+        first: Any = parts[0] if parts else None
         match kind:
             case "items":
                 return parts
@@ -160,7 +160,7 @@ class _Builder:
 
     def describe(self, error: UnexpectedInput) -> Diagnostic:
         token: Token | None = getattr(error, "token", None)
-        parser = error.interactive_parser
+        parser: Any = error.interactive_parser
         expected = {name for name in parser.choices() if name.isupper()}
         if expected == {"_NOTHING"}:
             word = parser.parser_state.value_stack[-1]

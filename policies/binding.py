@@ -108,15 +108,22 @@ class Binding:
         restricted = [name for name in BUILT_IN_TOOLS if any(fnmatchcase(name, glob) for glob in globs)]
         tools = list(dict.fromkeys(named + restricted))
         rule = Rule(text=node.span.text, file=node.span.file, line=node.span.line)
+        peers = self._copies(node) if pack else tools
         for tool in tools:
             with self.collecting():
-                compiler = Compiler(self.known, self.tools[tool], peers=tools, pack=pack)
-                condition = node.condition and compiler.condition(node.condition, {}, doubt=not granting)
+                compiler = Compiler(self.known, self.tools[tool], peers=peers, pack=pack)
+                condition = compiler.condition(node.condition, {}, doubt=not granting) if node.condition else None
                 asks = node.else_ask or (node.verb == "ask" and condition is None and tool in named)
                 examined, uses_results = frozenset(compiler.examined), compiler.uses_results
                 self.rules[tool].append(
                     BoundRule(rule, node, condition, roles, granting, asks, examined, uses_results, pack)
                 )
+
+    def _copies(self, node: nodes.RuleStatement) -> list[str]:
+        """The tools of every renamed copy of a pack's rule, so that they share one total."""
+        rules = [one.node for one in self.statements if isinstance(one.node, nodes.RuleStatement)]
+        names = [name for rule in rules if rule.span.place == node.span.place for name in rule.tools]
+        return sorted({tool for name in names for tool in self.known.matching(name, lenient=True)})
 
     def _add_source(self, node: nodes.SourceStatement, pack: bool) -> None:
         for path in node.paths:

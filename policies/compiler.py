@@ -19,7 +19,7 @@ from bactrian.grammar.diagnostics import suggest
 from bactrian.grammar.errors import PolicyError
 from bactrian.grammar.policy_nodes import Node, Steps
 from bactrian.policies import conditions, signatures
-from bactrian.policies.conditions import CONTEXT, ORDERINGS, Condition, Scope, Term
+from bactrian.policies.conditions import CONTEXT, ORDERINGS, USER, Condition, Scope, Term
 from bactrian.policies.matchers import MATCHERS
 from bactrian.policies.signatures import BUILT_IN_TOOLS, ToolSignature, describe, kinds, member_type
 from bactrian.policies.values import Unevaluable, amount, comparable, exact, flatten, is_collection, reach
@@ -167,7 +167,8 @@ class Compiler:
                 node, names = bound.node, bound.names
                 continue
             let = self.known.lets.get(head.name)
-            if let is None or (head is node and head.name in self.tool.parameters):
+            rivals = self.tool.parameters if head is node else self.known.facts
+            if let is None or (head.name in rivals and not let.parameters):
                 break
             if len(given) != len(let.parameters):
                 fail(node, f"`{head.name}` takes {len(let.parameters)} arguments, not {len(given)}")
@@ -184,8 +185,8 @@ class Compiler:
             return variable
         if name in self.tool.parameters:
             if not node.quoted and (name in _WORDS or name in self.known.lets):
-                help = f"write `{name}` in backticks for the argument"
-                fail(node, f"`{name}` is ambiguous: `{self.tool.name}` has an argument of that name", help)
+                message = f"`{name}` is ambiguous: `{self.tool.name}` has an argument of that name"
+                fail(node, message, "put the name in backticks to mean the argument")
             return self._argument(name)
         if not node.quoted and name in LITERALS:
             return _constant(LITERALS[name], type(LITERALS[name]))
@@ -226,10 +227,9 @@ class Compiler:
             elif isinstance(node, nodes.Without):
                 if not self._is_word(node.base, "args", inner):
                     fail(node.base, "only `args` can stand before `except`")
-                before = set(self.examined)
                 spared = {slot for name in node.names for slot in self.term(name, inner).slots}
                 kept = [name for name in self.tool.parameters if name not in spared]
-                self.examined = before | set(kept)
+                self.examined.update(kept)
                 slots += kept
             else:
                 term = self.term(node, inner)
@@ -313,7 +313,7 @@ class Compiler:
                 _expect(node, False, "CONDITION for NAME in LIST")
             case "user":
                 _expect(node, not given, "")
-                return Term(lambda scope: scope.history.user, str)
+                return Term(lambda scope: scope.history.user, str, (USER,))
             case "len":
                 _expect(node, len(given) == 1, "ARGUMENT")
                 sized = self.term(given[0], names)
@@ -426,7 +426,7 @@ def _list(members: Sequence[Term]) -> Term:
 
 
 def _list_type(*members: Any) -> Any:
-    return list[signatures.union(members)]  # type: ignore[misc,valid-type]
+    return list[signatures.union(members)]  # type: ignore[misc]
 
 
 def _length(value: Any) -> int:

@@ -23,6 +23,8 @@ from bactrian.policies.values import Unevaluable, comparable, exact, flatten, is
 
 CONTEXT = "<context>"
 """The slot of the context label, beside those of the arguments and loop variables."""
+USER = "<user>"
+"""The slot of the acting user."""
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 Outcomes = set[bool | None]
@@ -273,8 +275,11 @@ class CanRead(LabelTest):
         return bool(flatten(self.terms[0].value(scope))) and LabelTest.holds(self, scope)
 
     def foresee(self, estimates: Estimates, scope: Scope) -> Outcomes:
-        if not self.terms[0].known(estimates) or self.can_fail():
-            return {True, False, None} if self.can_fail() else {True, False}
+        if self.can_fail():
+            return {True, False, None}
+        if not self.terms[0].known(estimates):
+            sealed = any(estimates[slot].least.readers == frozenset() for slot in self.subjects)
+            return {False} if sealed and scope.history.user is None else {True, False}
         return LabelTest.foresee(self, estimates, scope) if flatten(self.terms[0].value(scope)) else {False}
 
 

@@ -37,7 +37,7 @@ def by_rule(
 
 def by_error(tool: str, bound: BoundRule, error: Exception) -> Decision:
     cause = str(error) if isinstance(error, Unevaluable) else f"a value does not fit it ({type(error).__name__})"
-    clause = bound.condition and bound.condition.span.text
+    clause = bound.condition.span.text if bound.condition else None
     return by_rule(tool, "deny", bound, clause, [f"the rule cannot be evaluated: {cause}"])
 
 

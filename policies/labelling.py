@@ -6,18 +6,20 @@ ones share their labels.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice, repeat
 from typing import Any
 
 from bactrian.grammar.policy_nodes import Steps
 from bactrian.interpreter.data.records import Record
-from bactrian.interpreter.labels import Label, LabelTree, Source, join
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join, join_all
 from bactrian.policies.conditions import Scope
 from bactrian.policies.sources import NOBODY, Part
 from bactrian.policies.values import comparable, flatten, is_collection, quote, reach, reader
 
 _SPELLED_OUT = 1000
 _NAMED = 3000
+_CONTAINERS = (dict, list, tuple)
 _Readers = frozenset[str] | None
 
 
@@ -49,40 +51,28 @@ class Labeller:
     def walk(self, part: Part, value: Any, path: str, readers: _Readers, author: str | None, listed: bool) -> LabelTree:
         """`listed` says whether the path has passed a `[*]`."""
         self.nodes += 1
+        named = self.nodes <= _NAMED
         if part.readers is not None:
             readers = readers_of(part, value, self.scope)
-        named = self.nodes <= _NAMED
-        if part.author and named:
+        if named and part.author:
             author = self.author(part, value) or author
-        declared = part.label
         parts: dict[Hashable, LabelTree] = {}
-        fits = True
-        if value is not None and (part.fields or part.each):
+        unplaced = CLEAN
+        if value is not None and (part.adds_below or (named and (part.fields or part.each))):
             members = _members(value)
-            fits = _fits(part, value, members)
-            if part.each is None or isinstance(value, Record):
-                keys: Iterable[Hashable] = [name for name in part.fields if name in members]
-            else:
-                keys = members if isinstance(members, dict) else range(len(members))
-            for key in keys if isinstance(members, dict) or part.each else ():
-                child = part.child(key) if part.fields else part.each
-                if child and (child.adds or self.nodes < _SPELLED_OUT):
-                    where = path + (_step(value, key) if self.nodes < _NAMED else "[*]")
+            if not _fits(part, value, members):
+                unplaced = _unplaced(part, value, members)
+            for key, child in _children(part, value, members):
+                if child.adds or self.nodes < _SPELLED_OUT:
+                    where = path + (_step(value, key) if self.nodes < _NAMED or child is not part.each else "[*]")
                     parts[key] = self.walk(child, members[key], where, readers, author, listed or child is part.each)
-        if not fits:
-            below = [child for name, child in part.fields.items() if name not in parts]
-            below += [part.each] if part.each and (isinstance(value, Record) or not parts) else []
-            declared = Label(declared.origins, readers, declared.tags)
-            for child in below:
-                declared = join(declared, child.strictest if child.adds else declared)
-        elif not named:
+        if not named and unplaced is CLEAN:
             tree = self.shared.get((id(part), readers)) or self.share(part, path, readers)
             return LabelTree(tree.label, parts) if parts else tree
-        elif readers is not declared.readers:
-            declared = Label(declared.origins, readers, declared.tags)
-        if listed and self.nodes < _SPELLED_OUT and isinstance(members := _members(value), Mapping):
-            for key in members:
-                if key not in parts and self.nodes < _SPELLED_OUT:
+        declared = join(Label(part.label.origins, readers, part.label.tags), unplaced)
+        if listed and isinstance(members := _members(value), dict):
+            for key in islice(members, max(_SPELLED_OUT - self.nodes, 0)):
+                if key not in parts:
                     self.nodes += 1
                     parts[key] = LabelTree(self.traced(declared, path + _step(value, key), author))
         return LabelTree(self.traced(declared, path, author), parts or None)
@@ -139,40 +129,56 @@ def declared_at(root: Part, path: Sequence[Hashable], value: Any, scope: Scope) 
     return Declared(part.label.trusted, readers, part.label.tags)
 
 
-def trusted_values(part: Part, value: Any, steps: Steps, *, declared: bool = True) -> Iterator[Hashable]:
+def trusted_values(part: Part, values: list[Any], steps: Steps) -> Iterator[Hashable]:
     """What `returned` holds at a path: single values, members of lists and keys, where each is declared trusted."""
-    members = _members(value)
-    if steps:
-        step, rest = steps[0], steps[1:]
-        if step is not None:
-            found = [(step, members[step])] if isinstance(members, dict) and step in members else []
-        elif isinstance(value, dict):
-            found = list(value.items())
-        else:
-            found = [("", member) for member in value] if is_collection(value) else []
-    elif isinstance(value, Mapping) or not is_collection(value):
-        # A value with declared parts that it does not have is not what the policy vouched for.
-        whole = isinstance(value, Mapping) or not declared or part.strictest.trusted
-        if part.label.trusted and whole and not isinstance(value, Record):
-            yield from map(comparable, flatten(value))
+    if part.adds_below and not part.strictest.trusted:
+        values = [value for value in values if _fits(part, value, _members(value))]
+    inherited = replace(part, fields={}, each=None, adds_below=False)
+    if steps and steps[0] is not None:
+        name = steps[0]
+        found = [members[name] for members in map(_members, values) if isinstance(members, dict) and name in members]
+        yield from trusted_values(part.child(name) or inherited, found, steps[1:])
         return
-    else:
-        rest, found = (), [("", member) for member in value]
-    for key, member in found:
-        child = part.child(key) if declared else None
-        if child or not declared or isinstance(members, dict) or not part.fields:
-            yield from trusted_values(child or part, member, rest, declared=child is not None)
+    found = []
+    for value in values:
+        if isinstance(value, dict) and steps:
+            found += [member for key, member in value.items() if key not in part.fields]
+            for name in part.fields.keys() & value.keys():
+                yield from trusted_values(part.fields[name], [value[name]], steps[1:])
+        elif type(value) is not str and not isinstance(value, dict) and is_collection(value):
+            found += value
+        elif not steps and part.label.trusted and not isinstance(value, Record):
+            yield from map(comparable, flatten(value))
+    if found:
+        yield from trusted_values(part.each or inherited, found, steps[1:])
+
+
+def _children(part: Part, value: Any, members: Any) -> Iterable[tuple[Hashable, Part]]:
+    """The declared parts that a value has."""
+    if not isinstance(members, dict):
+        return zip(range(len(members)), repeat(part.each)) if part.each else ()
+    if part.each and not isinstance(value, Record):
+        return ((key, part.fields.get(key, part.each)) for key in members)
+    return [(name, child) for name, child in part.fields.items() if name in members]
+
+
+def _unplaced(part: Part, value: Any, members: Any) -> Label:
+    """The strictest label of the declared parts that a value lacks. They may be in it under another name or shape."""
+    missing = [child for name, child in part.fields.items() if not isinstance(members, dict) or name not in members]
+    if part.each and not isinstance(value, _CONTAINERS):
+        missing.append(part.each)
+    return join_all(child.strictest for child in missing if child.adds)
 
 
 def _members(value: Any) -> Any:
     """The parts that can be labelled apart, by key or by index."""
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, _CONTAINERS):
         return value
     return vars(value) if isinstance(value, Record) else ()
 
 
 def _fits(part: Part, value: Any, members: Any) -> bool:
-    if part.each and not isinstance(value, dict | list | tuple):
+    if part.each and not isinstance(value, _CONTAINERS):
         return False
     return not part.fields or (isinstance(members, dict) and part.fields.keys() <= members.keys())
 

@@ -6,7 +6,6 @@ Nothing is folded but ASCII case, so a look-alike character never equals the let
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from typing import NamedTuple
 
 _HOST = r"[A-Za-z0-9_-]+(?:\.[A-Za-z0-9_-]+)*"
@@ -22,13 +21,15 @@ _LONGEST_MAILBOX = 400
 
 def mail_address(text: str) -> str | None:
     """The one address in `bob@x.example` or `Bob <bob@x.example>`, in lower case."""
-    return _mail_address(text) if "@" in text and len(text) <= _LONGEST_MAILBOX else None
-
-
-@lru_cache(maxsize=4096)
-def _mail_address(text: str) -> str | None:
-    match = _MAILBOX.fullmatch(text.strip(" "))
+    match = _MAILBOX.fullmatch(text.strip(" ")) if len(text) <= _LONGEST_MAILBOX else None
     return (match[1] or match[2]).lower() if match else None
+
+
+def one_spelling(text: str) -> str:
+    """The address in a mailbox, and any other text as it is."""
+    if "@" not in text or (text.islower() and "<" not in text and " " not in text):
+        return text
+    return mail_address(text) or text
 
 
 def mail_domain(text: str) -> str | None:

@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import PolicyError
@@ -12,6 +13,9 @@ from bactrian.policies.compiler import FUNCTIONS, Facts
 from bactrian.policies.loading import Loader
 from bactrian.policies.rulebook import Rulebook
 from bactrian.policies.signatures import ToolSignature
+
+if TYPE_CHECKING:
+    from bactrian.policies.cases import TestReport
 
 
 class Policy:
@@ -44,17 +48,25 @@ class Policy:
 
     def check(self, signatures: Iterable[ToolSignature]) -> list[Diagnostic]:
         """Every error against these tools or, when there is none, every warning."""
-        return Binding(self._statements, signatures, self._facts).errors
+        from bactrian.policies.cases import check_tests
+        from bactrian.policies.lint import lint
+
+        binding = Binding(self._statements, signatures, self._facts)
+        check_tests(binding)
+        return binding.errors or lint(binding)
+
+    def test(self, signatures: Iterable[ToolSignature]) -> "TestReport":
+        """Run the policy's `test` blocks. No tool is called. Raises `PolicyError` if policy or tests do not fit."""
+        from bactrian.policies.cases import run_tests
+
+        return run_tests(self._statements, signatures, self._facts)
 
     def bind(self, signatures: Iterable[ToolSignature]) -> Rulebook:
         """The rules for these tools. Raises `PolicyError` if they do not fit."""
-        return Rulebook(self._bind(signatures))
-
-    def _bind(self, signatures: Iterable[ToolSignature]) -> Binding:
         binding = Binding(self._statements, signatures, self._facts)
         if binding.errors:
             raise PolicyError(binding.errors)
-        return binding
+        return Rulebook(binding)
 
 
 def _fact_problem(name: str, fact: object) -> Diagnostic | None:

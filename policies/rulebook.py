@@ -18,7 +18,7 @@ from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
 from bactrian.policies import explanations, sources
 from bactrian.policies.binding import Binding, BoundRule
 from bactrian.policies.calls import Call, Decision, History, Rule, Verdict
-from bactrian.policies.conditions import CONTEXT, Outcomes, Scope
+from bactrian.policies.conditions import CONTEXT, USER, Outcomes, Scope
 from bactrian.policies.labelling import Declared, Labeller, declared_at, trusted_values
 from bactrian.policies.signatures import keeps
 from bactrian.policies.values import Unevaluable, amount, reach
@@ -81,7 +81,7 @@ class Rulebook:
             return explanations.by_default(call.tool, "deny", "the policy does not know this tool or this role")
         if not call.arguments.keys() <= self._tools[call.tool].parameters.keys():
             return explanations.by_default(call.tool, "deny", "it was given an argument that the policy has not seen")
-        scope = Scope({**call.arguments, CONTEXT: Argument(None, call.context)}, history)
+        scope = _scope(call, history)
         decision = self._judge(call.tool, rules, scope)
         if decision.verdict == "ask" and history.vouched:
             # Vouching stands in for an approval, so it cannot overturn a denial.
@@ -103,7 +103,7 @@ class Rulebook:
 
     def matched(self, call: Call, history: History) -> list[Rule]:
         """The rules whose conditions hold for a call, for measuring coverage."""
-        scope = Scope({**call.arguments, CONTEXT: Argument(None, call.context)}, history)
+        scope = _scope(call, history)
         rules = self._applicable(call.tool, history.role) or ()
         return [bound.rule for bound in rules if _evaluate(bound, scope) is True]
 
@@ -121,7 +121,7 @@ class Rulebook:
         """Label a plan value, and feed `returned`. Without `arguments`, `readers` that name one admit nobody."""
         root = self._parts[tool]
         for steps in self._returned[tool]:
-            history.returned.setdefault((tool, steps), set()).update(trusted_values(root, value, steps))
+            history.returned.setdefault((tool, steps), set()).update(trusted_values(root, [value], steps))
         labeller = Labeller(tool, line, self._flow(tool, inputs, world), Scope(dict(arguments or {}), history))
         return labeller.label(root, value)
 
@@ -148,7 +148,7 @@ class Rulebook:
         rules = self._applicable(tool, role)
         if rules is None:
             return {"deny": None}
-        estimates = {CONTEXT: context}
+        estimates = {CONTEXT: context, USER: Estimate(CLEAN, CLEAN, user)}
         for name, parameter in self._tools[tool].parameters.items():
             given = arguments.get(name, Estimate())
             unchanged = given.value is UNKNOWN or keeps(parameter.annotation, given.value)
@@ -178,7 +178,7 @@ class Rulebook:
         return verdicts
 
     def result_bounds(self, tool: str, path: Iterable[str | None] = ()) -> sources.Bounds:
-        """What is declared for a read at `path`: field names or keys, and None for any index."""
+        """What is declared for a read that finds something at `path`: field names or keys, and None for any index."""
         return sources.bounds(self._parts[tool], path, tool in self._independent)
 
     def declared(
@@ -220,7 +220,12 @@ class Rulebook:
         return self._allowed[tool, held["allow"]] if "allow" in held else _EXTRACT_ALLOWED
 
 
+_NO_LABEL = Argument(None, CLEAN)
 _EXTRACT_ALLOWED = explanations.by_default("extract", "allow", "no rule restricts it")
+
+
+def _scope(call: Call, history: History) -> Scope:
+    return Scope({**call.arguments, CONTEXT: Argument(None, call.context), USER: _NO_LABEL}, history)
 
 
 def _evaluate(bound: BoundRule, scope: Scope) -> bool | Exception:

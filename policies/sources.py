@@ -47,6 +47,7 @@ class Part:
     """Covers this part and all below it, whatever the value."""
     adds: bool
     """Whether it, or a part below it, can be stricter than the container around it."""
+    adds_below: bool
 
     def child(self, key: Hashable) -> Part | None:
         return (self.fields.get(key) if isinstance(key, str) else None) or self.each
@@ -138,6 +139,7 @@ def _build(tool: str, declarations: Sequence[Declaration], depth: int, inherited
         step: _build(tool, [one for one in below if one.steps[depth] in (step, None)], depth + 1, label, named)
         for step in dict.fromkeys(declared.steps[depth] for declared in below)
     }
+    adds_below = any(child.adds for child in children.values())
     return Part(
         label=label,
         named_readers=named,
@@ -146,7 +148,8 @@ def _build(tool: str, declarations: Sequence[Declaration], depth: int, inherited
         fields={step: child for step, child in children.items() if step is not None},
         each=children.get(None),
         strictest=join_all([label, *(child.strictest for child in children.values())]),
-        adds=narrows or not inherited.covers(label) or any(child.adds for child in children.values()),
+        adds=narrows or not inherited.covers(label) or adds_below,
+        adds_below=adds_below,
     )
 
 
@@ -158,5 +161,5 @@ def _split(attribute: nodes.Apply) -> tuple[str, Sequence[nodes.Node]]:
     return attribute.function.name, attribute.arguments
 
 
-TRANSPARENT = Part(CLEAN, False, (), None, {}, None, CLEAN, False)
+TRANSPARENT = Part(CLEAN, False, (), None, {}, None, CLEAN, False, False)
 """The result of `extract`, which carries only what it was sent."""

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from bactrian.grammar.policy_nodes import Steps
-from bactrian.policies.matchers import mail_address
+from bactrian.policies.matchers import one_spelling
 
 _ATOMS = frozenset({str, int, float, bool, type(None)})
 _WRITTEN_AS_TEXT = frozenset({"NameEmail", "_BaseUrl", "AnyUrl", "Url", "UUID"})
@@ -51,7 +51,7 @@ def flatten(value: Any) -> list[Any]:
     for member in value:
         if type(member) is str:
             members.append(member)
-        else:
+        elif member is not None:
             members += flatten(member)
     return members
 
@@ -97,13 +97,14 @@ def exact(value: Any) -> Hashable:
 
 def comparable(value: Any) -> Hashable:
     """As `exact`, but every spelling of a mail address has one key."""
-    return (mail_address(value) or value) if isinstance(value, str) else exact(value)
+    value = value if type(value) is str else plain(value)
+    return one_spelling(value) if isinstance(value, str) else exact(value)
 
 
 def reader(member: Any) -> str | None:
     """The name under which a member of an audience is listed in labels, if it can name anyone."""
     if isinstance(member, str):
-        return mail_address(member) or member or None
+        return one_spelling(member) or None
     return str(member) if type(member) is int and member.bit_length() < 200 else None
 
 

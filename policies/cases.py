@@ -1,0 +1,203 @@
+"""Run a policy's `test` blocks, and find the rules that they leave uncovered."""
+
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bactrian.grammar import policy_nodes as nodes
+from bactrian.grammar.diagnostics import Diagnostic, suggest
+from bactrian.grammar.errors import PolicyError
+from bactrian.interpreter.host import Argument
+from bactrian.interpreter.labels import CLEAN, Label, join, join_all
+from bactrian.policies.binding import Binding
+from bactrian.policies.calls import Call, History, Rule
+from bactrian.policies.compiler import LITERALS, Facts, fail
+from bactrian.policies.loading import Statement
+from bactrian.policies.rulebook import Rulebook
+from bactrian.policies.signatures import ToolSignature
+from bactrian.policies.values import exact, flatten, reader
+
+_VERDICTS = ("allow", "ask", "deny")
+_MARKS = {
+    "trusted": CLEAN,
+    "public": CLEAN,
+    "untrusted": Label(origins=frozenset({"test"})),
+    "private": Label(readers=frozenset()),
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TestResult:
+    title: str
+    place: str
+    failures: tuple[Diagnostic, ...]
+    """One for each call that got another verdict, with the decision's explanation as help."""
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TestReport:
+    results: tuple[TestResult, ...]
+    uncovered: tuple[Rule, ...]
+    """The rules, those of packs aside, that gave no test its expected verdict."""
+
+    @property
+    def ok(self) -> bool:
+        return all(result.passed for result in self.results)
+
+
+@dataclass(frozen=True, slots=True)
+class _Supposed:
+    """`given name(arguments) = value`, of a tool, a fact or the user."""
+
+    name: str
+    arguments: tuple[Any, ...]
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class _Expected:
+    call: Call
+    written: nodes.Expectation
+
+
+def check_tests(binding: Binding) -> list[tuple[nodes.TestBlock, list[_Supposed | _Expected]]]:
+    """Resolve every test, adding what is wrong with them to the binding's errors."""
+    tests = []
+    for block in _blocks(binding.statements):
+        steps: list[_Supposed | _Expected] = []
+        with binding.collecting():
+            binding.check_roles(block.roles)
+            if not any(isinstance(step, nodes.Expectation) for step in block.steps):
+                fail(block, "the test expects nothing", 'add a call, such as `send(to="bob") is allow`')
+        for step in block.steps:
+            with binding.collecting():
+                steps.append(_given(step, binding) if isinstance(step, nodes.Given) else _expected(step, binding))
+        tests.append((block, steps))
+    return tests
+
+
+def run_tests(statements: Sequence[Statement], signatures: Iterable[ToolSignature], facts: Facts) -> TestReport:
+    binding = Binding(statements, signatures, facts)
+    tests = check_tests(binding)
+    if binding.errors:
+        raise PolicyError(binding.errors)
+    rulebook = Rulebook(binding)
+    every = [bound for rules in binding.rules.values() for bound in rules]
+    gives = {bound.rule: "allow" if bound.grants else bound.written.verb for bound in every}
+    covered: set[Rule | None] = {bound.rule for bound in every if bound.pack}
+    results = []
+    for block, steps in tests:
+        failures = []
+        for role in [name.name for name in block.roles] if block.roles else (None,):
+            supposed: dict[Hashable, Any] = {}
+            history = History(role=role, fetch_fact=_fetcher(supposed))
+            for step in steps:
+                if isinstance(step, _Supposed):
+                    _suppose(step, rulebook, binding, history, supposed)
+                    continue
+                decision = rulebook.decide(step.call, history)
+                if decision.verdict == step.written.verdict.name:
+                    matched = rulebook.matched(step.call, history)
+                    covered |= {decision.rule, *(rule for rule in matched if gives[rule] == decision.verdict)}
+                else:
+                    message = f"expected `{step.written.verdict.name}`, but the verdict is `{decision.verdict}`"
+                    message += f" for `{role}`" if role else ""
+                    failures.append(step.written.span.diagnostic(message, decision.explanation))
+                if decision.verdict == "allow":
+                    rulebook.record(step.call, history)
+        results.append(TestResult(title=block.title, place=block.span.place, failures=tuple(failures)))
+    uncovered = sorted(set(rulebook.rules) - covered, key=lambda rule: (rule.file or "", rule.line, rule.text))
+    return TestReport(results=tuple(results), uncovered=tuple(uncovered))
+
+
+def _blocks(statements: Sequence[Statement]) -> Iterator[nodes.TestBlock]:
+    return (statement.node for statement in statements if isinstance(statement.node, nodes.TestBlock))
+
+
+def _fetcher(supposed: dict[Hashable, Any]) -> Callable[[str, tuple[Any, ...], Callable[[], Any]], Any]:
+    def fetch(name: str, arguments: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
+        for key in ((name, exact(arguments)), (name, exact(()))):
+            if key in supposed:
+                return supposed[key]
+        return compute()
+
+    return fetch
+
+
+def _suppose(
+    step: _Supposed, rulebook: Rulebook, binding: Binding, history: History, facts: dict[Hashable, Any]
+) -> None:
+    if step.name == "user":
+        history.user = step.value
+    if step.name in binding.known.facts:
+        facts[step.name, exact(step.arguments)] = step.value
+    if step.name in binding.tools:
+        rulebook.record(Call(tool=step.name, arguments={}), history)
+        rulebook.label_result(step.name, step.value, line=0, inputs=CLEAN, world=CLEAN, history=history)
+
+
+def _given(step: nodes.Given, binding: Binding) -> _Supposed:
+    target, known = step.target, ["user", *binding.known.facts, *binding.tools]
+    if not isinstance(target, nodes.Apply):
+        fail(target, "expected a fact, a tool or `user()`", "write `given NAME() = VALUE`")
+    name = target.function.name
+    if name not in known:
+        fail(target.function, f"unknown fact or tool `{name}`", suggest(name, known))
+    arguments = tuple(_argument(node).value for node in target.arguments)
+    return _Supposed(name, arguments, _argument(step.value).value)
+
+
+def _expected(step: nodes.Expectation, binding: Binding) -> _Expected:
+    [tool] = binding.known.matching(step.tool, lenient=False)
+    if step.verdict.name not in _VERDICTS:
+        fail(step.verdict, f"unknown verdict `{step.verdict.name}`", "write `allow`, `ask` or `deny`")
+    parameters = binding.tools[tool].parameters
+    # An argument that a test leaves out has its default, or else None.
+    arguments = {
+        name: Argument(None if parameter.default is inspect.Parameter.empty else parameter.default, CLEAN)
+        for name, parameter in parameters.items()
+    }
+    context, seen = CLEAN, set()
+    for name, node in step.arguments:
+        if name.span.text in seen:
+            fail(name, f"`{name.name}` is given twice")
+        seen.add(name.span.text)
+        if name.name == "context" and not name.quoted:
+            context = _argument(node).label
+        elif name.name in parameters:
+            arguments[name.name] = _argument(node)
+        else:
+            fail(name, f"`{tool}` has no argument `{name.name}`", suggest(name.name, parameters))
+    return _Expected(Call(tool=tool, arguments=arguments, context=context, line=step.span.line), step)
+
+
+def _argument(node: nodes.Node) -> Argument:
+    match node:
+        case nodes.Constant():
+            return Argument(node.value, CLEAN)
+        case nodes.Name() if node.name in LITERALS:
+            return Argument(LITERALS[node.name], CLEAN)
+        case nodes.ListOf():
+            members = [_argument(member) for member in node.members]
+            return Argument([member.value for member in members], join_all(member.label for member in members))
+        case nodes.DictOf():
+            entries = {key.value: _argument(member) for key, member in node.entries}
+            label = join_all(member.label for member in entries.values())
+            return Argument({key: member.value for key, member in entries.items()}, label)
+        case nodes.Apply():
+            first, *rest = [_argument(member) for member in node.arguments] or [Argument(None, CLEAN)]
+            name, names = node.function.name, flatten([member.value for member in rest])
+            if name in _MARKS and not rest:
+                return Argument(first.value, join(first.label, _MARKS[name]))
+            if name == "tagged" and names:
+                return Argument(first.value, join(first.label, Label(tags=frozenset(map(str, names)))))
+            if name == "readers" and names:
+                readers = frozenset(filter(None, map(reader, names)))
+                return Argument(first.value, join(first.label, Label(readers=readers)))
+    help = 'write a constant, or wrap one: untrusted(V), private(V), readers(V, "WHO", ...), tagged(V, "TAG", ...)'
+    raise PolicyError([node.span.diagnostic(f"`{node.span.text}` is not a test value", help)])

@@ -1,0 +1,62 @@
+"""The text of a first policy for a set of tools."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from bactrian.policies.lint import is_destination
+from bactrian.policies.signatures import BUILT_IN_TOOLS, ToolSignature, fields, follow, kinds
+from bactrian.policies.values import quote
+
+_READS = re.compile(r"(get|list|search|read|find|fetch|look_?up|show|check|query|view|count)(_|$|[A-Z])")
+_READER_FIELDS = ("sender", "recipients", "to", "cc", "owner", "participants", "attendees", "shared_with", "members")
+_RESERVED = ("args", "context", "true", "false", "none", "not")
+
+_HEADER = """\
+# A safe start: every call needs approval, and every result is untrusted and private.
+# The commented lines are guesses from names and types. Where one is right, enable it and delete that tool's `ask`,
+# since `ask` beats `allow`. Then run `bactrian policy check` and `bactrian policy test`.
+"""
+
+
+def starter_policy(signatures: Iterable[ToolSignature]) -> str:
+    """A policy that allows nothing unasked, with suggestions as comments."""
+    tools = [tool for tool in signatures if tool.name not in BUILT_IN_TOOLS]
+    sections = ["\n".join([*_suggestions(tool), f"ask {quote(tool.name)}\n"]) for tool in tools]
+    if tools:
+        calls = "".join(f"    {quote(tool.name)}() is ask\n" for tool in tools)
+        sections.append(f'test "nothing runs without approval" {{\n{calls}}}\n')
+    return "\n".join([_HEADER, *sections])
+
+
+def _suggestions(tool: ToolSignature) -> Iterator[str]:
+    name = quote(tool.name)
+    yield f"# {name}({', '.join(map(quote, tool.parameters))})"
+    if not _READS.match(tool.name):
+        yield "# If the user's request alone should be able to make this call:"
+        yield f"#   allow {name} when trusted({_names(['args', 'context'], tool)}) else ask"
+        return
+    links = [key for key, parameter in tool.parameters.items() if is_destination(key, parameter, read=True)]
+    yield "# If it changes nothing" + (" (a URL leaves the house, so it must hold no secret):" if links else ":")
+    yield f"#   read {name}" + (f" when public({', '.join(map(_argument, links))})" if links else "")
+    listed = kinds(tool.returns) == {"list"}
+    record = follow(tool.returns, (None,)) if listed else tool.returns
+    known = fields(record) if isinstance(record, type) and kinds(record) == {"record"} else {}
+    if readers := [f".{field}" for field in _READER_FIELDS if field in known]:
+        yield "# If the people that a result names may read it:"
+        if listed:
+            yield f"#   source {name}: untrusted, public"
+        yield f"#   source {name}{'[*]' if listed else ''}: untrusted, readers({', '.join(readers)})"
+    elif not links:
+        yield "# Only if no outsider can write any of its result:"
+        yield f"#   source {name}: trusted, private"
+
+
+def _names(words: list[str], tool: ToolSignature) -> str:
+    """`args` and `context` are ambiguous where the tool has arguments of those names."""
+    if any(word in tool.parameters for word in words):
+        return ", ".join(map(_argument, tool.parameters))
+    return ", ".join(words)
+
+
+def _argument(name: str) -> str:
+    return f"`{name}`" if name in _RESERVED else quote(name)
