@@ -2,12 +2,13 @@
 
 import sys
 from collections import Counter, OrderedDict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from inspect import isabstract
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from itertools import chain
 from pathlib import PurePath
 from types import EllipsisType, NoneType
 from typing import Any
@@ -38,6 +39,11 @@ ATOMS = _SMALL | {int, str, bytes, Decimal, datetime, time}
 MAX_DEPTH = 100
 _CONTAINER_BYTES = 64
 SLOT_BYTES = 32
+_TABLE_ROWS = 16
+_SIZERS: dict[type, Callable[[list[Any]], int]] = {
+    str: lambda texts: sum(map(len, texts)),
+    int: lambda numbers: sum(map(int.bit_length, numbers)) >> 3,
+}
 _CHARGE_EVERY = 1 << 16
 _KNOWN_AS_TEXT = (UUID, PurePath, Url, MultiHostUrl, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
 
@@ -120,8 +126,30 @@ class _Adopter:
         if kind is dict:
             return self.entries(value, depth + 1)
         if kind is list:
-            return self.items(value, depth + 1)
+            return self.table(value) or self.items(value, depth + 1)
         return self.other(value, depth + 1)
+
+    def table(self, rows: list[Any]) -> list[Any] | None:
+        """The usual large result, dictionaries of plain leaves, copied with no Python code run for each row."""
+        if len(rows) < _TABLE_ROWS or set(map(type, rows)) != {dict}:
+            return None
+        size = (_CONTAINER_BYTES + SLOT_BYTES) * len(rows) + SLOT_BYTES * sum(map(len, rows))
+        if self.size + size > self.limit:
+            return None
+        # What is checked is the copy, which no thread of the host can change.
+        copy = list(map(dict.copy, rows))
+        keys, cells = list(chain.from_iterable(copy)), list(chain.from_iterable(map(dict.values, copy)))
+        # Any stride covers every cell; the first row's width tends to give columns of one type.
+        width = len(copy[0]) or 1
+        for column in [keys, *(cells[start::width] for start in range(width))]:
+            kinds = set(map(type, column))
+            for kind in kinds - _SMALL:
+                if kind not in _SIZERS:
+                    return None
+                alike = column if len(kinds) == 1 else [cell for cell in column if type(cell) is kind]
+                size += _SIZERS[kind](alike)
+        self.grow(size)
+        return copy
 
     def entries(self, source: dict[Any, Any], depth: int, step: str = "[{!r:.40}]") -> dict[Any, Any]:
         """The hot path of a large tool result, so the commonest leaves are handled in line."""

@@ -32,7 +32,7 @@ from bactrian.interpreter.data.records import (
     new_row,
 )
 from bactrian.interpreter.data.sets import PlanFrozenSet, PlanSet
-from bactrian.interpreter.data.values import charge, clone, export, host_class, validate_through_host
+from bactrian.interpreter.data.values import charge, clone, export, host_class, validate_through_host, within_reach
 
 MAX_WEIGHT = 256_000
 MAX_DEPTH = 24
@@ -220,12 +220,15 @@ def annotation(form: Any, *, in_plan: bool) -> Any:
         if isinstance(form.origin, type):
             return _container(form.origin, form.arguments, in_plan)
         return _special(form, in_plan)
+    if in_plan and form is int:
+        return _annotate(int, pydantic.BeforeValidator(within_reach))
     if form in _LEAVES:
         return form
     if form is object:
         return Any
     if form in (datetime, time) or issubclass(form, Enum):
-        return _annotate(form, pydantic.AfterValidator(clone)) if in_plan else form
+        guards = pydantic.BeforeValidator(within_reach), pydantic.AfterValidator(clone)
+        return _annotate(form, *guards) if in_plan else form
     if issubclass(form, Declared):
         return _declared(form, in_plan)
     return _container(form, None, in_plan)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, time
+from decimal import Decimal
 from enum import Enum
 from functools import lru_cache, partial
 from math import isfinite
@@ -40,6 +41,8 @@ from bactrian.interpreter.data.sets import AnySet, PlanSet
 
 __all__ = ["ATOMS", "adopt", "charge", "clone", "export", "to_json"]
 
+_MAX_EXPONENT = 4300
+
 
 def export(value: Any, validate: Callable[[Any], Any] | None = None) -> Any:
     """A copy of a plan value made of host values, in which the host's classes are validated anew.
@@ -51,6 +54,13 @@ def export(value: Any, validate: Callable[[Any], Any] | None = None) -> Any:
     if validate is not None:
         copy = validate(copy)
     return settle(copy) if exporter.made_sets else copy
+
+
+def within_reach(value: Any) -> Any:
+    """Refuse a short `Decimal` that pydantic would need minutes, which no limit can interrupt, to make an `int` of."""
+    if type(value) is Decimal and abs(value.adjusted()) > _MAX_EXPONENT:
+        raise ValueError(f"the exponent of a decimal can be at most {_MAX_EXPONENT}")
+    return value
 
 
 def export_for_dump(value: Any) -> Any:
@@ -72,7 +82,7 @@ class _Exporter:
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
         if kind in ATOMS or isinstance(value, Enum):
-            return value
+            return within_reach(value) if kind is Decimal else value
         if depth >= MAX_DEPTH:
             raise TypeError(f"a `{kind.__name__}` contains itself or is nested more than {MAX_DEPTH} deep")
         depth += 1
@@ -85,7 +95,7 @@ class _Exporter:
             raise TypeError(f"only data can leave a plan, and a `{kind.__name__}` is not data")
         if kind is range:
             charge(size=SLOT_BYTES * len(value), steps=len(value))
-        items = [item if type(item) in ATOMS else self.copy(item, depth) for item in value]
+        items = [item if type(item) is str else self.copy(item, depth) for item in value]
         if isinstance(value, Row):
             return tuple.__new__(kind.__shape__.host or kind, items)
         if isinstance(value, AnySet):

@@ -1,4 +1,6 @@
 import sys
+from datetime import timezone
+from decimal import Decimal
 
 import pytest
 from pydantic import TypeAdapter, ValidationError
@@ -71,10 +73,12 @@ class A(BaseModel):
     r: Annotated[int, Field(ge=0, le=5)] = 0
     secret: str = Field("x", repr=False, alias="Secret")
     mail: EmailStr | None = None
+    exact: StrictInt = 0
+    even: int = Field(0, multiple_of=2, lt=9)
 a = A(s=" x ", c="ab", Secret="y", mail="a@Example.com")
 a, a.secret, hash(a) == hash(a.model_copy()), a.model_dump(by_alias=True)
 a.s = "z"
-A(s="", n=0, c="abcd", r=9, more=1, mail="x")
+A(s="", n=0, c="abcd", r=9, more=1, mail="x", exact="1", even=3)
 A.model_json_schema()
 class B(BaseModel, frozen=True):
     t: tuple[int, ...]
@@ -304,4 +308,23 @@ made = Marker4(marker5={"marker2": "marker3"}, a=[1], b={"marker0": 1})
     assert (
         len([text for text in sources if "marker5" in str(text) or "marker2" in str(text) or "marker7" in str(text)])
         == 1
+    )
+
+
+@pytest.mark.parametrize("form", ["int", "list[int] | int", "IntEnum('E', 'a')"])
+def test_a_huge_decimal_is_never_made_an_integer(form):
+    huge = Decimal("1e99999999")
+    model = declare(f"class A(BaseModel):\n x: {form}")["A"]
+    with pytest.raises(ValidationError, match="exponent"):
+        model(x=huge)
+    with pytest.raises(ValueError, match="exponent"):
+        export([huge])
+
+
+def test_a_validated_model_holds_only_plan_values():
+    model = declare("class A(BaseModel):\n url: HttpUrl\n at: datetime")["A"]
+    record = model(url="https://example.com", at="2024-01-01T00:00+01:00")
+    assert (type(record.url), type(record.at.tzinfo)) == (str, timezone)
+    assert declare("text = record.model_dump_json()", record=record)["text"] == (
+        '{"url":"https://example.com/","at":"2024-01-01T00:00:00+01:00"}'
     )

@@ -213,3 +213,13 @@ def test_json_is_plain_and_loses_no_key():
     assert json.loads(json.dumps(to_json(value), allow_nan=False)) == [
         *("2024-01-02", "nan", "base64:/w==", ["b", "a"], [[1, "a"], ["1", "b"]], "1.10", "<object>"),
     ]
+
+
+@pytest.mark.parametrize("last", [{}, {"id": None, "more": "x"}, {"id": [1]}, {"id": UUID(int=0)}, {UUID(int=0): 1}])
+def test_a_long_table_is_copied_as_its_rows_would_be(last):
+    rows = [{"id": number, "text": "abc"} for number in range(40)] + [last]
+    copy, size = adopt(rows, 10**6)
+    by_row, size_by_row = adopt(iter(rows), 10**6)
+    assert copy == by_row and size == pytest.approx(size_by_row, rel=0.02)
+    assert not any(ours is theirs for ours, theirs in zip(copy, rows, strict=True))
+    assert all(copy[-1][key] is not item for key, item in last.items() if type(item) is list)
