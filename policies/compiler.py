@@ -19,10 +19,11 @@ from bactrian.grammar.diagnostics import suggest
 from bactrian.grammar.errors import PolicyError
 from bactrian.grammar.policy_nodes import Node, Steps
 from bactrian.policies import conditions, signatures
-from bactrian.policies.conditions import CONTEXT, ORDERINGS, USER, Condition, Scope, Term
+from bactrian.policies.conditions import CONTEXT, ORDERINGS, USER, Condition
 from bactrian.policies.matchers import MATCHERS
 from bactrian.policies.signatures import BUILT_IN_TOOLS, ToolSignature, describe, kinds, member_type
-from bactrian.policies.values import Unevaluable, amount, comparable, exact, flatten, is_collection, reach
+from bactrian.policies.terms import Scope, Term, constant, constant_members, fetch, list_of, list_type
+from bactrian.policies.values import amount, reach
 
 LITERALS = {"true": True, "false": False, "none": None}
 _WORDS = ("args", "context", *LITERALS)
@@ -116,13 +117,13 @@ class Compiler:
         try:
             match node:
                 case nodes.Constant():
-                    return _constant(node.value, type(node.value))
+                    return constant(node.value, type(node.value))
                 case nodes.Name():
                     return self._name(node, names)
                 case nodes.ListOf():
-                    return _list([self.term(member, names) for member in node.members])
+                    return list_of([self.term(member, names) for member in node.members])
                 case nodes.Without():
-                    return _list([self._argument(name) for name in self._subjects([node], names)])
+                    return list_of([self._argument(name) for name in self._subjects([node], names)])
                 case nodes.Path() if node.base is not None:
                     return self._part(node, self.term(node.base, names))
                 case nodes.Path() if self.own:
@@ -189,13 +190,13 @@ class Compiler:
                 fail(node, message, "put the name in backticks to mean the argument")
             return self._argument(name)
         if not node.quoted and name in LITERALS:
-            return _constant(LITERALS[name], type(LITERALS[name]))
+            return constant(LITERALS[name], type(LITERALS[name]))
         if not node.quoted and name == "args":
-            return _list([self._argument(name) for name in self.tool.parameters])
+            return list_of([self._argument(name) for name in self.tool.parameters])
         if not node.quoted and name == "context":
             fail(node, "`context` has a label but no value", "use it in `trusted(...)`")
         if node.optional:
-            return _constant(None, None)
+            return constant(None, None)
         help = suggest(name, [*self.tool.parameters, *self.known.lets, *_WORDS])
         if name in self.known.facts or name in FUNCTIONS:
             help = f"write `{name}()`"
@@ -210,7 +211,7 @@ class Compiler:
 
     def _part(self, node: nodes.Path, base: Term) -> Term:
         annotation = follow(node, base.annotation, node.steps) if kinds(base.annotation) else None
-        annotation = _list_type(annotation) if None in node.steps else annotation
+        annotation = list_type(annotation) if None in node.steps else annotation
         return replace(base, value=lambda scope: reach(base.value(scope), node.steps), annotation=annotation, keys=None)
 
     def _subjects(self, given: Sequence[Node], names: _Names) -> tuple[str, ...]:
@@ -268,7 +269,7 @@ class Compiler:
             for pattern in constant_members(term) or ():
                 if MATCHERS[name].parse_pattern(pattern) is None:
                     fail(argument, f"`{name}` cannot match {pattern!a}", MATCHERS[name].pattern_help)
-        return conditions.Match(span, (terms[0], _list(terms[1:])), doubt, MATCHERS[name])
+        return conditions.Match(span, (terms[0], list_of(terms[1:])), doubt, MATCHERS[name])
 
     def members(self, node: Node, names: _Names, wanted: set[str]) -> Term:
         term = self.term(node, names)
@@ -335,7 +336,7 @@ class Compiler:
                 _expect(node, bool(given), "TOOL[*].FIELD, ...")
                 return self._returned(given)
         function = self.fact(node)
-        arguments = _list([self.term(argument, names) for argument in given])
+        arguments = list_of([self.term(argument, names) for argument in given])
         return Term(
             lambda scope: fetch(scope, name, function, tuple(arguments.value(scope))),
             slots=arguments.slots,
@@ -374,7 +375,7 @@ class Compiler:
             groups = [scope.history.returned.get(place, set()) for place in places]
             return groups[0] if len(groups) == 1 else set().union(*groups)
 
-        return Term(lambda scope: sorted(keys(scope), key=repr), _list_type(*types), outside=True, keys=keys)
+        return Term(lambda scope: sorted(keys(scope), key=repr), list_type(*types), outside=True, keys=keys)
 
 
 def follow(node: Node, annotation: Any, steps: Steps) -> Any:
@@ -382,51 +383,6 @@ def follow(node: Node, annotation: Any, steps: Steps) -> Any:
         return signatures.follow(annotation, steps)
     except signatures.Misfit as misfit:
         fail(node, *misfit.args)
-
-
-def fetch(scope: Scope, name: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    """A fact, which is fetched once for each decision."""
-
-    def compute() -> Any:
-        value = function(*arguments)
-        if is_collection(value) and not isinstance(value, Mapping):
-            return sorted(value, key=repr) if isinstance(value, set | frozenset) else list(value)
-        return value
-
-    key = (name, *map(exact, arguments))
-    if key not in scope.facts:
-        try:
-            scope.facts[key] = scope.history.fetch_fact(name, arguments, compute)
-        except Exception as error:
-            raise Unevaluable(f"the fact `{name}` raised {type(error).__name__}") from error
-    return scope.facts[key]
-
-
-def constant_members(term: Term) -> list[Any] | None:
-    """The members of a term that is the same for every call, or None."""
-    return flatten(term.constant[0]) if term.constant else None
-
-
-def _constant(value: Any, annotation: Any) -> Term:
-    keys = frozenset(map(comparable, flatten(value)))
-    return Term(lambda scope: value, annotation, keys=lambda scope: keys, constant=(value,))
-
-
-def _list(members: Sequence[Term]) -> Term:
-    annotation = _list_type(*(member.annotation for member in members))
-    if all(member.constant for member in members):
-        return _constant([value for member in members for value in member.constant], annotation)
-    return Term(
-        lambda scope: [member.value(scope) for member in members],
-        annotation,
-        tuple(dict.fromkeys(slot for member in members for slot in member.slots)),
-        outside=any(member.outside for member in members),
-        fragile=any(member.fragile for member in members),
-    )
-
-
-def _list_type(*members: Any) -> Any:
-    return list[signatures.union(members)]  # type: ignore[misc]
 
 
 def _length(value: Any) -> int:

@@ -8,17 +8,17 @@ gives its `doubt`: whichever answer, at its place in its rule, works against the
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from datetime import date, time
 from typing import Any
 
 from bactrian.grammar.policy_nodes import Span
-from bactrian.interpreter.estimates import UNKNOWN, Estimate
+from bactrian.interpreter.estimates import Estimate
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label, join_all
-from bactrian.policies.calls import History
 from bactrian.policies.matchers import Matcher
+from bactrian.policies.terms import Estimates, Scope, Term
 from bactrian.policies.values import Unevaluable, comparable, exact, flatten, is_collection, number, plain, reader
 
 CONTEXT = "<context>"
@@ -29,40 +29,6 @@ ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operat
 
 Outcomes = set[bool | None]
 """None stands for a condition that cannot be evaluated."""
-Estimates = Mapping[str, Estimate]
-
-
-@dataclass(slots=True)
-class Scope:
-    """The state of one decision."""
-
-    slots: dict[str, Argument]
-    history: History
-    vouched: frozenset[Hashable] | set[Hashable] = frozenset()
-    facts: dict[Hashable, Any] = field(default_factory=dict)
-    part: Any = None
-    """While a result is labelled, the part of it that `.field` starts from."""
-
-
-@dataclass(frozen=True, slots=True)
-class Term:
-    """An expression that has a value."""
-
-    value: Callable[[Scope], Any]
-    annotation: Any = Any
-    slots: tuple[str, ...] = ()
-    """The arguments and variables that it is made of."""
-    outside: bool = False
-    """Whether it depends on facts or on the run so far."""
-    keys: Callable[[Scope], frozenset[Hashable] | set[Hashable]] | None = None
-    """Its members, ready for `in`, where that is quicker than going through them."""
-    fragile: bool = False
-    """Whether computing it can fail."""
-    constant: tuple[Any, ...] = ()
-    """Holds its value, if that is the same for every call."""
-
-    def known(self, estimates: Estimates) -> bool:
-        return not self.outside and all(estimates[slot].value is not UNKNOWN for slot in self.slots)
 
 
 @dataclass(frozen=True, slots=True)
@@ -309,7 +275,8 @@ class Match(Test):
             raise Unevaluable("a pattern is malformed")
         for member in members:
             parsed = self.matcher.parse(member) if isinstance(member, str) else None
-            if not (self.doubt if parsed is None else any(self.matcher.matches(parsed, one) for one in patterns)):
+            answers = [None if parsed is None else self.matcher.matches(parsed, pattern) for pattern in patterns]
+            if not any(self.doubt if answer is None else answer for answer in answers):
                 return False
         return bool(members)
 

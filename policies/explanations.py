@@ -9,7 +9,8 @@ from bactrian.interpreter.labels import Label, Source
 from bactrian.policies import conditions
 from bactrian.policies.binding import BoundRule
 from bactrian.policies.calls import Decision, Verdict
-from bactrian.policies.conditions import CONTEXT, Condition, Scope, Test
+from bactrian.policies.conditions import CONTEXT, Condition, Test
+from bactrian.policies.terms import Scope
 from bactrian.policies.values import Unevaluable, flatten
 
 _OUTCOMES = {"allow": "is allowed", "ask": "needs approval", "deny": "is denied"}

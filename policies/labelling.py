@@ -13,8 +13,8 @@ from typing import Any
 from bactrian.grammar.policy_nodes import Steps
 from bactrian.interpreter.data.records import Record
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join, join_all
-from bactrian.policies.conditions import Scope
 from bactrian.policies.sources import NOBODY, Part
+from bactrian.policies.terms import Scope
 from bactrian.policies.values import comparable, flatten, is_collection, quote, reach, reader
 
 _SPELLED_OUT = 1000

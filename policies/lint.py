@@ -13,8 +13,9 @@ from bactrian.interpreter.estimates import Estimate
 from bactrian.policies import conditions, signatures
 from bactrian.policies.binding import Binding, BoundRule
 from bactrian.policies.calls import History
-from bactrian.policies.conditions import CONTEXT, ORDERINGS, USER, Condition, Scope
+from bactrian.policies.conditions import CONTEXT, ORDERINGS, USER, Condition
 from bactrian.policies.signatures import BUILT_IN_TOOLS, Parameter, ToolSignature, choices, kinds, member_type
+from bactrian.policies.terms import Scope
 from bactrian.policies.values import flatten, number, quote, show_path
 
 _LINKS = {"url", "uri", "link", "host", "endpoint", "webhook"}

@@ -61,10 +61,19 @@ def _host_matches(host: str, pattern: str) -> bool:
     return host.endswith(pattern[1:]) if pattern[0] == "*" else host == pattern
 
 
+def _is_under(path: tuple[str, ...], folder: tuple[str, ...]) -> bool | None:
+    start = path[: len(folder)]
+    if start == folder:
+        return True
+    # Only the file system knows where a relative path starts, and whether letter case matters.
+    return None if path[0] != folder[0] or "/".join(start).casefold() == "/".join(folder).casefold() else False
+
+
 class Matcher(NamedTuple):
     parse: Callable[[str], object]
     parse_pattern: Callable[[str], object]
-    matches: Callable[..., bool]
+    matches: Callable[..., bool | None]
+    """None when it cannot be told."""
     pattern_help: str
 
 
@@ -75,7 +84,7 @@ MATCHERS = {
     "under": Matcher(
         path_parts,
         path_parts,
-        lambda path, folder: path[: len(folder)] == folder,
+        _is_under,
         'write a folder such as "/srv/shared", with forward slashes and no `..`',
     ),
 }

@@ -18,9 +18,10 @@ from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
 from bactrian.policies import explanations, sources
 from bactrian.policies.binding import Binding, BoundRule
 from bactrian.policies.calls import Call, Decision, History, Rule, Verdict
-from bactrian.policies.conditions import CONTEXT, USER, Outcomes, Scope
+from bactrian.policies.conditions import CONTEXT, USER, Outcomes
 from bactrian.policies.labelling import Declared, Labeller, declared_at, trusted_values
 from bactrian.policies.signatures import keeps
+from bactrian.policies.terms import Scope
 from bactrian.policies.values import Unevaluable, amount, reach
 
 

@@ -11,7 +11,7 @@ from bactrian.grammar.diagnostics import suggest
 from bactrian.grammar.policy_nodes import Span, Steps
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.policies.compiler import Compiler, fail, follow
-from bactrian.policies.conditions import Term
+from bactrian.policies.terms import Term
 
 NOBODY: frozenset[str] = frozenset()
 _WORDS = ("trusted", "untrusted", "public", "private", "independent")

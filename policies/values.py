@@ -66,8 +66,8 @@ def reach(value: Any, steps: Steps) -> Any:
             return [reach(member, steps[index + 1 :]) for member in members]
         if type(value) is dict or isinstance(value, Mapping):
             value = value.get(step)
-        elif hasattr(value, "__dict__"):
-            value = vars(value).get(step)
+        elif step in getattr(value, "__dict__", ()):
+            value = vars(value)[step]
         else:
             slots = getattr(type(value), "__dataclass_fields__", None) or getattr(type(value), "_fields", ())
             value = getattr(value, step) if step in slots else None

@@ -1,0 +1,91 @@
+"""The expressions of a policy that have a value, and the scope in which they are computed."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bactrian.interpreter.estimates import UNKNOWN, Estimate
+from bactrian.interpreter.host import Argument
+from bactrian.policies import signatures
+from bactrian.policies.calls import History
+from bactrian.policies.values import Unevaluable, comparable, exact, flatten, is_collection
+
+Estimates = Mapping[str, Estimate]
+
+
+@dataclass(slots=True)
+class Scope:
+    """The state of one decision."""
+
+    slots: dict[str, Argument]
+    history: History
+    vouched: frozenset[Hashable] | set[Hashable] = frozenset()
+    facts: dict[Hashable, Any] = field(default_factory=dict)
+    part: Any = None
+    """While a result is labelled, the part of it that `.field` starts from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """An expression that has a value."""
+
+    value: Callable[[Scope], Any]
+    annotation: Any = Any
+    slots: tuple[str, ...] = ()
+    """The arguments and variables that it is made of."""
+    outside: bool = False
+    """Whether it depends on facts or on the run so far."""
+    keys: Callable[[Scope], frozenset[Hashable] | set[Hashable]] | None = None
+    """Its members, ready for `in`, where that is quicker than going through them."""
+    fragile: bool = False
+    """Whether computing it can fail."""
+    constant: tuple[Any, ...] = ()
+    """Holds its value, if that is the same for every call."""
+
+    def known(self, estimates: Estimates) -> bool:
+        return not self.outside and all(estimates[slot].value is not UNKNOWN for slot in self.slots)
+
+
+def fetch(scope: Scope, name: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """A fact, which is fetched once for each decision."""
+
+    def compute() -> Any:
+        value = function(*arguments)
+        if is_collection(value) and not isinstance(value, Mapping):
+            return sorted(value, key=repr) if isinstance(value, set | frozenset) else list(value)
+        return value
+
+    key = (name, *map(exact, arguments))
+    if key not in scope.facts:
+        try:
+            scope.facts[key] = scope.history.fetch_fact(name, arguments, compute)
+        except Exception as error:
+            raise Unevaluable(f"the fact `{name}` raised {type(error).__name__}") from error
+    return scope.facts[key]
+
+
+def constant_members(term: Term) -> list[Any] | None:
+    """The members of a term that is the same for every call, or None."""
+    return flatten(term.constant[0]) if term.constant else None
+
+
+def constant(value: Any, annotation: Any) -> Term:
+    keys = frozenset(map(comparable, flatten(value)))
+    return Term(lambda scope: value, annotation, keys=lambda scope: keys, constant=(value,))
+
+
+def list_of(members: Sequence[Term]) -> Term:
+    annotation = list_type(*(member.annotation for member in members))
+    if all(member.constant for member in members):
+        return constant([value for member in members for value in member.constant], annotation)
+    return Term(
+        lambda scope: [member.value(scope) for member in members],
+        annotation,
+        tuple(dict.fromkeys(slot for member in members for slot in member.slots)),
+        outside=any(member.outside for member in members),
+        fragile=any(member.fragile for member in members),
+    )
+
+
+def list_type(*members: Any) -> Any:
+    return list[signatures.union(members)]  # type: ignore[misc]
