@@ -16,7 +16,7 @@ from bactrian.policies.compiler import LITERALS, Facts, fail
 from bactrian.policies.loading import Statement
 from bactrian.policies.rulebook import Rulebook
 from bactrian.policies.signatures import ToolSignature
-from bactrian.policies.values import exact, flatten, reader
+from bactrian.policies.values import exact, flatten, reader_set
 
 _VERDICTS = ("allow", "ask", "deny")
 _MARKS = {
@@ -197,7 +197,6 @@ def _argument(node: nodes.Node) -> Argument:
             if name == "tagged" and names:
                 return Argument(first.value, join(first.label, Label(tags=frozenset(map(str, names)))))
             if name == "readers" and names:
-                readers = frozenset(filter(None, map(reader, names)))
-                return Argument(first.value, join(first.label, Label(readers=readers)))
+                return Argument(first.value, join(first.label, Label(readers=reader_set(names))))
     help = 'write a constant, or wrap one: untrusted(V), private(V), readers(V, "WHO", ...), tagged(V, "TAG", ...)'
     raise PolicyError([node.span.diagnostic(f"`{node.span.text}` is not a test value", help)])

@@ -259,7 +259,7 @@ class Compiler:
         if name == "tagged":
             _expect(node, len(given) >= 2, 'DATA, ..., "TAG"')
             tags = constant_members(self.members(given[-1], names, {"text"}))
-            if not tags:
+            if tags is None:
                 fail(given[-1], "expected a tag in quotes, or a list of them")
             subjects = _with_context(self._subjects(given[:-1], names))
             return conditions.Negation(span, conditions.Untagged(span, (), not doubt, subjects, frozenset(tags)))

@@ -101,7 +101,7 @@ def _findings(test: Test, scope: Scope) -> Iterator[str]:
                     yield f"{subject} came from {way}"
     elif isinstance(test, conditions.Membership):
         members = flatten(test.terms[0].value(scope))
-        strangers = test.strangers(members, scope)
+        strangers = test.strangers(members, scope) if members else []
         yield f"not among them: {_some(strangers)}" if strangers else f"given: {_some(members) or 'nothing'}"
     else:
         for term in test.terms:

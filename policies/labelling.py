@@ -15,7 +15,7 @@ from bactrian.interpreter.data.records import Record
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join, join_all
 from bactrian.policies.sources import NOBODY, Part
 from bactrian.policies.terms import Scope
-from bactrian.policies.values import comparable, flatten, is_collection, quote, reach, reader
+from bactrian.policies.values import comparable, flatten, is_collection, quote, reach, reader_set
 
 _SPELLED_OUT = 1000
 _NAMED = 3000
@@ -63,7 +63,10 @@ class Labeller:
             if not _fits(part, value, members):
                 unplaced = _unplaced(part, value, members)
             for key, child in _children(part, value, members):
-                if child.adds or self.nodes < _SPELLED_OUT:
+                if self.nodes >= _NAMED and child is part.each and child.readers and not child.adds_below:
+                    own = readers_of(child, members[key], self.scope)
+                    parts[key] = self.shared.get((id(child), own)) or self.share(child, path + "[*]", own)
+                elif child.adds or self.nodes < _SPELLED_OUT:
                     where = path + (_step(value, key) if self.nodes < _NAMED or child is not part.each else "[*]")
                     parts[key] = self.walk(child, members[key], where, readers, author, listed or child is part.each)
         if not named and unplaced is CLEAN:
@@ -105,7 +108,7 @@ def readers_of(part: Part, value: Any, scope: Scope) -> _Readers:
     readers = None
     try:
         for group in part.readers:
-            names = frozenset(filter(None, map(reader, flatten(group.value(scope)))))
+            names = reader_set(group.value(scope))
             readers = names if readers is None else readers & names
     except Exception:
         return NOBODY

@@ -44,7 +44,7 @@ class ToolSignature:
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "ToolSignature":
         """The signature of a plain typed function."""
-        hints = typing.get_type_hints(function)
+        hints = typing.get_type_hints(function, include_extras=True)
         declared = inspect.signature(function).parameters
         parameters = {name: Parameter(hints.get(name, Any), given.default) for name, given in declared.items()}
         return cls(function.__name__, parameters, hints.get("return", Any))

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from bactrian.grammar import policy_nodes as nodes
 from bactrian.grammar.diagnostics import suggest
 from bactrian.grammar.policy_nodes import Span, Steps
+from bactrian.interpreter.data.records import Record
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.policies.compiler import Compiler, fail, follow
-from bactrian.policies.terms import Term
+from bactrian.policies.terms import Scope, Term
+from bactrian.policies.values import reach
 
 NOBODY: frozenset[str] = frozenset()
 _WORDS = ("trusted", "untrusted", "public", "private", "independent")
@@ -87,6 +89,8 @@ def declare(statement: nodes.SourceStatement, path: nodes.Path, compiler: Compil
                 declared.independent = True
             case "readers", [_, *_]:
                 declared.readers = compiler.members(nodes.ListOf(attribute.span, tuple(given)), {}, {"text", "number"})
+                if names := _own_fields(given):
+                    declared.readers = replace(declared.readers, value=_getter(names))
             case "author", [author]:
                 declared.author = compiler.term(author, {})
             case "tag", [nodes.Constant(value=str(tag))]:
@@ -155,6 +159,24 @@ def _build(tool: str, declarations: Sequence[Declaration], depth: int, inherited
 
 def _least(part: Part) -> Label:
     return Label(part.label.origins, None, part.label.tags) if part.named_readers else part.label
+
+
+def _own_fields(given: Sequence[nodes.Node]) -> list[Any]:
+    """The names in `readers(.a, .b)`, if it holds nothing else."""
+    names = [one.steps[0] for one in given if isinstance(one, nodes.Path) and not one.base and len(one.steps) == 1]
+    return names if len(names) == len(given) and all(names) else []
+
+
+def _getter(names: list[str]) -> Callable[[Scope], Any]:
+    """The usual readers, in one step: this runs once for every record."""
+
+    def get(scope: Scope) -> Any:
+        fields = vars(scope.part) if isinstance(scope.part, Record) else scope.part
+        if type(fields) is dict:
+            return [*map(fields.get, names)]
+        return [reach(fields, (name,)) for name in names]
+
+    return get
 
 
 def _split(attribute: nodes.Apply) -> tuple[str, Sequence[nodes.Node]]:

@@ -108,6 +108,18 @@ def reader(member: Any) -> str | None:
     return str(member) if type(member) is int and member.bit_length() < 200 else None
 
 
+def reader_set(audience: Any) -> frozenset[str]:
+    members = flatten(audience)
+    try:
+        text = "".join(members)
+    except TypeError:
+        text = ""
+    # Lower-case text with no display name has one spelling already, and most audiences are just that.
+    if text.islower() and "<" not in text and " " not in text and "" not in members:
+        return frozenset(members)
+    return frozenset(filter(None, map(reader, members)))
+
+
 def number(value: Any) -> Decimal:
     """A finite number as its writer meant it, so that 0.1 and 0.2 make 0.3."""
     if isinstance(value, bool) or not isinstance(value, int | float | Decimal):

@@ -201,6 +201,10 @@ def test_a_broken_fact_denies(fact):
     assert verdict(bind("allow act  ask act when busy()", busy=fact), "act") == "deny"
 
 
+def test_explaining_fetches_no_fact_that_deciding_did_not():
+    assert verdict(bind("allow act when target in pals() else ask", pals=lambda: 1 / 0), "act", target=[]) == "ask"
+
+
 def test_vouching_covers_one_value_and_never_overturns_a_denial():
     rulebook = bind("""
         allow send_email when trusted(recipients, context) else ask

@@ -51,7 +51,7 @@ OTHER_TESTS = [
     "count() < 2",
     "text == user()",
 ]
-FAILING_TESTS = ["broken()", "on_host(text, to)"]
+FAILING_TESTS = ["broken()", "to in broken()", "on_host(text, to)"]
 
 
 def condition(random, tests, depth=2, negate=True):
