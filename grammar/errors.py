@@ -3,7 +3,8 @@
 BactrianError
 ├── PlanSyntaxError   plan text that cannot be parsed
 ├── PolicyError       a policy that cannot be loaded, or does not fit the tools
-└── SourceError       a plan or policy file that cannot be read as text
+├── SourceError       a plan or policy file that cannot be read as text
+└── ToolDefinitionError   a function that cannot be a tool (defined beside `Tool`)
 """
 
 from collections.abc import Iterable

@@ -28,7 +28,7 @@ _building = threading.Lock()
 
 @cache
 def lark_parser(grammar_name: str, **options: Any) -> "Lark":
-    """Return the parser, which threads may share, of a grammar in this folder. `options` are Lark's, as plain values."""
+    """Return the thread-safe parser of a grammar in this folder. `options` are Lark's, as plain values."""
     from lark import Lark
     from lark.grammar import Rule
     from lark.lexer import TerminalDef
