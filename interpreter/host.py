@@ -50,6 +50,8 @@ class Reply:
     labels: LabelTree
     """The root also labels whether the call succeeded."""
     value: Any = None
+    size: int = 0
+    """About how many bytes the value takes."""
     error: tuple[Exception, Label] | None = None
 
 

@@ -6,7 +6,7 @@ from time import thread_time
 
 from bactrian.interpreter.errors import Exhausted
 
-_STEPS_BETWEEN_CHECKS = 20_000
+_STEPS_BETWEEN_CHECKS = 2_000
 _DATA_PER_ALLOWANCE = 2_500_000
 
 
@@ -72,4 +72,6 @@ class Meter:
 
     def admit(self, size: int) -> None:
         """Allow for the work that `size` bytes from a tool will need."""
-        self._allowances += min(size / _DATA_PER_ALLOWANCE, self.limits.memory / _DATA_PER_ALLOWANCE - self._allowances + 1)
+        self._allowances += min(
+            size / _DATA_PER_ALLOWANCE, self.limits.memory / _DATA_PER_ALLOWANCE - self._allowances + 1
+        )

@@ -130,6 +130,12 @@ def parameters(arguments: ast.arguments) -> list[ast.arg]:
     return [parameter for parameter in ordered if parameter]
 
 
+def defaults(arguments: ast.arguments) -> dict[ast.arg, ast.expr]:
+    positional = (arguments.posonlyargs + arguments.args)[::-1][: len(arguments.defaults)][::-1]
+    pairs = zip(positional + arguments.kwonlyargs, arguments.defaults + arguments.kw_defaults, strict=True)
+    return {parameter: default for parameter, default in pairs if default}
+
+
 def evaluated_outside(node: ast.AST) -> Iterator[ast.AST]:
     """The children that belong to the scope around `node`. Only class fields have annotations that count."""
     if isinstance(node, FUNCTIONS):

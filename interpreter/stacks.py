@@ -1,0 +1,48 @@
+"""Fresh call stacks, for generators and for deep recursion, without touching the host's recursion limit."""
+
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakSet
+
+from greenlet import getcurrent, greenlet
+
+
+class Stacks:
+    """A greenlet starts at the depth of the one that starts it, so a shallow launcher starts them all."""
+
+    def __init__(self) -> None:
+        self._root = getcurrent()
+        self._started: WeakSet[greenlet] = WeakSet()
+        self._launcher = greenlet(self._launch)
+        self._launcher.switch()
+
+    def _launch(self) -> None:
+        waiting = self._root.switch()
+        while True:
+            waiting = waiting.pop().switch()
+
+    def new(self, run: Callable[[], Any]) -> greenlet:
+        stack = greenlet(run)
+        stack.gr_context = getcurrent().gr_context
+        self._started.add(stack)
+        return stack
+
+    def resume(self, stack: greenlet) -> Any:
+        """Run `stack` until it ends or calls `suspend`."""
+        stack.parent = getcurrent()
+        try:
+            return stack.switch() if stack else self._launcher.switch([stack])
+        finally:
+            stack.parent = self._root
+
+    def suspend(self, item: object) -> None:
+        parent = getcurrent().parent
+        assert parent is not None
+        parent.switch(item)
+
+    def close(self) -> None:
+        """The garbage collector cannot free a suspended greenlet that is part of a cycle."""
+        for stack in [*self._started, self._launcher]:
+            if stack:
+                stack.parent = getcurrent()
+                stack.throw()
