@@ -1,0 +1,32 @@
+"""Bactrian: tool-using LLM agents that the text their tools return cannot take over."""
+
+from bactrian.agent import Agent
+from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.grammar.errors import BactrianError, PlanSyntaxError, PolicyError
+from bactrian.interpreter.labels import Label
+from bactrian.interpreter.limits import Limits
+from bactrian.models import OpenAIModel
+from bactrian.policies import Decision, Policy
+from bactrian.results import ApprovalRequest, Event, Report, Run, ToolCall, Usage
+from bactrian.tools import Tool, ToolDefinitionError
+
+__all__ = [
+    "Agent",
+    "ApprovalRequest",
+    "BactrianError",
+    "Decision",
+    "Diagnostic",
+    "Event",
+    "Label",
+    "Limits",
+    "OpenAIModel",
+    "PlanSyntaxError",
+    "Policy",
+    "PolicyError",
+    "Report",
+    "Run",
+    "Tool",
+    "ToolCall",
+    "ToolDefinitionError",
+    "Usage",
+]

@@ -1,0 +1,68 @@
+"""Joins the synchronous interpreter to the host's asynchronous code."""
+
+import contextvars
+import inspect
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+_Result = TypeVar("_Result")
+_host_loop: contextvars.ContextVar["AbstractEventLoop | None"] = contextvars.ContextVar("host_loop", default=None)
+_starting = threading.Lock()
+
+
+def in_thread(work: Callable[[], _Result]) -> Future[_Result]:
+    """A thread of its own, because work in a bounded pool could end up waiting for work queued behind it."""
+    future: Future[_Result] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return future
+
+
+async def off_loop(work: Callable[[], _Result]) -> _Result:
+    """Do `work` without blocking the running loop, on which its coroutines then run."""
+    import asyncio
+
+    token = _host_loop.set(asyncio.get_running_loop())
+    future = in_thread(work)
+    _host_loop.reset(token)
+    return await asyncio.wrap_future(future)
+
+
+def resolved(result: Any) -> Any:
+    """What a host function gave, awaited if need be."""
+    return start(result).result() if inspect.isawaitable(result) else result
+
+
+def start(awaitable: Awaitable[Any]) -> Future[Any]:
+    import asyncio
+
+    async def wait() -> Any:
+        _host_loop.set(None)  # A run started by this coroutine blocks the loop, so it must not wait for it.
+        return await awaitable
+
+    with _starting:
+        loop = _host_loop.get() or _own_loop()
+    return asyncio.run_coroutine_threadsafe(wait(), loop)
+
+
+@cache
+def _own_loop() -> "AbstractEventLoop":
+    """One loop for all synchronous runs, because a tool's connections belong to the loop that opened them."""
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="bactrian-loop", daemon=True).start()
+    return loop
