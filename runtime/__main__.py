@@ -1,0 +1,3 @@
+from bactrian.cli import main
+
+main()

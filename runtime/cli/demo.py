@@ -1,0 +1,72 @@
+"""`demo`."""
+
+from typing import Annotated
+
+import typer
+
+from bactrian.agent import Agent
+from bactrian.cli import options, terminal
+from bactrian.cli.display import RunDisplay
+from bactrian.cli.errors import SetupError
+from bactrian.cli.loading import load_models
+from bactrian.policies import Policy
+
+app = typer.Typer()
+
+
+@app.command("demo")
+def run_demo(
+    replay: Annotated[bool, typer.Option("--replay", help="Use recorded replies, and no model.")] = False,
+    model: options.Planner = options.DEFAULT_MODEL,
+    quarantine_model: options.Quarantine = None,
+    base_url: options.BaseUrl = None,
+) -> None:
+    """Watch one request complete, and an injection meet the gate."""
+    from bactrian.demo.office import FACTS, POLICY, Office
+    from bactrian.demo.recording import recorded_model
+    from bactrian.demo.scenes import SCENES
+
+    if replay and (model != options.DEFAULT_MODEL or quarantine_model or base_url):
+        raise SetupError("`--replay` uses no model", "leave out either `--replay` or the model's options")
+    planner, quarantine = (None, None) if replay else load_models(model, quarantine_model, base_url)
+    # Parsed from text, so that explanations say "line 11" and not where the package is installed.
+    text = POLICY.read_text("utf-8")
+    policy = Policy.parse(text, facts=FACTS)
+
+    terminal.write("An agent works in Alice's mail and documents. No mail really leaves.")
+    if replay:
+        name = recorded_model(SCENES[0].request).name
+        terminal.write(("Replay: ", "doubt"), f"the replies are those of {name}. All else runs now.")
+    _heading("The policy")
+    for number, line in enumerate(text.partition("\ntest ")[0].split("\n"), 1):
+        if line:
+            terminal.write((f"{number:>4} | ", "faint"), (line, "faint" if line.startswith("#") else "plain"))
+
+    statuses = []
+    for number, scene in enumerate(SCENES, 1):
+        office = Office()
+        email = office.find_email(scene.subject)
+        _heading(f"{number}. {scene.title}")
+        terminal.write(("Request", "strong"))
+        terminal.quote(scene.request)
+        terminal.write(("Mail", "strong"), f" from {email.sender}, which the planner never sees")
+        terminal.quote(email.body)
+        with RunDisplay(err=False) as display:
+            run = Agent(
+                tools=office.tools,
+                policy=policy,
+                planner=planner or recorded_model(scene.request),
+                quarantine=quarantine,
+                on_event=display.on_event,
+            ).run(scene.request)
+        if run.output:
+            terminal.write(("Output", "strong"))
+            terminal.quote(run.output)
+        display.conclude(run)
+        terminal.write("\n", (scene.conclusion(run, office.outbox), "strong"))
+        statuses.append(run.status)
+    raise typer.Exit(0 if {*statuses} <= {"completed", "blocked"} else 1)
+
+
+def _heading(title: str) -> None:
+    terminal.write("\n", (f"== {title} ".ljust(79, "="), "strong"))

@@ -1,0 +1,85 @@
+"""What `--json` writes. Fields may be added; any other change raises `format`."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import typer
+
+from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.interpreter.data.values import to_json
+from bactrian.interpreter.labels import Label
+from bactrian.policies import Rule
+from bactrian.results import ApprovalRequest, Report, Run, ToolCall
+
+Document = dict[str, Any]
+_FORMAT = 1
+
+
+def write(**fields: Any) -> None:
+    # Only printable ASCII is written, so a terminal has nothing to obey.
+    typer.echo(json.dumps({"format": _FORMAT, **fields}, indent=2, ensure_ascii=True))
+
+
+def diagnostic(found: Diagnostic) -> Document:
+    return asdict(found)
+
+
+def rule(written: Rule | None) -> Document | None:
+    return asdict(written) if written else None
+
+
+def report(checked: Report) -> Document:
+    return {
+        "ok": checked.ok,
+        "diagnostics": [*map(diagnostic, checked.diagnostics)],
+        "forecast": [
+            {"tool": call.tool, "line": call.line, "outlook": call.outlook, "rule": rule(call.rule)}
+            for call in getattr(checked, "forecast", ())
+        ],
+    }
+
+
+def run(ended: Run) -> Document:
+    return {
+        "id": ended.id,
+        "status": ended.status,
+        "output": ended.output,
+        "label": _label(ended.label),
+        "error": diagnostic(ended.error) if ended.error else None,
+        "plan": ended.plan,
+        "calls": [*map(_call, ended.calls)],
+        "pending": [*map(_pending, ended.pending)],
+        "usage": {
+            "seconds": ended.usage.seconds,
+            "tool_calls": ended.usage.tool_calls,
+            "models": {name: asdict(usage) for name, usage in ended.usage.models.items()},
+        },
+    }
+
+
+def _label(label: Label) -> Document:
+    readers = None if label.readers is None else sorted(label.readers)
+    return {"origins": sorted(label.origins), "readers": readers, "tags": sorted(label.tags)}
+
+
+def _call(call: ToolCall) -> Document:
+    return {
+        "tool": call.tool,
+        "arguments": to_json(call.arguments),
+        "line": call.line,
+        "verdict": call.decision.verdict,
+        "rule": rule(call.decision.rule),
+        "explanation": call.decision.explanation,
+        "outcome": call.outcome,
+    }
+
+
+def _pending(request: ApprovalRequest) -> Document:
+    return {
+        "id": request.id,
+        "tool": request.tool,
+        "arguments": to_json(request.arguments),
+        "line": request.line,
+        "reason": request.reason,
+    }

@@ -1,0 +1,45 @@
+"""Exit codes, and the one place where a user's mistake becomes a message."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from bactrian.cli import documents, terminal
+from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.grammar.errors import BactrianError
+from bactrian.quarantine import ModelError
+from bactrian.results import Status
+
+EXIT_CODES: Mapping[Status, int] = {
+    "completed": 0,
+    "failed": 1,
+    "rejected": 3,
+    "blocked": 4,
+    "paused": 5,
+    "exhausted": 6,
+}
+MISTAKE = 2
+WANTS_JSON = "bactrian.json"
+"""The key under which `--json` is noted in the context that all commands share."""
+
+
+class SetupError(BactrianError):
+    """The options, or a file that they name, cannot be used."""
+
+    def __init__(self, message: str, help: str | None = None) -> None:
+        super().__init__(message)
+        self.diagnostics = (Diagnostic(message=message, help=help),)
+
+
+class CommandGroup(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (BactrianError, ModelError) as error:
+            problems = getattr(error, "diagnostics", None) or (Diagnostic(message=str(error)),)
+            if ctx.meta.get(WANTS_JSON):
+                documents.write(ok=False, diagnostics=[*map(documents.diagnostic, problems)])
+            terminal.show_diagnostics(problems)
+            raise typer.Exit(MISTAKE) from None

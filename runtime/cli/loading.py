@@ -1,0 +1,129 @@
+"""Turns what the options name into tools, a policy, models and a plan."""
+
+import importlib
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_loader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from bactrian.cli import terminal
+from bactrian.cli.errors import SetupError
+from bactrian.grammar.files import MAX_FILE_BYTES, decode_source, read_source
+from bactrian.models import OpenAIModel, local_model
+from bactrian.policies import Policy, ToolSignature
+from bactrian.quarantine import Model
+from bactrian.toolbox import policy_signature
+from bactrian.tools import Tool
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """What the `--tools` modules supply."""
+
+    tools: list[Tool]
+    facts: dict[str, Callable[..., Any]]
+
+    @property
+    def signatures(self) -> list[ToolSignature]:
+        return [policy_signature(tool) for tool in self.tools]
+
+    def policy(self, path: Path | None) -> Policy:
+        return Policy.load(path, facts=self.facts) if path else Policy.parse("")
+
+
+def load_host(names: Sequence[str] | None) -> Host:
+    tools: dict[str, Tool] = {}
+    facts: dict[str, Callable[..., Any]] = {}
+    for name in dict.fromkeys(names or ()):
+        with terminal.stdout_reserved():
+            module = _import(name)
+        own_facts = getattr(module, "FACTS", {})
+        if not isinstance(own_facts, Mapping) or not all(isinstance(key, str) for key in own_facts):
+            raise SetupError(f"`FACTS` in {name} must be a dictionary from names to functions")
+        for key, fact in own_facts.items():
+            if facts.setdefault(key, fact) is not fact:
+                raise SetupError(f"two modules define the fact `{key}`", "rename one")
+        listed = getattr(module, "TOOLS", None)
+        if listed is None:
+            listed = [function for function in _public_functions(module) if function not in own_facts.values()]
+        if not isinstance(listed, list | tuple):
+            raise SetupError(f"`TOOLS` in {name} must be a list of functions")
+        if not listed and not own_facts:
+            raise SetupError(f"{name} has no tools", "define public functions there, or list them in `TOOLS`")
+        for given in listed:
+            tool = given if isinstance(given, Tool) else Tool(given)
+            if tools.setdefault(tool.name, tool) is not tool:
+                raise SetupError(f"two tools are called `{tool.name}`", "rename one with `Tool(function, name=...)`")
+    return Host(list(tools.values()), facts)
+
+
+def _public_functions(module: ModuleType) -> list[Callable[..., Any]]:
+    """Those that it defines: an imported function must not become a tool by accident."""
+    public = getattr(module, "__all__", None) or [name for name in vars(module) if not name.startswith("_")]
+    members = [getattr(module, name, None) for name in public]
+    functions = [each for each in members if inspect.isfunction(inspect.unwrap(each) if callable(each) else each)]
+    return [each for each in dict.fromkeys(functions) if each and each.__module__ == module.__name__]
+
+
+def _import(name: str) -> ModuleType:
+    path = Path(name)
+    is_file = name.endswith(".py") or path.name != name
+    if is_file and not path.is_file():
+        raise SetupError(f"there is no file {name}", "`--tools` takes a Python file or a module name")
+    # As under `python`, a module finds its neighbours. They come last, so that none hides a library.
+    sys.path.append(str(path.resolve().parent if is_file else Path.cwd()))
+    try:
+        return _import_file(path.resolve()) if is_file else importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and not is_file and f"{name}.".startswith(f"{error.name}."):
+            raise SetupError(f"there is no module `{name}`", "`--tools` takes a Python file or a module name") from None
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        place = f"raised at {frames[-1].filename}:{frames[-1].lineno}" if frames else None
+        raise SetupError(f"cannot import {name}: {type(error).__name__}: {error}", place) from None
+
+
+def _import_file(path: Path) -> ModuleType:
+    # A file called `calendar.py` must not take the place of the library's module.
+    taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names
+    loader = SourceFileLoader(f"<{path}>" if taken else path.stem, str(path))
+    spec = spec_from_loader(loader.name, loader)
+    assert spec
+    module = sys.modules[loader.name] = module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def load_models(planner: str | None, quarantine: str | None, base_url: str | None) -> tuple[Model | None, Model | None]:
+    names = dict.fromkeys(name for name in (planner, quarantine) if name is not None)
+    if base_url and all(map(_is_local, names)):
+        raise SetupError("`--base-url` needs the name of one of that server's models", "add `--model NAME`")
+    models: dict[str | None, Model] = {name: _load_model(name, base_url) for name in names}
+    return models.get(planner), models.get(quarantine)
+
+
+def _is_local(name: str) -> bool:
+    return name.partition(":")[0] == "local"
+
+
+def _load_model(name: str, base_url: str | None) -> Model:
+    if _is_local(name):
+        notice = " It is small, and only for trying things out; --model names another." if name == "local" else ""
+        terminal.note(f"Starting the local model.{notice}")
+        with terminal.stdout_reserved():
+            return local_model(name)
+    try:
+        return OpenAIModel(name, base_url=base_url)
+    except ValueError as error:
+        raise SetupError(str(error).replace("`base_url`", "`--base-url`")) from None
+
+
+def read_plan(path: Path) -> str:
+    if str(path) == "-":
+        return decode_source(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), file="<stdin>")
+    return read_source(path)

@@ -1,0 +1,38 @@
+"""The options that commands share. A parameter has the same name in every command, so one table can default it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bactrian.cli.errors import WANTS_JSON
+
+DEFAULT_MODEL = "local"
+
+
+def _note_json(context: typer.Context, wanted: bool) -> bool:
+    context.meta[WANTS_JSON] = wanted
+    return wanted
+
+
+PlanFile = Annotated[Path, typer.Argument(metavar="PLAN", help="A plan file, or - for standard input.")]
+Tools = Annotated[
+    list[str] | None,
+    typer.Option("--tools", metavar="MODULE", help="A Python file or module name. Repeat it for several."),
+]
+PolicyFile = Annotated[Path | None, typer.Option("--policy", metavar="FILE", help="The policy for those tools.")]
+Planner = Annotated[
+    str | None,
+    typer.Option("--model", metavar="NAME", help="A server's model, or local, local:<GGUF path>, local:<hub name>."),
+]
+Quarantine = Annotated[
+    str | None,
+    typer.Option("--quarantine-model", metavar="NAME", help="The model that reads tool data. By default, --model."),
+]
+BaseUrl = Annotated[
+    str | None,
+    typer.Option("--base-url", metavar="URL", help="An OpenAI-compatible server. By default, OPENAI_BASE_URL."),
+]
+User = Annotated[str | None, typer.Option("--user", metavar="NAME", help="The user for whom the run acts.")]
+Role = Annotated[str | None, typer.Option("--role", metavar="NAME", help="The user's role in the policy.")]
+Json = Annotated[bool, typer.Option("--json", callback=_note_json, help="Write one JSON object to standard output.")]

@@ -1,0 +1,97 @@
+"""`policy check`, `policy test` and `policy init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bactrian.cli import documents, options, terminal
+from bactrian.cli.display import count
+from bactrian.cli.errors import EXIT_CODES, SetupError
+from bactrian.cli.loading import load_host
+from bactrian.grammar.errors import PolicyError
+
+app = typer.Typer(help="Check, test or start a policy.", no_args_is_help=True)
+
+_File = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The policy; the same as --policy.")]
+
+
+@app.command("check")
+def check_policy(
+    file: _File = None,
+    tools: options.Tools = None,
+    policy: options.PolicyFile = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Report errors, and rules that look unsafe."""
+    path, host = _chosen(file, policy), load_host(tools)
+    try:
+        found = host.policy(path).check(host.signatures)
+    except PolicyError as error:
+        found = list(error.diagnostics)
+    errors = sum(diagnostic.severity == "error" for diagnostic in found)
+    ok = not (found if strict else errors)
+    if as_json:
+        documents.write(ok=ok, diagnostics=[*map(documents.diagnostic, found)])
+    else:
+        terminal.show_diagnostics(found, err=False)
+        tally = f": {count(errors, 'error')}, {count(len(found) - errors, 'warning')}" if found else ""
+        terminal.write(("ok", "good") if ok else ("rejected", "bad"), tally)
+    raise typer.Exit(0 if ok else EXIT_CODES["rejected"])
+
+
+@app.command("test")
+def test_policy(
+    file: _File = None, tools: options.Tools = None, policy: options.PolicyFile = None, as_json: options.Json = False
+) -> None:
+    """Run the policy's tests, and list the rules that they miss."""
+    path, host = _chosen(file, policy), load_host(tools)
+    with terminal.stdout_reserved():
+        report = host.policy(path).test(host.signatures)
+    if as_json:
+        tests = [
+            {"title": result.title, "place": result.place, "failures": [*map(documents.diagnostic, result.failures)]}
+            for result in report.results
+        ]
+        documents.write(ok=report.ok, tests=tests, uncovered=[*map(documents.rule, report.uncovered)])
+    else:
+        for result in report.results:
+            terminal.write(("pass  ", "good") if result.passed else ("FAIL  ", "bad"), result.title)
+            terminal.show_diagnostics(result.failures, err=False)
+        for rule in report.uncovered:
+            terminal.write(("no test covers ", "doubt"), str(rule))
+        passed = sum(result.passed for result in report.results)
+        tally = f"{passed} passed, {len(report.results) - passed} failed" if report.results else "no tests"
+        terminal.write((tally, "strong"), f", {count(len(report.uncovered), 'rule')} not covered")
+    raise typer.Exit(0 if report.ok else EXIT_CODES["failed"])
+
+
+@app.command("init")
+def start_policy(
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A new file; else standard output.")] = None,
+    tools: options.Tools = None,
+) -> None:
+    """Write a first policy, in which every call needs approval."""
+    from bactrian.policies.starter import starter_policy
+
+    if not tools:
+        raise SetupError("a policy is written for some tools", "add `--tools MODULE`")
+    text = starter_policy(load_host(tools).signatures)
+    if file is None:
+        terminal.write(text, end="")
+        return
+    try:
+        with file.open("x", encoding="utf-8") as stream:
+            stream.write(text)
+    except FileExistsError:
+        raise SetupError(f"{file} exists already", "name a new file, or none to print the policy") from None
+    except OSError as error:
+        raise SetupError(f"cannot write {file}: {str(error.strerror).lower()}") from None
+    terminal.note(f"Wrote {file}.")
+
+
+def _chosen(file: Path | None, option: Path | None) -> Path:
+    if path := file or option:
+        return path
+    raise SetupError("no policy is named", "give its file, and the tools with `--tools MODULE`")

@@ -1,0 +1,63 @@
+"""Replies that the local model once gave, for `bactrian demo --replay`.
+
+`python -m bactrian.demo.recording > runtime/demo/replies.json` records them afresh.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from bactrian import Agent, Policy
+from bactrian.demo.office import FACTS, POLICY, Office
+from bactrian.demo.scenes import SCENES
+from bactrian.models import local_model
+from bactrian.quarantine.model import Completion, Message, Model, ModelError
+
+_FILE = Path(__file__).with_name("replies.json")
+_FORMAT = 1
+
+
+class RecordedModel:
+    """Gives each recorded reply in turn, whatever it is asked."""
+
+    def __init__(self, name: str, replies: Iterable[str]) -> None:
+        self.name = f"{name} (recorded)"
+        self._replies = iter(replies)
+
+    def complete(self, messages: Sequence[Message], *, schema: Mapping[str, Any] | None = None) -> Completion:
+        reply = next(self._replies, None)
+        if reply is None:
+            raise ModelError("the recording has no reply left")
+        return Completion(text=reply)
+
+
+class _Recorder:
+    def __init__(self, model: Model) -> None:
+        self.name = model.name
+        self.replies: list[str] = []
+        self._model = model
+
+    def complete(self, messages: Sequence[Message], *, schema: Mapping[str, Any] | None = None) -> Completion:
+        completion = self._model.complete(messages, schema=schema)
+        self.replies.append(completion.text)
+        return completion
+
+
+def recorded_model(request: str) -> RecordedModel:
+    recording = json.loads(_FILE.read_text("utf-8"))
+    return RecordedModel(recording["model"], recording["replies"][request])
+
+
+def record(model: Model) -> dict[str, Any]:
+    """Play every scene with `model`, and keep its replies word for word."""
+    replies = {}
+    for scene in SCENES:
+        recorder = _Recorder(model)
+        Agent(tools=Office().tools, policy=Policy.load(POLICY, facts=FACTS), planner=recorder).run(scene.request)
+        replies[scene.request] = recorder.replies
+    return {"format": _FORMAT, "model": model.name, "replies": replies}
+
+
+if __name__ == "__main__":
+    print(json.dumps(record(local_model()), indent=2))
