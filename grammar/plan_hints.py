@@ -84,6 +84,8 @@ def _advice(tokens: Sequence[Token], position: int, expected: frozenset[str]) ->
         return _BY_FIRST_WORD[first.text]
     if first.kind == "except" and token.kind == ",":
         return "put the exception types in parentheses"
+    if token.kind == "," and "for" in expected and ")" in expected:
+        return "beside other arguments, a generator expression needs parentheses of its own"
     if first.kind in ("def", "class") and token.kind == "[" and position == start + 2:
         return "leave out the type parameters"
     if "else" in expected and "or" in expected:

@@ -20,13 +20,14 @@ MAX_INDENTS = 50
 MAX_FSTRINGS = 10
 
 _DIGITS = r"[0-9](?:_?[0-9])*+"
+_DECIMAL = rf"(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?{_DIGITS})?[jJ]?"
 _TOKEN = re.compile(
     rf"""[ \t\f]*+(?:
       (?P<string> (?i:[rubf]|r[bf]|[bf]r)? (?:'{{3}}|"{{3}}|'|") )
     | (?P<name> [A-Za-z_\x80-\xff][A-Za-z0-9_\x80-\xff]* )
     | (?P<open> [(\[{{] )
     | (?P<close> [)\]}}] )
-    | (?P<number> 0[xXoObB][0-9a-fA-F_]* | (?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS}) (?:[eE][-+]?{_DIGITS})? [jJ]? )
+    | (?P<number> 0[xX][0-9a-fA-F_]* | 0[oObB][0-9_]* | {_DECIMAL} )
     | (?P<operator> \.\.\. | -> | != | (?:\*\*|//|<<|>>|[-+*/%@&|^<>=:])=? | [~,;.!] )
     | (?P<newline> (?:\#[^\n]*)?\n )
     | (?P<continuation> \\\n(?!\Z) )
@@ -39,6 +40,8 @@ _INDENTATION = re.compile(r"(?:[ \t\f]*+(?:#[^\n]*)?\n)*+([ \t\f]*)")
 _NUMBER_TAIL = re.compile(r"(?!(?:and|else|for|if|in|is|not|or)\b)[A-Za-z0-9_]+")
 _SPACE = re.compile(r"[ \t\f\n]*")
 _CONVERSION = re.compile(r"!([sra])[ \t\f\n]*(?=[:}])")
+# A curly quote that seems meant to end a string: no letter follows it, as one would an apostrophe.
+_CLOSING_CURLY = {'"': re.compile(r"\xe2\x80\x9d(?!\w)"), "'": re.compile(r"\xe2\x80\x99(?!\w)")}
 _KEYWORDS = frozenset(keyword.kwlist)
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _FIELD_ENDS = frozenset({"=", "!", ":", ":=", "}"})
@@ -246,6 +249,9 @@ class _Lexer:
         # Within a field, the likelier story is that this quote was meant to end the f-string itself.
         if self.fstrings > (start.kind == "FSTRING_START"):
             return _never_closed(self.brackets[-1], is_field=True)
+        line = self.text[self.line_start : self.text.find("\n", self.line_start)]
+        if start.lineno == self.line and (curly := _CLOSING_CURLY[quote[0]].search(line, start.end_col_offset)):
+            return _stray(Token("", _decode(curly[0]), self.line, curly.start(), self.line, curly.end()))
         advice = "; for several lines use triple quotes or `\\n`" if len(quote) == 1 else ""
         return Refusal("this string is never closed", at=start, help=f"end it with {quote}{advice}")
 

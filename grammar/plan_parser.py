@@ -25,14 +25,14 @@ def parse_plan(source: str) -> ast.Module:
         raise PlanSyntaxError([Diagnostic(message=message, help="fetch data with tools instead of writing it out")])
     try:
         tree = _parse(normalize(source).removesuffix("\n") + "\n")
-        limit_depth(tree)
+        _limit_depth(tree)
     except Refusal as refusal:
         where = place(ast.Pass(), refusal.at) if refusal.at else ast.Pass()
         raise PlanSyntaxError([Diagnostic.at(where, source, refusal.message, help=refusal.help)]) from None
     return tree
 
 
-def limit_depth(tree: ast.AST) -> None:
+def _limit_depth(tree: ast.AST) -> None:
     """Raise `Refusal` if a tree is deeper than `MAX_DEPTH`."""
     level = [tree]
     for _ in range(MAX_DEPTH + 1):

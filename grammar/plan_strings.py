@@ -29,11 +29,11 @@ def unescape(text: str, *, at: Token, in_fstring: bool = False, in_bytes: bool =
         if escape[0] not in "xuUN":
             return _SIMPLE_ESCAPES.get(escape, match[0])
         try:
-            (character,) = unicodedata.lookup(escape[2:-1]) if escape[0] == "N" else chr(int(escape[1:], 16))
-        except (KeyError, ValueError, OverflowError):
+            # `ord` refuses a name that stands for several characters, as CPython does.
+            return chr(ord(unicodedata.lookup(escape[2:-1])) if escape[0] == "N" else int(escape[1:], 16))
+        except (KeyError, TypeError, ValueError, OverflowError):
             help = 'for a literal backslash write `\\\\`, or use a raw string such as r"..."'
             raise Refusal(f"invalid escape `\\{escape[:40]}`", at=at, help=help) from None
-        return character
 
     return (_IN_FSTRING if in_fstring else _IN_BYTES if in_bytes else _IN_TEXT).sub(replace, text)
 
