@@ -4,6 +4,7 @@ import ast
 from inspect import Parameter, Signature
 from typing import Any
 
+from bactrian.interpreter.calls import call
 from bactrian.interpreter.compiler import Compiler, compiles
 from bactrian.interpreter.crossing import run_entry
 from bactrian.interpreter.data.classes import Member, define_class
@@ -66,8 +67,17 @@ def _signature(arguments: ast.arguments) -> Signature:
 
 @compiles(ast.FunctionDef)
 def _def(c: Compiler, node: ast.FunctionDef) -> Statement:
+    decorators = [(c.expression(each), c.site(c.survey.applications[each])) for each in node.decorator_list]
     make, store = _function(c, node), c.bind(node)
-    return lambda frame: store(frame, make(frame))
+
+    def run(frame: Frame) -> None:
+        wrappers = [(evaluate(frame), site) for evaluate, site in decorators]
+        function = make(frame)
+        for wrapper, site in reversed(wrappers):
+            function = call(c.m, site, wrapper, [function], {})
+        store(frame, function)
+
+    return run
 
 
 @compiles(ast.ClassDef)

@@ -69,6 +69,8 @@ def _guarded(m: Machine, body: Statement, frame: Frame) -> tuple[Any, Exception 
         raise
     except Exception as raised:
         error = raised.with_traceback(None)
+        error.__context__ = error.__cause__ = None
+        m.heap.hold_whole(error.error if isinstance(error, Raised) else error)
         m.meter.spend(40)
     m.guards -= 1
     m.pending, m.depth = pending, depth

@@ -6,7 +6,7 @@ from time import thread_time
 
 from bactrian.interpreter.errors import Exhausted
 
-_STEPS_BETWEEN_CHECKS = 2_000
+_STEPS_BETWEEN_CHECKS = 500
 _DATA_PER_ALLOWANCE = 2_500_000
 
 

@@ -139,6 +139,7 @@ def defaults(arguments: ast.arguments) -> dict[ast.arg, ast.expr]:
 def evaluated_outside(node: ast.AST) -> Iterator[ast.AST]:
     """The children that belong to the scope around `node`. Only class fields have annotations that count."""
     if isinstance(node, FUNCTIONS):
+        yield from getattr(node, "decorator_list", ())
         yield from filter(None, node.args.defaults + node.args.kw_defaults)
     elif isinstance(node, COMPREHENSIONS):
         yield node.generators[0].iter

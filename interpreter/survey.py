@@ -34,6 +34,8 @@ class Survey(Aliasing):
         super().__init__(scopes, predefined, spend, world, output)
         self._routine = scopes.module.node
         self._new_bindings: set[ast.AST] = set()
+        self.applications: dict[ast.AST, ast.AST] = {}
+        """For each decorator, a node that stands for applying it."""
         self._owners: dict[Site, ast.AST] = {}
         self.grew = True
         while self.grew:
@@ -62,6 +64,7 @@ class Survey(Aliasing):
 
     def region(self, nodes: Iterable[ast.AST], scope: Scope, *, escapes: bool) -> Region:
         inside = [inner for node in nodes for inner in run_with(node)]
+        inside += [self.applications[node] for node in inside if node in self.applications]
         self.spend(5 * len(inside))
         assigned = {self.scopes.variables[node] for node in inside if self._binds(node)}
         receivers: dict[tuple[Variable, str | None], set[Write]] = {}
@@ -296,7 +299,12 @@ class Survey(Aliasing):
         if isinstance(node, ast.Lambda):
             self._within(node, lambda: self.flow(self.held[node], self._visit(node.body)))
         else:
-            self._bind(node, {site.made})
+            decorated = {site.made}
+            for decorator in reversed(node.decorator_list):
+                # A site of its own, because the decorator's node may be a call that has one.
+                applied = self.site(self.applications.setdefault(decorator, ast.copy_location(ast.Pass(), decorator)))
+                decorated = self.call(applied, set(self._visit(decorator)), Arguments([decorated]))
+            self._bind(node, decorated)
             self._within(node, lambda: [self._visit(statement) for statement in node.body])
         return {site.made}
 
@@ -367,6 +375,8 @@ class Survey(Aliasing):
     def visit_Import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
             self._bind(alias, {self.known(imported(node, alias))})
+
+    visit_ImportFrom = visit_Import
 
 
 _VISITORS: dict[type, Callable[..., Places | None]] = {

@@ -7,7 +7,7 @@ from itertools import islice
 from bactrian.interpreter.compiler import Compiler
 from bactrian.interpreter.iteration import each, iterate
 from bactrian.interpreter.labels import Value
-from bactrian.interpreter.objects import Assignment, Frame
+from bactrian.interpreter.objects import Assignment, Frame, Walk
 from bactrian.interpreter.operations import delete_item, sequence, set_attribute, set_item
 
 
@@ -33,8 +33,14 @@ def _unpacking(c: Compiler, target: ast.Tuple | ast.List) -> Assignment:
     star_site = site if star is None else c.site(target.elts[star])
     assignments = [assignment(c, part.value if isinstance(part, ast.Starred) else part) for part in target.elts]
 
+    def start(value: Value) -> Walk:
+        try:
+            return iterate(m, site, value)
+        except TypeError:
+            raise TypeError(f"cannot unpack non-iterable {type(value[0]).__name__} object") from None
+
     def exact(frame: Frame, value: Value) -> None:
-        outer, walk = m.context, iterate(m, site, value)
+        outer, walk = m.context, start(value)
         items = list(islice(walk.items if walk.uniform is not None else each(m, site, walk), wanted + 1))
         m.context = outer
         m.taint(site.effects, walk.label)
@@ -47,7 +53,7 @@ def _unpacking(c: Compiler, target: ast.Tuple | ast.List) -> Assignment:
 
     def starred(frame: Frame, value: Value) -> None:
         assert star is not None
-        walk = iterate(m, site, value)
+        walk = start(value)
         items = list(each(m, site, walk))
         if len(items) < wanted - 1:
             raise ValueError(f"not enough values to unpack (expected at least {wanted - 1}, got {len(items)})")

@@ -46,7 +46,7 @@ EXPRESSIONS = {
                  "[f0, f1][$int % 2]", "counter()", "$list.count"],
 }  # fmt: skip
 VARIABLES = {"n": ["n0", "n1", "n2"], "a": ["a0", "a1", "a2"], "d": ["d0", "d1"], "r": ["r0", "r1"]}
-VARIABLES |= {"i": ["i0", "i1"], "f": ["f0", "f1", "tick"], "s": ["s0"]}
+VARIABLES |= {"i": ["i0", "i1"], "f": ["f0", "f1", "tick", "abs"], "s": ["s0"]}
 LEAVES = {"int": ["$n", "$n", "0", "1", "2"], "bool": ["$n", "$n == 1"], "key": ["'k'", "'j'"], "list": ["$a"]}
 LEAVES |= {"dict": ["$d"], "record": ["$r"], "iterator": ["$i"], "iterable": ["$a"], "function": ["$f"]}
 SECRETS = {"int": ["secret(0)", "secret(1)"], "bool": ["secret(0)", "secret(1) == 1"], "list": ["secret_list()"]}
