@@ -11,6 +11,7 @@ from bactrian.grammar.diagnostics import Diagnostic, suggest
 from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.interpreter.library import ATTRIBUTES, BUILTINS, MODULES
 from bactrian.interpreter.library.entry import Module
+from bactrian.interpreter.library.lookup import CLASS_NAME
 from bactrian.interpreter.scopes import COMPREHENSIONS, Scope, Scopes, evaluated_inside, evaluated_outside, parameters
 
 _MAX_PROBLEMS = 50
@@ -28,8 +29,22 @@ _NAME_HINTS = {
     **dict.fromkeys(("eval", "exec", "compile"), "use `json.loads`, `int` or `float`, or `extract` to read text"),
     **dict.fromkeys(("exit", "quit", "SystemExit"), "use `if` and `else`, or raise `ValueError` to stop"),
     **dict.fromkeys(("vars", "dir", "locals", "globals", "setattr"), "name the field, or use `model_dump()`"),
-    **dict.fromkeys(("id", "hash", "random", "uuid"), "a plan must give the same result each time it is replayed"),
+    **dict.fromkeys(("id", "random", "uuid"), "a plan must give the same result each time it is replayed"),
     "time": "use `datetime.now()`",
+    "bytearray": "use `bytes`, or a list of numbers",
+    "dateutil": "use `datetime.fromisoformat`, `datetime.strptime` and `timedelta`",
+    "pytz": "use `zoneinfo.ZoneInfo`",
+}
+_FIELDS_HINT = "use `model_dump()` or `asdict(...)`, whose keys are the fields"
+_ATTRIBUTE_HINTS = {
+    **dict.fromkeys(("__dict__", "__fields__", "fields", "model_fields"), _FIELDS_HINT),
+    **dict.fromkeys(("field_validator", "model_validator", "validator"), "use `Field(...)`, or check with `if`"),
+    **dict.fromkeys(("getcontext", "localcontext"), "decimals have 28 digits; round with `quantize`"),
+    **dict.fromkeys(("send", "throw"), "a generator can only be iterated"),
+    "__class__": "use `type(x)`",
+    "__getitem__": "use `x[key]`, in a lambda if need be",
+    "__members__": "loop over the enum, and read each member's `name`",
+    "model_fields_set": "use `model_dump(exclude_unset=True)`",
 }
 
 
@@ -132,8 +147,12 @@ class _Checker:
         self.refuse(node, f"`{name}` is not defined", hint)
 
     def _check_Attribute(self, node: ast.Attribute, scope: Scope) -> None:
-        if node.attr.startswith("_") and node.attr not in ("__name__", *ATTRIBUTES):
-            self.refuse(node, f"`{node.attr}` is private", "use a field's name, `model_dump()` or `type(x).__name__`")
+        match node:
+            case ast.Attribute(value=ast.Attribute(value=owner, attr="__class__"), attr="__name__", ctx=ast.Load()):
+                node.value, node.attr = owner, CLASS_NAME
+        if node.attr.startswith("_") and node.attr not in ATTRIBUTES:
+            hint = _ATTRIBUTE_HINTS.get(node.attr, "use a field's name, `model_dump()` or `type(x).__name__`")
+            self.refuse(node, f"`{node.attr}` is private", hint)
         elif isinstance(node.ctx, ast.Del):
             self.refuse(node, "an attribute cannot be deleted", "set it to None")
         else:
@@ -147,12 +166,14 @@ class _Checker:
             if module:
                 self._check_member(node, module, node.attr)
             elif not ("*" in self._fields or node.attr in self._fields or node.attr in ATTRIBUTES):
-                hint = suggest(node.attr, self._fields | ATTRIBUTES) or "see the tools' types for their fields"
+                hint = _ATTRIBUTE_HINTS.get(node.attr) or suggest(node.attr, self._fields | ATTRIBUTES)
+                hint = hint or "see the tools' types for their fields"
                 self.refuse(node, f"no value in this plan has an attribute `{node.attr}`", hint)
 
     def _check_member(self, node: ast.AST, module: Module, name: str) -> None:
         if name not in module.members:
-            hint = suggest(name, module.members) or f"it offers {', '.join(sorted(module.members))}"
+            offered = f"it offers {', '.join(sorted(module.members))}"
+            hint = _ATTRIBUTE_HINTS.get(name) or suggest(name, module.members) or offered
             self.refuse(node, f"`{module.name}.{name}` is not available", hint)
 
     def _module(self, node: ast.AST, name: str) -> Module | None:
@@ -165,7 +186,7 @@ class _Checker:
     def _check_Import(self, node: ast.Import, scope: Scope) -> None:
         for alias in node.names:
             if module := self._module(alias, alias.name):
-                self._modules[alias] = module
+                self._modules[alias] = module if alias.asname else MODULES[alias.name.partition(".")[0]]
 
     def _check_ImportFrom(self, node: ast.ImportFrom, scope: Scope) -> None:
         module = self._module(node, "." * node.level + (node.module or ""))

@@ -4,7 +4,7 @@ They are our own objects, not those of `typing`, which evaluates strings and who
 one expression, or one run, change what a later one gives. `host_type` turns them into real annotations.
 """
 
-import collections
+import collections.abc
 import types
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -36,6 +36,10 @@ from bactrian.interpreter.data.values import charge, clone, export, host_class, 
 
 MAX_WEIGHT = 256_000
 MAX_DEPTH = 24
+ABSTRACT: dict[str, type] = {
+    name: getattr(collections.abc, name) for name in ("Collection", "Iterable", "Iterator", "Mapping", "Sequence")
+}
+"""In a schema these mean a list or a dictionary; `isinstance` asks the real class."""
 _NODE_BYTES = 64
 _STEPS_PER_FIELD = 3_000
 _CONTAINERS = (list, tuple, dict, PlanSet, PlanFrozenSet, DefaultDict)
@@ -89,7 +93,7 @@ class Form(Opaque):
         if self.origin == "Union" and self.arguments:
             return isinstance(value, self.arguments)
         if self.arguments is None and isinstance(self.origin, type):
-            return isinstance(value, self.origin)
+            return isinstance(value, ABSTRACT.get(self.name.rpartition(".")[2], self.origin))
         raise TypeError("isinstance() argument 2 cannot be a parameterized generic")
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar, Final, NotRequired, cast, get_type_hints
 
 from pydantic import BaseModel, ValidationError
@@ -195,7 +195,9 @@ def set_field(record: Record, name: str, value: Any) -> None:
         kind = "frozen_instance" if shape.config.get("frozen") else "frozen_field"
         # The error must not keep an object that the plan can still change.
         shown = value if value is None or type(value) in (bool, int, float, str, bytes) else ...
-        raise ValidationError.from_exception_data(cls.__name__, [{"type": kind, "loc": (name,), "input": shown}])
+        refusal = ValidationError.from_exception_data(cls.__name__, [{"type": kind, "loc": (name,), "input": shown}])
+        refusal.args = ()  # They hold pydantic's own objects.
+        raise refusal
     if name not in record.__dict__:
         error = ValueError if isinstance(record, Model) else AttributeError
         raise error(f'"{cls.__name__}" object has no field "{name}"')
@@ -204,6 +206,7 @@ def set_field(record: Record, name: str, value: Any) -> None:
         record.__given__ |= {name}
 
 
+@lru_cache(maxsize=256)  # The alias analysis knows a constant by its identity.
 def field_names(cls: type[Declared]) -> tuple[str, ...]:
     return tuple(cls.__shape__.fields)
 

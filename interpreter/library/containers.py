@@ -1,5 +1,6 @@
-"""Lists, tuples, ranges, dictionaries and sets, with the `collections` and `copy` modules."""
+"""Lists, tuples, ranges, dictionaries and sets, with the `collections`, `copy` and `heapq` modules."""
 
+import heapq
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Sized
 from functools import partial
@@ -86,6 +87,10 @@ def _from_keys(cls: type[dict[Any, Any]]) -> dict[str, Entry]:
 
 def _most_common_cost(counter: Counter[Any], /, n: object = None) -> int:
     return sorting_cost(counter) + PIECE * len(counter)
+
+
+def _ranking_cost(n: int, iterable: object, key: object = None) -> int:
+    return items_size(iterable) + (sorting_cost(iterable) if isinstance(iterable, Sized) else 0)
 
 
 def _copied(value: Any, copy_part: Callable[[Any], Any], seen: dict[int, Any]) -> Any:
@@ -185,5 +190,11 @@ MODULES = {
         "copy",
         Entry("copy.copy", lambda x: _copied(x, lambda part: part, {}), Result.PART),
         Entry("copy.deepcopy", lambda x: _deep_copy(x, {}), Result.PART),
+    ),
+    **module(
+        "heapq",
+        *rows(heapq, "heapify heappush", Result.FROZEN, **_CHANGES),
+        *rows(heapq, "heappop", Result.PART, **_CHANGES),
+        *rows(heapq, "nlargest nsmallest", Result.NEW, calls=(2, "key"), cost=_ranking_cost),
     ),
 }

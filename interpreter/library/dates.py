@@ -1,9 +1,11 @@
-"""The `datetime` and `zoneinfo` modules. The clock and the local zone are the host's, never the process's."""
+"""`datetime`, `zoneinfo` and `calendar`. The clock and the local zone are the host's, never the process's."""
 
+import calendar
 import re
 import time as clock
 import zoneinfo
 from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, time, timedelta, timezone, tzinfo
+from operator import index
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -78,6 +80,13 @@ def _moment_methods(cls: type, names: str) -> list[Entry]:
     ]
 
 
+def _month_range(year: int, month: int) -> tuple[int, int]:
+    first_weekday, days = calendar.monthrange(index(year), index(month))
+    return int(first_weekday), days
+
+
+_DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
+_MONTHS = " January February March April May June July August September October November December"
 _CLASSES = {cls.__name__: cls for cls in (date, datetime, time, timedelta, timezone)}
 
 PRELUDE = _CLASSES
@@ -139,4 +148,14 @@ PROPERTIES: Properties = {
 MODULES = {
     **module("datetime", **_CLASSES, tzinfo=tzinfo, UTC=UTC, MINYEAR=MINYEAR, MAXYEAR=MAXYEAR),
     **module("zoneinfo", **constants(zoneinfo, "ZoneInfo ZoneInfoNotFoundError")),
+    **module(
+        "calendar",
+        _frozen("calendar.isleap", lambda year: calendar.isleap(index(year))),
+        _frozen("calendar.monthrange", _month_range),
+        day_name=tuple(_DAYS.split(" ")),
+        day_abbr=tuple(name[:3] for name in _DAYS.split(" ")),
+        month_name=tuple(_MONTHS.split(" ")),
+        month_abbr=tuple(name[:3] for name in _MONTHS.split(" ")),
+        **{name.upper(): number for number, name in enumerate(_DAYS.split(" "))},
+    ),
 }

@@ -24,6 +24,9 @@ PROPERTIES: dict[type, dict[str, Callable[[Any], object]]] = {}
 CONSTRUCTORS: dict[type, Entry] = {}
 TYPES: dict[type, Entry] = {}
 
+CLASS_NAME = "__class__.__name__"
+"""Read as one attribute, so that `__class__` itself stays out of reach."""
+
 _ABSENT: Any = object()
 
 
@@ -137,6 +140,8 @@ def _class_attribute(cls: type, name: str) -> Any:
         members: Mapping[str, object] = cls.__members__
         if name in members:
             return members[name]
+    if name == "_fields" and issubclass(cls, Row):
+        return field_names(cls)
     if (found := _class_member(cls, name)) is not _ABSENT:
         return found
     for base in cls.__mro__:

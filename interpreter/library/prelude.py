@@ -2,9 +2,12 @@
 
 import builtins
 from collections.abc import Iterable
+from decimal import Decimal
+from hashlib import blake2b
 from types import FunctionType
 from typing import Any
 
+from bactrian.interpreter.data.opaque import Opaque
 from bactrian.interpreter.data.sets import PlanFrozenSet, PlanSet
 from bactrian.interpreter.errors import NotEnoughInformation, ToolError
 from bactrian.interpreter.host import ToolRef
@@ -12,7 +15,7 @@ from bactrian.interpreter.library.bounds import check_bits, check_clock, check_d
 from bactrian.interpreter.library.containers import sorting_cost
 from bactrian.interpreter.library.entry import Entry, Method, Result
 from bactrian.interpreter.library.formatting import format_value
-from bactrian.interpreter.library.lookup import attribute, type_of
+from bactrian.interpreter.library.lookup import CLASS_NAME, attribute, type_of
 from bactrian.interpreter.library.operators import concatenation_cost, power
 from bactrian.interpreter.library.tables import Properties, constants, module, properties, rows, table
 from bactrian.interpreter.library.text import join
@@ -50,6 +53,36 @@ def _iter(*arguments: Any) -> Any:
     if len(arguments) != 1:
         raise TypeError("iter() takes 1 argument")
     return iter(arguments[0])
+
+
+def _hash(value: object, /) -> int:
+    hash(value)  # For CPython's error.
+    return hash(_without_salt(value))
+
+
+def _without_salt(value: object) -> object:
+    """CPython's hash of text, or of an address, differs from process to process, which a replay must not."""
+    if isinstance(value, tuple):
+        return tuple(map(_without_salt, value))
+    if isinstance(value, str):
+        value = value.encode(errors="surrogatepass")
+    if isinstance(value, bytes):
+        return int.from_bytes(blake2b(value, digest_size=8).digest())
+    if isinstance(value, int | float | Decimal | None):
+        return value if value is not None and value == value else 0
+    raise TypeError("hash() takes only numbers, text, None and tuples of these")
+
+
+class _Marker(Opaque):
+    """What `object()` gives."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return "<object object>"
+
+
+_Marker.__name__ = "object"
 
 
 def _print(*values: object, sep: Any = None, end: Any = None, file: None = None, flush: object = False) -> str:
@@ -117,6 +150,7 @@ _FUNCTIONS = table(
     Entry("format", format_value, Result.FROZEN),
     Entry("getattr", _getattr, Result.PART, moves_only=True),
     Entry("hasattr", _hasattr, Result.FROZEN, moves_only=True),
+    Entry("hash", _hash, Result.FROZEN),
     Entry("iter", _iter, Result.LAZY),
     Entry("pow", power, Result.FROZEN),
     Entry("print", _print, Result.FROZEN),
@@ -137,6 +171,7 @@ _EXCEPTIONS = {
     **constants(builtins, "UnicodeError UnicodeTranslateError ValueError ZeroDivisionError"),
     **constants(builtins, "Warning DeprecationWarning RuntimeWarning UserWarning"),
     "NotEnoughInformation": NotEnoughInformation,
+    "NotEnoughInformationError": NotEnoughInformation,  # CaMeL's name.
     "ToolError": ToolError,
 }
 
@@ -150,11 +185,15 @@ PRELUDE = {
 
 MODULES = module("__future__", annotations=None)
 
-TYPES = {type: Entry("type", _type, Result.FROZEN, moves_only=True)}
+TYPES = {
+    object: Entry("object", lambda: _Marker(), Result.FROZEN),
+    type: Entry("type", _type, Result.FROZEN, moves_only=True),
+}
 
 CONSTRUCTORS = {Exception: Entry("Exception", _exception, Result.NEW)}
 
 PROPERTIES: Properties = {
+    object: {CLASS_NAME: lambda value: type_of(value).__name__},
     type: properties("__name__"),
     BaseException: properties("args"),
     Entry: {"__name__": lambda entry: entry.name.rpartition(".")[2]},

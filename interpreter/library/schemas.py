@@ -263,7 +263,14 @@ _GENERICS: dict[str, type] = {
 _SPECIAL_FORMS = ("Annotated", "Any", "Callable", "Final", "Literal", "NotRequired", "Optional", "Required", "Union")
 _SIGNS = {"Positive": "gt", "Negative": "lt", "NonNegative": "ge", "NonPositive": "le"}
 
+_ABC = module(
+    "collections.abc",
+    Callable=Form("collections.abc.Callable", "Callable"),
+    **{name: Form(f"collections.abc.{name}", _GENERICS[name]) for name in forms.ABSTRACT},
+)
+
 MODULES = {
+    **_ABC,
     **module(
         "typing",
         Entry("typing.cast", lambda typ, val: val),
@@ -272,7 +279,7 @@ MODULES = {
         **{name: Form(f"typing.{name}", origin) for name, origin in _GENERICS.items()},
         **{name: Form(f"typing.{name}", name) for name in _SPECIAL_FORMS},
     ),
-    **module("collections", Entry("collections.namedtuple", _namedtuple, Result.FROZEN)),
+    **module("collections", Entry("collections.namedtuple", _namedtuple, Result.FROZEN), abc=_ABC["collections.abc"]),
     **module(
         "dataclasses",
         Entry("dataclasses.dataclass", _dataclass, Result.FROZEN),
@@ -330,8 +337,11 @@ METHODS: Methods = {
 
 CLASS_MEMBERS: Members = {
     Model: table(
-        Entry("BaseModel.model_validate", _model_validate),
-        Entry("BaseModel.model_validate_json", _model_validate_json, Result.NEW),
+        *(Entry(f"BaseModel.{name}", _model_validate) for name in ("model_validate", "parse_obj")),
+        *(
+            Entry(f"BaseModel.{name}", _model_validate_json, Result.NEW)
+            for name in ("model_validate_json", "parse_raw")
+        ),
         Entry("BaseModel.model_json_schema", _model_json_schema, Result.NEW),
     ),
     Row: table(Entry("NamedTuple._make", lambda cls, iterable: cls(*iterable), Result.NEW)),

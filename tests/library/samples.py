@@ -23,6 +23,8 @@ NEED_A_STATEMENT = {
     "BaseModel.model_json_schema": "M.model_json_schema()",
     "BaseModel.model_validate": "M.model_validate({'a': 1})",
     "BaseModel.model_validate_json": """M.model_validate_json('{"a": 1}')""",
+    "BaseModel.parse_obj": "M.parse_obj({'a': 1})",
+    "BaseModel.parse_raw": """M.parse_raw('{"a": 1}')""",
     "ValidationError.error_count": "invalid.error_count()",
     "ValidationError.errors": "invalid.errors()",
     "dataclasses.asdict": "dataclasses.asdict(D(1))",
@@ -245,6 +247,12 @@ add("itertools.count", "next(itertools.count(1, 2))")
 add("itertools.cycle", "itertools.islice(itertools.cycle([1, 2]), 3)")
 add("itertools.groupby", "map(lambda pair: (pair[0], list(pair[1])), itertools.groupby([1, 3, 2], lambda n: n % 2))")
 add("itertools.tee", "map(list, itertools.tee([1, 2], 2))")
+functions("calendar", "isleap(2024) ; monthrange(2024, 2)[1]")
+functions("heapq", "nlargest(1, [1, 2]) ; nsmallest(1, [1, 2], key=lambda n: -n)")
+for _name, _rest in (("heapify", ""), ("heappop", ""), ("heappush", ", 0")):
+    add(f"heapq.{_name}", f"x = [2, 1]; [heapq.{_name}(x{_rest}), x]")
+add("hash", "hash((1, 2.5))")
+add("object", "bool(object())")
 functions("functools", "reduce(lambda a, b: a + b, [1, 2], 3)")
 functions("operator", f"{each('abs index truth', '2')} ; {each('contains countOf indexOf', '[1, 2], 2')}")
 functions("operator", "attrgetter('real', 'real.imag')(2) ; itemgetter(1)([1, 2]) ; methodcaller('split', ',')('a,b')")

@@ -244,7 +244,7 @@ def test_the_clock_and_the_local_zone_are_the_hosts(source, expected):
         ("type(lambda: 1)(1)", TypeError),
         ("type(re.compile('a'))(1, 2, 3, 4)", TypeError),
         ("KeyboardInterrupt()", TypeError),
-        ("object()", TypeError),
+        ("hash(len)", TypeError),
         ("collections.Counter.copy('ab')", TypeError),
         ("iter(list, 1)", TypeError),
         ("print(1, file=[])", TypeError),
