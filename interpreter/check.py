@@ -335,6 +335,12 @@ class _Checker:
         if len({frozenset(_captures(option)) for option in node.patterns}) > 1:
             self.refuse(node, "these alternatives bind different names")
 
+    def _check_MatchClass(self, node: ast.MatchClass, scope: Scope) -> None:
+        self._refuse_repeats(node, node.kwd_attrs, "the attribute")
+        for name in node.kwd_attrs:
+            if name.startswith("_") and name not in ATTRIBUTES:
+                self.refuse(node, f"`{name}` is private", "match on a field")
+
     def _check_MatchSequence(self, node: ast.MatchSequence, scope: Scope) -> None:
         if sum(isinstance(part, ast.MatchStar) for part in node.patterns) > 1:
             self.refuse(node, "only one part of a pattern can be starred")

@@ -72,6 +72,8 @@ REFUSALS = [
     ("match 1:\n    case yes: pass\n    case 2: pass", "yes", "later cases are unreachable", "quote text"),
     ("match 1:\n    case [a, a]: pass", "[a, a]", "the name `a` appears twice", ""),
     ("match 1:\n    case [a] | [b, _]: pass", "[a] | [b, _]", "these alternatives bind different names", ""),
+    ("match 1:\n    case int(__class__=c): pass", "int(__class__=c)", "`__class__` is private", "field"),
+    ("match 1:\n    case int(real=1, real=2): pass", "int(real=1, real=2)", "the attribute `real` appears twice", ""),
     ("match 1:\n    case [*a, *b]: pass", "[*a, *b]", "only one part of a pattern can be starred", ""),
 ]
 

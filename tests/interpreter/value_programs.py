@@ -24,8 +24,8 @@ LITERALS = {
 
 # One alternative to each `|` with spaces around it; Python's own `|` is written without them.
 _EXPRESSIONS = {
-    "int": """(<int> + <int>) | (<int> - <int>) | (<int> * <int> % 97) | (<int> // (<int> or 2)) | (<int> % 5) | (-<int>)
-        | (<int>|<int>) | (<int> ^ <int> & 6) | (<int> >> 1) | len(<list>) | len(<str>) | len(<dict>) | len(<set>)
+    "int": """(<int> + <int>) | (<int> - <int>) | (<int> * <int> % 97) | (<int> // (<int> or 2)) | (<int> % 5)
+        | (-<int>) | (<int>|<int>) | (<int> ^ <int> & 6) | (<int> >> 1) | len(<list>) | len(<str>) | len(<dict>) | len(<set>)
         | sum(<list>) | sum(<iter>) | max(<list>, default=<int>) | min(<int>, <int>, key=<func>) | <list>[0]
         | <@list>[-1] | <@dict>['a'] | <dict>.get(<str>, <int>) | <@dict>.setdefault(<str>, <int>) | <box>.n
         | <@dict>.pop(<str>, 0) | (<@list>.pop() if <bool> else <int>) | (<int> if <bool> else <int>)
@@ -62,7 +62,8 @@ _EXPRESSIONS = {
     "ints": "<list> | <@list> | <iter> | range(<int> % 4) | (<int>, <int>) | sorted(<set>)",
     "any": "<int> | <str> | <list> | <dict> | <grid> | <box> | <bool> | (<int>, <list>) | None | (<int> / 4)",
 }
-_STATEMENTS = """print(<any>) | print(<any>, <any>, sep=<str>) | print(*<ints>, end='.') | <=int> = <int> | <=int> += <int>
+_STATEMENTS = """
+    print(<any>) | print(<any>, <any>, sep=<str>) | print(*<ints>, end='.') | <=int> = <int> | <=int> += <int>
     | <=int> -= <int> | <=int> = <=int> = <int> | <=int>, <=int> = <int>, <int> | <=str> = <str> | <=str> += 'z'
     | <=list> = <list> | <=list> = <@list> | <=dict> = <dict> | <=grid> = <grid> | <=box> = <box> | <=set> ^= <set>
     | <=int>, *<=list> = <list> | (<=int>, <=str>), <=list> = (<int>, <str>), <list> | <=dict>|= <dict> | pass
@@ -75,7 +76,8 @@ _GROWTH = ".append(<int>) | .insert(<int>, <int>) | .extend(<list>[:2]) | += (<i
 _FAILURES = """raise ValueError(<str>) | raise KeyError(<int>) | raise IndexError | print(<int> // <int>) | int(<str>)
     | print(<list>[<int>]) | print(<dict>[<str>]) | print(<any> + <any>) | print(<any> < <any>) | len(<any>)
     | <=int>, <=int> = <list> | print(next(<@iter>)) | (<any>).upper() | raise TypeError(<str>) from None"""
-_PATTERNS = """0|1 | [] | [int(<+int>)] | [3|4 as <+int>, *_] | (int(<+int>), list(<+list>)) | {'a': <+int>, **<+dict>} | None
+_PATTERNS = """
+    0|1 | [] | [int(<+int>)] | [3|4 as <+int>, *_] | (int(<+int>), list(<+list>)) | {'a': <+int>, **<+dict>} | None
     | str(<+str>) | int() as <+int> | Box(<+int>, [_, *<+list>]) | Box(n=0) | [list(<+list>), *_] | True | 'a'"""
 _CAUGHT = ["ValueError", "LookupError", "(TypeError, ZeroDivisionError)", "KeyError"]
 _HOLE = re.compile(r"<([@=+:01]?)([a-z]+)>")
