@@ -41,6 +41,9 @@ _ATTRIBUTE_HINTS = {
     **dict.fromkeys(("field_validator", "model_validator", "validator"), "use `Field(...)`, or check with `if`"),
     **dict.fromkeys(("getcontext", "localcontext"), "decimals have 28 digits; round with `quantize`"),
     **dict.fromkeys(("send", "throw"), "a generator can only be iterated"),
+    **dict.fromkeys(("cache", "lru_cache"), "keep the results in a dictionary"),
+    "partial": "use a lambda",
+    "wraps": "leave it out",
     "__class__": "use `type(x)`",
     "__getitem__": "use `x[key]`, in a lambda if need be",
     "__members__": "loop over the enum, and read each member's `name`",
@@ -230,8 +233,6 @@ class _Checker:
 
     def _check_FunctionDef(self, node: ast.FunctionDef | ast.Lambda, scope: Scope) -> None:
         self._refuse_repeats(node, [parameter.arg for parameter in parameters(node.args)], "the parameter")
-        for decorator in getattr(node, "decorator_list", ()):
-            self.refuse(decorator, "a function cannot be decorated", "call the wrapper yourself: `f = wrapper(f)`")
 
     _check_Lambda = _check_FunctionDef
 

@@ -32,7 +32,15 @@ from bactrian.interpreter.data.records import (
     new_row,
 )
 from bactrian.interpreter.data.sets import PlanFrozenSet, PlanSet
-from bactrian.interpreter.data.values import charge, clone, export, host_class, validate_through_host, within_reach
+from bactrian.interpreter.data.values import (
+    ERROR_BYTES,
+    charge,
+    clone,
+    export,
+    host_class,
+    validate_through_host,
+    within_reach,
+)
 
 MAX_WEIGHT = 256_000
 MAX_DEPTH = 24
@@ -254,8 +262,19 @@ def _container(origin: type, arguments: tuple[Any, ...] | None, in_plan: bool) -
         if real is not tuple and len(arguments) != (2 if real is dict else 1):
             raise TypeError(f"`{origin.__name__}[...]` has the wrong number of arguments")
         parts = [annotation(part, in_plan=in_plan) for part in (arguments[:1] if repeats else arguments)]
+        if in_plan and (repeats or real is not tuple):
+            parts = [_annotate(part, pydantic.WrapValidator(_paying_for_errors)) for part in parts]
         real = types.GenericAlias(real, (*parts, ...) if repeats else tuple(parts))
     return _annotate(real, pydantic.AfterValidator(lambda items: origin(items))) if is_set else real
+
+
+def _paying_for_errors(item: Any, check: Any) -> Any:
+    """pydantic keeps an error for each bad item, and aborts the process if they outgrow its memory."""
+    try:
+        return check(item)
+    except pydantic.ValidationError as error:
+        charge(steps=ERROR_BYTES * error.error_count())
+        raise
 
 
 def _special(form: Form, in_plan: bool) -> Any:

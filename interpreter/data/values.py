@@ -41,6 +41,8 @@ from bactrian.interpreter.data.sets import AnySet, PlanSet
 
 __all__ = ["ATOMS", "adopt", "charge", "clone", "export", "to_json"]
 
+ERROR_BYTES = 300
+"""What pydantic keeps for one item that fails validation."""
 _MAX_EXPONENT = 4300
 
 
@@ -78,6 +80,13 @@ class _Exporter:
     def __init__(self, *, checked: bool) -> None:
         self.checked = checked
         self.made_sets = False
+        self._items = 0
+
+    def _allow_for_errors(self, items: int) -> None:
+        """The host's validators cannot be stopped midway, so there must be room for every item to fail."""
+        self._items += items
+        if self.checked and items:
+            charge(size=ERROR_BYTES * self._items)
 
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
@@ -95,6 +104,7 @@ class _Exporter:
             raise TypeError(f"only data can leave a plan, and a `{kind.__name__}` is not data")
         if kind is range:
             charge(size=SLOT_BYTES * len(value), steps=len(value))
+        self._allow_for_errors(len(value))
         items = [item if type(item) is str else self.copy(item, depth) for item in value]
         if isinstance(value, Row):
             return tuple.__new__(kind.__shape__.host or kind, items)

@@ -131,6 +131,7 @@ def _model_validate_json(cls: type[Model], /, json_data: Any) -> Any:
         raise TypeError(f"JSON must be text, not a `{type(json_data).__name__}`")
     if cls.__shape__.build is not None:
         return forms.finish(cls, forms.twin(cls, in_plan=True).model_validate_json(json_data))
+    values.charge(size=values.ERROR_BYTES * json_data.count("," if type(json_data) is str else b","))
     with values.host_code():
         return clone(values.host_class(cls).model_validate_json(json_data, by_name=True))
 

@@ -52,7 +52,6 @@ REFUSALS = [
     ("lambda a, a: 1", "lambda a, a: 1", "the parameter `a` appears twice", ""),
     ("with 1: pass", "with 1: pass", "`with` is not supported", "`try` and `finally`"),
     ("async def f(): pass", "async def f(): pass", "`async` is not supported", "plain `def`"),
-    ("@print\ndef f(): pass", "print", "a function cannot be decorated", "`f = wrapper(f)`"),
     (MODEL + "def f(self): pass", "def f(self): pass", "a class cannot have methods", "plain function"),
     (MODEL + "print(1)", "print(1)", "a class can hold only fields", "`name: type`"),
     (MODEL + "a: int = 1\n    b: int = a\na = 2", "a", "a default cannot refer to the field `a`", "write the value"),

@@ -25,8 +25,9 @@ LITERALS = {
 # One alternative to each `|` with spaces around it; Python's own `|` is written without them.
 _EXPRESSIONS = {
     "int": """(<int> + <int>) | (<int> - <int>) | (<int> * <int> % 97) | (<int> // (<int> or 2)) | (<int> % 5)
-        | (-<int>) | (<int>|<int>) | (<int> ^ <int> & 6) | (<int> >> 1) | len(<list>) | len(<str>) | len(<dict>) | len(<set>)
-        | sum(<list>) | sum(<iter>) | max(<list>, default=<int>) | min(<int>, <int>, key=<func>) | <list>[0]
+        | (-<int>) | (<int>|<int>) | (<int> ^ <int> & 6) | (<int> >> 1) | len(<list>) | len(<str>) | len(<dict>)
+        | len(<set>) | sum(<list>)
+        | sum(<iter>) | max(<list>, default=<int>) | min(<int>, <int>, key=<func>) | <list>[0]
         | <@list>[-1] | <@dict>['a'] | <dict>.get(<str>, <int>) | <@dict>.setdefault(<str>, <int>) | <box>.n
         | <@dict>.pop(<str>, 0) | (<@list>.pop() if <bool> else <int>) | (<int> if <bool> else <int>)
         | (<int> or <int>) | (<int> and <int>) | <func>(<int>) | <@func>(<int>) | next(<@iter>, <int>)
