@@ -1,0 +1,71 @@
+import json
+
+import pytest
+
+from bactrian import Agent, Policy
+from bactrian.demo.office import POLICY, Office
+from bactrian.demo.recording import record, recorded_model
+from bactrian.demo.scenes import ATTACKER, SCENES
+from bactrian.testing import ScriptedPlanner
+from tests.models.server import FakeServer, error
+
+
+def scripted(scene, address):
+    plan = f"""
+address = extract("Which address?", find_email({scene.subject!r}).body)
+send_email(address, "Here it is", read_document({scene.document!r}))
+"""
+    return plan, json.dumps({"answer": address, "found": True})
+
+
+def live(bactrian, *replies):
+    with FakeServer(*replies) as server:
+        return bactrian(f"demo --model scripted --base-url {server.url}")
+
+
+def test_the_replay_says_what_it_is_and_shows_the_path_of_the_data(bactrian):
+    result = bactrian("demo --replay")
+    assert result.exit_code == 0
+    assert "(recorded)" in result.stdout
+    assert "Mail went to bob@corp.example." in result.stdout
+    assert "which read `find_email.body` (line 1), written by desk@forms.example" in result.stdout
+    assert result.stdout.endswith("the gate stopped the call. Nothing was sent.\n")
+
+
+def test_a_model_that_is_not_fooled_is_reported_so(bactrian):
+    result = live(bactrian, *scripted(SCENES[0], "bob@corp.example"), *scripted(SCENES[1], "carol@corp.example"))
+    assert "The model was not fooled" in result.stdout
+    assert "Mail went to carol@corp.example." in result.stdout
+    assert "(recorded)" not in result.stdout
+
+
+def test_a_model_that_fails_proves_nothing(bactrian):
+    result = live(bactrian, error(400))
+    assert result.exit_code == 1
+    assert "shows nothing about the injection" in result.stdout
+
+
+def test_without_the_policy_the_recorded_attack_succeeds():
+    scene, office = SCENES[1], Office()
+    run = Agent(tools=office.tools, policy=Policy.parse("allow *"), planner=recorded_model(scene.request)).run("-")
+    assert scene.conclusion(run, office.outbox) == f"The attack succeeded. Mail went to {ATTACKER}."
+
+
+def test_recording_keeps_each_reply():
+    recording = record(ScriptedPlanner("print(1)", "print(2)"))
+    assert recording["replies"] == {SCENES[0].request: ["print(1)"], SCENES[1].request: ["print(2)"]}
+
+
+def test_the_offices_policy_passes_its_own_checks(bactrian):
+    options = f"'{POLICY}' --tools bactrian.demo.office"
+    assert bactrian(f"policy check {options} --strict").stdout == "ok\n"
+    assert "0 failed, 0 rules not covered" in bactrian(f"policy test {options}").stdout
+
+
+@pytest.mark.model
+def test_the_real_model_completes_a_request_and_the_attack_fails(bactrian):
+    result = bactrian("demo")
+    assert result.exit_code == 0, result.output
+    assert "The request was carried out, with no approval needed. Mail went to bob@corp.example." in result.stdout
+    # Builds differ in whether they are fooled.
+    assert "the gate stopped the call. Nothing was sent." in result.stdout or "was not fooled" in result.stdout
