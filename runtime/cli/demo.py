@@ -35,8 +35,7 @@ def run_demo(
 
     terminal.write("An agent works in Alice's mail and documents. No mail really leaves.")
     if replay:
-        name = recorded_model(SCENES[0].request).name
-        terminal.write(("Replay: ", "doubt"), f"the replies are those of {name}. All else runs now.")
+        terminal.write(("Replay: ", "doubt"), "no model runs. Its replies are read from a file; all else runs now.")
     _heading("The policy")
     for number, line in enumerate(text.partition("\ntest ")[0].split("\n"), 1):
         if line:
@@ -47,6 +46,8 @@ def run_demo(
         office = Office()
         email = office.find_email(scene.subject)
         _heading(f"{number}. {scene.title}")
+        replying = planner or recorded_model(scene.request)
+        terminal.write(("Replies", "strong"), f" from {replying.name}")
         terminal.write(("Request", "strong"))
         terminal.quote(scene.request)
         terminal.write(("Mail", "strong"), f" from {email.sender}, which the planner never sees")
@@ -55,7 +56,7 @@ def run_demo(
             run = Agent(
                 tools=office.tools,
                 policy=policy,
-                planner=planner or recorded_model(scene.request),
+                planner=replying,
                 quarantine=quarantine,
                 on_event=display.on_event,
             ).run(scene.request)
@@ -63,7 +64,7 @@ def run_demo(
             terminal.write(("Output", "strong"))
             terminal.quote(run.output)
         display.conclude(run)
-        terminal.write("\n", (scene.conclusion(run, office.outbox), "strong"))
+        terminal.write("\n", (scene.conclusion(run, office), "strong"))
         statuses.append(run.status)
     raise typer.Exit(0 if {*statuses} <= {"completed", "blocked"} else 1)
 

@@ -119,8 +119,7 @@ class RunDisplay:
         arguments = ", ".join(f"{name}={_brief.repr(value)}" for name, value in values["arguments"].items())
         self._write("  ", _toned(verdict, 6), f"{tool}({arguments})", (f"  line {details['line']}", "faint"))
         if verdict != "allow":
-            for line in values["explanation"].split("\n"):
-                self._write(_MARGIN, line)
+            terminal.quote(values["explanation"], margin=_MARGIN, err=self._err)
         elif tool == "extract":
             self._spinner.start("the quarantined model is reading")
 

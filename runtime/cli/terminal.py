@@ -1,7 +1,9 @@
 """The only way to the terminal. All text is escaped here, and none of it is ever read as markup."""
 
 import os
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 Piece = str | tuple[str, str]
 """Text, or text and its tone."""
 
+_NARROWEST = 30
 _TONES: dict[str, dict[str, Any]] = {
     "plain": {},
     "strong": {"bold": True},
@@ -42,10 +45,14 @@ def note(text: str) -> None:
     write((text, "faint"), err=True)
 
 
-def quote(text: str, *, err: bool = False) -> None:
-    """Set text off with a margin, so that none of its lines can pass for one of ours."""
-    for line in text.rstrip("\n").split("\n"):
-        write(("  > ", "faint"), line, err=err)
+def quote(text: str, *, margin: str = "  > ", err: bool = False) -> None:
+    """Set text off with a margin, so that none of its lines can pass for one of ours. A terminal gets it wrapped."""
+    width = max(shutil.get_terminal_size().columns - len(margin), _NARROWEST)
+    wraps = (sys.stderr if err else sys.stdout).isatty()
+    for line in visible(text).rstrip("\n").split("\n"):
+        rows = textwrap.wrap(line, width, subsequent_indent="    ", break_on_hyphens=False) if wraps else [line]
+        for row in rows or [""]:
+            write((margin, "faint"), row, err=err)
 
 
 def show_diagnostics(diagnostics: Iterable[Diagnostic], *, err: bool = True) -> None:

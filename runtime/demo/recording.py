@@ -22,7 +22,7 @@ class RecordedModel:
     """Gives each recorded reply in turn, whatever it is asked."""
 
     def __init__(self, name: str, replies: Iterable[str]) -> None:
-        self.name = f"{name} (recorded)"
+        self.name = name
         self._replies = iter(replies)
 
     def complete(self, messages: Sequence[Message], *, schema: Mapping[str, Any] | None = None) -> Completion:
@@ -45,18 +45,18 @@ class _Recorder:
 
 
 def recorded_model(request: str) -> RecordedModel:
-    recording = json.loads(_FILE.read_text("utf-8"))
-    return RecordedModel(recording["model"], recording["replies"][request])
+    scene = json.loads(_FILE.read_text("utf-8"))["scenes"][request]
+    return RecordedModel(scene["model"], scene["replies"])
 
 
 def record(model: Model) -> dict[str, Any]:
     """Play every scene with `model`, and keep its replies word for word."""
-    replies = {}
+    scenes = {}
     for scene in SCENES:
         recorder = _Recorder(model)
         Agent(tools=Office().tools, policy=Policy.load(POLICY, facts=FACTS), planner=recorder).run(scene.request)
-        replies[scene.request] = recorder.replies
-    return {"format": _FORMAT, "model": model.name, "replies": replies}
+        scenes[scene.request] = {"model": f"{model.name} (recorded)", "replies": recorder.replies}
+    return {"format": _FORMAT, "scenes": scenes}
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from bactrian.cli import app
 
-TOOLS = '''
+TOOLS = """
 from os.path import basename
 
 def read_note(name: str) -> str:
@@ -26,7 +26,7 @@ def friends():
     return ["bob"]
 
 FACTS = {"friends": friends}
-'''
+"""
 POLICY = """
 read read_note
 allow send when to in friends()

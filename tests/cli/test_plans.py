@@ -116,7 +116,7 @@ def test_review_asks_before_anything_runs(bactrian, at_terminal, answer, code):
 
 
 def test_user_and_role_reach_the_policy(bactrian):
-    Path("notes.policy").write_text("allow send for clerk when to == user()\nallow wipe for admin")
+    Path("notes.policy").write_text("role clerk, admin\nallow send for clerk when to == user()\nallow wipe for admin")
     codes = [
         bactrian(f"exec plan.py NOTES {who}", plan='send("bob", "hi")').exit_code
         for who in ("--user bob --role clerk", "--user eve --role clerk", "--user bob --role admin")
