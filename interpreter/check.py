@@ -25,7 +25,7 @@ _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.TryStar: ("`except*`", "write a plain `except`"),
 }
 _NAME_HINTS = {
-    **dict.fromkeys(("open", "input", "os", "sys", "subprocess", "requests", "pathlib", "urllib", "socket"), _NO_IO),
+    **dict.fromkeys(("open", "input", "os", "sys", "subprocess", "requests", "pathlib", "socket"), _NO_IO),
     **dict.fromkeys(("eval", "exec", "compile"), "use `json.loads`, `int` or `float`, or `extract` to read text"),
     **dict.fromkeys(("exit", "quit", "SystemExit"), "use `if` and `else`, or raise `ValueError` to stop"),
     **dict.fromkeys(("vars", "dir", "locals", "globals", "setattr"), "name the field, or use `model_dump()`"),
@@ -33,6 +33,8 @@ _NAME_HINTS = {
     "time": "use `datetime.now()`",
     "bytearray": "use `bytes`, or a list of numbers",
     "dateutil": "use `datetime.fromisoformat`, `datetime.strptime` and `timedelta`",
+    "pprint": "use `print`, or `json.dumps(x, indent=2, default=str)`",
+    "urllib": "take a URL apart with `re` or `str.split`, and fetch it with a tool",
     "pytz": "use `zoneinfo.ZoneInfo`",
 }
 _FIELDS_HINT = "use `model_dump()` or `asdict(...)`, whose keys are the fields"

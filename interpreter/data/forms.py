@@ -20,6 +20,7 @@ from typing_extensions import TypedDict
 
 from bactrian.interpreter.data.mappings import DefaultDict
 from bactrian.interpreter.data.opaque import Opaque
+from bactrian.interpreter.data.pricing import pay_for_errors, pay_for_matching, paying_first
 from bactrian.interpreter.data.records import (
     MISSING,
     DataRecord,
@@ -32,15 +33,7 @@ from bactrian.interpreter.data.records import (
     new_row,
 )
 from bactrian.interpreter.data.sets import PlanFrozenSet, PlanSet
-from bactrian.interpreter.data.values import (
-    ERROR_BYTES,
-    charge,
-    clone,
-    export,
-    host_class,
-    validate_through_host,
-    within_reach,
-)
+from bactrian.interpreter.data.values import charge, clone, export, host_class, validate_through_host, within_reach
 
 MAX_WEIGHT = 256_000
 MAX_DEPTH = 24
@@ -263,18 +256,9 @@ def _container(origin: type, arguments: tuple[Any, ...] | None, in_plan: bool) -
             raise TypeError(f"`{origin.__name__}[...]` has the wrong number of arguments")
         parts = [annotation(part, in_plan=in_plan) for part in (arguments[:1] if repeats else arguments)]
         if in_plan and (repeats or real is not tuple):
-            parts = [_annotate(part, pydantic.WrapValidator(_paying_for_errors)) for part in parts]
+            parts = [_annotate(part, pydantic.WrapValidator(pay_for_errors)) for part in parts]
         real = types.GenericAlias(real, (*parts, ...) if repeats else tuple(parts))
     return _annotate(real, pydantic.AfterValidator(lambda items: origin(items))) if is_set else real
-
-
-def _paying_for_errors(item: Any, check: Any) -> Any:
-    """pydantic keeps an error for each bad item, and aborts the process if they outgrow its memory."""
-    try:
-        return check(item)
-    except pydantic.ValidationError as error:
-        charge(steps=ERROR_BYTES * error.error_count())
-        raise
 
 
 def _special(form: Form, in_plan: bool) -> Any:
@@ -295,8 +279,8 @@ def _special(form: Form, in_plan: bool) -> Any:
         case "Annotated", [part, *notes]:
             fields = [note.field for note in notes if isinstance(note, FieldOptions)]
             # Only an alias that the class knows of may take effect, or `builds_fieldwise` would be wrong.
-            rules = [rule for field in fields for rule in _rules({**field.options, "alias": None})]
-            return _annotate(annotation(part, in_plan=in_plan), *rules)
+            rules = [rule for field in fields for rule in _rules({**field.options, "alias": None}, in_plan)]
+            return paying_first(_annotate(annotation(part, in_plan=in_plan), *rules))
     raise TypeError(f"`{form!r}` cannot be used in a schema")
 
 
@@ -308,10 +292,11 @@ def _choice(form: Any, in_plan: bool) -> Any:
     return _annotate(real, pydantic.Tag(form.__name__)) if in_plan and isinstance(form, type) else _annotate(real)
 
 
-def _rules(options: Mapping[str, Any]) -> list[Any]:
+def _rules(options: Mapping[str, Any], in_plan: bool) -> list[Any]:
     text = {name: value for name, value in options.items() if name in _TEXT_OPTIONS}
     rest = {name: export(value) for name, value in options.items() if name not in text}
-    return [pydantic.Field(**rest), *([pydantic.StringConstraints(**text)] if text else [])]
+    rules = [pydantic.Field(**rest), *([pydantic.StringConstraints(**text)] if text else [])]
+    return [*rules, pay_for_matching(rest["pattern"])] if in_plan and "pattern" in rest else rules
 
 
 def _declared(cls: Any, in_plan: bool) -> Any:
@@ -371,8 +356,8 @@ def _model_twin(cls: Any, forms: dict[str, Any], in_plan: bool) -> Any:
             raise TypeError(f"the field `{name}` starts with an underscore")
         # In a plan, `finish` fills in the defaults.
         default = ... if field.default is MISSING else None if in_plan else export(field.default)
-        rules = _rules({**field.options, "repr": field.shown})
-        definitions[name] = (_annotate(real, *rules), pydantic.Field(default))
+        rules = _rules({**field.options, "repr": field.shown}, in_plan)
+        definitions[name] = (paying_first(_annotate(real, *rules)), pydantic.Field(default))
     is_data = issubclass(cls, DataRecord)
     config = {"frozen": shape.config["frozen"] or shape.config["unsafe_hash"]} if is_data else shape.config
     parents = [] if in_plan else [host_class(base) for base in cls.__bases__ if base.__shape__.fields]

@@ -275,7 +275,9 @@ MODULES = {
     **module(
         "typing",
         Entry("typing.cast", lambda typ, val: val),
+        Entry("typing.get_args", lambda tp: (tp.arguments or ()) if isinstance(tp, Form) else (), Result.FROZEN),
         NamedTuple=Row,
+        TypeAlias=Form("typing.TypeAlias", "TypeAlias"),
         TypedDict=Keyed,
         **{name: Form(f"typing.{name}", origin) for name, origin in _GENERICS.items()},
         **{name: Form(f"typing.{name}", name) for name in _SPECIAL_FORMS},

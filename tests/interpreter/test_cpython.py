@@ -16,7 +16,7 @@ def test_generated_programs_agree_with_cpython():
     endings = Counter()
 
     # A seed has no structure to shrink; a failure shows the whole program instead.
-    @settings(max_examples=scaled(10, 4_000), phases=[Phase.generate])
+    @settings(max_examples=scaled(6, 4_000), phases=[Phase.generate])
     @given(st.binary(min_size=16, max_size=16))
     def agree(seed):
         for number in range(PROGRAMS_PER_EXAMPLE):

@@ -59,3 +59,9 @@ def test_a_flood_of_validation_errors_is_a_limit(source):
     agent = Agent(tools=[totals], policy=Policy.parse(""), limits=Limits(steps=2_000_000, memory=10_000_000))
     assert agent.execute(source).status == "exhausted"
     assert agent.execute(source.replace("50_000", "50")).error.message.startswith("ValidationError")
+
+
+def test_the_pattern_of_a_field_is_paid_for_before_it_is_matched():
+    model = IMPORTS + "class M(BaseModel):\n    text: str = pydantic.Field(pattern='(a{1,90}){1,90}b')\n"
+    assert AGENT.execute(model + "M(text='a' * 100_000)").status == "exhausted"
+    assert AGENT.execute(model + "print(M(text='aab'))").output == "text='aab'\n"

@@ -276,7 +276,7 @@ calls("NamedTuple", _POINT, "_make([1, 2])")
 add("Enum", "enum.Enum('Colour', {'RED': 1})(1).name")
 add("enum.auto", "enum.Enum('Colour', {'RED': enum.auto()}).RED.value")
 add("enum.unique", "enum.unique(enum.Enum('Colour', {'RED': 1}))['RED'].value")
-functions("typing", "cast(int, 1)")
+functions("typing", "cast(int, 1) ; get_args(typing.Literal['a', 1])")
 functions("dataclasses", "dataclass(frozen=True) ; field(default=1) ; is_dataclass(1)")
 functions(
     "pydantic", f"{each('condecimal confloat conint', 'gt=1')} ; {each('StringConstraints constr', 'min_length=1')}"
