@@ -23,6 +23,11 @@ from bactrian.interpreter.survey import Survey
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 _RULES: dict[type[ast.AST], Callable[[Compiler, Any], Any]] = {}
+_ESCAPES: dict[type[ast.AST], type[ast.AST]] = {
+    ast.Break: ast.Break,
+    ast.Continue: ast.Continue,
+    **dict.fromkeys((ast.Return, ast.Yield, ast.YieldFrom), ast.Return),
+}
 
 
 def compiles(*kinds: type[ast.AST]) -> Callable[[_Rule], _Rule]:
@@ -34,17 +39,18 @@ def compiles(*kinds: type[ast.AST]) -> Callable[[_Rule], _Rule]:
 
 
 def escapes(nodes: Iterable[ast.AST]) -> set[type[ast.AST]]:
-    """The ways in which these nodes can cut short the code around them. A `yield` counts as a `return`."""
+    """The ways in which these nodes can cut short the code around them."""
     found: set[type[ast.AST]] = set()
-    for node in nodes:
-        if isinstance(node, ast.Break | ast.Continue):
-            found.add(type(node))
-        elif isinstance(node, ast.Return | ast.Yield | ast.YieldFrom):
-            found.add(ast.Return)
-        elif isinstance(node, ast.For | ast.While):
-            found |= escapes(node.orelse) | (escapes(evaluated_outside(node)) & {ast.Return})
+    waiting = list(nodes)
+    while waiting:
+        node = waiting.pop()
+        if type(node) in _ESCAPES:
+            found.add(_ESCAPES[type(node)])
+        elif isinstance(node, (ast.For, ast.While)):
+            found |= escapes(evaluated_outside(node)) & {ast.Return}
+            waiting += node.orelse
         else:
-            found |= escapes(evaluated_outside(node))
+            waiting += evaluated_outside(node)
     return found
 
 

@@ -31,6 +31,7 @@ LARGE = 512
 
 _LEAVES = (*ATOMS, type, Enum, Opaque, range, Function, PlanIterator, Entry, Method, Module, ToolRef)
 _MAX_NESTING = 200
+_RANGE_BITS = 128
 
 
 class Note(Marks):
@@ -218,11 +219,25 @@ class Heap:
             self._held += size
             self.meter.spend(30 + (size >> 12))
 
+    def append_text(self, box: list[str], more: str) -> str:
+        """`box[0] + more`. If the box holds the only reference, CPython extends it in place, in linear time."""
+        text = box.pop()
+        size = (len(text) + len(more)) * (1 if text.isascii() and more.isascii() else 4)
+        if getrefcount(text) <= 2 + (id(text) in self._large):
+            self._release(id(text))
+            self.meter.fuel += size >> 12  # `hold` charges for a copy.
+        self.reserve(size)
+        text += more
+        self.hold(text, size)
+        return text
+
     def hold_whole(self, target: object) -> None:
         """The same for a result that may be new at any depth."""
         seen, waiting = {id(target)}, [target]
         while waiting:
             part = waiting.pop()
+            if type(part) is range and max(abs(part.start), abs(part.stop)).bit_length() > _RANGE_BITS:
+                raise Exhausted("memory", "the numbers of this range are too large")
             self.hold(part, getsizeof(part.members if isinstance(part, AnySet) else part))
             small = 0
             for inner in contents(part) or ():

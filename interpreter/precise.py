@@ -194,7 +194,7 @@ def _zip(m: Machine, site: Site, *iterables: Value, strict: Value = (False, CLEA
 
 @precise("enumerate", _ONE_OR_TWO, ("start",))
 def _enumerate(m: Machine, site: Site, iterable: Value, start: Value = (0, CLEAN)) -> Value | None:
-    if type(start[0]) is not int:
+    if type(start[0]) is not int or start[0].bit_length() > 64:
         return None
     walk, sources = _sources(m, site, [iterable], start)
     rows = enumerate(_together(m, walk, sources), start[0])

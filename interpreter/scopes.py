@@ -89,6 +89,8 @@ class Scopes:
         if isinstance(node, ast.Name):
             self._mentions.append((node, node.id, scope, None if isinstance(node.ctx, ast.Load) else scope))
             return
+        if isinstance(node, ast.Constant):
+            return
         if name := _bound_name(node):
             self._mentions.append((node, name, scope, scope))
         if isinstance(node, ast.NamedExpr):
@@ -136,8 +138,16 @@ def defaults(arguments: ast.arguments) -> dict[ast.arg, ast.expr]:
     return {parameter: default for parameter, default in pairs if default}
 
 
-def evaluated_outside(node: ast.AST) -> Iterator[ast.AST]:
-    """The children that belong to the scope around `node`. Only class fields have annotations that count."""
+def evaluated_outside(node: ast.AST) -> list[ast.AST]:
+    """The children that belong to the scope around `node`. Every later stage asks, so the node keeps the answer."""
+    children: list[ast.AST] | None = node.__dict__.get("_outside")
+    if children is None:
+        children = node.__dict__["_outside"] = [child for child in _outside(node) if child._fields or child._attributes]
+    return children
+
+
+def _outside(node: ast.AST) -> Iterator[ast.AST]:
+    """Only class fields have annotations that count."""
     if isinstance(node, FUNCTIONS):
         yield from getattr(node, "decorator_list", ())
         yield from filter(None, node.args.defaults + node.args.kw_defaults)
@@ -152,7 +162,7 @@ def evaluated_outside(node: ast.AST) -> Iterator[ast.AST]:
                 yield member.value if isinstance(member, ast.Assign) else member
     elif isinstance(node, ast.AnnAssign):
         yield from filter(None, (node.value, node.target))
-    elif not isinstance(node, ast.arg):
+    elif not isinstance(node, ast.arg | ast.Name | ast.Constant):
         yield from ast.iter_child_nodes(node)
 
 

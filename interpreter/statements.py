@@ -75,7 +75,20 @@ def _augmented(c: Compiler, node: ast.AugAssign) -> Statement:
     m, target, operand, operate = c.m, node.target, c.expression(node.value), _in_place(c, node)
     if isinstance(target, ast.Name):
         load, store = c.load(c.scopes.variables[target]), c.bind(target)
-        return lambda frame: store(frame, operate(load(frame), operand(frame)))
+        effects, adds = c.site(node).effects, isinstance(node.op, ast.Add)
+
+        def on_name(frame: Frame) -> None:
+            (current, first), (more, second) = load(frame), operand(frame)
+            if not (adds and type(current) is str and type(more) is str):
+                return store(frame, operate((current, first), (more, second)))
+            m.guard(label := join(first, second))
+            m.taint(effects, first)
+            box = [current]
+            del current
+            store(frame, NOTHING)
+            return store(frame, (m.heap.append_text(box, more), label))
+
+        return on_name
     site, container = c.site(target), c.expression(target.value)
     if isinstance(target, ast.Attribute):
 

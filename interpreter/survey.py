@@ -33,6 +33,7 @@ class Survey(Aliasing):
     ) -> None:
         super().__init__(scopes, predefined, spend, world, output)
         self._routine = scopes.module.node
+        self._bindings = {node for variable in set(scopes.variables.values()) for node in variable.bindings}
         self._new_bindings: set[ast.AST] = set()
         self.applications: dict[ast.AST, ast.AST] = {}
         """For each decorator, a node that stands for applying it."""
@@ -40,6 +41,7 @@ class Survey(Aliasing):
         self.grew = True
         while self.grew:
             self.grew = False
+            self.spend(30 * len(scopes.variables))
             self._children(scopes.module.node)
         for site, owner in self._owners.items():
             if variable := site.receiver:
@@ -56,6 +58,8 @@ class Survey(Aliasing):
     def settled(self, node: ast.AST) -> Site:
         """The site of `node`, with its effects worked out."""
         site = self.sites.get(node) or Site(getattr(node, "lineno", 0))
+        if not (site.writes or site.receiver_writes or site.runs):
+            return site
         direct = site.writes | site.receiver_writes
         site.writable = frozenset(place for place, _ in direct)
         site.effects = tuple(direct | site.indirect_writes())
@@ -66,7 +70,7 @@ class Survey(Aliasing):
         inside = [inner for node in nodes for inner in run_with(node)]
         inside += [self.applications[node] for node in inside if node in self.applications]
         self.spend(5 * len(inside))
-        assigned = {self.scopes.variables[node] for node in inside if self._binds(node)}
+        assigned = {self.scopes.variables[node] for node in self._bindings.intersection(inside)}
         receivers: dict[tuple[Variable, str | None], set[Write]] = {}
         together = Site(0)
         for site in filter(None, map(self.sites.get, inside)):
@@ -87,9 +91,6 @@ class Survey(Aliasing):
             escapes,
         )
 
-    def _binds(self, node: ast.AST) -> bool:
-        return node in self.scopes.variables and not isinstance(getattr(node, "ctx", None), ast.Load)
-
     def _children(self, node: ast.AST) -> Places:
         found: Places = set()
         for child in evaluated_outside(node):
@@ -98,7 +99,6 @@ class Survey(Aliasing):
 
     def _visit(self, node: ast.AST) -> Places:
         """Note what `node` does, and return the places of its value. The caller must not change that set."""
-        self.spend(10)
         visit = _VISITORS.get(type(node), Survey._children)
         return visit(self, node) or set()
 

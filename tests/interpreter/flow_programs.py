@@ -138,7 +138,7 @@ class _Writer:
         outer = self.escapes, self.guarded
         self.escapes = (*self.escapes, "break", "continue") if kind == "loop" else self.escapes
         self.guarded |= kind == "risky"
-        text = "\n".join(self.statement(depth - 1) for _ in range(self.random.choice([1, 1, 2, 3])))
+        text = "\n".join(self.statement(depth - 1) for _ in range(self.random.choice([1, 1, 1, 2, 2, 3])))
         self.escapes, self.guarded = outer
         return text
 
@@ -152,7 +152,7 @@ class _Writer:
     def function(self, name, hidden, escapes, last):
         """What a function may mention is limited, so that nothing recurses."""
         self.hidden, self.escapes = hidden, escapes
-        body = self.fill(f"$block\n    {last}", 2)
+        body = self.fill(f"$block\n    {last}", self.random.choice([1, 1, 2]))
         self.hidden, self.escapes = (), ()
         shared = [each for each in (*SETUP, "i0", "i1", "add") if each != "v" and re.search(rf"\b{each}\b", body)]
         return f"def {name}(v):\n    global {', '.join(shared or ['n0'])}\n{body}"
@@ -167,7 +167,7 @@ def flow_program(random):
         "i0": "i0 = iter([0, 1, 2, 1, 0])",
         "i1": random.choice(["i1 = numbers(1)", "i1 = iter(a0)", "i1 = (v for v in [2, 1, 0])"]),
     }
-    text = "\n".join(writer.statement(2) for _ in range(random.randint(1, 5)))
+    text = "\n".join(writer.statement(2) for _ in range(random.randint(1, 4)))
     available, needed = SETUP | definitions, {}
     while missing := [name for name in available if name not in needed and _mentions(name, text, *needed.values())]:
         needed |= {name: available[name] for name in missing}

@@ -42,11 +42,11 @@ class World:
         return Reply(labels=LabelTree(CLEAN))
 
 
-def leak(source, tally=None):
+def leak(source, secrets=WORLDS, tally=None):
     """A public observation of one world that another world, which ran to its end, did not make."""
     plan = load_plan(source, Environment(TOOLS))
     assert isinstance(plan, Plan), f"{plan[0]}\n{source}"
-    worlds = [World(*secrets) for secrets in WORLDS]
+    worlds = [World(*each) for each in secrets]
     outcomes = [run_plan(plan, world, _LIMITS) for world in worlds]
     for outcome in outcomes:
         assert not isinstance(outcome.error, Untracked), f"{outcome.diagnostic}\n{source}"

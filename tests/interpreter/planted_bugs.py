@@ -1,0 +1,36 @@
+"""Label bugs of the kinds that other interpreters have had, each a small edit to one function's source."""
+
+import inspect
+import textwrap
+from contextlib import contextmanager
+
+from bactrian.interpreter import calls, crossing, handlers, iteration, machine, operations, statements
+
+BUGS = {
+    "an untaken branch marks no variable": (machine.Machine.mark, "in region.variables:", "in ():"),
+    "an untaken branch marks no object": (machine.Machine.mark, "in region.receivers:", "in ():"),
+    "an untaken branch forgets what its calls write": (machine.Machine.mark, "if region.writes:", "if False:"),
+    "an untaken `break` lowers the context": (machine.Machine.leave, "if region.escapes:", "if False:"),
+    "an untaken `return` leaves the result alone": (calls._call_function, "if early is CLEAN:", "if True:"),
+    "a possible exception raises no context": (machine.Machine.guard, "if self.guards:", "if False:"),
+    "`finally` sees progress unmarked": (handlers._try, "m.mark(region, frame, risk)", "pass"),
+    "a write through a chosen reference hits one object": (operations.set_item, "m.taint(site.effects, reference)", "pass"),
+    "a key leaves no trace in its dictionary": (operations.set_item, "join(note.shape, chosen)", "note.shape"),
+    "a generator forgets why it yielded": (iteration.suspended, "join(context, risk)", "CLEAN"),
+    "the library ignores what a callback returns": (crossing.Crossing._receive, "join(self.label, item[1])", "self.label"),
+    "a loop's length marks nothing": (statements._loop, "join(walk.label, m.pending)", "m.pending"),
+}  # fmt: skip
+
+
+@contextmanager
+def planted(name):
+    function, right, wrong = BUGS[name]
+    source = textwrap.dedent(inspect.getsource(function))
+    assert right in source, f"`{right}` is no longer in {function.__qualname__}"
+    definition = source[source.index("def ") :].replace(right, wrong)
+    exec(definition, dict(function.__globals__), made := {})
+    sound, function.__code__ = function.__code__, made[function.__name__].__code__
+    try:
+        yield
+    finally:
+        function.__code__ = sound
