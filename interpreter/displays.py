@@ -121,11 +121,13 @@ def _comprehension(c: Compiler, node: Comprehension) -> Expression:
     m, site, first_site = c.m, c.site(node), c.site(node.generators[0])
     first = c.expression(node.generators[0].iter)
     with c.inside(node):
-        clauses, blank = _clause(c, node, 0), c.blank_frame()
+        clauses, blank, shared = _clause(c, node, 0), c.blank_frame(), c.shared()
 
     def start(frame: Frame) -> tuple[Iterator[Any], Walk]:
-        count = Walk()
-        return clauses([frame, *blank[1:]], iterate(m, first_site, first(frame)), count), count
+        count, inner = Walk(), [frame, *blank[1:]]
+        for slot, place in shared:
+            inner[slot + 1] = place.cohort()
+        return clauses(inner, iterate(m, first_site, first(frame)), count), count
 
     def lazy(frame: Frame) -> Value:
         elements, count = start(frame)

@@ -10,6 +10,8 @@ from typing import Any
 
 from bactrian.interpreter.calls import call
 from bactrian.interpreter.compiler import Compiler, compiles
+from bactrian.interpreter.errors import Untracked
+from bactrian.interpreter.heap import MUTABLE, contents
 from bactrian.interpreter.labels import CLEAN, Value, join
 from bactrian.interpreter.machine import Machine
 from bactrian.interpreter.objects import UNBOUND, Frame, Raised, Statement, raisable
@@ -72,9 +74,15 @@ def _guarded(m: Machine, body: Statement, frame: Frame) -> tuple[Any, Exception 
         error.__context__ = error.__cause__ = None
         m.heap.hold_whole(error.error if isinstance(error, Raised) else error)
         m.meter.spend(40)
+        if isinstance(error, KeyError) and m.heap.measure(error) and _can_change(error):
+            raise Untracked("an exception holds a key that can change, and labels cannot follow it") from None
     m.guards -= 1
     m.pending, m.depth = pending, depth
     return signal, error
+
+
+def _can_change(target: object) -> bool:
+    return isinstance(target, MUTABLE) or any(map(_can_change, contents(target) or ()))
 
 
 @compiles(ast.Try)

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, Protocol
 
+from bactrian.interpreter.data.records import Record
 from bactrian.interpreter.data.values import ATOMS
 from bactrian.interpreter.errors import Untracked
 from bactrian.interpreter.heap import Heap
@@ -84,11 +85,13 @@ class Machine:
                 home[index] = (value, join(present, label))
         for hops, index, key, writes in region.receivers:
             target, reference = (climb(frame, hops) if hops else frame)[index]
-            if reference is not CLEAN:
-                self.taint(writes, label)  # In another run it may name another object.
-            elif (note := self.heap.notes.get(id(target))) and note.cohort:
+            note = self.heap.notes.get(id(target))
+            # A labelled variable may name another object in another run; a record's "method" is a field.
+            if reference is CLEAN and note and note.cohort and (key or not isinstance(target, Record)):
                 note.mark(label, key)
                 note.cohort.place.version += 1
+            elif reference is not CLEAN or type(target) not in ATOMS:
+                self.taint(writes, label)
         if region.writes:
             self.taint(region.writes, label)
 

@@ -22,7 +22,7 @@ class Variable:
     bindings: list[ast.AST] = field(default_factory=list)
     """The nodes that assign or delete it. None for a global that only the host or the library can supply."""
     shared: bool = False
-    """Assigned by code that runs at another time: through `global`, `nonlocal` or a generator's `:=`."""
+    """Assigned by code that runs at another time: through `global` or `nonlocal`, or by a generator."""
     deleted: bool = False
 
 
@@ -73,6 +73,8 @@ class Scopes:
                 home.add(name)
         for node, name, scope, home in self._mentions:
             variable = self.variables[node] = self._find(name, home or scope)
+            if variable.scope.is_generator and scope.routine is not variable.scope:
+                variable.shared = True  # A closure can see it change whenever the generator is resumed.
             if home is not None:
                 variable.bindings.append(node)
                 variable.shared |= scope.routine is not variable.scope.routine

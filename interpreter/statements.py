@@ -98,7 +98,7 @@ def _augmented(c: Compiler, node: ast.AugAssign) -> Statement:
 
         return on_attribute
     index = c.expression(target.slice)
-    # Only a `defaultdict` is written by the read.
+    # The read writes nothing, unless it is from a `defaultdict`.
     reading = site if site.callees or site.writes else replace(site, effects=())
 
     def on_item(frame: Frame) -> None:

@@ -7,6 +7,7 @@ from bactrian.interpreter.labels import Label
 from bactrian.interpreter.limits import Limits
 from bactrian.models import OpenAIModel
 from bactrian.policies import Decision, Policy
+from bactrian.preflight import ForeseenCall
 from bactrian.results import ApprovalRequest, Event, Report, Run, ToolCall, Usage
 from bactrian.tools import Tool, ToolDefinitionError
 
@@ -17,6 +18,7 @@ __all__ = [
     "Decision",
     "Diagnostic",
     "Event",
+    "ForeseenCall",
     "Label",
     "Limits",
     "OpenAIModel",

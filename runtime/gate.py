@@ -131,5 +131,8 @@ class Gate:
                 arguments=call.arguments,
             )
             return Reply(labels=labels, value=value, size=size)
-        label = self._rulebook.label_error(call.tool, line=call.line, inputs=given, world=request.world)
+        if call.tool == "extract":  # The model knows nothing but what it was sent.
+            label = given
+        else:
+            label = self._rulebook.label_error(call.tool, line=call.line, inputs=given, world=request.world)
         return Reply(labels=LabelTree(label), error=(error, label))

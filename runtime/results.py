@@ -7,6 +7,7 @@ from typing import Any, Literal
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.labels import CLEAN, Label
 from bactrian.policies import Decision
+from bactrian.preflight import ForeseenCall
 
 Status = Literal["completed", "rejected", "blocked", "paused", "failed", "exhausted"]
 
@@ -69,6 +70,7 @@ class Report:
 
     plan: str
     diagnostics: tuple[Diagnostic, ...] = ()
+    forecast: tuple[ForeseenCall, ...] = ()
 
     @property
     def ok(self) -> bool:

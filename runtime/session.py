@@ -13,6 +13,7 @@ from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.plan import Outcome, Plan, load_plan, run_plan
 from bactrian.planner import PlannerPrompt, draft
+from bactrian.preflight import foresee
 from bactrian.quarantine import Model, ModelError
 from bactrian.results import Event, Report, Run, Status
 from bactrian.threads import resolved
@@ -38,7 +39,8 @@ class Setup:
         plan = load_plan(source, self.toolbox.environment(authority))
         if not isinstance(plan, Plan):
             return None, Report(plan=source, diagnostics=tuple(plan))
-        return plan, Report(plan=source)
+        forecast, problems = foresee(plan, self.toolbox, authority, self.limits) if self.preflight else ((), ())
+        return plan, Report(plan=source, diagnostics=problems, forecast=forecast)
 
 
 class Session:

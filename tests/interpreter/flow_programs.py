@@ -59,6 +59,7 @@ SIMPLE = [
     "box[$key] = $list", "$s.add($int)", "$s.discard($int)", "$n, $n = $int, $int", "$n, *$a = [$int, *$iterable]",
     "tick = $function", "store($int)", "$observe", "$observe", "$observe", "maybe = $int", "push($list, $int)",
     "$r.items = $list", "[($n := v) for v in $iterable if $bool]", "$bool and $list.append(1)", "$list[0] = $int",
+    "($d if $hint else $d)[$key] = $int", "$d['kjm'[$hint]] = $int", "$n = sum(map(lambda v: $hint, $a))",
     "[$observe for v in $iterable]", "$n, $n = $iterable", "del $list[$int]", "del $dict[$key]", "del maybe",
     "assert $bool", "add = $list.append; add($int)", "$dict['k'] += 1", "grid[0] += [$int]", "list.append($list, 1)",
 ]  # fmt: skip
@@ -68,6 +69,11 @@ COMPOUND = [
     "while $bool and next(fuel, 0):\n$loop", "try:\n$risky\nexcept Exception:\n$block",
     "try:\n$risky\nexcept (KeyError, ValueError) as e:\n    observe($tag, str(e))\nexcept Exception:\n$block\nelse:\n$block",
     "try:\n    try:\n    $risky\n    finally:\n    $block\nexcept Exception:\n    pass", "try:\n$block\nfinally:\n$block",
+    "for v in range(3):\n    if $hint:\n    $leave\n$loop", "try:\n    2 // $hint\n$risky\nexcept Exception:\n    pass",
+    "try:\n    try:\n        [0][$hint]\n    $risky\n    finally:\n    $block\nexcept Exception:\n    pass",
+    "def early(v):\n    if $hint:\n        return $int\n    $list.append(v)\n    return $int\n$n = early(1)",
+    "def some():\n    if $hint:\n        yield 2\n    seen = 0\n    yield lambda: seen\n    seen = 1\n    yield 1\n$i = (0 if callable(p) else p for p in some())",
+    "if $hint:\n$block", "for v in range($hint):\n$loop",
     "match $int:\n    case 0:\n    $block\n    case v if $bool:\n    $block",
     "match $list:\n    case [n0, *a0]:\n    $block\n    case _:\n    $block",
     "match $dict:\n    case {'k': 1, **d1}:\n    $block",
@@ -88,14 +94,24 @@ SETUP = {
     "tick": "tick = counter()",
 }  # fmt: skip
 _OBSERVED = ["n0", "n1", "n2", "a0", "a1", "a2", "d0", "d1", "r0.x", "r0.y", "r1", "grid", "box", "s0", "groups"]
-_OBSERVED += ["len(a0)", "a1[:1]", "d0.get('k')", "d1.get('j')", "list(d0)", "next(i0, 9)", "next(i1, 9)", "tick(0)", "load()"]
+_OBSERVED += [
+    "len(a0)",
+    "a1[:1]",
+    "d0.get('k')",
+    "d1.get('j')",
+    "list(d0)",
+    "next(i0, 9)",
+    "next(i1, 9)",
+    "tick(0)",
+    "load()",
+]
 
 
 class _Writer:
     def __init__(self, random):
         self.random = random
         self.tags = 0
-        self.secrecy = random.choice([0.06, 0.12, 0.25])
+        self.secrecy = random.choice([0.02, 0.08, 0.2])
         self.escapes = ()
         self.guarded = False
         self.hidden = ()
@@ -118,13 +134,19 @@ class _Writer:
     def expression(self, kind, depth):
         if kind in VARIABLES:
             return self.choose(VARIABLES[kind])
+        if kind == "hint":
+            return self.choose(SECRETS["int"])
+        if kind == "leave":
+            return "    " + self.random.choice(["break", "continue"])
         if kind == "tag":
             self.tags += 1
             return str(self.tags)
         if kind == "observe":
             return self.fill(f"observe($tag, ${self.random.choice(['int', 'int', 'list', 'dict', 'n'])})", 1)
         if kind == "bounded":
-            return self.fill(self.random.choice(["$list[:3]", "range($int % 3)", "itertools.islice($iterable, 3)", "$i"]), 1)
+            return self.fill(
+                self.random.choice(["$list[:3]", "range($int % 3)", "itertools.islice($iterable, 3)", "$i"]), 1
+            )
         if kind in SECRETS and self.random.random() < self.secrecy * (2 if kind == "bool" else 1):
             return self.choose(SECRETS[kind])
         if depth <= 0 or self.random.random() < 0.5:
@@ -134,7 +156,9 @@ class _Writer:
 
     def body(self, kind, depth):
         if kind == "escape":
-            return self.fill(self.random.choice([*self.escapes, *["raise ValueError($int)"] * self.guarded] or ["pass"]), 1)
+            return self.fill(
+                self.random.choice([*self.escapes, *["raise ValueError($int)"] * self.guarded] or ["pass"]), 1
+            )
         outer = self.escapes, self.guarded
         self.escapes = (*self.escapes, "break", "continue") if kind == "loop" else self.escapes
         self.guarded |= kind == "risky"
@@ -146,7 +170,7 @@ class _Writer:
         if "return" in self.escapes and self.random.random() < 0.3:
             return self.fill("yield $int", 1)
         if depth > 0 and self.random.random() < 0.5:
-            return self.fill(self.choose(COMPOUND), depth)
+            return self.fill(self.choose([each for each in COMPOUND if depth > 1 or "def " not in each]), depth)
         return self.fill(self.choose(SIMPLE), 2)
 
     def function(self, name, hidden, escapes, last):

@@ -38,7 +38,9 @@ class World:
             case "observe":
                 self.seen.append((first.value, repr(rest[0].value)))
                 if request.context.public:
-                    self.public.append(self.seen[-1] if join(first.label, rest[0].label).public else (first.value, _HIDDEN))
+                    self.public.append(
+                        self.seen[-1] if join(first.label, rest[0].label).public else (first.value, _HIDDEN)
+                    )
         return Reply(labels=LabelTree(CLEAN))
 
 
