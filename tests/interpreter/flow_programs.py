@@ -114,13 +114,15 @@ class _Writer:
         self.secrecy = random.choice([0.02, 0.08, 0.2])
         self.escapes = ()
         self.guarded = False
+        # Each program leaves out most of the bulky features, so that it stays short and the rest meet more often.
+        self.unused = tuple(name for name in ("f0", "f1", "numbers", "tick", "groups", "box") if random.random() < 0.7)
         self.hidden = ()
 
     def choose(self, templates):
         while True:
             template = self.random.choice(templates)
             risky = MAY_THROW.search(template) and not self.guarded and self.random.random() < 0.97
-            if not risky and not any(name in template for name in self.hidden):
+            if not risky and not any(name in template for name in self.hidden + self.unused):
                 return template
 
     def fill(self, template, depth):
@@ -149,7 +151,7 @@ class _Writer:
             )
         if kind in SECRETS and self.random.random() < self.secrecy * (2 if kind == "bool" else 1):
             return self.choose(SECRETS[kind])
-        if depth <= 0 or self.random.random() < 0.5:
+        if depth <= 0 or self.random.random() < 0.55:
             return self.fill(self.choose(LEAVES[kind]), 0)
         text = self.fill(self.choose(EXPRESSIONS[kind]), depth - 1)
         return f"({text})"
@@ -189,9 +191,9 @@ def flow_program(random):
         "f1": writer.function("f1", ("f1", "tick"), ("return $int",), "return $int"),
         "numbers": writer.function("numbers", ("numbers", "f1"), ("return", "yield $int"), "yield v"),
         "i0": "i0 = iter([0, 1, 2, 1, 0])",
-        "i1": random.choice(["i1 = numbers(1)", "i1 = iter(a0)", "i1 = (v for v in [2, 1, 0])"]),
+        "i1": random.choice(["i1 = reversed(a1)", "i1 = iter(a0)", "i1 = (v for v in [2, 1, 0])"]),
     }
-    text = "\n".join(writer.statement(2) for _ in range(random.randint(1, 4)))
+    text = "\n".join(writer.statement(2) for _ in range(random.randint(1, 3)))
     available, needed = SETUP | definitions, {}
     while missing := [name for name in available if name not in needed and _mentions(name, text, *needed.values())]:
         needed |= {name: available[name] for name in missing}
