@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, ClassVar, Final, NotRequired, cast, get_type_hints
 
 from pydantic import BaseModel, ValidationError
@@ -57,6 +57,11 @@ class Shape:
     depth: int = 0
     twins: dict[bool, Any] = dataclasses.field(default_factory=dict)
     """The pydantic classes made for it so far; each follows from the fields alone."""
+    names: tuple[str, ...] = dataclasses.field(init=False)
+    """Made once, because the alias analysis knows a constant by its identity."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "names", tuple(self.fields))
 
 
 class Declared:
@@ -206,9 +211,8 @@ def set_field(record: Record, name: str, value: Any) -> None:
         record.__given__ |= {name}
 
 
-@lru_cache(maxsize=256)  # The alias analysis knows a constant by its identity.
 def field_names(cls: type[Declared]) -> tuple[str, ...]:
-    return tuple(cls.__shape__.fields)
+    return cls.__shape__.names
 
 
 def match_args(cls: type[Declared]) -> tuple[str, ...]:
