@@ -27,6 +27,8 @@ class Limits:
     tokens: int = 2_000_000
     seconds: float = 1800.0
     """Time on the clock, without the time spent waiting for a person."""
+    concurrency: int = 8
+    """How many reads and extractions may be under way at once. With 1, every tool runs on the caller's thread."""
     plan_attempts: int = 3
     """How often the planner may write a plan before one has to pass the check."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from bactrian.actions import Action, as_plan_error, extraction_action, tool_action
 from bactrian.budget import Budget
-from bactrian.interpreter.data.values import adopt, to_json
+from bactrian.interpreter.data.values import adopt, clone, to_json
 from bactrian.interpreter.errors import Halt
 from bactrian.interpreter.host import Reply, Request
 from bactrian.interpreter.labels import LabelTree, join_all
@@ -73,7 +73,7 @@ class Gate:
             self._budget.start_tool_call()
         self._rulebook.record(action.call, self._history)
         reply = self._perform(action, request)
-        self.calls[-1] = replace(self.calls[-1], outcome="failed" if reply.error else "done")
+        self.calls[-1] = replace(self.calls[-1], outcome="failed" if reply.error else "done", result=clone(reply.value))
         self._emit("result", {"call": len(self.calls), "tool": action.call.tool, "outcome": self.calls[-1].outcome}, {})
         return reply
 

@@ -34,6 +34,8 @@ class ToolCall:
     decision: Decision
     outcome: Literal["done", "failed", "denied", "refused", "waiting"]
     """`denied` by the policy, `refused` by a person, or `waiting` for one."""
+    result: Any = field(default=None, repr=False)
+    """What it returned, as plain data."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -38,12 +38,12 @@ def count(number: int, noun: str) -> str:
 
 
 def show_forecast(report: Report, *, err: bool) -> None:
-    if not getattr(report, "forecast", ()):
+    if not report.forecast:
         return
     terminal.write(("Forecast", "strong"), err=err)
-    digits = max(len(str(call.line)) for call in getattr(report, "forecast", ()))
-    width = max(len(call.tool) for call in getattr(report, "forecast", ()))
-    for call in getattr(report, "forecast", ()):
+    digits = max(len(str(call.line)) for call in report.forecast)
+    width = max(len(call.tool) for call in report.forecast)
+    for call in report.forecast:
         rule = f"  {call.rule.place}" if call.rule else ""
         place = f"  line {call.line:<{digits}}  {call.tool:<{width}}  "
         terminal.write(place, _toned(call.outlook, 15 if rule else 0), (rule, "faint"), err=err)

@@ -35,7 +35,7 @@ def report(checked: Report) -> Document:
         "diagnostics": [*map(diagnostic, checked.diagnostics)],
         "forecast": [
             {"tool": call.tool, "line": call.line, "outlook": call.outlook, "rule": rule(call.rule)}
-            for call in getattr(checked, "forecast", ())
+            for call in checked.forecast
         ],
     }
 

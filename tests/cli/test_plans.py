@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from bactrian import Report
 from tests.models.server import FakeServer, error
 
 ASKS = 'send("bob", read_note("a") * 9 + "END")'
@@ -79,7 +78,6 @@ def test_every_problem_is_listed_with_its_file(bactrian, command):
     assert "did you mean `send`?" in result.output
 
 
-@pytest.mark.xfail(not hasattr(Report, "forecast"), reason="reports hold no forecast yet", strict=True)
 def test_check_forecasts_and_runs_nothing(bactrian):
     plan = 'note = read_note("a")\nsend(note, "hi")\nwipe()'
     report = json.loads(bactrian("check plan.py NOTES --json", plan=plan).stdout)
