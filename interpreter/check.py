@@ -54,11 +54,18 @@ _ATTRIBUTE_HINTS = {
 
 
 def resolve_string_annotations(tree: ast.Module) -> None:
-    """Parse the quoted types of class fields ourselves, so that no library ever evaluates them."""
-    for cls in [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]:
-        for member in cls.body:
-            if isinstance(member, ast.AnnAssign):
-                member.annotation = _unquoted(member.annotation)
+    """Parse the quoted types of class fields ourselves, so that no library ever evaluates them.
+
+    The same pass makes `x.__class__.__name__` one attribute, since the tree must not change once it has scopes.
+    """
+    for node in ast.walk(tree):
+        match node:
+            case ast.ClassDef():
+                for member in node.body:
+                    if isinstance(member, ast.AnnAssign):
+                        member.annotation = _unquoted(member.annotation)
+            case ast.Attribute(value=ast.Attribute(value=owner, attr="__class__"), attr="__name__", ctx=ast.Load()):
+                node.value, node.attr = owner, CLASS_NAME
 
 
 def _unquoted(node: ast.expr) -> ast.expr:
@@ -152,9 +159,6 @@ class _Checker:
         self.refuse(node, f"`{name}` is not defined", hint)
 
     def _check_Attribute(self, node: ast.Attribute, scope: Scope) -> None:
-        match node:
-            case ast.Attribute(value=ast.Attribute(value=owner, attr="__class__"), attr="__name__", ctx=ast.Load()):
-                node.value, node.attr = owner, CLASS_NAME
         if node.attr.startswith("_") and node.attr not in ATTRIBUTES:
             hint = _ATTRIBUTE_HINTS.get(node.attr, "use a field's name, `model_dump()` or `type(x).__name__`")
             self.refuse(node, f"`{node.attr}` is private", hint)
