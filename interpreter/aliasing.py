@@ -9,7 +9,7 @@ foreseen stops the run (INVARIANT foreseen, in heap.py and calls.py).
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bactrian.interpreter import library
 from bactrian.interpreter.data.mappings import DefaultDict
@@ -24,6 +24,10 @@ _UNKNOWN = Entry("", object, Result.PART)
 _CLASS = Entry("", object, Result.NEW)
 # These give out the items of what they are passed, never the thing itself.
 _UNPACKING = frozenset({"enumerate", "filter", "list", "map", "reversed", "sorted", "tuple", "zip"})
+# These give an item of their first argument, or another argument, but never the first itself.
+_PICKING = frozenset({"get", "next", "pop", "popleft", "setdefault", "sum"})
+# These store their arguments as they are, without looking inside.
+_KEEPING = frozenset({"add", "append", "appendleft", "insert", "setdefault"})
 
 
 @dataclass(slots=True)
@@ -32,6 +36,8 @@ class Arguments:
     keywords: dict[str, Places] = field(default_factory=dict)
     anywhere: Places = field(default_factory=set)
     """Spread with `*` or `**`, or chosen by a library function, so they may land on any parameter."""
+    spread: bool = False
+    """There may be more positional arguments than those listed."""
 
     def at(self, position: int | str) -> Places:
         if isinstance(position, str):
@@ -182,7 +188,7 @@ class Aliasing:
         return self.held[function]
 
     def call_method(self, site: Site, receivers: Places, name: str, arguments: Arguments, writes: set[Write]) -> Places:
-        bound = Arguments([receivers, *arguments.positional], arguments.keywords, arguments.anywhere)
+        bound = replace(arguments, positional=[receivers, *arguments.positional])
         kinds = {(entry.result, entry.mutates, entry.calls): entry for entry in library.entries_named(name)}
         result: Places = set()
         for entry in kinds.values():
@@ -193,8 +199,11 @@ class Aliasing:
         self, site: Site, entry: Entry, arguments: Arguments, writes: set[Write], receivers: Places | None = None
     ) -> Places:
         """What a library function may do, going by its row alone."""
-        given = arguments.all()
-        pool = self.reach(self.parts(given) if entry.name in _UNPACKING else given)
+        given, name = arguments.all(), entry.name.rpartition(".")[2]
+        others = arguments.anywhere.union(*arguments.positional[1:], *arguments.keywords.values())
+        picks = name in _PICKING or (name in ("max", "min") and len(arguments.positional) == 1 and not arguments.spread)
+        picked = self.parts(arguments.at(0)) | others if picks else set()
+        pool = self.reach(picked if picks else self.parts(given) if entry.name in _UNPACKING else given)
         self.iterate(site, pool | given)
         if entry.name == "print":
             self.write(site.writes, [self.output])
@@ -203,9 +212,8 @@ class Aliasing:
             pool |= self.reach(self.call(site, callbacks, Arguments(anywhere=pool | self.parts({site.made}))))
         if entry.mutates:
             receivers = arguments.at(0) if receivers is None else receivers
-            stored = self.reach(arguments.anywhere.union(*arguments.positional[1:], *arguments.keywords.values()))
             self.write(writes, receivers)
-            self.store(receivers, None, stored)
+            self.store(receivers, None, others if name in _KEEPING else self.reach(others))
         if entry.result is Result.FROZEN and not entry.calls:
             return {self.frozen}
         self.store([site.made, site.inner], None, pool | {site.inner})
@@ -219,5 +227,5 @@ class Aliasing:
         if entry.result is Result.FROZEN:
             return {self.frozen}
         if entry.result is Result.PART:
-            return pool | {site.made, site.inner, self.frozen}
+            return (picked if picks else pool) | {site.made, site.inner, self.frozen}
         return {site.made} | ({place for place in given if place.runs} if entry.name == "iter" else set())

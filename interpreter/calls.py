@@ -8,7 +8,7 @@ from typing import Any
 
 from bactrian.interpreter import library
 from bactrian.interpreter.crossing import run_entry
-from bactrian.interpreter.data.records import Declared, Record, builds_fieldwise, field_names, match_args
+from bactrian.interpreter.data.records import Declared, Record, Row, builds_fieldwise, field_names, match_args
 from bactrian.interpreter.errors import Exhausted, Untracked
 from bactrian.interpreter.host import Argument, Request, ToolRef
 from bactrian.interpreter.iteration import new_iterator, pack, suspended
@@ -48,7 +48,7 @@ def call(
     if isinstance(target, ToolRef):
         return _call_tool(m, site, target, arguments, keywords, spread)
     if isinstance(target, type) and (entry := library.constructor(target)):
-        if spread is CLEAN and issubclass(target, Declared) and builds_fieldwise(target):
+        if spread is CLEAN and issubclass(target, Declared) and (issubclass(target, Row) or builds_fieldwise(target)):
             return _build_record(m, site, target, entry, arguments, keywords)
         return call_entry(m, site, entry, arguments, keywords, spread)
     raise TypeError(f"{type(target).__name__!r} object is not callable")
@@ -77,6 +77,10 @@ def _build_record(
     given = dict(zip(match_args(cls), arguments, strict=False)) | dict(keywords)
     if not set(given) <= set(field_names(cls)) or site.effects:
         return record, label
+    if isinstance(record, Row):
+        labels = [m.whole(given.get(name, NOTHING)) for name in field_names(cls)]
+        m.heap.fill_items(record, labels, CLEAN)
+        return record, CLEAN
     kept = {name for name, (target, _) in given.items() if isinstance(target, Record) and vars(record)[name] is target}
     m.heap.fill(record, ((name, value[1] if name in kept else m.whole(value)) for name, value in given.items()), CLEAN)
     return record, CLEAN

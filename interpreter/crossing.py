@@ -35,9 +35,10 @@ def run_entry(
     entry: Entry,
     arguments: Sequence[Value],
     keywords: Mapping[str, Value] = NO_KEYWORDS,
-    label: Label = CLEAN,
+    spread: Label = CLEAN,
     caller: Caller | None = None,
 ) -> Value:
+    label = spread
     plain = None if keywords or entry.result is Result.LAZY else _small_atoms(arguments)
     if plain is None:
         result, label = Crossing(m, site, label).run(entry, arguments, keywords, caller)
@@ -56,7 +57,9 @@ def run_entry(
         m.heap.hold_whole(result)
         m.heap.born_whole(result, site.made, site.inner)
     if site.effects:
-        m.taint(site.effects, label)
+        # With no other code to run, only the first argument changes, and the rest have no say in which object that is.
+        alone = entry.mutates and arguments and not (entry.calls or site.runs)
+        m.taint(site.effects, join(spread, arguments[0][1]) if alone else label)
     m.meter.spend(8)
     return result, label
 

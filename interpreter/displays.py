@@ -66,7 +66,7 @@ def _set(m: Machine, site: Site, items: Iterable[Value], count: Label) -> Value:
     return members, count
 
 
-def _dict(m: Machine, site: Site, items: Iterable[tuple[Value, Value]], count: Label) -> Value:
+def dictionary(m: Machine, site: Site, items: Iterable[tuple[Value, Value]], count: Label) -> Value:
     values: dict[Any, Value] = {}
     for key, value in items:
         if (label := m.whole(key)) is not CLEAN:
@@ -85,7 +85,7 @@ _BUILDERS: dict[type, Callable[[Machine, Site, Any, Label], Value]] = {
     ast.Tuple: partial(_sequence, tuple),
     ast.Set: _set,
     ast.SetComp: _set,
-    ast.DictComp: _dict,
+    ast.DictComp: dictionary,
 }
 
 
@@ -111,7 +111,7 @@ def _dict_display(c: Compiler, node: ast.Dict) -> Expression:
                 spread, outline = spread_mapping(m, value(frame))
                 items += [((name, CLEAN), item) for name, item in spread.items()]
                 count = join(count, outline)
-        return _dict(m, site, items, count)
+        return dictionary(m, site, items, count)
 
     return run
 
@@ -154,7 +154,10 @@ def _clause(c: Compiler, node: Comprehension, position: int) -> Clause:
         if clause.ifs
         else None
     )
-    looped, filtered = c.region([clause.target, *clause.ifs, *later, *elements]), c.region([*later, *elements])
+    # A generator stops at each element, so whether it gave one decides whether the next round runs.
+    lazy = isinstance(node, ast.GeneratorExp)
+    looped = c.region([clause.target, *clause.ifs, *later, *elements], escaping=lazy)
+    filtered = c.region([*later, *elements], escaping=lazy)
     inner = None
     if later:
         site, iterable, inner = c.site(later[0]), c.expression(later[0].iter), _clause(c, node, position + 1)

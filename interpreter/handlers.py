@@ -15,6 +15,7 @@ from bactrian.interpreter.heap import MUTABLE, contents
 from bactrian.interpreter.labels import CLEAN, Value, join
 from bactrian.interpreter.machine import Machine
 from bactrian.interpreter.objects import UNBOUND, Frame, Raised, Statement, raisable
+from bactrian.interpreter.survey import run_with
 
 
 @compiles(ast.Raise)
@@ -30,12 +31,14 @@ def _raise(c: Compiler, node: ast.Raise) -> Statement:
 
     def run(frame: Frame) -> None:
         error, label = evaluate(frame)
-        cause(frame)
-        m.guard(label)
+        reason, chosen = cause(frame)
+        m.guard(join(label, chosen))
         if isinstance(error, type) and issubclass(error, BaseException):
             error = call(m, site, (error, CLEAN), (), {})[0]
         if not isinstance(error, BaseException):
             raise TypeError("exceptions must derive from BaseException")
+        if reason is not None and not issubclass(reason if isinstance(reason, type) else type(reason), BaseException):
+            raise TypeError("exception causes must derive from BaseException")
         raise raisable(error)
 
     return run
@@ -91,12 +94,16 @@ def _try(c: Compiler, node: ast.Try) -> Statement:
         body = _catching(c, node) if node.handlers else c.block(node.body)
     if not node.finalbody:
         return body
-    m, final, region = c.m, c.block(node.finalbody), c.region([*node.body, *node.handlers, *node.orelse])
+    before = [*node.body, *node.handlers, *node.orelse]
+    m, final, region = c.m, c.block(node.finalbody), c.region(before)
+    # A generator that stops at a `yield` may never reach its `finally`.
+    may_stop = any(isinstance(inner, ast.Yield | ast.YieldFrom) for part in before for inner in run_with(part))
 
     def run(frame: Frame) -> Any:
         outer, earlier = m.context, m.risk
         signal, error = _guarded(m, body, frame)
-        risk, m.context, m.risk = m.risk, outer, earlier
+        risk, m.risk = m.risk, earlier
+        m.context = join(outer, risk) if may_stop else outer
         m.mark(region, frame, risk)
         overriding = final(frame)
         m.guard(risk)

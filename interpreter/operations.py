@@ -21,6 +21,8 @@ from bactrian.interpreter.machine import Machine
 from bactrian.interpreter.objects import Function
 from bactrian.interpreter.places import Site
 
+_NO_EFFECTS = Site(0)
+
 
 def truth(m: Machine, value: Value) -> tuple[bool, Label]:
     target, label = value
@@ -66,6 +68,10 @@ def binary(m: Machine, site: Site, operator: type[ast.operator], left: Value, ri
             labels = [*item_labels(m, first), *item_labels(m, second)]
             m.taint(site.effects, label)
             return sequence(m, site, type(first), first + second, labels, label)
+    if operator is ast.BitOr and type(first) is type(second) is dict:
+        m.guard(label := join(left[1], right[1]))
+        m.taint(site.effects, label)
+        return merged(m, site, left, right)
     return run_entry(m, site, operators.BINARY[operator], (left, right))
 
 
@@ -78,6 +84,9 @@ def in_place(m: Machine, site: Site, operator: type[ast.operator], left: Value, 
         extend(m, site, left, right)
         m.context = outer
         return left
+    if operator is ast.BitOr and type(target) is type(right[0]) is dict:
+        update(m, site, left, right)
+        return left
     result = run_entry(m, site, operators.IN_PLACE[operator], (left, right))
     return left if result[0] is target else result
 
@@ -85,13 +94,42 @@ def in_place(m: Machine, site: Site, operator: type[ast.operator], left: Value, 
 def extend(m: Machine, site: Site, container: Value, iterable: Value) -> None:
     target, reference = container
     m.guard(reference)
-    items, labels, count = collect(m, site, iterable)
+    items, labels, count = collect(m, site if site.runs else _NO_EFFECTS, iterable)
     note = m.heap.writable(site, target)
     note.shape = join(note.shape, count)
     for index, label in enumerate(labels, len(target)):
         note.put(index, label)
     target += items
     m.taint(site.effects, reference)
+
+
+def merged(m: Machine, site: Site, *sources: Value) -> Value:
+    """A new dictionary with the items of these plain ones."""
+    made: dict[Any, Any] = {}
+    slots: dict[Any, Label] = {}
+    label = CLEAN
+    for source, reference in sources:
+        m.meter.spend(8 * len(source))
+        label = join(label, join(reference, m.heap.outline(source)))
+        made |= source
+        slots |= {key: m.heap.slot(source, key) for key in source}
+    m.heap.hold(made, 64 + 40 * len(made))
+    m.heap.fill(made, slots.items(), label)
+    m.heap.born(made, site.made)
+    return made, label
+
+
+def update(m: Machine, site: Site, container: Value, other: Value) -> None:
+    """Copy the items of one plain dictionary into another."""
+    (target, reference), (source, chosen) = container, other
+    m.guard(join(reference, chosen))
+    m.meter.spend(12 * len(source))
+    note = m.heap.writable(site, target)
+    note.shape = join(note.shape, join(chosen, m.heap.outline(source)))
+    for key in source:
+        note.put(key, m.heap.slot(source, key))
+    target.update(source)
+    m.taint(site.effects, join(reference, chosen) if site.runs else reference)
 
 
 def contains(m: Machine, site: Site, item: Value, container: Value) -> Value:

@@ -4,24 +4,28 @@ Each returns None for a call that it does not cover, and the general rule then a
 looks at (the type of an argument, a length) must be in the label of the result either way.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from bactrian.interpreter import library
 from bactrian.interpreter.calls import call
-from bactrian.interpreter.crossing import CALLABLES
+from bactrian.interpreter.crossing import CALLABLES, run_entry
 from bactrian.interpreter.data.mappings import DictView
 from bactrian.interpreter.data.sets import AnySet, PlanSet
-from bactrian.interpreter.iteration import advance, collect, each, iterate, new_iterator, observe, pack
+from bactrian.interpreter.displays import dictionary
+from bactrian.interpreter.iteration import advance, collect, drain, each, iterate, new_iterator, observe, pack
 from bactrian.interpreter.labels import CLEAN, Label, Value, join, join_all
+from bactrian.interpreter.library.containers import TYPES
 from bactrian.interpreter.machine import Machine
 from bactrian.interpreter.objects import NOTHING, PlanIterator, Raised, Walk
-from bactrian.interpreter.operations import extend, sequence, set_item, take_out, truth
+from bactrian.interpreter.operations import extend, item_labels, merged, sequence, set_item, take_out, truth, update
 from bactrian.interpreter.places import Site
 
 Precise = Callable[[Machine, Site, Sequence[Value], Mapping[str, Value]], Value | None]
 PRECISE: dict[str, Precise] = {}
+_MOVED_ONE_BY_ONE = 100
 
 
 def precise(name: str, counts: range, keywords: tuple[str, ...] = (), first: Any = object) -> Callable[[Any], Any]:
@@ -82,18 +86,33 @@ def _tuple(m: Machine, site: Site, iterable: Value) -> Value:
     return sequence(m, site, tuple, *collect(m, site, iterable))
 
 
-@precise("dict", _ONE, first=dict)
 @precise("dict.copy", _ONE, first=dict)
-def _dict(m: Machine, site: Site, source: Value) -> Value | None:
-    target, reference = source
-    if type(target) is not dict:
+def _copy_dict(m: Machine, site: Site, source: Value) -> Value | None:
+    return merged(m, site, source) if type(source[0]) is dict else None
+
+
+def _from_keywords(m: Machine, named: Mapping[str, Value]) -> Value:
+    return dictionary(m, Site(0), [((name, CLEAN), value) for name, value in named.items()], CLEAN)
+
+
+def _from_pairs(m: Machine, site: Site, iterable: Value) -> Value:
+    pairs, count = drain(m, site, iterable)
+    if not all(type(pair) is tuple and len(pair) == 2 for pair, _ in pairs):
+        return run_entry(m, site, TYPES[dict], [pack(m, pairs, count)])
+    m.guard(count := join_all([count, *(label for _, label in pairs)]))
+    items = [((pair[0], m.heap.slot(pair, 0)), (pair[1], m.heap.slot(pair, 1))) for pair, _ in pairs]
+    return dictionary(m, Site(0), items, count)
+
+
+def _dict(m: Machine, site: Site, arguments: Sequence[Value], named: Mapping[str, Value]) -> Value | None:
+    if len(arguments) > 1 or not all(type(source) in (dict, list, tuple, PlanIterator) for source, _ in arguments):
         return None
-    label = join(reference, m.heap.outline(target))
-    m.meter.spend(8 * len(target))
-    m.heap.hold(copy := dict(target), 64 + 40 * len(target))
-    m.heap.fill(copy, ((key, m.heap.slot(target, key)) for key in target), label)
-    m.heap.born(copy, site.made)
-    return copy, label
+    m.guard(join_all(label for _, label in arguments))
+    sources = [source if type(source[0]) is dict else _from_pairs(m, site, source) for source in arguments]
+    return merged(m, site, *sources, _from_keywords(m, named))
+
+
+PRECISE["dict"] = _dict
 
 
 # Order and choice: only the keys decide.
@@ -281,6 +300,42 @@ def _extend(m: Machine, site: Site, container: Value, iterable: Value) -> Value 
     return NOTHING
 
 
+@precise("list.insert", range(3, 4), first=list)
+def _insert(m: Machine, site: Site, container: Value, index: Value, item: Value) -> Value | None:
+    target, reference = container
+    if type(index[0]) is not int or abs(index[0]) > len(target) or len(target) > _MOVED_ONE_BY_ONE:
+        return None
+    m.guard(join(index[1], m.heap.outline(target)))
+    m.meter.spend(8 + len(target))
+    note, labels = m.heap.writable(site, target), list(item_labels(m, target))
+    target.insert(index[0], item[0])
+    labels.insert(index[0], item[1])
+    note.shape, note.slots = join(note.shape, index[1]), dict(enumerate(labels))
+    m.taint(site.effects, reference)
+    return NOTHING
+
+
+@precise("list.reverse", _ONE, first=list)
+def _reverse(m: Machine, site: Site, container: Value) -> Value:
+    target, reference = container
+    note = m.heap.writable(site, target)
+    m.meter.spend(8 * len(note.slots) + (len(target) >> 4))
+    target.reverse()
+    note.slots = {len(target) - 1 - at: label for at, label in note.slots.items() if isinstance(at, int)}
+    m.taint(site.effects, reference)
+    return NOTHING
+
+
+@precise("list.clear", _ONE, first=list)
+@precise("dict.clear", _ONE, first=dict)
+def _clear(m: Machine, site: Site, container: Value) -> Value:
+    """The outline keeps its label, because an open iterator can still tell whether the size has changed."""
+    m.heap.writable(site, container[0]).slots.clear()
+    container[0].clear()
+    m.taint(site.effects, container[1])
+    return NOTHING
+
+
 @precise("list.pop", _ONE_OR_TWO, first=list)
 def _pop(m: Machine, site: Site, container: Value, index: Value = (-1, CLEAN)) -> Value | None:
     return take_out(m, site, container, index)
@@ -323,20 +378,31 @@ def _pop_key(m: Machine, site: Site, container: Value, key: Value, default: Valu
     return found
 
 
-@precise("dict.update", _TWO, first=dict)
-def _update(m: Machine, site: Site, container: Value, other: Value) -> Value | None:
-    source, reference = other
-    if type(container[0]) is not dict or type(source) is not dict:
+def _update(m: Machine, site: Site, arguments: Sequence[Value], named: Mapping[str, Value]) -> Value | None:
+    if len(arguments) not in _ONE_OR_TWO or not all(type(target) is dict for target, _ in arguments):
         return None
-    m.guard(reference)
-    m.meter.spend(12 * len(source))
-    note = m.heap.writable(site, container[0])
-    note.shape = join(note.shape, join(reference, m.heap.outline(source)))
-    for key in source:
-        note.put(key, m.heap.slot(source, key))
-    container[0].update(source)
-    m.taint(site.effects, join(container[1], reference))
+    for source in (*arguments[1:], _from_keywords(m, named)):
+        update(m, site, arguments[0], source)
     return NOTHING
+
+
+PRECISE["dict.update"] = _update
+
+
+@precise("Counter.update", _TWO, first=Counter)
+def _count(m: Machine, site: Site, container: Value, iterable: Value) -> Value | None:
+    """The same labels as the general rule, without measuring all the counts each time."""
+    (target, reference), items = container, iterable[0]
+    if site.runs or type(items) not in (list, str):
+        return None
+    if not all(type(item) is str and type(target[item]) is int for item in items):
+        return None
+    m.meter.spend(12 * len(items))
+    m.heap.writable(site, target).collapse(m.whole(iterable))
+    m.guard(m.heap.outline(target))
+    target.update(items)
+    m.taint(site.effects, reference)
+    return None, join(reference, m.heap.outline(target))
 
 
 def _view(kind: str, m: Machine, site: Site, container: Value) -> Value:

@@ -254,10 +254,9 @@ class Survey(Aliasing):
 
     def visit_Call(self, node: ast.Call) -> Places:
         site, arguments = self.site(node), Arguments()
-        spread = False
         for argument in node.args:
-            spread |= isinstance(argument, ast.Starred)
-            if spread:
+            arguments.spread |= isinstance(argument, ast.Starred)
+            if arguments.spread:
                 arguments.anywhere |= self._visit(argument)
             else:
                 arguments.positional.append(self._visit(argument))
