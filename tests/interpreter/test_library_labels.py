@@ -30,7 +30,7 @@ CASES = [(name, source) for name, sources in SAMPLES.items() for source in sourc
 MUTATING = [(name, source) for name, source in CASES if name in ENTRIES and ENTRIES[name].mutates]
 
 # Syntax that the evaluator follows slot by slot. These, and `PRECISE`, may leave out a label that made no difference.
-PRECISE_SYNTAX = {"in", "not in"} | {
+PRECISE_SYNTAX = {"in", "not in", "collections.namedtuple"} | {
     f"operator.{name}" for name in ("getitem", "setitem", "delitem", "is_", "is_not", "not_")
 }
 
