@@ -22,7 +22,7 @@ from bactrian.policies import conditions, signatures
 from bactrian.policies.conditions import CONTEXT, ORDERINGS, USER, Condition
 from bactrian.policies.matchers import MATCHERS
 from bactrian.policies.signatures import BUILT_IN_TOOLS, ToolSignature, describe, kinds, member_type
-from bactrian.policies.terms import Scope, Term, constant, constant_members, fetch, list_of, list_type
+from bactrian.policies.terms import Scope, Term, argument_term, constant, constant_members, fetch, list_of, list_type
 from bactrian.policies.values import amount, reach
 
 LITERALS = {"true": True, "false": False, "none": None}
@@ -207,12 +207,18 @@ class Compiler:
 
     def _argument(self, name: str) -> Term:
         self.examined.add(name)
-        return Term(lambda scope: scope.slots[name].value, self.tool.parameters[name].annotation, (name,))
+        return argument_term(name, self.tool.parameters[name].annotation)
 
     def _part(self, node: nodes.Path, base: Term) -> Term:
         annotation = follow(node, base.annotation, node.steps) if kinds(base.annotation) else None
         annotation = list_type(annotation) if None in node.steps else annotation
-        return replace(base, value=lambda scope: reach(base.value(scope), node.steps), annotation=annotation, keys=None)
+        return replace(
+            base,
+            value=lambda scope: reach(base.value(scope), node.steps),
+            annotation=annotation,
+            keys=None,
+            pieces=None,
+        )
 
     def _subjects(self, given: Sequence[Node], names: _Names) -> tuple[str, ...]:
         """The slots whose labels a test looks at."""

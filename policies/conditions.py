@@ -16,7 +16,7 @@ from typing import Any
 from bactrian.grammar.policy_nodes import Span
 from bactrian.interpreter.estimates import Estimate
 from bactrian.interpreter.host import Argument
-from bactrian.interpreter.labels import CLEAN, Label, join_all
+from bactrian.interpreter.labels import CLEAN, Label
 from bactrian.policies.matchers import Matcher
 from bactrian.policies.terms import Estimates, Scope, Term
 from bactrian.policies.values import Unevaluable, comparable, exact, flatten, is_collection, number, plain, reader
@@ -103,7 +103,7 @@ class Junction(Condition):
 
 @dataclass(frozen=True, slots=True)
 class Loop(Condition):
-    """`all` or `any`. A member has the label of the whole collection."""
+    """`all` or `any`. A member of a list has its own label; one of anything else has that of the whole."""
 
     variable: str
     collection: Term
@@ -135,10 +135,10 @@ class Loop(Condition):
                 return
 
     def _bind(self, scope: Scope) -> Iterator[Any]:
-        label = join_all(scope.slots[slot].label for slot in self.collection.slots)
-        for member in flatten(self.collection.value(scope)):
-            scope.slots[self.variable] = Argument(member, label)
-            yield member
+        for piece in self.collection.labelled_pieces(scope):
+            for member in flatten(piece.value):
+                scope.slots[self.variable] = Argument(member, piece.label)
+                yield member
 
 
 @dataclass(frozen=True, slots=True)

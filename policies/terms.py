@@ -6,6 +6,7 @@ from typing import Any
 
 from bactrian.interpreter.estimates import UNKNOWN, Estimate
 from bactrian.interpreter.host import Argument
+from bactrian.interpreter.labels import join_all
 from bactrian.policies import signatures
 from bactrian.policies.calls import History
 from bactrian.policies.values import Unevaluable, comparable, exact, flatten, is_collection
@@ -41,6 +42,13 @@ class Term:
     """Whether computing it can fail."""
     constant: tuple[Any, ...] = ()
     """Holds its value, if that is the same for every call."""
+    pieces: Callable[[Scope], list[Argument]] | None = None
+    """Its value in parts that each have a label of their own, where it is an argument or a list as written."""
+
+    def labelled_pieces(self, scope: Scope) -> list[Argument]:
+        if self.pieces:
+            return self.pieces(scope)
+        return [Argument(self.value(scope), join_all(scope.slots[slot].label for slot in self.slots))]
 
     def known(self, estimates: Estimates) -> bool:
         return not self.outside and all(estimates[slot].value is not UNKNOWN for slot in self.slots)
@@ -84,7 +92,18 @@ def list_of(members: Sequence[Term]) -> Term:
         tuple(dict.fromkeys(slot for member in members for slot in member.slots)),
         outside=any(member.outside for member in members),
         fragile=any(member.fragile for member in members),
+        pieces=lambda scope: [piece for member in members for piece in member.labelled_pieces(scope)],
     )
+
+
+def argument_term(name: str, annotation: Any) -> Term:
+    def pieces(scope: Scope) -> list[Argument]:
+        given = scope.slots[name]
+        if given.members and isinstance(given.value, list | tuple) and len(given.members) == len(given.value):
+            return list(map(Argument, given.value, given.members))
+        return [given]
+
+    return Term(lambda scope: scope.slots[name].value, annotation, (name,), pieces=pieces)
 
 
 def list_type(*members: Any) -> Any:

@@ -259,3 +259,18 @@ def test_an_explanation_escapes_what_outsiders_wrote():
 )
 def test_the_forecast_is_as_sharp_as_its_estimates(policy, estimate, expected):
     assert set(bind(policy).foresee("refund", {"amount": estimate}, Estimate(CLEAN, CLEAN))) == expected
+
+
+def test_a_loop_variable_has_its_members_own_label():
+    rules = bind('allow send_email when all(trusted(who) or who == "bob@x.test" for who in [recipients, cc])')
+    people = ["ann@x.test", "bob@x.test"]
+    assert verdict(rules, "send_email", recipients=Argument(people, UNTRUSTED, (CLEAN, UNTRUSTED))) == "allow"
+    assert verdict(rules, "send_email", recipients=Argument(people, UNTRUSTED, (UNTRUSTED, CLEAN))) == "deny"
+    assert verdict(rules, "send_email", recipients=untrusted(people)) == "deny"
+    assert verdict(rules, "send_email", recipients=people[:1], cc=untrusted(people[1:])) == "allow"
+    assert verdict(rules, "send_email", recipients=people[1:], cc=untrusted(people[:1])) == "deny"
+
+
+def test_what_a_fact_makes_of_a_list_has_the_label_of_all_of_it():
+    rules = bind("allow send_email when all(trusted(who) for who in last(recipients))", last=lambda all: all[-1:])
+    assert verdict(rules, "send_email", recipients=Argument(["a", "b"], UNTRUSTED, (UNTRUSTED, CLEAN))) == "deny"
