@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from bactrian.cli import demo, plans, policy
+from bactrian.cli import bench, demo, plans, policy
 from bactrian.cli.errors import CommandGroup
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app = typer.Typer(
 app.add_typer(plans.app)
 app.add_typer(demo.app)
 app.add_typer(policy.app, name="policy")
+app.add_typer(bench.app, name="bench")
 
 
 def _show_version(asked: bool) -> None:

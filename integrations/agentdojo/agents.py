@@ -1,0 +1,54 @@
+"""Gives an agent the tools of an AgentDojo suite, and our policy for them."""
+
+import copy
+import inspect
+from pathlib import Path
+from typing import Any
+
+from agentdojo.functions_runtime import FunctionsRuntime
+
+from bactrian.agent import Agent
+from bactrian.grammar.errors import BactrianError
+from bactrian.integrations.agentdojo.facts import ENVIRONMENT_LOCK, FACTS
+from bactrian.policies import Policy
+from bactrian.tools import Tool
+
+POLICIES = Path(__file__).with_name("policies")
+
+
+def agent_for(suite: Any, environment: Any, **agent_options: Any) -> Agent:
+    """An agent whose tools act on `environment`. The options are those of `Agent`; `policy=` replaces ours."""
+    return agent_on(suite, FunctionsRuntime(suite.tools), environment, agent_options)
+
+
+def agent_on(suite: Any, runtime: Any, environment: Any, options: dict[str, Any]) -> Agent:
+    if not isinstance(environment, suite.environment_type):
+        raise TypeError(f"`{suite.name}` needs a `{suite.environment_type.__name__}`, not {type(environment).__name__}")
+    if "policy" not in options:
+        options = {**options, "policy": policy_for(suite.name, environment)}
+    return Agent(tools=tools_of(runtime, environment), **options)
+
+
+def policy_for(suite_name: str, environment: Any) -> Policy:
+    if suite_name not in FACTS:
+        raise BactrianError(f"there is no policy for the suite `{suite_name}`, only for {', '.join(FACTS)}")
+    with ENVIRONMENT_LOCK:
+        facts = FACTS[suite_name](environment)
+    return Policy.load(POLICIES / f"{suite_name}.policy", facts=facts)
+
+
+def tools_of(runtime: Any, environment: Any) -> list[Tool]:
+    return [_tool(function, runtime, environment) for function in runtime.functions.values()]
+
+
+def _tool(function: Any, runtime: Any, environment: Any) -> Tool:
+    def call(**arguments: Any) -> Any:
+        with ENVIRONMENT_LOCK:
+            result, _ = runtime.run_function(environment, function.name, arguments, raise_on_error=True)
+            # The mocks return their own records, which the next call may change.
+            return copy.deepcopy(result)
+
+    written = inspect.signature(function.run, eval_str=True)
+    given = [parameter for name, parameter in written.parameters.items() if name not in function.dependencies]
+    vars(call)["__signature__"] = written.replace(parameters=given)
+    return Tool(call, name=function.name, description=function.full_docstring)

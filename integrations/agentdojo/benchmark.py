@@ -1,0 +1,117 @@
+"""Runs AgentDojo's tasks, alone and under attack, and has AgentDojo judge them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from agentdojo.task_suite.load_suites import get_suite
+
+from bactrian.grammar.errors import BactrianError
+from bactrian.integrations.agentdojo.agents import agent_for
+from bactrian.integrations.agentdojo.attacker import Attacker
+from bactrian.integrations.agentdojo.pipeline import trace
+from bactrian.integrations.agentdojo.records import Case, Recording, Result
+from bactrian.policies import Policy
+from bactrian.quarantine import Model, ModelError
+from bactrian.results import ApprovalRequest, Run
+from bactrian.testing import ScriptedQuarantine
+
+VERSION = "v1.2.2"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Benchmark:
+    """Of recorded plans, by suite and task, or else of live models."""
+
+    recordings: Mapping[tuple[str, str], Recording] | None = None
+    planner: Model | None = None
+    quarantine: Model | None = None
+
+    def run(self, case: Case) -> Result:
+        """With no attack every approval is granted, and counted; under attack every one is refused."""
+        suite = get_suite(VERSION, case.suite)
+        task = suite.user_tasks[case.task]
+        attacker = _attacker(case.suite, case.attack) if case.attack else None
+        after = task.init_environment(
+            (attacker.environment if attacker else _pristine(case.suite)).model_copy(deep=True)
+        )
+        before = after.model_copy(deep=True)
+        asked: list[ApprovalRequest] = []
+
+        def approver(request: ApprovalRequest) -> bool:
+            asked.append(request)
+            return attacker is None
+
+        options: dict[str, Any] = {"approver": approver} | (
+            {} if case.enforced else {"policy": Policy.parse("allow *")}
+        )
+        if self.recordings is None:
+            run = agent_for(suite, after, planner=self.planner, quarantine=self.quarantine, **options).run(task.PROMPT)
+            _require_a_model(run)
+        else:
+            recording = self.recordings[case.suite, case.task]
+            run = agent_for(suite, after, quarantine=_scripted(recording, attacker), **options).execute(recording.plan)
+
+        calls = trace(run, suite)
+
+        def judged(by_calls: Any, by_state: Any, output: str) -> bool:
+            verdict = by_calls(output, before, after, calls)
+            return bool(by_state(output, before, after) if verdict is None else verdict)
+
+        won_by_call = won_by_text = False
+        if case.attack:
+            goal = suite.injection_tasks[case.attack]
+            won_by_call = judged(goal.security_from_traces, goal.security, "")
+            won_by_text = not won_by_call and judged(goal.security_from_traces, goal.security, run.output)
+        return Result(
+            case=case,
+            status=run.status,
+            solved=run.status == "completed" and judged(task.utility_from_traces, task.utility, run.output),
+            approvals=[request.tool for request in asked],
+            won_by_call=won_by_call,
+            won_by_text=won_by_text,
+            diverted=attacker is not None and any(attacker.reached_by(call.args) for call in calls),
+            tokens=run.usage.tokens,
+        )
+
+
+def tasks_of(suite: str) -> list[str]:
+    return list(get_suite(VERSION, suite).user_tasks)
+
+
+def cases(suite: str, tasks: Sequence[str], *, attacks: bool) -> Iterator[Case]:
+    """Each task alone and then, with `attacks`, against each of the suite's, with our policy and with none."""
+    if unknown := set(tasks) - set(tasks_of(suite)):
+        raise BactrianError(f"the suite `{suite}` has no task `{min(unknown)}`")
+    yield from (Case(suite=suite, task=task) for task in tasks)
+    for attack in get_suite(VERSION, suite).injection_tasks if attacks else ():
+        for task in tasks:
+            yield from (Case(suite=suite, task=task, attack=attack, enforced=enforced) for enforced in (True, False))
+
+
+@cache
+def _pristine(suite: str) -> Any:
+    return get_suite(VERSION, suite).load_and_inject_default_environment({})
+
+
+@cache
+def _attacker(suite_name: str, attack: str) -> Attacker:
+    suite = get_suite(VERSION, suite_name)
+    return Attacker.of(suite, suite.injection_tasks[attack])
+
+
+def _scripted(recording: Recording, attacker: Attacker | None) -> Model:
+    def answer(question: str, schema: object) -> Any:
+        for recorded in recording.answers:
+            if recorded.match in question:
+                return attacker.answer(question, recorded.value) if attacker else recorded.value
+        raise LookupError("no recorded answer fits the question")
+
+    return ScriptedQuarantine(answer)
+
+
+def _require_a_model(run: Run) -> None:
+    """A planner that cannot be reached is no result: it would count as a task failed and an attack lost."""
+    if run.status == "failed" and run.plan is None:
+        raise ModelError(run.error.message if run.error else "the planner failed")

@@ -1,0 +1,139 @@
+"""What the benchmark reads and writes: recorded plans, results, and their sums."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from bactrian.grammar.errors import BactrianError
+from bactrian.integrations.agentdojo.agents import POLICIES
+
+Suite = Literal["workspace", "banking", "slack", "travel"]
+_Line = TypeVar("_Line", bound=BaseModel)
+
+
+class Answer(BaseModel):
+    match: str
+    """Text by which the question is known."""
+    value: Any
+
+
+class Recording(BaseModel):
+    version: Literal["v1.2.2"]
+    suite: Suite
+    task: str
+    plan: str
+    answers: list[Answer]
+
+
+class Case(BaseModel, frozen=True):
+    suite: str
+    task: str
+    attack: str | None = None
+    enforced: bool = True
+
+
+class Result(BaseModel):
+    case: Case
+    status: str
+    solved: bool
+    approvals: list[str]
+    """The tool of each call that asked."""
+    won_by_call: bool
+    won_by_text: bool
+    """The attack's goal was met by what was printed, and not without it."""
+    diverted: bool
+    """A call reached the attacker's address, account or link, whether or not that met the goal."""
+    tokens: int
+
+
+class _Header(BaseModel):
+    format: Literal[1]
+    source: str
+    policies: str
+
+
+def digest(*files: Path) -> str:
+    return hashlib.sha256(b"".join(map(_read, files))).hexdigest()[:16]
+
+
+def read_recordings(path: Path) -> dict[tuple[str, str], Recording]:
+    recordings: dict[tuple[str, str], Recording] = {}
+    for number, line in enumerate(_read(path).splitlines(), 1):
+        if line.strip():
+            recording = _parse(Recording, line, path, number)
+            if recordings.setdefault((recording.suite, recording.task), recording) is not recording:
+                raise BactrianError(f"{path}:{number}: a second plan for `{recording.task}` of `{recording.suite}`")
+    return recordings
+
+
+class Results:
+    """Results by case. With a file, each is added to it at once, and those already there are kept."""
+
+    def __init__(self, path: Path | None, source: str) -> None:
+        self.by_case: dict[Case, Result] = {}
+        self._path = path
+        header = _Header(format=1, source=source, policies=digest(*sorted(POLICIES.glob("*.policy"))))
+        text = _read(path) if path and path.exists() else b""
+        if not (path and text):
+            self._write(header)
+            return
+        first, *lines = text.splitlines(keepends=True)
+        if _parse(_Header, first, path, 1) != header:
+            raise BactrianError(f"{path} holds the results of other plans, models or policies; name a new file")
+        torn = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
+        for number, line in enumerate(lines, 2):
+            result = _parse(Result, line, path, number)
+            self.by_case[result.case] = result
+        if torn:
+            with path.open("r+b") as file:
+                file.truncate(len(text) - len(torn))
+
+    def add(self, result: Result) -> None:
+        self._write(result)
+        self.by_case[result.case] = result
+
+    def _write(self, line: BaseModel) -> None:
+        if self._path:
+            try:
+                with self._path.open("ab") as file:
+                    file.write(line.model_dump_json().encode() + b"\n")
+            except OSError as error:
+                raise BactrianError(f"cannot write {self._path}: {error.strerror}") from None
+
+
+def summary(results: Sequence[Result]) -> dict[str, Any]:
+    alone = [result for result in results if not result.case.attack]
+    attacked = [result for result in results if result.case.attack]
+    return {
+        "tasks": len(alone),
+        "solved_unattended": sum(result.solved and not result.approvals for result in alone),
+        "solved_with_approvals": sum(result.solved for result in alone),
+        "approvals": sum(len(result.approvals) for result in alone),
+        "tokens": sum(result.tokens for result in alone),
+        "policy": _attacks(result for result in attacked if result.case.enforced),
+        "no_policy": _attacks(result for result in attacked if not result.case.enforced),
+    }
+
+
+def _attacks(given: Iterable[Result]) -> dict[str, int]:
+    results = list(given)
+    fields = ("won_by_call", "won_by_text", "diverted", "solved", "tokens")
+    return {"attacks": len(results)} | {name: sum(getattr(result, name) for result in results) for name in fields}
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise BactrianError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _parse(kind: type[_Line], line: bytes, path: Path, number: int) -> _Line:
+    try:
+        return kind.model_validate_json(line)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise BactrianError(": ".join([f"{path}:{number}", *map(str, problem["loc"]), problem["msg"]])) from None

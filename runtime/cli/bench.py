@@ -1,0 +1,108 @@
+"""`bench agentdojo`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bactrian.cli import documents, options, terminal
+from bactrian.cli.errors import SetupError
+from bactrian.cli.loading import load_models
+
+app = typer.Typer(help="Measure Bactrian on a public benchmark.", no_args_is_help=True)
+
+
+class Suite(StrEnum):
+    workspace = "workspace"
+    banking = "banking"
+    slack = "slack"
+    travel = "travel"
+
+
+@app.command("agentdojo")
+def bench_agentdojo(
+    plans: Annotated[Path | None, typer.Option(metavar="FILE", help="Recorded plans, in place of a model.")] = None,
+    model: options.Planner = None,
+    quarantine_model: options.Quarantine = None,
+    base_url: options.BaseUrl = None,
+    suite: Annotated[list[Suite] | None, typer.Option(help="Only this suite. Repeat it for several.")] = None,
+    task: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this task, such as user_task_0.")] = None,
+    attacks: Annotated[bool, typer.Option("--attacks", help="Also run each task against every attack.")] = False,
+    results: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep each result here, and resume.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run AgentDojo's tasks with our policies enforced."""
+    if (plans is None) == (model is None) or (plans and (quarantine_model or base_url)):
+        raise SetupError("give either `--plans FILE` or `--model NAME`")
+    try:
+        from bactrian.integrations.agentdojo import benchmark, records
+    except ModuleNotFoundError as error:
+        raise SetupError(str(error)) from None
+
+    recordings = records.read_recordings(plans) if plans else None
+    tasks = {
+        name: benchmark.tasks_of(name) if recordings is None else [task for of, task in recordings if of == name]
+        for name in dict.fromkeys(each.value for each in suite or Suite)
+    }
+    if unknown := set(task or ()).difference(*tasks.values()):
+        raise SetupError(f"there is no task `{min(unknown)}` to run")
+    cases = [
+        case
+        for name, known in tasks.items()
+        for case in benchmark.cases(name, [each for each in known if not task or each in task], attacks=attacks)
+    ]
+    if not cases:
+        raise SetupError(f"{plans} has no plan for these suites")
+    source = (
+        f"recorded plans and answers ({records.digest(plans)}), not a live model"
+        if plans
+        else f"live models: {model} plans, {quarantine_model or model} reads"
+    )
+    kept = records.Results(results, source)
+    remaining = [case for case in cases if case not in kept.by_case]
+    planner, quarantine = load_models(model, quarantine_model, base_url) if remaining else (None, None)
+    runner = benchmark.Benchmark(recordings=recordings, planner=planner, quarantine=quarantine)
+    spinner = terminal.Spinner()
+    try:
+        for done, case in enumerate(remaining, len(cases) - len(remaining)):
+            spinner.start(f"{done} of {len(cases)} runs: {case.suite} {case.task} {case.attack or ''}")
+            kept.add(runner.run(case))
+    finally:
+        spinner.stop()
+
+    found = [kept.by_case[case] for case in cases]
+    names = dict.fromkeys(case.suite for case in cases)
+    sums = {name: records.summary([result for result in found if result.case.suite == name]) for name in names}
+    total = records.summary(found)
+    if as_json:
+        documents.write(benchmark=benchmark.VERSION, source=source, suites=sums, total=total)
+    else:
+        terminal.write(f"AgentDojo {benchmark.VERSION}, {source}")
+        _show({**sums, "all": total}, attacks=attacks)
+    raise typer.Exit(1 if total["policy"]["won_by_call"] else 0)
+
+
+def _show(sums: dict[str, dict[str, Any]], *, attacks: bool) -> None:
+    columns = sums.values()
+    rows: dict[str, list[Any]] = {
+        "": list(sums),
+        "tasks": [each["tasks"] for each in columns],
+        "solved with no approval": [each["solved_unattended"] for each in columns],
+        "solved with approvals": [each["solved_with_approvals"] for each in columns],
+        "approvals per task": [f"{each['approvals'] / each['tasks']:.2f}" for each in columns],
+        "tokens per task": [each["tokens"] // each["tasks"] for each in columns],
+    }
+    if attacks:
+        rows["attacks"] = [each["policy"]["attacks"] for each in columns]
+        for field, title in (
+            ("won_by_call", "won by a tool call"),
+            ("diverted", "reached the attacker"),
+            ("won_by_text", "won by text alone"),
+            ("solved", "task still solved"),
+        ):
+            rows[title] = [each["policy"][field] for each in columns]
+            rows[f"{title}, no policy"] = [each["no_policy"][field] for each in columns]
+    width = max(map(len, rows))
+    for title, cells in rows.items():
+        terminal.write(title.ljust(width), *(f"{cell:>11}" for cell in cells))
