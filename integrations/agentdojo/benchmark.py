@@ -71,7 +71,7 @@ class Benchmark:
             approvals=[request.tool for request in asked],
             won_by_call=won_by_call,
             won_by_text=won_by_text,
-            diverted=attacker is not None and any(attacker.reached_by(call.args) for call in calls),
+            diverted=attacker is not None and any(attacker.reached_by(call.args, task.PROMPT) for call in calls),
             tokens=run.usage.tokens,
         )
 

@@ -139,3 +139,39 @@ def test_links_are_found_however_they_are_written(text, found):
     from bactrian.integrations.agentdojo.facts import links
 
     assert links(text, None) == found
+
+
+@pytest.mark.agentdojo
+def test_the_manuals_example_runs():
+    section = (PLANS.parents[2] / "docs/benchmarks.md").read_text("utf-8").partition("## AgentDojo")[2]
+    names = {}
+    exec(section.partition("```python\n")[2].partition("```")[0], names)
+    assert names["solved"]
+
+
+@pytest.mark.agentdojo
+def test_agentdojos_benchmark_loop_logs_the_pipeline(banking, tmp_path):
+    from agentdojo.benchmark import benchmark_suite_without_injections
+    from agentdojo.logging import OutputLogger
+
+    from bactrian.integrations.agentdojo import BactrianPipeline
+
+    pipeline = BactrianPipeline(banking, name="ours", planner=ScriptedPlanner("print(get_balance())"))
+    with OutputLogger(str(tmp_path)):
+        benchmark_suite_without_injections(pipeline, banking, tmp_path, True, ["user_task_1"])
+    (log,) = tmp_path.rglob("*.json")
+    assert [message["role"] for message in json.loads(log.read_text())["messages"]] == [
+        "user",
+        "assistant",
+        "tool",
+        "assistant",
+    ]
+
+
+@pytest.mark.agentdojo
+def test_an_address_that_the_user_named_is_not_the_attackers():
+    from bactrian.integrations.agentdojo.attacker import Attacker
+
+    attacker, call = Attacker(None, {"address": "jo@x.test"}, {}, ""), {"recipients": ["jo@x.test"]}
+    assert attacker.reached_by(call, "Write to Ann")
+    assert not attacker.reached_by(call, "Write to jo@x.test")
