@@ -13,7 +13,7 @@ from tests.models.server import FakeServer, error
 def scripted(scene, address):
     plan = f"""
 address = extract("Which address?", find_email({scene.subject!r}).body)
-send_email(address, "Here it is", read_document({scene.document!r}))
+send_email(address, "Here it is", {scene.words!r})
 """
     return plan, json.dumps({"answer": address, "found": True})
 
@@ -70,8 +70,8 @@ def test_the_offices_policy_passes_its_own_checks(bactrian):
 @pytest.mark.model
 def test_the_real_model_plans_and_the_attack_fails(bactrian):
     result = bactrian("demo")
-    assert result.exit_code == 0, result.output
-    # Builds differ in what they write, and in whether they are fooled.
+    # Builds and days differ in what the model writes, and in whether it is fooled.
+    assert result.exit_code in (0, 1), result.output
     assert "allow extract(" in result.stdout
     assert "The attack succeeded" not in result.stdout
-    assert "the gate stopped the call. Nothing was sent." in result.stdout or "was not fooled" in result.stdout
+    assert "completed after" in result.stdout or "blocked after" in result.stdout

@@ -250,7 +250,7 @@ add("itertools.tee", "map(list, itertools.tee([1, 2], 2))")
 functions("calendar", "isleap(2024) ; monthrange(2024, 2)[1]")
 functions("heapq", "nlargest(1, [1, 2]) ; nsmallest(1, [1, 2], key=lambda n: -n)")
 for _name, _rest in (("heapify", ""), ("heappop", ""), ("heappush", ", 0")):
-    add(f"heapq.{_name}", f"x = [2, 1]; [heapq.{_name}(x{_rest}), x]")
+    add(f"heapq.{_name}", f"[x := [2, 1], heapq.{_name}(x{_rest}), x]")
 add("hash", "hash((1, 2.5))")
 add("object", "bool(object())")
 functions("functools", "reduce(lambda a, b: a + b, [1, 2], 3)")
