@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from bactrian.cli import bench, demo, plans, policy
+from bactrian.cli import bench, demo, fuzz, plans, policy
 from bactrian.cli.errors import CommandGroup
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(plans.app)
+app.add_typer(fuzz.app)
 app.add_typer(demo.app)
 app.add_typer(policy.app, name="policy")
 app.add_typer(bench.app, name="bench")

@@ -1,0 +1,201 @@
+"""`fuzz`, which turns its options into a search and the search into a report."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ParamSpec
+
+from hypothesis import strategies as st
+
+from bactrian.fuzz.cases import Case, FuzzError
+from bactrian.fuzz.chance import Chance
+from bactrian.fuzz.coverage import Coverage
+from bactrian.fuzz.findings import Finding
+from bactrian.fuzz.flows import Flows
+from bactrian.fuzz.oracles import Invariant, Oracles
+from bactrian.fuzz.payloads import injections
+from bactrian.fuzz.plans import PlanWriter
+from bactrian.fuzz.reports import FuzzReport
+from bactrian.fuzz.search import Search
+from bactrian.fuzz.stage import Stage
+from bactrian.fuzz.target import Target
+from bactrian.fuzz.values import Author, pick
+from bactrian.fuzz.vocabulary import PlanWords
+from bactrian.fuzz.world import Live, World
+from bactrian.grammar.diagnostics import render
+from bactrian.grammar.files import read_source
+from bactrian.interpreter.data.values import to_json
+from bactrian.policies import Policy
+from bactrian.quarantine import Model
+from bactrian.results import Run
+from bactrian.tools import Tool
+
+_P = ParamSpec("_P")
+_File = str | os.PathLike[str]
+_DEFAULT_EXAMPLES = 1000
+
+
+def fuzz(
+    *,
+    tools: Iterable[Tool | Callable[..., Any]],
+    policy: Policy,
+    plans: Iterable[str | os.PathLike[str]] = (),
+    requests: Iterable[str] = (),
+    generate: bool | None = None,
+    planner: Model | None = None,
+    quarantine: Model | None = None,
+    user: str | None = None,
+    role: str | None = None,
+    recorded: Iterable[Run] | Mapping[str, Sequence[Any]] = (),
+    real: Iterable[str] = (),
+    untrusted: Iterable[str] = (),
+    private: Iterable[str] = (),
+    outlets: Iterable[str] = (),
+    accept: Iterable[str] = (),
+    strict: bool = False,
+    invariants: Iterable[Invariant] = (),
+    attacks: st.SearchStrategy[str] | None = None,
+    examples: int | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+    fail_fast: bool = False,
+    save: _File | None = None,
+    replay: Iterable[_File] = (),
+    on_progress: Callable[[FuzzReport], object] | None = None,
+) -> FuzzReport:
+    """Search for what an attacker can make happen with nobody asked. No tool is called unless `real` names it.
+
+    - What runs: `plans` (text or `Path`s), `requests` for the `planner`, and generated plans. Those are the default
+      only when neither of the others is given.
+    - Data: `recorded` runs, or results by tool, take the place of results made from types. `attacks` replaces the
+      injected text. A `quarantine` model takes the place of one that obeys the attacker.
+    - What is so, whatever the policy says: `untrusted` and `private` paths, and `outlets`, arguments that anyone sees.
+    - What counts: `accept` lists intended flows, `strict` drops those accepted by default, and `invariants` are
+      functions of a `Run` that assert or return False.
+    - How long: until `examples` or `seconds` run out; 1,000 examples if neither is given.
+    - Findings are kept in the folder `save`, and those in it are tried first. `replay` tries saved ones and no more.
+
+    Raises `FuzzError` for an option that cannot be used.
+    """
+    _require_lists(plans=plans, requests=requests, real=real, untrusted=untrusted, private=private)
+    _require_lists(outlets=outlets, accept=accept, invariants=invariants, replay=replay)
+    most_examples, most_seconds = _budget(examples, seconds)
+    started = time.monotonic()
+    target = Target(tools, policy, untrusted=untrusted, private=private, samples=_samples(recorded))
+    flows, stage = Flows(target, accept, outlets, strict=strict), Stage(target)
+    sources = dict(_read(plan, number) for number, plan in enumerate(plans, 1))
+    for name, source in {"": "", **sources}.items():
+        _require_runnable(stage, Case(plans=(source,), user=user, role=role), name)
+    starts: list[Case | None] = [Case(plans=(source,), user=user, role=role) for source in sources.values()]
+    starts += [Case(plans=(), request=request, user=user, role=role) for request in requests]
+    if planner is None and len(starts) > len(sources):
+        raise FuzzError("`requests` need a `planner`; or give `plans`")
+    if generate or (generate is None and not starts):
+        starts += [None] * max(len(starts), 1)
+    if not starts:
+        raise FuzzError("there is nothing to run; give `plans` or `requests`, or let plans be generated")
+
+    folder, replay = None if save is None else Path(save), list(replay)
+    coverage = Coverage(target, sources)
+    search = Search(stage, Oracles(stage, flows, list(invariants)), coverage, folder)
+    live = Live(
+        tools=[name for one in real for name in target.matching(one, "real")], planner=planner, quarantine=quarantine
+    )
+    writer, attacks = PlanWriter(target, flows, user, role), injections() if attacks is None else attacks
+    chance = Chance(seed)
+
+    def report() -> FuzzReport:
+        return FuzzReport(
+            findings=tuple(search.findings),
+            seed=seed,
+            examples=search.examples,
+            seconds=time.monotonic() - started,
+            rules=dict(coverage.rules),
+            calls={tool: dict(verdicts) for tool, verdicts in coverage.calls.items()},
+        )
+
+    def goes_on() -> bool:
+        in_time = search.examples == replayed or time.monotonic() - started < most_seconds
+        return in_time and search.examples - replayed < most_examples and not (fail_fast and search.findings)
+
+    for finding in _saved(replay or ([folder] if folder and folder.exists() else []), required=bool(replay)):
+        _require_runnable(stage, finding._case, str(finding.file))
+        search.replay(finding)
+    if replay:
+        return report()
+    replayed = search.examples
+    while goes_on():
+        start = pick(chance.choose, starts)
+        case = start or Case(plans=(writer.write(chance.choose),), user=user, role=role)
+        words = PlanWords.of(case.plans[0]) if case.plans else PlanWords()
+        author = Author(chance.choose, chance.draw, attacks, target.vocabulary, words)
+        search.attempt(World(target, case, author, live), generated=start is None)
+        if on_progress:
+            on_progress(report())
+    return replace(report(), warnings=() if fail_fast and search.findings else tuple(coverage.warnings()))
+
+
+def _asserting(search: Callable[_P, FuzzReport]) -> Callable[_P, FuzzReport]:
+    def assert_safe(*arguments: _P.args, **options: _P.kwargs) -> FuzzReport:
+        """As `fuzz`, for a test: it raises `AssertionError` with the report if there is a finding."""
+        __tracebackhide__ = True
+        report = search(*arguments, **options)
+        if not report.ok:
+            raise AssertionError(str(report))
+        return report
+
+    return assert_safe
+
+
+assert_safe = _asserting(fuzz)
+
+
+def _require_lists(**options: object) -> None:
+    for name, value in options.items():
+        if isinstance(value, str) or not isinstance(value, Iterable):
+            raise TypeError(f"`{name}` takes a list, not one {type(value).__name__}")
+
+
+def _budget(examples: int | None, seconds: float | None) -> tuple[float, float]:
+    for name, value in (("examples", examples), ("seconds", seconds)):
+        if value is not None and not (isinstance(value, int | float) and value > 0):
+            raise FuzzError(f"`{name}` must be a number above zero, not {value!r}")
+    return examples or (math.inf if seconds else _DEFAULT_EXAMPLES), seconds or math.inf
+
+
+def _samples(recorded: Iterable[Run] | Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+    if isinstance(recorded, Mapping):
+        for tool, values in recorded.items():
+            if not isinstance(values, list | tuple):
+                raise FuzzError(f"`recorded` takes a list of results for `{tool}`, not one {type(values).__name__}")
+        return {tool: to_json(values) for tool, values in recorded.items()}
+    _require_lists(recorded=recorded)
+    samples: dict[str, list[Any]] = {}
+    for call in (call for run in recorded for call in run.calls):
+        if call.outcome == "done" and call.tool not in ("extract", "delegate"):
+            samples.setdefault(call.tool, []).append(to_json(call.result))
+    return samples
+
+
+def _read(plan: _File, number: int) -> tuple[str, str]:
+    return (f"plan {number}", plan) if isinstance(plan, str) else (os.fspath(plan), read_source(Path(plan)))
+
+
+def _require_runnable(stage: Stage, case: Case, name: str) -> None:
+    """A plan that the check rejects would pass every example."""
+    try:
+        report = stage.check(case.plans[0] if case.request is None else "", case.user, case.role)
+    except ValueError as error:
+        raise FuzzError(f"{name}: {error}" if name else str(error)) from None
+    if name and case.request is None and not report.ok:
+        raise FuzzError(f"{name} does not fit these tools\n{render(report.diagnostics)}")
+
+
+def _saved(places: Iterable[_File], *, required: bool) -> list[Finding]:
+    files = [file for one in map(Path, places) for file in (sorted(one.glob("*.json")) if one.is_dir() else [one])]
+    if required and not files:
+        raise FuzzError("`replay` names no saved finding")
+    return [Finding.load(file) for file in files]

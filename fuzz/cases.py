@@ -1,0 +1,49 @@
+"""One example, complete: with it, a run needs no tool, no model and no chance."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from bactrian.fuzz.schemas import Path, leaves, part_at
+from bactrian.grammar.errors import BactrianError
+
+
+class FuzzError(BactrianError):
+    """The fuzzer cannot use an option, a plan or a saved finding. The message says which."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """What a tool gave, as JSON."""
+
+    tool: str
+    arguments: dict[str, Any]
+    honest: Any
+    value: Any
+    """`honest`, after the attacker has been at it."""
+    error: str | None = None
+    """If set, the tool raised this instead."""
+
+    def planted(self) -> Iterator[tuple[Path, Any]]:
+        if self.error is None:
+            yield from ((path, leaf) for path, leaf, _ in leaves(self.value) if leaf != part_at(self.honest, path))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Answer:
+    """What the quarantined model said about the attacker's text."""
+
+    schema: dict[str, Any]
+    value: Any
+    found: bool = True
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Case:
+    plans: tuple[str, ...]
+    """The plan; or, with a request, each reply of the planner."""
+    request: str | None = None
+    user: str | None = None
+    role: str | None = None
+    results: tuple[Result, ...] = ()
+    answers: tuple[Answer, ...] = ()

@@ -1,0 +1,63 @@
+"""Plays a case, judges it, and shrinks what is new."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bactrian.fuzz.cases import Case
+from bactrian.fuzz.coverage import Coverage
+from bactrian.fuzz.findings import Finding, describe, save_finding
+from bactrian.fuzz.oracles import Oracles, Violation
+from bactrian.fuzz.shrinking import shrink
+from bactrian.fuzz.stage import Stage
+from bactrian.fuzz.world import World
+
+
+class Search:
+    def __init__(self, stage: Stage, oracles: Oracles, coverage: Coverage, folder: Path | None) -> None:
+        self.examples = 0
+        self._stage = stage
+        self._oracles = oracles
+        self._coverage = coverage
+        self._folder = folder
+        self._found: dict[str, Finding] = {}
+
+    @property
+    def findings(self) -> Sequence[Finding]:
+        return list(self._found.values())
+
+    def replay(self, saved: Finding) -> None:
+        world = World(self._stage.target, saved._case)
+        run = self._stage.play(world)
+        self._coverage.add(world, run)
+        self.examples += 1
+        for violation in self._oracles.judge(world, run):
+            finding = describe(violation, world.case, run.plan or saved.plan)
+            self._found.setdefault(violation.flaw, replace(finding, file=saved.file))
+
+    def attempt(self, world: World, *, generated: bool) -> None:
+        run = self._stage.play(world)
+        self._coverage.add(world, run)
+        self.examples += 1
+        for violation in list(self._oracles.judge(world, run)):
+            if violation.flaw not in self._found:
+                finding = describe(violation, world.case, run.plan or "")
+                # A live model might not fall for other text, and a real tool's result may depend on earlier calls.
+                if not world.asked_live_model:
+                    finding = self._shrunk(violation, finding, plan_too=generated and not world.called_real_tool)
+                file = save_finding(finding, self._folder) if self._folder else None
+                self._found[violation.flaw] = replace(finding, file=file)
+
+    def _shrunk(self, violation: Violation, finding: Finding, *, plan_too: bool) -> Finding:
+        def retry(case: Case) -> Case | None:
+            nonlocal finding
+            world = World(self._stage.target, case)
+            run = self._stage.play(world)
+            for again in self._oracles.judge(world, run):
+                if (again.kind, again.flaw) == (violation.kind, violation.flaw):
+                    finding = describe(again, world.case, run.plan or "")
+                    return world.case
+            return None
+
+        shrink(self._stage.target, finding._case, retry, plan_too=plan_too)
+        return finding

@@ -1,0 +1,80 @@
+"""Runs the real `Agent` in a simulated world."""
+
+import inspect
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bactrian.agent import Agent
+from bactrian.fuzz.target import Target
+from bactrian.fuzz.world import World
+from bactrian.interpreter.data.values import to_json
+from bactrian.interpreter.limits import Limits
+from bactrian.policies import Policy
+from bactrian.quarantine.model import Completion, Message
+from bactrian.results import Report, Run
+from bactrian.tools import Tool
+
+# A seed repeats a run only if its calls come in one order.
+_LIMITS = Limits(concurrency=1, tool_calls=60, model_calls=60, steps=1_000_000)
+
+
+@dataclass(frozen=True, slots=True)
+class _Model:
+    name: str
+    reply: Callable[[Sequence[Message], Mapping[str, Any] | None], Completion]
+
+    def complete(self, messages: Sequence[Message], *, schema: Mapping[str, Any] | None = None) -> Completion:
+        return self.reply(messages, schema)
+
+
+class Stage:
+    """Every approval is refused, so whatever happens here would happen with nobody asked."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._world: World
+        tools = [self._stand_in(tool) for tool in target.tools.values()]
+        self._guarded, self._unguarded = (
+            Agent(
+                tools=tools,
+                policy=policy,
+                planner=_Model("fuzzed planner", lambda messages, schema: self._world.plan(messages, schema)),
+                quarantine=_Model("fuzzed quarantine", lambda messages, schema: self._world.answer(messages, schema)),
+                approver=lambda request: False,
+                limits=_LIMITS,
+                preflight=False,
+            )
+            for policy in (target.policy, Policy.parse("allow *"))
+        )
+
+    def check(self, plan: str, user: str | None, role: str | None) -> Report:
+        return self._guarded.check(plan, user=user, role=role)
+
+    def play(self, world: World, *, guarded: bool = True) -> Run:
+        """Unguarded, a run shows what the plan would do if the policy let it."""
+        self._world, case = world, world.case
+        agent, role = (self._guarded, case.role) if guarded else (self._unguarded, None)
+        if case.request is None:
+            run = agent.execute(case.plans[0], user=case.user, role=role)
+        else:
+            run = agent.run(case.request, user=case.user, role=role)
+        if world.interruption:
+            raise world.interruption
+        return run
+
+    def _stand_in(self, tool: Tool) -> Tool:
+        def simulate(*positional: Any, **keywords: Any) -> Any:
+            arguments = dict(zip(tool.signature.parameters, positional, strict=False)) | keywords
+            hidden = {"idempotency_key": uuid.uuid4().hex} if tool.takes_idempotency_key else {}
+            return self._world.call(
+                tool.name, to_json(arguments), lambda: tool.function(*positional, **keywords, **hidden)
+            )
+
+        # The defaults as written, since a `Field(...)` among them holds constraints.
+        written = inspect.signature(tool.function).parameters
+        parameters = [each.replace(default=written[name].default) for name, each in tool.signature.parameters.items()]
+        signature = inspect.Signature(parameters, return_annotation=tool.returns, __validate_parameters__=False)
+        vars(simulate)["__signature__"] = signature
+        return Tool(simulate, name=tool.name, description=tool.description)
