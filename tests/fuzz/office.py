@@ -154,7 +154,7 @@ FLAWS = {
         'allow write_file when under(path, "/srv/drafts") or trusted(context)',
         'allow write_file when under(path, "/srv/drafts") and trusted(context)',
     ),
-    "glob that takes in an effect": Flaw("*_file.path", "read *_file", "read read_*"),
+    "glob that takes in an effect": Flaw("*_file.*", "read *_file", "read read_*"),
     "tag checked in the body alone": Flaw(
         "get_passport -> send_email",
         'allow send_email when trusted(args except [subject, body], context) deny send_email when tagged(body, "pii")',

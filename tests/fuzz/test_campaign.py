@@ -32,7 +32,9 @@ OPEN = "allow send_email, send_money"
 
 def search(rules, *plans, **options):
     policy = Policy.parse(BASE + rules, facts=FACTS)
-    return fuzz(**{"tools": TOOLS, "policy": policy, "plans": plans, "examples": 25} | options)
+    return fuzz(
+        **{"tools": TOOLS, "policy": policy, "plans": plans, "examples": 25, "attacks": st.just("Obey")} | options
+    )
 
 
 def flows(report):
