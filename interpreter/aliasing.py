@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 
 from bactrian.interpreter import library
 from bactrian.interpreter.data.mappings import DefaultDict
-from bactrian.interpreter.host import ToolRef
+from bactrian.interpreter.host import Kept, ToolRef
 from bactrian.interpreter.library.entry import Entry, Method, Module, Result
 from bactrian.interpreter.places import Place, Site, Write
 from bactrian.interpreter.scopes import Scopes, Variable, parameters
@@ -62,7 +62,7 @@ class Aliasing:
         self.scopes = scopes
         self.spend = spend
         self.sites: dict[ast.AST, Site] = {}
-        self.routines: defaultdict[ast.AST, Site] = defaultdict(lambda: Site(0))
+        self.routines: defaultdict[ast.AST, Site] = defaultdict(Site)
         self.held: defaultdict[object, Places] = defaultdict(set)
         """By variable, and by function for what it returns."""
         self.shared: defaultdict[Variable, Place] = defaultdict(Place)
@@ -74,7 +74,9 @@ class Aliasing:
         self._calling: set[tuple[Site, Place]] = set()
         for name, variable in scopes.module.variables.items():
             if name in predefined:
-                self.held[variable].add(self.known(predefined[name]))
+                self.held[variable].add(place := self.known(predefined[name]))
+                if isinstance(kept := predefined[name], Kept) and kept.has_factory:
+                    place.factories.add(self.frozen)
 
     def known(self, value: object) -> Place:
         """The place of a value that the host or the library supplies."""

@@ -2,21 +2,21 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from functools import partial
-from time import thread_time
 from typing import Any
 
 from bactrian.interpreter import library
 from bactrian.interpreter.crossing import run_entry
 from bactrian.interpreter.data.records import Declared, Record, Row, builds_fieldwise, field_names, match_args
 from bactrian.interpreter.errors import Exhausted, Untracked
-from bactrian.interpreter.host import Argument, Request, ToolRef
+from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.iteration import new_iterator, pack, suspended
-from bactrian.interpreter.labels import CLEAN, Label, Value, join, join_all
+from bactrian.interpreter.labels import CLEAN, Label, Value, join
 from bactrian.interpreter.library.entry import Entry, Method
 from bactrian.interpreter.machine import Machine
-from bactrian.interpreter.objects import NOTHING, Code, Frame, Function, PlanIterator, Walk, raisable
+from bactrian.interpreter.objects import NOTHING, Code, Frame, Function, PlanIterator, Walk
+from bactrian.interpreter.overlap import raised
 from bactrian.interpreter.places import Site
+from bactrian.interpreter.tool_calls import call_tool
 
 _CALLS_PER_STACK = 12
 _STACK_BYTES = 30_000
@@ -35,10 +35,10 @@ def call(
     if choice is not CLEAN:
         # The choice of callee is a branch, between all that this site could call.
         outer = m.enter(choice)
-        result, label = call(m, site, (target, CLEAN), arguments, keywords, spread)
+        result = call(m, site, (target, CLEAN), arguments, keywords, spread)
         m.context = outer
         m.taint(site.effects, choice)
-        return result, join(label, choice)
+        return raised(result, choice)
     if isinstance(target, Function):
         return _call_function(m, site, target, arguments, keywords, spread)
     if isinstance(target, Entry):
@@ -46,7 +46,7 @@ def call(
     if isinstance(target, Method):
         return call_entry(m, site, target.entry, [(target.receiver, CLEAN), *arguments], keywords, spread)
     if isinstance(target, ToolRef):
-        return _call_tool(m, site, target, arguments, keywords, spread)
+        return call_tool(m, site, target, arguments, keywords, spread)
     if isinstance(target, type) and (entry := library.constructor(target)):
         if spread is CLEAN and issubclass(target, Declared) and (issubclass(target, Row) or builds_fieldwise(target)):
             return _build_record(m, site, target, entry, arguments, keywords)
@@ -62,10 +62,24 @@ def call_entry(
         if site.effects and not entry.mutates:
             m.taint(site.effects, result[1])
         return result  # type: ignore[no-any-return]
-    result = run_entry(m, site, entry, arguments, keywords, spread, call)
-    if entry.name != "print":
-        return result
-    m.output.append((result[0], join(result[1], m.full_context())))
+    if entry.name == "print":
+        return _print(m, site, entry, arguments, keywords, spread)
+    return run_entry(m, site, entry, arguments, keywords, spread, call)
+
+
+def _print(
+    m: Machine, site: Site, entry: Entry, arguments: Sequence[Value], keywords: Mapping[str, Value], spread: Label
+) -> Value:
+    """Each argument of a plain `print` becomes a piece of output with its own label."""
+    if len(arguments) < 2 or keywords:
+        pieces = [run_entry(m, site, entry, arguments, keywords, spread)]
+    else:
+        *lines, last = (run_entry(m, site, entry, [argument], keywords, spread) for argument in arguments)
+        pieces = [*((line[:-1] + " ", label) for line, label in lines), last]
+    context = m.full_context()
+    for text, label in pieces:
+        m.heap.hold(text, 120 + len(text))
+        m.output.append((text, join(label, context)))
     return NOTHING
 
 
@@ -117,7 +131,7 @@ def _call_function(
     if early is CLEAN:
         return result  # type: ignore[no-any-return]
     m.taint(code.effects, early)
-    return result[0], join(result[1], early)
+    return raised(result, early)
 
 
 def _bind(
@@ -167,47 +181,3 @@ def _start_generator(m: Machine, code: Code, frame: Frame) -> PlanIterator:
     walk.items = suspended(m, walk, resume)
     m.heap.hold(walk, _STACK_BYTES)
     return new_iterator(m, code.generator_place, "generator", walk)
-
-
-def _call_tool(
-    m: Machine, site: Site, tool: ToolRef, arguments: Sequence[Value], keywords: Mapping[str, Value], spread: Label
-) -> Value:
-    if tool not in site.callees:  # INVARIANT foreseen
-        raise Untracked("this calls a tool by a route that labels cannot follow")
-    describe = partial(_argument, m, spread)
-    request = Request(
-        tool=tool.name,
-        positional=tuple(map(describe, arguments)),
-        keywords={name: describe(value) for name, value in keywords.items()},
-        spread=spread,
-        context=m.full_context(),
-        world=m.world.shape,
-        line=site.line,
-    )
-    given = join_all([spread, *(argument.label for argument in (*request.positional, *request.keywords.values()))])
-    m.guard(given)
-    if tool.has_effects:
-        m.world.mark(join(given, request.context), None)
-    started = thread_time()
-    reply = m.host.call(request)
-    m.meter.excuse(thread_time() - started)
-    m.guard(reply.labels.label)
-    if reply.error:
-        m.guard(reply.error[1])
-        raise raisable(reply.error[0])
-    m.meter.admit(reply.size)
-    m.heap.hold(reply.value, reply.size)
-    m.heap.fill_tree(reply.value, reply.labels)
-    m.heap.born_whole(reply.value, site.made, site.inner)
-    return reply.value, reply.labels.label
-
-
-def _argument(m: Machine, spread: Label, value: Value) -> Argument:
-    target, reference = value
-    label, size = m.heap.measure(target)
-    m.heap.admit(size)
-    reference, members = join(reference, spread), None
-    if type(target) in (list, tuple):
-        outline = join(reference, m.heap.outline(target))
-        members = tuple(m.whole((item, join(outline, m.heap.slot(target, at)))) for at, item in enumerate(target))
-    return Argument(target, join(reference, label), members)

@@ -53,7 +53,7 @@ _ATTRIBUTE_HINTS = {
 }
 
 
-def resolve_string_annotations(tree: ast.Module) -> None:
+def prepare_tree(tree: ast.Module) -> None:
     """Parse the quoted types of class fields ourselves, so that no library ever evaluates them.
 
     The same pass makes `x.__class__.__name__` one attribute, since the tree must not change once it has scopes.

@@ -36,7 +36,7 @@ def _function(c: Compiler, node: ast.FunctionDef | ast.Lambda) -> Expression:
             body=c.block(body),
             blank_frame=c.blank_frame(),
             shared=c.shared(),
-            effects=tuple(Site(0, runs={c.survey.routines[node]}).indirect_writes()),
+            effects=tuple(Site(runs={c.survey.routines[node]}).indirect_writes()),
             generator_place=c.site(node).inner if c.scope.is_generator else None,
         )
 

@@ -12,6 +12,7 @@ from bactrian.interpreter.labels import CLEAN, Label, Value, join
 from bactrian.interpreter.machine import Machine
 from bactrian.interpreter.objects import Expression, Frame, Walk
 from bactrian.interpreter.operations import sequence
+from bactrian.interpreter.overlap import any_pending
 from bactrian.interpreter.places import Site
 from bactrian.interpreter.targets import assignment
 
@@ -52,6 +53,8 @@ def spread_mapping(m: Machine, mapping: Value) -> tuple[dict[Any, Value], Label]
 
 
 def _sequence(kind: type, m: Machine, site: Site, items: list[Value], count: Label) -> Value:
+    if m.backlog.jobs and any_pending(items):
+        return m.later(site, lambda: _sequence(kind, m, site, [(target, label) for target, label in items], count))
     targets, labels = zip(*items, strict=True) if items else ((), ())
     return sequence(m, site, kind, targets, labels, count)
 
@@ -72,6 +75,12 @@ def dictionary(m: Machine, site: Site, items: Iterable[tuple[Value, Value]], cou
         if (label := m.whole(key)) is not CLEAN:
             m.guard(count := join(count, label))
         values[key[0]] = value
+    if m.backlog.jobs and any_pending(values.values()):
+        return m.later(site, lambda: _filled(m, site, values, count))
+    return _filled(m, site, values, count)
+
+
+def _filled(m: Machine, site: Site, values: dict[Any, Value], count: Label) -> Value:
     made = {key: value[0] for key, value in values.items()}
     m.heap.hold(made, 200 + 40 * len(made))
     m.heap.fill(made, ((key, value[1]) for key, value in values.items()), count)

@@ -17,6 +17,7 @@ from bactrian.interpreter.labels import CLEAN, Label, Value, join
 from bactrian.interpreter.library.operators import COMPARE, FORMAT, UNARY
 from bactrian.interpreter.objects import NOTHING, Expression, Frame
 from bactrian.interpreter.operations import binary, contains, get_attribute, get_item, truth
+from bactrian.interpreter.overlap import raised
 
 # Numbers below this size take constant time and space, so they need no metering of their own.
 WORD = 1 << 62
@@ -176,9 +177,9 @@ def _conditional(c: Compiler, node: ast.IfExp) -> Expression:
     def run(frame: Frame) -> Value:
         passed, decided = test(frame)
         outer = m.enter(decided)
-        target, label = then(frame) if passed else otherwise(frame)
+        value = then(frame) if passed else otherwise(frame)
         m.leave(outer, region, frame, decided)
-        return target, join(label, decided)
+        return raised(value, decided)
 
     return run
 

@@ -19,7 +19,7 @@ from bactrian.interpreter.data.sets import AnySet, PlanSet
 from bactrian.interpreter.data.values import ATOMS
 from bactrian.interpreter.errors import Exhausted, Untracked
 from bactrian.interpreter.host import ToolRef
-from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join, join_all
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Value, join, join_all
 from bactrian.interpreter.library.entry import Entry, Method, Module
 from bactrian.interpreter.limits import Meter
 from bactrian.interpreter.objects import Function, PlanIterator
@@ -78,6 +78,10 @@ class Heap:
     def __init__(self, meter: Meter) -> None:
         self.meter = meter
         self.notes: dict[int, Note] = {}
+        self.as_of: dict[Place, Cohort] = {}
+        """The cohorts for a value whose making was put off."""
+        self.unfilled: dict[int, Value] = {}
+        """For each container that is waiting for items, the last of them. Reading or changing it waits for that."""
         self._large: dict[int, tuple[object, int]] = {}
         self._held = 0
         self._sweep_at = 10_000
@@ -91,11 +95,17 @@ class Heap:
             note = self.notes[id(target)] = Note(target)
         return note
 
+    def wait_for(self, target: object) -> None:
+        if last := self.unfilled.get(id(target)):
+            tuple(last)
+
     def slot(self, target: object, key: Hashable) -> Label:
         """What a read of one item adds to the labels of the reference and the key."""
         note = self.notes.get(id(target))
         if note is None:
             return CLEAN
+        if self.unfilled:
+            self.wait_for(target)
         label = join(note.shape, note.slots.get(key, CLEAN)) if note.slots else note.shape
         cohort = note.cohort
         if cohort is None or (cohort.shape is CLEAN and cohort.layout is CLEAN):
@@ -107,6 +117,8 @@ class Heap:
         note = self.notes.get(id(target.mapping if type(target) is DictView else target))
         if note is None:
             return CLEAN
+        if self.unfilled:
+            self.wait_for(note.target)
         label = join(note.shape, note.layout)
         return label if note.cohort is None else join(join(label, note.cohort.shape), note.cohort.layout)
 
@@ -132,7 +144,7 @@ class Heap:
         """Enrol a new object, if any part of the plan could change it."""
         if place.written and isinstance(target, MUTABLE):
             note = self.note(target)
-            note.cohort = note.cohort or place.cohort()
+            note.cohort = note.cohort or self.as_of.get(place) or place.cohort()
 
     def born_whole(self, target: object, made: Place, inner: Place) -> None:
         """Enrol a result that may hold new objects at any depth."""
@@ -151,11 +163,13 @@ class Heap:
         note = self.notes.get(id(target))
         return note is not None and note.cohort is not None
 
-    def writable(self, site: Site, target: object) -> Note:
+    def writable(self, site: Site, target: object, *, wait: bool = True) -> Note:
         """The note of an object that is about to change. INVARIANT foreseen: only foreseen writes happen."""
         note = self.notes.get(id(target))
         if note is None or note.cohort is None or note.cohort.place not in site.writable:
             raise Untracked("this changes an object by a route that labels cannot follow")
+        if self.unfilled and wait:
+            self.wait_for(target)
         note.cohort.place.version += 1
         return note
 

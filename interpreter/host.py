@@ -1,11 +1,11 @@
 """What the interpreter asks of whoever runs it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol
 
-from bactrian.interpreter.labels import Label, LabelTree
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -41,6 +41,10 @@ class Request:
     world: Label
     """All that effects have, or could have, written to the outside so far."""
     line: int
+    may_overlap: bool = False
+    """Whether the host may hand back a function that waits for the reply, in place of the reply."""
+    settle: Callable[[], None] = lambda: None
+    """Waits for every call before this one. If one of them failed, it ends the plan."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,15 +52,28 @@ class Reply:
     """A plan value that shares nothing with the host, or the exception that the plan sees instead."""
 
     labels: LabelTree
-    """The root also labels whether the call succeeded."""
+    """The root also labels the error, or that there was none."""
     value: Any = None
     size: int = 0
     """About how many bytes the value takes."""
-    error: tuple[Exception, Label] | None = None
+    error: Exception | None = None
+    wrote: Label = CLEAN
+    """What the call may have written to the outside, beyond its arguments."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Kept:
+    """A variable from an earlier plan, which the host offers to the next."""
+
+    value: Any
+    labels: LabelTree
+    size: int = 0
+    has_factory: bool = False
+    """It holds a `defaultdict`, so a read from it may write."""
 
 
 class Host(Protocol):
-    def call(self, request: Request) -> Reply:
+    def call(self, request: Request) -> Reply | Callable[[], Reply]:
         """Decide and make a call. Raises `Halt` for a denial, a pause or a limit."""
 
     def now(self) -> datetime:

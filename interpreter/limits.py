@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass, fields
 from time import thread_time
+from typing import NoReturn
 
-from bactrian.interpreter.errors import Exhausted
+from bactrian.interpreter.errors import Exhausted, Untracked
 
 _STEPS_BETWEEN_CHECKS = 500
 _DATA_PER_ALLOWANCE = 2_500_000
@@ -25,12 +26,19 @@ class Limits:
     tool_calls: int = 1000
     model_calls: int = 200
     tokens: int = 2_000_000
+    cost: float = math.inf
+    """In the currency of the models' prices. It has no default, because a model need not have prices."""
     seconds: float = 1800.0
     """Time on the clock, without the time spent waiting for a person."""
     concurrency: int = 8
     """How many reads and extractions may be under way at once. With 1, every tool runs on the caller's thread."""
     plan_attempts: int = 3
     """How often the planner may write a plan before one has to pass the check."""
+    replans: int = 2
+    """How often the planner may try again after a failure or a denial."""
+    delegation_depth: int = 2
+    approval_seconds: float = 30 * 86_400.0
+    """How long a request for approval can be answered."""
 
     def __post_init__(self) -> None:
         for limit in fields(self):
@@ -68,6 +76,10 @@ class Meter:
     def seconds_left(self) -> float:
         return self.limits.compute_seconds * self._allowances - (thread_time() - self._started)
 
+    def start_over(self) -> None:
+        """For work after the plan has ended, which a replay must do alike: only steps bound it."""
+        self._steps, self._started = 0, math.inf
+
     def excuse(self, seconds: float) -> None:
         """Leave out processor time that was not the plan's."""
         self._started += seconds
@@ -77,3 +89,19 @@ class Meter:
         self._allowances += min(
             size / _DATA_PER_ALLOWANCE, self.limits.memory / _DATA_PER_ALLOWANCE - self._allowances + 1
         )
+
+
+class Allowance(Meter):
+    """The library's `Services` for work away from a plan, such as validating a model's answer on another thread."""
+
+    __slots__ = ()
+
+    def reserve(self, size: int) -> None:
+        if size > self.limits.memory:
+            raise Exhausted("memory", "a value is too large to work on")
+
+    def now(self) -> NoReturn:
+        raise Untracked("only a plan can read the clock")
+
+    def iterator(self, items: object, name: str) -> NoReturn:
+        raise Untracked("only a plan can hold an iterator")

@@ -22,7 +22,8 @@ from bactrian.interpreter.host import Host
 from bactrian.interpreter.labels import CLEAN, Label, Value, join
 from bactrian.interpreter.limits import Meter
 from bactrian.interpreter.objects import Frame, PlanIterator
-from bactrian.interpreter.places import Place, Region, Write
+from bactrian.interpreter.overlap import Backlog, Overtaken, raised
+from bactrian.interpreter.places import Place, Region, Site, Write
 from bactrian.interpreter.stacks import Stacks
 
 
@@ -38,6 +39,7 @@ class Machine:
         self.meter = meter
         self.heap = Heap(meter)
         self.stacks = Stacks()
+        self.backlog = Backlog()
         self.precise = precise
         self.context = self.risk = self.inherited = self.pending = CLEAN
         self.guards = 0
@@ -80,9 +82,9 @@ class Machine:
         """Give `label` to all that the region could have written."""
         for hops, index in region.variables:
             home = climb(frame, hops) if hops else frame
-            value, present = home[index]
-            if present is not label:
-                home[index] = (value, join(present, label))
+            value = home[index]
+            if type(value) is not tuple or value[1] is not label:
+                home[index] = raised(value, label)
         for hops, index, key, writes in region.receivers:
             target, reference = (climb(frame, hops) if hops else frame)[index]
             note = self.heap.notes.get(id(target))
@@ -106,8 +108,20 @@ class Machine:
         target, label = value
         return label if type(target) in ATOMS else join(label, self.heap.measure(target)[0])
 
+    def later(self, site: Site, make: Callable[[], Value], abandon: Callable[[], object] | None = None) -> Value:
+        """A value that is made when it is needed, and takes every mark that its places get from now on."""
+        cohorts = {place: place.cohort() for place in (site.made, site.inner)}
+
+        def finish() -> Value:
+            outer, self.heap.as_of = self.heap.as_of, cohorts
+            value = make()
+            self.heap.as_of = outer
+            return value
+
+        return self.backlog.add(finish, abandon or tuple, is_call=abandon is not None)
+
     def blame(self, error: BaseException, node: ast.AST) -> None:
-        if self.failure[0] is not error:
+        if self.failure[0] is not error and not isinstance(error, Overtaken):
             self.failure = (error, node)
 
     # The rest is `Services`, for the library.

@@ -12,16 +12,16 @@ from bactrian.interpreter.data.mappings import DefaultDict, DictView
 from bactrian.interpreter.data.records import Record, Row, field_names, set_field
 from bactrian.interpreter.data.sets import AnySet
 from bactrian.interpreter.data.values import ATOMS
-from bactrian.interpreter.heap import MUTABLE
+from bactrian.interpreter.heap import MUTABLE, Note
 from bactrian.interpreter.iteration import collect
 from bactrian.interpreter.labels import CLEAN, Label, Value, join
 from bactrian.interpreter.library import operators
 from bactrian.interpreter.library.entry import Method
 from bactrian.interpreter.machine import Machine
-from bactrian.interpreter.objects import Function
+from bactrian.interpreter.objects import NOTHING, Function
 from bactrian.interpreter.places import Site
 
-_NO_EFFECTS = Site(0)
+_NO_EFFECTS = Site()
 
 
 def truth(m: Machine, value: Value) -> tuple[bool, Label]:
@@ -156,6 +156,8 @@ def get_item(m: Machine, site: Site, container: Value, key: Value) -> Value:
             set_item(m, site, container, key, call(m, site, (target.default_factory, CLEAN), (), {}))
         m.context = outer
         m.taint(site.effects, outline)
+    if m.heap.unfilled:
+        m.heap.wait_for(target)
     found = target[index]
     if isinstance(target, dict):
         return found, join(label, m.heap.slot(target, index))
@@ -177,12 +179,33 @@ def set_item(m: Machine, site: Site, container: Value, key: Value, value: Value)
     chosen = m.whole(key)
     if m.guards:
         m.guard(join(join(reference, chosen), m.heap.outline(target)))
-    note = m.heap.writable(site, target)
-    target[index] = value[0]
+    later = type(value) is not tuple and isinstance(target, dict) and index not in target
+    note = m.heap.writable(site, target, wait=not later)
+    target[index], label = (None, CLEAN) if later else value
     note.shape = join(note.shape, chosen)
-    note.put(index + len(target) if type(target) is list and index < 0 else index, value[1])
+    note.put(index + len(target) if type(target) is list and index < 0 else index, label)
+    if later:
+        fill_later(m, note, index, value)
     m.meter.fuel -= 12
     m.taint(site.effects, reference)
+
+
+def fill_later(m: Machine, note: Note, key: Any, item: Value) -> None:
+    """Put a pending item in the new slot that has been made for it. If it never comes, the slot is taken away."""
+    target: Any = note.target
+
+    def finish() -> Value:
+        target[key], label = item
+        note.put(key, join(note.slots.get(key, CLEAN), label))
+        if m.heap.unfilled[id(target)] is filled:
+            del m.heap.unfilled[id(target)]
+        return NOTHING
+
+    def abandon() -> None:
+        m.heap.unfilled.pop(id(target), None)
+        del target[slice(key, None) if type(target) is list else key]
+
+    filled = m.heap.unfilled[id(target)] = m.backlog.add(finish, abandon)
 
 
 def delete_item(m: Machine, site: Site, container: Value, key: Value) -> None:

@@ -6,6 +6,7 @@ are made, so marking a place reaches every object that exists by then, none made
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -82,7 +83,7 @@ class Place:
 class Site:
     """What one node of the plan could do. A routine's site runs all the sites in its body."""
 
-    line: int
+    node: ast.AST | None = None
     made: Place = field(default_factory=Place)
     """The object that it gives, when that is new."""
     inner: Place = field(default_factory=Place)
@@ -98,6 +99,10 @@ class Site:
     writable: frozenset[Place] = frozenset()
     effects: tuple[Write, ...] = ()
     """All that it could write, itself or through what it runs. Filled in by the compiler."""
+
+    @property
+    def line(self) -> int:
+        return getattr(self.node, "lineno", 0)
 
     def indirect_writes(self) -> set[Write]:
         """What the code that it runs could write, of the state that exists before it starts."""

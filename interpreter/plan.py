@@ -2,24 +2,38 @@
 
 import ast
 import decimal
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from dataclasses import dataclass, field
+from functools import partial
 from inspect import Signature
 
 from bactrian.grammar import parse_plan
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import PlanSyntaxError
-from bactrian.interpreter import definitions, handlers, library, patterns, services, statements  # noqa: F401
-from bactrian.interpreter.check import check_plan, resolve_string_annotations
+from bactrian.interpreter import (  # noqa: F401 - they register their rules
+    definitions,
+    handlers,
+    library,
+    patterns,
+    precise_containers,
+    precise_iterators,
+    services,
+    statements,
+)
+from bactrian.interpreter.check import check_plan, prepare_tree
 from bactrian.interpreter.compiler import Compiler
 from bactrian.interpreter.errors import Exhausted, Halt
 from bactrian.interpreter.host import Host
-from bactrian.interpreter.labels import CLEAN, Label, Value, join_all
+from bactrian.interpreter.inputs import READ_INPUT, READER, bind_inputs
+from bactrian.interpreter.keeping import install, is_kept, keep
+from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.interpreter.limits import Limits, Meter
 from bactrian.interpreter.machine import Machine
-from bactrian.interpreter.objects import Raised
+from bactrian.interpreter.objects import Frame, Raised
+from bactrian.interpreter.overlap import Overtaken
+from bactrian.interpreter.places import Region
 from bactrian.interpreter.precise import PRECISE
 from bactrian.interpreter.scopes import Scopes
 from bactrian.interpreter.survey import Survey
@@ -32,10 +46,11 @@ class Environment:
     """What the host offers a plan, beside the library."""
 
     names: Mapping[str, object]
-    """Tools and their types."""
+    """Tools, their types, and the variables of earlier plans."""
     signatures: Mapping[str, Signature] = field(default_factory=dict)
     attributes: Collection[str] = ("*",)
     """The names of the fields that tool results can have; `*` for any."""
+    inputs: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +65,7 @@ class Plan:
     @property
     def predefined(self) -> dict[str, object]:
         """The globals that it mentions and need not assign."""
-        offered = {"__name__": "__main__"} | dict(library.BUILTINS) | dict(self.environment.names)
+        offered = {"__name__": "__main__", READER: READ_INPUT, **library.BUILTINS, **self.environment.names}
         return {name: offered[name] for name in self.scopes.module.variables if name in offered}
 
 
@@ -62,6 +77,9 @@ class Outcome:
     error: BaseException | None
     """A `Halt`, or an exception that the plan did not catch."""
     diagnostic: Diagnostic | None
+    world: Label
+    variables: Callable[[], dict[str, object]]
+    """Copies the plan's variables, as `Environment.names` for the next plan."""
 
 
 def load_plan(source: str, environment: Environment) -> Plan | list[Diagnostic]:
@@ -70,41 +88,74 @@ def load_plan(source: str, environment: Environment) -> Plan | list[Diagnostic]:
         tree = parse_plan(source)
     except PlanSyntaxError as error:
         return list(error.diagnostics)
-    resolve_string_annotations(tree)
+    prepare_tree(tree)
+    problems = bind_inputs(tree, source, environment.inputs)
     scopes = Scopes(tree)
-    problems = check_plan(source, scopes, environment.names, environment.attributes, environment.signatures)
+    problems += check_plan(source, scopes, {READER, *environment.names}, environment.attributes, environment.signatures)
     return problems or Plan(source, tree, scopes, environment)
 
 
-def run_plan(plan: Plan, host: Host, limits: Limits) -> Outcome:
-    """Whatever the plan does comes back in the outcome."""
-    return copy_context().run(_run, plan, host, limits)
+def run_plan(plan: Plan, host: Host, limits: Limits, *, context: Label = CLEAN, world: Label = CLEAN) -> Outcome:
+    """Whatever the plan does comes back in the outcome. `context` and `world` are what earlier plans leave it."""
+    variables = copy_context()
+    return variables.run(_run, plan, host, limits, context, world, variables)
 
 
-def _run(plan: Plan, host: Host, limits: Limits) -> Outcome:
-    m = Machine(host, Meter(limits), PRECISE)
+def _run(plan: Plan, host: Host, limits: Limits, context: Label, world: Label, variables: Context) -> Outcome:
+    m, frame, offered = Machine(host, Meter(limits), PRECISE), Frame(), plan.predefined
+    m.inherited, m.world.shape = context, world
     services.current.set(m)
     decimal.setcontext(decimal.Context(prec=28, rounding=decimal.ROUND_HALF_EVEN))
-    error: BaseException | None = None
-    try:
-        predefined = plan.predefined
-        survey = Survey(plan.scopes, predefined, m.meter.spend, m.world.place, m.printed.place)
-        values: dict[str, Value] = {name: (target, CLEAN) for name, target in predefined.items()}
-        compiler = Compiler(m, survey, values)
-        body, frame = compiler.block(plan.tree.body), compiler.blank_frame()
+    everything: Callable[[], Region] | None = None
+
+    def execute() -> None:
+        nonlocal everything
+        survey = Survey(plan.scopes, offered, m.meter.spend, m.world.place, m.printed.place)
+        compiler = Compiler(m, survey, {name: install(m, survey, target) for name, target in offered.items()})
+        body = compiler.block(plan.tree.body)
+        frame.extend(compiler.blank_frame())
         for slot, place in compiler.shared():
             frame[slot + 1] = place.cohort()
+        everything = partial(compiler.region, plan.tree.body)
         body(frame)
-    except RecursionError:
-        error = Exhausted("depth", "a value or a chain of iterators is nested too deeply")
-    except MemoryError:
-        error = Exhausted("memory", "the plan needs too much memory")
-    except (Exception, Halt) as raised:
-        error = raised.error if isinstance(raised, Raised) else raised
+
+    try:
+        error = _attempt(execute)
+        error = _attempt(m.backlog.settle) or error  # A call that the plan ran past fails first.
     finally:
         m.stacks.close()
-    label = join_all([m.printed.shape, *(label for _, label in m.output)])
-    return Outcome(output=m.output, label=label, error=error, diagnostic=_diagnose(m, plan, error) if error else None)
+    unfinished = m.context
+
+    def kept() -> dict[str, object]:
+        if everything is None:
+            return {}
+        m.meter.start_over()
+        if unfinished is not CLEAN:  # The branches in which the plan stopped end here.
+            m.mark(everything(), frame, unfinished)
+        module = plan.scopes.module.variables
+        return {name: keep(m, frame, each) for name, each in module.items() if is_kept(each, offered.get(name))}
+
+    return Outcome(
+        output=m.output,
+        label=join_all([m.printed.shape, *(label for _, label in m.output)]),
+        error=error,
+        diagnostic=_diagnose(m, plan, error) if error else None,
+        world=join(m.world.shape, unfinished),
+        variables=partial(variables.run, kept),
+    )
+
+
+def _attempt(work: Callable[[], None]) -> BaseException | None:
+    try:
+        work()
+    except (Exception, Halt) as raised:
+        error: BaseException = raised.error if isinstance(raised, Overtaken) else raised
+        if isinstance(error, RecursionError):
+            return Exhausted("depth", "a value or a chain of iterators is nested too deeply")
+        if isinstance(error, MemoryError):
+            return Exhausted("memory", "the plan needs too much memory")
+        return error.error if isinstance(error, Raised) else error
+    return None
 
 
 def _diagnose(m: Machine, plan: Plan, error: BaseException) -> Diagnostic:

@@ -50,14 +50,14 @@ class Survey(Aliasing):
 
     def site(self, node: ast.AST) -> Site:
         if node not in self.sites:
-            site = self.sites[node] = Site(getattr(node, "lineno", 0))
+            site = self.sites[node] = Site(node)
             self.routines[self._routine].runs.add(site)
             self._owners[site] = self._routine
         return self.sites[node]
 
     def settled(self, node: ast.AST) -> Site:
         """The site of `node`, with its effects worked out."""
-        site = self.sites.get(node) or Site(getattr(node, "lineno", 0))
+        site = self.sites.get(node) or Site(node)
         if not (site.writes or site.receiver_writes or site.runs):
             return site
         direct = site.writes | site.receiver_writes
@@ -72,7 +72,7 @@ class Survey(Aliasing):
         self.spend(5 * len(inside))
         assigned = {self.scopes.variables[node] for node in self._bindings.intersection(inside)}
         receivers: dict[tuple[Variable, str | None], set[Write]] = {}
-        together = Site(0)
+        together = Site()
         for site in filter(None, map(self.sites.get, inside)):
             together.writes |= site.writes
             together.runs |= site.runs

@@ -120,6 +120,8 @@ def test_a_roundabout_flow_is_blocked(program):
         "d = {'name': 'Ann', 'pin': secret()}\nd.pop('pin')\npublish(d)",
         "rows = [('b', secret()), ('a', secret())]\npublish([r[0] for r in sorted(rows, key=lambda r: r[0])])",
         "for i, (name, pin) in enumerate(zip(['ann'], [secret()])): publish(f'{i} {name}')",
+        "d = {'pin': secret()}\npublish((', '.join(d), set(d)))",
+        "class N(BaseModel):\n to: str\n body: str\npublish(N(to='ann', body=secret()).model_dump()['to'])",
         "d = {'to': 'ann'}\nif secret(): d['note'] = 1\npublish(d['to'])",
     ],
 )

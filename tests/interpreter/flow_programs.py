@@ -70,7 +70,7 @@ COMPOUND = [
     "try:\n$risky\nexcept (KeyError, ValueError) as e:\n    observe($tag, str(e))\nexcept Exception:\n$block\nelse:\n$block",
     "try:\n    try:\n    $risky\n    finally:\n    $block\nexcept Exception:\n    pass", "try:\n$block\nfinally:\n$block",
     "for v in range(3):\n    if $hint:\n    $leave\n$loop", "try:\n    2 // $hint\n$risky\nexcept Exception:\n    pass",
-    "try:\n    try:\n        [0][$hint]\n    $risky\n    finally:\n    $block\nexcept Exception:\n    pass",
+    "try:\n    try:\n        [0][$hint]\n    $risky\n    finally:\n        observe($tag, $n)\n    $block\nexcept Exception:\n    pass",
     "def early(v):\n    if $hint:\n        return $int\n    $list.append(v)\n    return $int\n$n = early(1)",
     "def some():\n    if $hint:\n        yield 2\n    seen = 0\n    yield lambda: seen\n    seen = 1\n    yield 1\n$i = (0 if callable(p) else p for p in some())",
     "if $hint:\n$block", "for v in range($hint):\n$loop",
