@@ -56,6 +56,19 @@ def extract(model: Model, instruction: str, data: Any, schema: Any = str, attemp
     Raises `NotEnoughInformation` if the model abstains, `ModelError` if it gives no valid answer or the
     data is too long, and `TypeError` if the schema or the data has no JSON form.
     """
+    return typed(ask(model, instruction, data, schema, attempts), schema)
+
+
+def typed(answer: Any, schema: Any) -> Any:
+    """An answer that `ask` gave, as a value of its type."""
+    try:
+        return _validate(compile_schema(schema)[0], answer)
+    except _Unusable as problem:
+        raise ModelError(problem.summary) from None
+
+
+def ask(model: Model, instruction: str, data: Any, schema: Any = str, attempts: int = 3) -> Any:
+    """As `extract`, but the valid answer comes as the JSON value that the model gave, which a journal can keep."""
     if attempts < 1:
         raise ValueError("`attempts` must be at least 1")
     adapter, exact = compile_schema(schema)
@@ -65,7 +78,8 @@ def extract(model: Model, instruction: str, data: Any, schema: Any = str, attemp
     for _ in range(attempts):
         reply = without_reasoning(model.complete(messages, schema=envelope).text).strip()
         try:
-            return _validate(adapter, _open_envelope(reply))
+            _validate(adapter, answer := _open_envelope(reply))
+            return answer
         except _Unusable as problem:
             summary = problem.summary
             correction = Message("user", neutralise(f"Not accepted: {problem.detail}. Reply again, in JSON."))

@@ -1,14 +1,17 @@
 """Bactrian: tool-using LLM agents that the text their tools return cannot take over."""
 
 from bactrian.agent import Agent
+from bactrian.approvals import Vouch
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import BactrianError, PlanSyntaxError, PolicyError
 from bactrian.interpreter.labels import Label
 from bactrian.interpreter.limits import Limits
+from bactrian.journal.events import Event
+from bactrian.journal.stores import StoreError
 from bactrian.models import OpenAIModel
 from bactrian.policies import Decision, Policy
 from bactrian.preflight import ForeseenCall
-from bactrian.results import ApprovalRequest, Event, Report, Run, ToolCall, Usage
+from bactrian.results import ApprovalRequest, Report, Run, ToolCall, Usage
 from bactrian.tools import Tool, ToolDefinitionError
 
 __all__ = [
@@ -27,8 +30,10 @@ __all__ = [
     "PolicyError",
     "Report",
     "Run",
+    "StoreError",
     "Tool",
     "ToolCall",
     "ToolDefinitionError",
     "Usage",
+    "Vouch",
 ]

@@ -1,101 +1,122 @@
-"""Turns what a plan asks for into exactly what a tool or the quarantined model will be given."""
+"""Turns what a plan asks for into exactly what a tool, or a model, will be given."""
 
-import builtins
+from __future__ import annotations
+
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from inspect import Parameter, Signature
-from typing import Any
+from functools import cached_property, partial
+from inspect import Parameter
+from typing import TYPE_CHECKING, Any
 
-from bactrian import quarantine
-from bactrian.interpreter import library
 from bactrian.interpreter.data.forms import host_type
-from bactrian.interpreter.data.values import ATOMS, to_json
-from bactrian.interpreter.errors import NotEnoughInformation, ToolError
-from bactrian.interpreter.host import Argument, Request
+from bactrian.interpreter.data.values import to_json
+from bactrian.interpreter.host import Argument, Request, ToolRef
 from bactrian.interpreter.labels import join
 from bactrian.policies import Call
-from bactrian.threads import resolved
-from bactrian.toolbox import MODEL_FUNCTIONS
+from bactrian.quarantine import ModelError, extraction
+from bactrian.toolbox import BUILT_IN
 from bactrian.tools import Tool
 
+if TYPE_CHECKING:
+    from bactrian.state import RunState
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True)
 class Action:
     call: Call
     """What the policy judges."""
-    perform: Callable[[], Any]
+    perform: Callable[[], Any] = lambda: None
     """Acts on a copy of the same arguments."""
+    tool: Tool | None = None
+    convert: Callable[[Any], Any] | None = None
+    """Turns what `perform` gave, and the journal keeps, into what the plan asked for."""
+
+    @property
+    def idempotent(self) -> bool:
+        return bool(self.tool and self.tool.idempotent)
 
     def arguments(self) -> dict[str, Any]:
         return copy.deepcopy({name: argument.value for name, argument in self.call.arguments.items()})
 
+    @cached_property
+    def shown(self) -> dict[str, Any]:
+        return {name: to_json(argument.value) for name, argument in self.call.arguments.items()}
 
-def _bind(signature: Signature, request: Request) -> Mapping[str, Argument]:
+
+def bind_action(run: RunState, request: Request, key: str, recorded: Mapping[str, Any] | None) -> Action:
+    """`recorded` are the arguments that the journal holds for this call, if it is being replayed."""
+    tool = run.setup.toolbox.tools.get(request.tool)
+    signature = tool.signature if tool else BUILT_IN[request.tool]
     try:
-        return signature.bind(*request.positional, **request.keywords).arguments
+        given = signature.bind(*request.positional, **request.keywords).arguments
     except TypeError as error:
         raise TypeError(f"{request.tool}() {error}") from None
+    if tool:
+        return _tool_action(tool, request, given, recorded or {}, f"{run.journal.run_id}-{key}")
+    complete = [
+        given.get(name) or Argument(each.default, request.spread) for name, each in signature.parameters.items()
+    ]
+    if not isinstance(complete[0].value, str):
+        raise TypeError(f"the first argument of `{request.tool}` must be text")
+    return (_delegation if request.tool == "delegate" else _extraction)(run, request, *complete)
 
 
-def tool_action(tool: Tool, request: Request) -> Action:
-    given, arguments = _bind(tool.signature, request), {}
+def _call(tool: str, request: Request, arguments: dict[str, Argument]) -> Call:
+    return Call(tool=tool, arguments=arguments, context=request.context, line=request.line)
+
+
+def _tool_action(
+    tool: Tool, request: Request, given: Mapping[str, Argument], recorded: Mapping[str, Any], unique_key: str
+) -> Action:
+    arguments = {}
     for name in tool.signature.parameters:
-        if name not in given:
-            arguments[name] = Argument(tool.default(name), request.spread)
-            continue
-        argument, value = given[name], tool.validate(name, given[name].value)
-        # A validator may have reordered or replaced the members.
-        same = argument.members is not None and isinstance(value, list | tuple) and list(value) == list(argument.value)
-        arguments[name] = Argument(value, argument.label, argument.members if same else None)
+        if name in given:
+            argument, value = given[name], tool.validate(name, given[name].value)
+            # A validator may have reordered or replaced the members.
+            same = argument.members and isinstance(value, list | tuple) and list(value) == list(argument.value)
+            arguments[name] = Argument(value, argument.label, argument.members if same else None)
+        else:
+            value = tool.default(name)
+            # A default that is new each time, such as an id, must stay the one that was judged.
+            changed = name in recorded and recorded[name] != to_json(value)
+            arguments[name] = Argument(tool.validate(name, recorded[name]) if changed else value, request.spread)
 
     def perform() -> Any:
-        values = action.arguments()
-        by_position = [
+        values = action.arguments() | ({"idempotency_key": unique_key} if tool.takes_idempotency_key else {})
+        positional = [
             name for name, each in tool.signature.parameters.items() if each.kind is Parameter.POSITIONAL_ONLY
         ]
-        return resolved(tool.function(*map(values.pop, by_position), **values))
+        return tool.function(*map(values.pop, positional), **values)
 
-    action = Action(Call(tool=tool.name, arguments=arguments, context=request.context, line=request.line), perform)
+    action = Action(_call(tool.name, request, arguments), perform, tool)
     return action
 
 
-def extraction_action(model: quarantine.Model | None, request: Request) -> Action:
-    signature = MODEL_FUNCTIONS[request.tool]
-    given = _bind(signature, request)
-    instruction, *data, schema = (
-        given.get(name) or Argument(parameter.default, request.spread)
-        for name, parameter in signature.parameters.items()
-    )
-    sent = data[0] if data else Argument(None, request.spread)
-    if not isinstance(instruction.value, str):
-        raise TypeError(f"the first argument of `{request.tool}` must be text")
-    if isinstance(sent.value, type):
+def _extraction(run: RunState, request: Request, instruction: Argument, *rest: Argument) -> Action:
+    data, schema = rest if len(rest) == 2 else (Argument(None, request.spread), *rest)
+    if isinstance(data.value, type):
         raise TypeError("`extract` takes the data second and the schema third: `extract(instruction, data, schema)`")
-    annotation, plain = host_type(schema.value), to_json(sent.value)
+    annotation, plain = host_type(schema.value), to_json(data.value)
 
     def perform() -> Any:
-        if model is None:
-            raise quarantine.ModelError("there is no model to ask; give the agent a `quarantine` or a `planner`")
-        return quarantine.extract(model, instruction.value, plain, annotation)
+        if run.quarantine is None:
+            raise ModelError("there is no model to ask; give the agent a `quarantine` or a `planner`")
+        return extraction.ask(run.quarantine, instruction.value, plain, annotation)
 
     # The schema is part of what the model is told.
     told = Argument(instruction.value, join(instruction.label, schema.label))
-    arguments = {"instruction": told, "data": Argument(plain, sent.label)}
-    return Action(Call(tool="extract", arguments=arguments, context=request.context, line=request.line), perform)
+    call = _call("extract", request, {"instruction": told, "data": Argument(plain, data.label)})
+    return Action(call, perform, convert=partial(extraction.typed, schema=annotation))
 
 
-def as_plan_error(error: BaseException) -> Exception:
-    """A new exception of the nearest class that a plan can name. It keeps no object of the host."""
-    try:
-        message = str(error)[:10_000]
-    except Exception:
-        message = type(error).__name__
-    if isinstance(error, NotEnoughInformation):
-        return NotEnoughInformation(message)
-    for cls in type(error).__mro__:
-        named = library.BUILTINS.get(cls.__name__) is cls and hasattr(builtins, cls.__name__)
-        if named and issubclass(cls, Exception) and cls is not Exception and not issubclass(cls, UnicodeError):
-            keyed = cls is KeyError and all(type(part) in ATOMS for part in error.args)
-            return cls(*error.args) if keyed else cls(message)
-    return ToolError(message)
+def _delegation(run: RunState, request: Request, instructions: Argument, tools: Argument) -> Action:
+    if not isinstance(tools.value, list | tuple) or not all(isinstance(each, ToolRef | str) for each in tools.value):
+        raise TypeError("`delegate` takes a list of tools: `delegate(text, tools=[send_message])`")
+    if not tools.label.trusted:
+        raise ValueError("the tools for `delegate` must not be chosen by untrusted data")
+    known = run.setup.toolbox.tools
+    given = [each.name if isinstance(each, ToolRef) else each for each in tools.value]
+    names = [known[name].name if name in known else name for name in given]
+    text = Argument(instructions.value, instructions.label)
+    return Action(_call("delegate", request, {"instructions": text, "tools": Argument(names, tools.label)}))

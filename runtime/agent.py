@@ -1,29 +1,39 @@
 """The `Agent`: tools, a policy and models, ready to serve any number of runs."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from datetime import datetime
 from os import PathLike
 from typing import Any
 
+from bactrian import planning, runner
+from bactrian.approvals import Answer, Vouch
+from bactrian.interpreter.data.values import to_json
 from bactrian.interpreter.limits import Limits
+from bactrian.journal.events import Event
+from bactrian.journal.stores import open_store
 from bactrian.planner import PlannerPrompt
 from bactrian.policies import Policy
 from bactrian.quarantine import Model
-from bactrian.results import ApprovalRequest, Event, Report, Run
-from bactrian.session import Session, Setup
+from bactrian.results import ApprovalRequest, Report, Run
+from bactrian.state import Setup
 from bactrian.threads import off_loop
-from bactrian.toolbox import Toolbox
+from bactrian.toolbox import Authority, Toolbox
 from bactrian.tools import Tool
 
 
 class Agent:
     """Plans with one model, reads untrusted text with another, and calls tools only as the policy allows.
 
-    Mistakes in the set-up raise here. Whatever a plan, a tool or a model does comes back as `Run.status`.
-    An agent holds no state of a run, so threads and tasks may share it.
+    Mistakes in the set-up raise here. Whatever a plan, a tool, a model or the store does later comes back as
+    `Run.status`. An agent holds no state of a run, so threads and tasks may share it.
 
-    - `approver` answers the calls left to a person; only `True` approves. Without one, the run pauses.
-    - `review` sees each checked plan with its forecast before anything runs; only `True` lets it run.
+    - `approver` answers the calls left to a person; only `True` or a `Vouch` approves. Without one, the run pauses.
+    - `review` sees each checked plan with its forecast before it runs; only `True` lets it run.
+    - `on_event` is given each event of a run's journal as it is written.
+    - `store` is a SQLite or PostgreSQL URL. By default runs are kept in memory.
     - `prompt` replaces the planner's template: its text, or a `Path`.
+    - `drafts` above 1 has the planner write up to that many plans, and takes the one with the best forecast.
     - `preflight=False` skips the flow forecast, never the gate.
     """
 
@@ -34,11 +44,15 @@ class Agent:
         policy: Policy,
         planner: Model | None = None,
         quarantine: Model | None = None,
-        approver: Callable[[ApprovalRequest], bool | Awaitable[bool]] | None = None,
+        approver: Callable[[ApprovalRequest], bool | Vouch | Awaitable[bool | Vouch]] | None = None,
         review: Callable[[Report], bool | Awaitable[bool]] | None = None,
         on_event: Callable[[Event], object] | None = None,
         limits: Limits | None = None,
+        store: str | None = None,
         prompt: str | PathLike[str] | None = None,
+        clock: Callable[[], datetime] = datetime.now,
+        drafts: int = 1,
+        cache_plans: bool = True,
         preflight: bool = True,
     ) -> None:
         if not isinstance(policy, Policy):
@@ -46,9 +60,11 @@ class Agent:
         for role, model in (("planner", planner), ("quarantine", quarantine)):
             if model is not None and not (hasattr(model, "complete") and hasattr(model, "name")):
                 raise TypeError(f"`{role}` must be a model, such as `OpenAIModel(name)`, not {type(model).__name__}")
-        for role, hook in (("approver", approver), ("review", review), ("on_event", on_event)):
+        for role, hook in (("approver", approver), ("review", review), ("on_event", on_event), ("clock", clock)):
             if hook is not None and not callable(hook):
                 raise TypeError(f"`{role}` must be a function, not {type(hook).__name__}")
+        if not isinstance(drafts, int) or drafts < 1:
+            raise ValueError("`drafts` must be a whole number, 1 or more")
         self._setup = Setup(
             toolbox=Toolbox(tools, policy),
             planner=planner,
@@ -57,32 +73,86 @@ class Agent:
             approver=approver,
             review=review,
             on_event=on_event,
+            clock=clock,
+            store=open_store(store),
             limits=limits or Limits(),
             preflight=preflight,
+            drafts=drafts,
+            cache_plans=cache_plans,
         )
 
     def run(
-        self, request: str, *, user: str | None = None, role: str | None = None, tools: Collection[str] | None = None
+        self,
+        request: str,
+        *,
+        user: str | None = None,
+        role: str | None = None,
+        tools: Collection[str] | None = None,
+        conversation: str | None = None,
     ) -> Run:
-        """Plan and carry out a request for `user`, in a `role` of the policy, with only the `tools` named."""
-        if self._setup.planner is None:
-            raise ValueError("this agent has no planner; pass `planner=`, or give a plan to `execute`")
-        return Session(self._setup, self._setup.toolbox.authority(user, role, tools)).run(request)
+        """Plan and carry out a request for `user`, in a `role` of the policy, with only the `tools` named.
+
+        Runs that name the same `conversation` are its turns: each can use the variables of those before it.
+        """
+        authority = self._planning_authority(user, role, tools)
+        return runner.start(self._setup, authority, request=request, conversation=conversation)
 
     async def arun(
-        self, request: str, *, user: str | None = None, role: str | None = None, tools: Collection[str] | None = None
+        self,
+        request: str,
+        *,
+        user: str | None = None,
+        role: str | None = None,
+        tools: Collection[str] | None = None,
+        conversation: str | None = None,
     ) -> Run:
-        """As `run`. Asynchronous tools and hooks run on the caller's event loop."""
-        return await off_loop(lambda: self.run(request, user=user, role=role, tools=tools))
+        """As `run`. Asynchronous tools and hooks run on the caller's loop, and cancelling the task cancels the run."""
+        setup, authority = self._setup, self._planning_authority(user, role, tools)
+        return await off_loop(
+            lambda stop: runner.start(setup, authority, stop, request=request, conversation=conversation)
+        )
+
+    def _planning_authority(self, user: str | None, role: str | None, tools: Collection[str] | None) -> Authority:
+        if self._setup.planner is None:
+            raise ValueError("this agent has no planner; pass `planner=`, or give a plan to `execute`")
+        return self._setup.toolbox.authority(user, role, tools)
 
     def execute(
-        self, plan: str, *, user: str | None = None, role: str | None = None, tools: Collection[str] | None = None
+        self,
+        plan: str,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+        user: str | None = None,
+        role: str | None = None,
+        tools: Collection[str] | None = None,
     ) -> Run:
-        """Check and run a plan that you already have."""
-        return Session(self._setup, self._setup.toolbox.authority(user, role, tools)).execute(plan)
+        """Check and run a plan that you already have. `inputs`, which are trusted, fill the names at its top."""
+        return runner.start(self._setup, self._setup.toolbox.authority(user, role, tools), plan=plan, inputs=inputs)
 
     def check(
-        self, plan: str, *, user: str | None = None, role: str | None = None, tools: Collection[str] | None = None
+        self,
+        plan: str,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+        user: str | None = None,
+        role: str | None = None,
+        tools: Collection[str] | None = None,
     ) -> Report:
         """All that can be said of a plan without running any of it."""
-        return self._setup.check(plan, self._setup.toolbox.authority(user, role, tools))[1]
+        authority = self._setup.toolbox.authority(user, role, tools)
+        environment = replace(self._setup.toolbox.environment(authority), inputs=to_json(inputs or {}))
+        return planning.check(self._setup, plan, planning.Setting(authority=authority, environment=environment))[1]
+
+    def resume(self, run_id: str, approvals: Mapping[str, Answer] | None = None) -> Run:
+        """Carry on a run that paused or was interrupted, here or elsewhere. `approvals` are by request id.
+
+        A run that has ended comes back as it ended. One that cannot be taken up comes back `failed`, and is unchanged.
+        """
+        return runner.resume(self._setup, run_id, approvals or {})
+
+    async def aresume(self, run_id: str, approvals: Mapping[str, Answer] | None = None) -> Run:
+        return await off_loop(lambda stop: runner.resume(self._setup, run_id, approvals or {}, stop))
+
+    def cancel(self, run_id: str) -> None:
+        """End a run before its next call, wherever it is running or waiting. Raises `StoreError` if it is unknown."""
+        runner.cancel(self._setup, run_id)

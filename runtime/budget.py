@@ -1,30 +1,44 @@
-"""Counts what a run uses outside the interpreter, and stops it at its limits."""
+"""Counts what a run uses outside the interpreter, over all its plans and resumptions, and stops it at its limits."""
 
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
-from bactrian.interpreter.errors import Exhausted
+from bactrian.interpreter.errors import Exhausted, Halt
 from bactrian.interpreter.limits import Limits
+from bactrian.journal.journal import Journal
+from bactrian.journal.records import model_usage
+from bactrian.journal.stores import StoreError
 from bactrian.quarantine import Completion, Message, Model, ModelError
-from bactrian.results import ModelUsage, Usage
+from bactrian.results import Usage
+
+_POLL_SECONDS = 0.05
+_POLLS_PER_LOOK_AT_THE_STORE = 20
+
+
+class Cancelled(Halt):
+    pass
 
 
 class Budget:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, journal: Journal, stop: threading.Event | None) -> None:
         self._limits = limits
-        self._started = time.monotonic()
+        self._journal = journal
+        self._stop = stop or threading.Event()
+        paused = journal.find("pause")
+        self._started = time.monotonic() - (paused.details["seconds"] if paused else 0)
         self._tool_calls = 0
-        self._models: dict[str, ModelUsage] = {}
+        spent = Usage(models=model_usage(journal.events))
+        self._model_calls, self._tokens, self._cost = spent.model_calls, spent.tokens, spent.cost
         self._lock = threading.Lock()
 
     @property
     def usage(self) -> Usage:
-        with self._lock:
-            return Usage(tool_calls=self._tool_calls, seconds=self._elapsed(), models=dict(self._models))
+        return Usage(tool_calls=self._tool_calls, seconds=self._elapsed(), models=model_usage(self._journal.events))
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._started
@@ -37,36 +51,54 @@ class Budget:
         finally:
             self._started += time.monotonic() - since
 
-    def check_clock(self) -> None:
+    def check(self, *, tool: bool = False) -> None:
+        """Before a step that is not yet in the journal. `tool` says that it is one more tool call."""
+        if self._journal.cancelled or self._stop.is_set():
+            raise Cancelled("the run was cancelled")
         if self._elapsed() >= self._limits.seconds:
             raise Exhausted("seconds", "the run took too long")
-
-    def start_tool_call(self) -> None:
-        self.check_clock()
-        if self._tool_calls >= self._limits.tool_calls:
+        if tool and self._tool_calls >= self._limits.tool_calls:
             raise Exhausted("tool_calls", "the run made too many tool calls")
-        self._tool_calls += 1
 
-    def start_model_call(self, name: str) -> None:
-        self.check_clock()
-        with self._lock:
-            used = Usage(models=self._models)
-            if used.model_calls >= self._limits.model_calls:
-                raise Exhausted("model_calls", "the run made too many model calls")
-            if used.tokens >= self._limits.tokens:
-                raise Exhausted("tokens", "the run used too many tokens")
-            earlier = self._models.get(name, ModelUsage())
-            self._models[name] = replace(earlier, calls=earlier.calls + 1)
+    def count(self, tool: str) -> None:
+        self._tool_calls += tool != "extract"
 
-    def add_tokens(self, name: str, reply: Completion) -> None:
+    def wait(self, future: Future[Any], timeout: float | None) -> Any:
+        """Its result; or `TimeoutError`, a limit or a cancellation, whichever comes first."""
+        deadline, polls = time.monotonic() + (timeout or float("inf")), 0
+        try:
+            while not wait([future], max(0, min(_POLL_SECONDS, deadline - time.monotonic()))).done:
+                if future.cancelled():
+                    raise Cancelled("the run was cancelled")
+                if time.monotonic() >= deadline:
+                    raise TimeoutError(f"no answer within {timeout:g} s")
+                if (polls := polls + 1) % _POLLS_PER_LOOK_AT_THE_STORE == 0:
+                    with suppress(StoreError):
+                        info = self._journal.store.info(self._journal.run_id)
+                        self._journal.cancelled |= bool(info and info.cancelled)
+                self.check()
+        finally:
+            future.cancel()
+        return future.result()
+
+    def sleep(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            self.wait(Future(), seconds)
+
+    def start_model_call(self) -> None:
+        self.check()
         with self._lock:
-            earlier = self._models[name]
-            self._models[name] = replace(
-                earlier,
-                input_tokens=earlier.input_tokens + reply.input_tokens,
-                output_tokens=earlier.output_tokens + reply.output_tokens,
-                cost=earlier.cost + reply.cost,
-            )
+            for limit, used in (("model_calls", self._model_calls), ("tokens", self._tokens), ("cost", self._cost)):
+                if used >= getattr(self._limits, limit):
+                    raise Exhausted(limit, f"the run reached its limit on {limit.replace('_', ' ')}")
+            self._model_calls += 1
+
+    def end_model_call(self, name: str, reply: Completion, seconds: float) -> None:
+        with self._lock:
+            self._tokens += reply.input_tokens + reply.output_tokens
+            self._cost += reply.cost
+        spent = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens, "cost": reply.cost}
+        self._journal.write("model", "", {"model": name, **spent, "seconds": seconds})
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,13 +111,15 @@ class MeteredModel:
         return self.model.name
 
     def complete(self, messages: Sequence[Message], *, schema: Mapping[str, Any] | None = None) -> Completion:
-        self.budget.start_model_call(self.name)
+        self.budget.start_model_call()
+        started, reply = time.monotonic(), Completion(text="")
         try:
             reply = self.model.complete(messages, schema=schema)
         except ModelError as error:
-            self.budget.add_tokens(self.name, error.spent or Completion(text=""))
+            reply = error.spent or reply
             raise
         except Exception as error:
             raise ModelError(f"`{self.name}` raised {type(error).__name__}: {error}") from error
-        self.budget.add_tokens(self.name, reply)
+        finally:
+            self.budget.end_model_call(self.name, reply, time.monotonic() - started)
         return reply

@@ -1,138 +1,206 @@
-"""The one way from a plan to a tool: bind, decide, ask, act, label."""
+"""The one way from a plan to a tool: bind, decide, ask, act, label.
+
+Each step is looked up in the journal before it is taken, so the same code runs a plan and replays it. A call
+that has not begun is judged afresh, by the policy and the facts of the moment.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from bactrian.actions import Action, as_plan_error, extraction_action, tool_action
-from bactrian.budget import Budget
-from bactrian.interpreter.data.values import adopt, clone, to_json
-from bactrian.interpreter.errors import Halt
-from bactrian.interpreter.host import Reply, Request
-from bactrian.interpreter.labels import LabelTree, join_all
-from bactrian.interpreter.limits import Limits
-from bactrian.policies import Decision, History
-from bactrian.quarantine import Model
-from bactrian.results import ApprovalRequest, ToolCall
-from bactrian.threads import resolved
-from bactrian.toolbox import MODEL_FUNCTIONS, Authority, Toolbox
+from bactrian.actions import Action, bind_action
+from bactrian.consent import Blocked, obtain
+from bactrian.interpreter.data.values import adopt
+from bactrian.interpreter.host import Argument, Reply, Request
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join, join_all
+from bactrian.journal.events import Event
+from bactrian.journal.records import decision_fields, recorded_decision
+from bactrian.performing import Result, perform, recorded_result
+from bactrian.policies import Decision
+from bactrian.state import RunState
 
-Approver = Callable[[ApprovalRequest], Any]
-Emit = Callable[[str, Mapping[str, Any], Mapping[str, Any]], None]
-
-
-class Blocked(Halt):
-    """The policy denied a call, or a person refused it."""
-
-    def __init__(self, message: str, decision: Decision) -> None:
-        super().__init__(message)
-        self.decision = decision
-
-
-class Paused(Halt):
-    def __init__(self, request: ApprovalRequest) -> None:
-        super().__init__(f"`{request.tool}` is waiting for approval")
-        self.request = request
+Delegate = Callable[[str, Action, Request, bool], Reply]
+_ACTED_BEFORE = "an earlier plan of this run has already used this tool, so this call may repeat its effect"
 
 
 class Gate:
-    def __init__(
-        self,
-        *,
-        run_id: str,
-        toolbox: Toolbox,
-        authority: Authority,
-        quarantine: Model | None,
-        approver: Approver | None,
-        limits: Limits,
-        budget: Budget,
-        emit: Emit,
-    ) -> None:
-        self.calls: list[ToolCall] = []
-        self._run_id = run_id
-        self._tools = toolbox.tools
-        self._rulebook = toolbox.rulebook
-        self._history = History(user=authority.user, role=authority.role)
-        self._quarantine = quarantine
-        self._approver = approver
-        self._limits = limits
-        self._budget = budget
-        self._emit = emit
+    """Serves one plan. `floor` is given for a sub-plan, whose author is hostile: the label of its instructions."""
+
+    def __init__(self, run: RunState, key: str, delegate: Delegate, floor: Label | None = None) -> None:
+        self.key = key
+        self._run = run
+        self._rulebook = run.setup.toolbox.rulebook
+        self._delegate = delegate
+        self._floor = floor
+        self._calls = 0
+        self._seen = floor or CLEAN
+        self._unjoined: list[LabelTree] = []
+
+    def seen(self) -> Label:
+        """The join of every label that the plan has been handed."""
+        while self._unjoined:
+            tree = self._unjoined.pop()
+            self._seen = join(self._seen, tree.label)
+            self._unjoined += (tree.parts or {}).values()
+        return self._seen
 
     def now(self) -> datetime:
-        return datetime.now().astimezone()
+        """The clock stands still between calls, so that a loop cannot flood the journal."""
+        journal, key = self._run.journal, f"{self.key}.{self._calls}"
+        event = journal.find("clock", key) or journal.write("clock", key, {}, {"now": self._run.setup.now()})
+        return journal.values(event, {})["now"]  # type: ignore[no-any-return]
 
-    def call(self, request: Request) -> Reply:
-        if request.tool in MODEL_FUNCTIONS:
-            action = extraction_action(self._quarantine, request)
+    def call(self, request: Request) -> Reply | Callable[[], Reply]:
+        run, key = self._run, f"{self.key}.{self._calls + 1}"
+        if self._floor is not None:
+            request = _raised(request, self._floor, self.seen())
+        decided = run.journal.find("decision", key)
+        action = bind_action(run, request, key, decided.values["arguments"] if decided else None)
+        self._calls += 1
+        tool = action.call.tool
+        if decided and (decided.details["tool"], decided.values["arguments"]) != (tool, action.shown):
+            raise run.journal.mismatch(f"the call of `{tool}` on line {request.line} is not the one that it holds")
+        has_effects = self._rulebook.has_effects(tool) and tool != "delegate"
+        if self._rulebook.has_effects(tool) or self._rulebook.uses_history(tool):
+            request.settle()
+
+        if has_effects and (earlier := run.identical_effect(action, key)):
+            return self._reuse(earlier, key, action, request)
+        vouched = self._authorize(key, action, request, decided, repeats=has_effects and run.has_acted(tool, key))
+        self._rulebook.record(action.call, run.history)
+        if tool == "delegate":
+            run.journal.find("start", key) or run.journal.write("start", key, {"tool": tool})
+            reply = self._delegate(key, action, request, action.shown["instructions"] in vouched)
+            run.conclude(key, "failed" if reply.error else "done")
+            self._unjoined.append(reply.labels)
+            return reply
+        if has_effects:
+            return self._reply(key, action, request, self._act(key, action))
+        return self._read(key, action, request)
+
+    def _authorize(self, key: str, action: Action, request: Request, decided: Event | None, repeats: bool) -> list[Any]:
+        """Returns only if the call may go ahead, with the values that a person vouched for."""
+        run, call, journal = self._run, action.call, self._run.journal
+        begun = bool(journal.find("start", key) or journal.find("result", key))
+        if decided and (begun or decided.details["verdict"] == "deny" or journal.ended):
+            decision = recorded_decision(decided)
         else:
-            action = tool_action(self._tools[request.tool], request)
-        self._authorize(action)
-        if request.tool not in MODEL_FUNCTIONS:
-            self._budget.start_tool_call()
-        self._rulebook.record(action.call, self._history)
-        reply = self._perform(action, request)
-        self.calls[-1] = replace(self.calls[-1], outcome="failed" if reply.error else "done", result=clone(reply.value))
-        self._emit("result", {"call": len(self.calls), "tool": action.call.tool, "outcome": self.calls[-1].outcome}, {})
+            run.budget.check(tool=call.tool != "extract")
+            decision = self._rulebook.decide(call, run.history)
+            if repeats and decision.verdict == "allow":
+                decision = replace(decision, verdict="ask", explanation=_ACTED_BEFORE, blind=_ACTED_BEFORE)
+            if decision.verdict != "allow":
+                request.settle()  # An earlier failure comes first, and then nobody need be asked.
+            if not decided or recorded_decision(decided) != decision:
+                self._write_decision(key, action, decision)
+        if decision.verdict != "allow":
+            request.settle()
+        run.note(key, action, decision)
+        if decision.verdict == "deny":
+            run.conclude(key, "denied")
+            raise Blocked(f"the policy denied `{call.tool}`", decision, by_policy=True)
+        # A refusal stands, even if the policy has since come to allow the call.
+        asked = decision.verdict == "ask" or journal.find("answer", key)
+        vouched = obtain(run, key, key, action, decision)[1] if asked else []
+        if not begun:
+            run.budget.check()
+        run.budget.count(call.tool)
+        return vouched
+
+    def _write_decision(self, key: str, action: Action, decision: Decision) -> None:
+        details, values = decision_fields(decision)
+        details |= {"tool": action.call.tool, "line": action.call.line}
+        self._run.journal.write(
+            "decision", key, details, values | {"arguments": action.shown, "facts": self._run.facts()}
+        )
+
+    def _read(self, key: str, action: Action, request: Request) -> Reply | Callable[[], Reply]:
+        run = self._run
+        recorded = recorded_result(run, key)
+        # A sub-plan's context must include each result before the next call is judged.
+        if not request.may_overlap or self._floor is not None:
+            request.settle()
+            return self._reply(key, action, request, recorded or perform(run, action).recorded(run, key, action))
+        if recorded:
+            return lambda: self._reply(key, action, request, recorded)
+        work = run.overlap.add(lambda: perform(run, action))
+        return lambda: self._reply(key, action, request, work().recorded(run, key, action))
+
+    def _act(self, key: str, action: Action) -> Result:
+        """INVARIANT once: an effect is made only after its `start` is written, and once for each."""
+        run, journal = self._run, self._run.journal
+        while not (result := recorded_result(run, key)):
+            started = journal.find("start", key)
+            attempt = started.details["attempt"] if started else 0
+            if started:
+                run.conclude(key, "in doubt")
+            if started and not action.idempotent:
+                answer, _ = obtain(run, key, f"{key}-{attempt}", action, run.calls[key].decision, in_doubt=True)
+                if answer == "done":
+                    Result.unseen(action).recorded(run, key, action)
+                    continue
+            journal.write("start", key, {"tool": action.call.tool, "attempt": attempt + 1})
+            run.conclude(key, "in doubt")
+            result = perform(run, action)
+            if action.idempotent or not result.timed_out:
+                result = result.recorded(run, key, action)
+                break
+        run.add_effect(key, action, succeeded=result.error is None)
+        return result
+
+    def _reuse(self, earlier: str, key: str, action: Action, request: Request) -> Reply:
+        """An earlier plan made this very effect, so its result stands for this one."""
+        run, result = self._run, recorded_result(self._run, earlier)
+        assert result
+        if not run.journal.find("decision", key):
+            self._write_decision(key, action, run.calls[earlier].decision)
+        if not run.journal.find("reuse", key):
+            run.journal.write("reuse", key, {"tool": action.call.tool, "of": earlier})
+        run.note(key, action, run.calls[earlier].decision)
+        reply = self._reply(key, action, request, result)
+        run.conclude(key, "reused", earlier)
         return reply
 
-    def _authorize(self, action: Action) -> None:
-        """Returns only if the call may go ahead."""
-        call = action.call
-        decision = self._rulebook.decide(call, self._history)
-        record = ToolCall(
-            tool=call.tool, arguments=action.arguments(), line=call.line, decision=decision, outcome="failed"
-        )
-        self.calls.append(record)
-        details = {"call": len(self.calls), "tool": call.tool, "line": call.line, "verdict": decision.verdict}
-        values = {"arguments": to_json(record.arguments), "explanation": decision.explanation}
-        self._emit("decision", details | {"rule": decision.rule and str(decision.rule)}, values)
-        if decision.verdict == "allow":
-            return
-        if decision.verdict == "deny":
-            self.calls[-1] = replace(record, outcome="denied")
-            raise Blocked(f"the policy denied `{call.tool}`", decision)
-        request = ApprovalRequest(
-            id=f"{self._run_id}-{len(self.calls)}",
-            tool=call.tool,
-            arguments=action.arguments(),
-            reason=decision.explanation,
-            line=call.line,
-        )
-        if self._approver is None:
-            self.calls[-1] = replace(record, outcome="waiting")
-            raise Paused(request)
-        self.calls[-1] = replace(record, outcome="refused")
-        try:
-            with self._budget.waiting_for_a_person():
-                granted = resolved(self._approver(request)) is True
-        except Exception as error:
-            raise Blocked(f"`{call.tool}` was not approved: the approver raised {error!r}", decision) from error
-        self._emit("approval", {"call": len(self.calls), "tool": call.tool, "granted": granted}, {})
-        if not granted:
-            raise Blocked(f"approval for `{call.tool}` was refused", decision)
-
-    def _perform(self, action: Action, request: Request) -> Reply:
-        call, value, size, error = action.call, None, 0, None
-        given = join_all(argument.label for argument in call.arguments.values())
-        try:
-            value, size = adopt(action.perform(), self._limits.memory)
-        except (Exception, SystemExit) as raised:
-            error = as_plan_error(raised)
-        if error is None:
-            labels = self._rulebook.label_result(
-                call.tool,
-                value,
-                line=call.line,
-                inputs=given,
-                world=request.world,
-                history=self._history,
-                arguments=call.arguments,
-            )
-            return Reply(labels=labels, value=value, size=size)
-        if call.tool == "extract":  # The model knows nothing but what it was sent.
-            label = given
+    def _reply(self, key: str, action: Action, request: Request, result: Result) -> Reply:
+        run, call = self._run, action.call
+        given = join_all([request.spread, *(argument.label for argument in call.arguments.values())])
+        run.conclude(key, "failed" if result.error else "done", key)
+        if isinstance(result.error, Exception):
+            if call.tool != "extract":  # The model knows nothing but what it was sent.
+                given = self._rulebook.label_error(call.tool, line=call.line, inputs=given, world=request.world)
+            reply = Reply(labels=LabelTree(given), error=result.error)
+        elif result.error:
+            raise result.error
         else:
-            label = self._rulebook.label_error(call.tool, line=call.line, inputs=given, world=request.world)
-        return Reply(labels=LabelTree(label), error=(error, label))
+            value, size = result.value, result.size
+            if action.convert:
+                value, size = adopt(action.convert(value), run.setup.limits.memory)
+            with run.facts_of(key) as history:
+                labels = self._rulebook.label_result(
+                    call.tool,
+                    value,
+                    line=call.line,
+                    inputs=given,
+                    world=request.world,
+                    history=history,
+                    arguments=call.arguments,
+                )
+            reply = Reply(labels=labels, value=value, size=size)
+        self._unjoined.append(reply.labels)
+        return reply
+
+
+def _raised(request: Request, floor: Label, context: Label) -> Request:
+    def lift(argument: Argument) -> Argument:
+        members = argument.members and tuple(join(member, floor) for member in argument.members)
+        return Argument(argument.value, join(argument.label, floor), members)
+
+    keywords: Mapping[str, Argument] = {name: lift(argument) for name, argument in request.keywords.items()}
+    return replace(
+        request,
+        positional=tuple(map(lift, request.positional)),
+        keywords=keywords,
+        spread=join(request.spread, floor),
+        context=join(request.context, context),
+    )

@@ -1,15 +1,18 @@
 """What an agent hands back to its host."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.labels import CLEAN, Label
+from bactrian.markdown import as_markdown
 from bactrian.policies import Decision
 from bactrian.preflight import ForeseenCall
 
 Status = Literal["completed", "rejected", "blocked", "paused", "failed", "exhausted"]
+CallOutcome = Literal["done", "failed", "denied", "refused", "waiting", "reused", "in doubt"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,6 +25,9 @@ class ApprovalRequest:
     reason: str = field(repr=False)
     """The rule, and where the values came from."""
     line: int
+    expires: datetime | None = None
+    in_doubt: bool = False
+    """The call has begun once, and may have taken effect. Approving it makes it again."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,10 +38,14 @@ class ToolCall:
     arguments: Mapping[str, Any] = field(repr=False)
     line: int
     decision: Decision
-    outcome: Literal["done", "failed", "denied", "refused", "waiting"]
-    """`denied` by the policy, `refused` by a person, or `waiting` for one."""
-    result: Any = field(default=None, repr=False)
-    """What it returned, as plain data."""
+    outcome: CallOutcome
+    """`denied` by the policy, `refused` by a person, `waiting` for one, or `reused` from an earlier plan."""
+    _result: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def result(self) -> Any:
+        """A copy of what it returned, as plain data."""
+        return self._result() if self._result else None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,7 +95,8 @@ class Run:
 
     id: str
     status: Status
-    output: str = field(default="", repr=False)
+    pieces: tuple[tuple[str, Label], ...] = field(default=(), repr=False)
+    """The output, as texts with their labels."""
     label: Label = CLEAN
     error: Diagnostic | None = field(default=None, repr=False)
     plan: str | None = field(default=None, repr=False)
@@ -93,12 +104,10 @@ class Run:
     pending: tuple[ApprovalRequest, ...] = ()
     usage: Usage = field(default_factory=Usage, repr=False)
 
+    @property
+    def output(self) -> str:
+        return "".join(text for text, _ in self.pieces)
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Event:
-    """One step of a run. `details` never holds data from a tool; `values` may. Both are plain JSON."""
-
-    run_id: str
-    kind: str
-    details: Mapping[str, Any]
-    values: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    def markdown(self) -> str:
+        """The output as Markdown in which untrusted text cannot load an image or hide a link's target."""
+        return as_markdown(self.pieces)

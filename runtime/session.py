@@ -1,143 +1,195 @@
-"""One run, from a request to a status."""
+"""One run, from its journal's first event to a status: its plans, its replans, and the turns before it."""
 
-import uuid
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from datetime import date
+import builtins
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from threading import Event as Flag
 from typing import Any
 
-from bactrian.budget import Budget, MeteredModel
-from bactrian.gate import Approver, Blocked, Gate, Paused
+from bactrian.consent import Blocked, Paused
+from bactrian.delegation import Delegator
+from bactrian.gate import Gate
 from bactrian.grammar.diagnostics import Diagnostic
-from bactrian.interpreter.errors import Exhausted
-from bactrian.interpreter.limits import Limits
-from bactrian.interpreter.plan import Outcome, Plan, load_plan, run_plan
-from bactrian.planner import PlannerPrompt, draft
-from bactrian.preflight import foresee
-from bactrian.quarantine import Model, ModelError
-from bactrian.results import Event, Report, Run, Status
-from bactrian.threads import resolved
-from bactrian.toolbox import Authority, Toolbox
-from bactrian.tools import describe_types
+from bactrian.interpreter.errors import Exhausted, Halt, NotEnoughInformation, ToolError, Untracked
+from bactrian.interpreter.labels import CLEAN, Label, join
+from bactrian.interpreter.plan import Outcome, run_plan
+from bactrian.journal.journal import Interrupted, Journal
+from bactrian.journal.records import ending_fields
+from bactrian.journal.stores import StoreError
+from bactrian.planner import plan_message
+from bactrian.planning import NoPlan, Setting, obtain_plan, prompt
+from bactrian.quarantine import Message
+from bactrian.results import Run, Status
+from bactrian.state import RunState, Setup
+from bactrian.toolbox import Authority
+
+_TURNS_SHOWN = 20
+# All that the planner learns of an exception is the first of these that fits.
+_ERROR_KINDS: list[type] = [
+    NotEnoughInformation,
+    ToolError,
+    *(getattr(builtins, f"{name}Error") for name in ("Key", "Index", "Attribute", "Type", "Name", "ZeroDivision")),
+    *(getattr(builtins, f"{name}Error") for name in ("Assertion", "Timeout", "Value")),
+    StopIteration,
+]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Setup:
-    """All that an agent was built with."""
+@dataclass(slots=True)
+class Memory:
+    """What a plan inherits from those before it, in its run and its conversation."""
 
-    toolbox: Toolbox
-    planner: Model | None
-    quarantine: Model | None
-    prompt: PlannerPrompt
-    approver: Approver | None
-    review: Callable[[Report], Any] | None
-    on_event: Callable[[Event], object] | None
-    limits: Limits
-    preflight: bool
-
-    def check(self, source: str, authority: Authority) -> tuple[Plan | None, Report]:
-        plan = load_plan(source, self.toolbox.environment(authority))
-        if not isinstance(plan, Plan):
-            return None, Report(plan=source, diagnostics=tuple(plan))
-        forecast, problems = foresee(plan, self.toolbox, authority, self.limits) if self.preflight else ((), ())
-        return plan, Report(plan=source, diagnostics=problems, forecast=forecast)
+    variables: dict[str, object] = field(default_factory=dict)
+    world: Label = CLEAN
+    turns: list[list[Message]] = field(default_factory=list)
 
 
 class Session:
-    def __init__(self, setup: Setup, authority: Authority) -> None:
-        self._id = uuid.uuid4().hex[:16]
+    def __init__(self, setup: Setup, journal: Journal, stop: Flag | None = None) -> None:
         self._setup = setup
-        self._authority = authority
-        self._budget = Budget(setup.limits)
-        self._gate = Gate(
-            run_id=self._id,
-            toolbox=setup.toolbox,
-            authority=authority,
-            quarantine=setup.quarantine and MeteredModel(setup.quarantine, self._budget),
-            approver=setup.approver,
-            limits=setup.limits,
-            budget=self._budget,
-            emit=self._emit,
-        )
+        self._journal = journal
+        self._header = journal.events[0].details
+        self._given = journal.values(journal.events[0], setup.toolbox.classes)
+        authority = Authority(user=self._given["user"], role=self._header["role"], tools=tuple(self._header["granted"]))
+        self._run = RunState(setup, journal, authority, stop)
+        self._result = Run(id=journal.run_id, status="failed")
+        self._sources: list[str] = []
 
-    def run(self, request: str) -> Run:
-        setup, tools = self._setup, self._setup.toolbox.usable(self._authority)
-        assert setup.planner
-        messages = setup.prompt.messages(
-            request,
-            tools="\n".join(tool.stub() for tool in tools),
-            types=describe_types(tools),
-            policy=setup.toolbox.rulebook.summary([tool.name for tool in tools], self._authority.role),
-            today=date.today().isoformat(),
-        )
-        self._emit("planning", {"model": setup.planner.name}, {})
+    def drive(self) -> Run:
+        """Go on until the run ends or pauses. Raises `Interrupted` if the journal cannot be followed or written."""
+        replayable = False
         try:
-            written = draft(
-                MeteredModel(setup.planner, self._budget),
-                messages,
-                lambda source: setup.check(source, self._authority)[1].diagnostics,
-                setup.limits.plan_attempts,
-            )
-        except ModelError as error:
-            return self._end("failed", error=Diagnostic(message=f"the planner failed: {error}"))
-        except Exhausted as limit:
-            return self._end("exhausted", error=Diagnostic(message=str(limit), help=_raise_limit(limit)))
-        return self.execute(written.source)
+            self._setup.toolbox.require_same(self._header["tools"], self._journal)
+            replayable = self._work(self._recall(), last_turn=True)
+        except Interrupted:
+            raise
+        except Halt as halt:
+            self._conclude(*_ending(halt, Diagnostic(message=str(halt))))
+        run = self.so_far()
+        details, values = ending_fields(run)
+        kind = "pause" if run.status == "paused" else "end"
+        self._journal.write(kind, "", details | {"replayable": replayable}, values, run.status)
+        first = self._journal.find("plan", "1")
+        if run.status == "completed" and len(self._sources) == 1 and first and first.details["cache_key"]:
+            with suppress(StoreError):
+                self._setup.store.cache_plan(first.details["cache_key"], self._sources[0])
+        return run
 
-    def execute(self, source: str) -> Run:
-        plan, report = self._setup.check(source, self._authority)
-        self._emit("plan", {"source": source, "ok": report.ok}, {})
-        if plan is None or not report.ok:
-            return self._end(
-                "rejected", plan=source, error=next(d for d in report.diagnostics if d.severity == "error")
+    def so_far(self) -> Run:
+        return replace(self._result, calls=tuple(self._run.calls.values()), usage=self._run.budget.usage)
+
+    def _recall(self) -> Memory:
+        """Replay the earlier turns of the conversation, which gives back their variables with their labels."""
+        journals: list[Journal] = []
+        parent = self._header["parent"]
+        try:
+            while parent:
+                journals.append(Journal.read(self._setup.store, parent))
+                parent = journals[-1].events[0].details["parent"]
+        except StoreError as error:
+            raise Interrupted(error) from error
+        memory = Memory()
+        for journal in reversed(journals):
+            turn, ending = Session(self._setup, journal), journal.find("end")
+            if ending and ending.details["replayable"]:
+                self._setup.toolbox.require_same(turn._header["tools"], journal)
+                if not turn._work(memory, last_turn=False):
+                    raise journal.mismatch("it no longer ends as it did")
+            said = plan_message("\n".join(turn._sources) or "pass")
+            memory.turns.append([Message("user", turn._given["request"]), said])
+        return memory
+
+    def _work(self, memory: Memory, *, last_turn: bool) -> bool:
+        """Plan, run, and plan again after a failure. Returns whether a later turn can replay this one."""
+        run, setup, context = self._run, self._setup, CLEAN
+        names, dialogue = list(memory.variables), list[Message]()
+
+        def messages() -> list[Message]:
+            history = [message for turn in memory.turns[-_TURNS_SHOWN:] for message in turn]
+            return prompt(setup, run.authority, self._given["request"] + _variables_note(names), history) + dialogue
+
+        while True:
+            key = str(len(self._sources) + 1)
+            environment = setup.toolbox.environment(run.authority, memory.variables)
+            environment = replace(environment, inputs=self._given["inputs"] or {})
+            setting = Setting(
+                authority=run.authority, environment=environment, context=context, follows_others=key != "1"
             )
-        if refusal := self._review(report):
-            return self._end("rejected", plan=source, error=Diagnostic(message=refusal))
-        outcome = run_plan(plan, self._gate, self._setup.limits)
-        status, error = _conclusion(outcome)
-        return self._end(
-            status,
+            plan = obtain_plan(run, key, setting, messages if self._given["plan"] is None else self._given["plan"])
+            if isinstance(plan, NoPlan):
+                if not self._sources:  # Otherwise the failure that led here is the one to report.
+                    self._conclude(plan.status, plan.error, plan=plan.source)
+                return True
+            self._sources.append(plan.source)
+            gate = Gate(run, key, Delegator(run, run.authority))
+            outcome = run_plan(plan, gate, setup.limits, context=context, world=memory.world)
+            if isinstance(outcome.error, Interrupted):
+                raise outcome.error
+            self._take(plan.source, outcome)
+            if isinstance(outcome.error, Halt) and not isinstance(outcome.error, Blocked | Untracked):
+                return False
+            again = self._should_replan(outcome.error)
+            if again or not last_turn:
+                memory.variables |= outcome.variables()
+                memory.world = outcome.world
+            if not again:
+                return True
+            context = join(context, gate.seen())
+            dialogue += [plan_message(plan.source), Message("user", self._blind_account(outcome, memory.variables))]
+
+    def _should_replan(self, error: BaseException | None) -> bool:
+        if self._journal.find("plan", str(len(self._sources) + 1)):
+            return True
+        refused = isinstance(error, Blocked) and not error.by_policy
+        if error is None or refused or self._journal.ended or self._given["plan"] is not None:
+            return False
+        return len(self._sources) <= self._setup.limits.replans
+
+    def _blind_account(self, outcome: Outcome, variables: Mapping[str, object]) -> str:
+        """INVARIANT blind: made only of line numbers, fixed words, the policy's text and names from the plans."""
+        if isinstance(outcome.error, Blocked):
+            what = f"A call was denied: {outcome.error.decision.blind}"
+        else:
+            what = next((kind.__name__ for kind in _ERROR_KINDS if isinstance(outcome.error, kind)), "An error")
+            what += " was raised"
+        calls = self._run.calls
+        # A sub-plan's lines are its author's choice, so its effects are put down to the `delegate` that began it.
+        done = {
+            (calls[".".join(key.split(".")[:2])].line, calls[key].tool) for key, ok in self._run.effects.items() if ok
+        }
+        effects = ", ".join(f"`{tool}` (line {line})" for line, tool in sorted(done)) or "none"
+        return (
+            f"The plan stopped on line {outcome.diagnostic and outcome.diagnostic.line}. {what.rstrip('.')}.\n"
+            f"Effects already made, which must not be made again: {effects}.\n"
+            f"Write a plan for the rest of the request.{_variables_note(list(variables))}"
+        )
+
+    def _take(self, source: str, outcome: Outcome) -> None:
+        self._conclude(
+            *_ending(outcome.error, outcome.diagnostic),
             plan=source,
-            error=error,
-            output="".join(text for text, _ in outcome.output),
-            label=outcome.label,
+            pieces=(*self._result.pieces, *outcome.output),
+            label=join(self._result.label, outcome.label),
             pending=(outcome.error.request,) if isinstance(outcome.error, Paused) else (),
         )
 
-    def _review(self, report: Report) -> str | None:
-        """Why the plan may not run, if the reviewer objects."""
-        if self._setup.review is None:
-            return None
-        try:
-            with self._budget.waiting_for_a_person():
-                return None if resolved(self._setup.review(report)) is True else "the plan was refused in review"
-        except Exception as error:
-            return f"the plan was not reviewed: the reviewer raised {error!r}"
-
-    def _emit(self, kind: str, details: Mapping[str, Any], values: Mapping[str, Any]) -> None:
-        if self._setup.on_event:
-            try:
-                resolved(self._setup.on_event(Event(run_id=self._id, kind=kind, details=details, values=values)))
-            except Exception:
-                import logging
-
-                logging.getLogger("bactrian").exception("`on_event` raised; the run goes on")
-
-    def _end(self, status: Status, **fields: Any) -> Run:
-        self._emit("end", {"status": status}, {})
-        return Run(id=self._id, status=status, calls=tuple(self._gate.calls), usage=self._budget.usage, **fields)
+    def _conclude(self, status: Status, error: Diagnostic | None, **fields: Any) -> None:
+        self._result = replace(self._result, status=status, error=error, **fields)
 
 
-def _conclusion(outcome: Outcome) -> tuple[Status, Diagnostic | None]:
-    match outcome.error, outcome.diagnostic:
-        case ((None | Paused() as stop), _):
-            return "paused" if stop else "completed", None
-        case Blocked(decision=decision), Diagnostic() as diagnostic:
-            return "blocked", replace(diagnostic, help=decision.explanation)
-        case Exhausted() as limit, Diagnostic() as diagnostic:
-            return "exhausted", replace(diagnostic, help=_raise_limit(limit))
-    return "failed", outcome.diagnostic
+def _variables_note(names: list[str]) -> str:
+    return (
+        f"\n\nEarlier plans left these variables, if they got as far as assigning them: {', '.join(names)}."
+        if names
+        else ""
+    )
 
 
-def _raise_limit(limit: Exhausted) -> str:
-    return f"if this much is expected, raise `Limits({limit.limit}=...)`"
+def _ending(error: BaseException | None, diagnostic: Diagnostic | None) -> tuple[Status, Diagnostic | None]:
+    if error is None or diagnostic is None or isinstance(error, Paused):
+        return "paused" if error else "completed", None
+    if isinstance(error, Blocked):
+        return "blocked", replace(diagnostic, help=error.decision.explanation)
+    if isinstance(error, Exhausted):
+        return "exhausted", replace(diagnostic, help=f"if this much is expected, raise `Limits({error.limit}=...)`")
+    return "failed", diagnostic

@@ -31,14 +31,52 @@ def in_thread(work: Callable[[], _Result]) -> Future[_Result]:
     return future
 
 
-async def off_loop(work: Callable[[], _Result]) -> _Result:
-    """Do `work` without blocking the running loop, on which its coroutines then run."""
+class Overlap:
+    """Starts reads on threads once there are two. One that nothing overlaps with stays on the caller's thread."""
+
+    def __init__(self) -> None:
+        self._under_way = 0
+        self._start_lone: Callable[[], object] = tuple
+
+    def add(self, work: Callable[[], _Result]) -> Callable[[], _Result]:
+        """Returns the function that waits for the result."""
+        started: list[Future[_Result]] = []
+
+        def start() -> None:
+            self._start_lone = tuple
+            started.append(in_thread(work))
+
+        def finish() -> _Result:
+            self._under_way -= 1
+            if started:
+                return started[0].result()
+            self._start_lone = tuple
+            return work()
+
+        self._start_lone()
+        self._under_way += 1
+        if self._under_way > 1:
+            start()
+        else:
+            self._start_lone = start
+        return finish
+
+
+async def off_loop(work: Callable[[threading.Event], _Result]) -> _Result:
+    """Do `work` without blocking the running loop, on which its coroutines then run.
+
+    It is given a flag that is set if the waiting task is cancelled.
+    """
     import asyncio
 
     token = _host_loop.set(asyncio.get_running_loop())
-    future = in_thread(work)
+    stop = threading.Event()
+    future = in_thread(lambda: work(stop))
     _host_loop.reset(token)
-    return await asyncio.wrap_future(future)
+    try:
+        return await asyncio.wrap_future(future)
+    finally:
+        stop.set()
 
 
 def resolved(result: Any) -> Any:

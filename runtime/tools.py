@@ -180,6 +180,16 @@ class Tool:
             raise TypeError(f"{self.identifier}() missing a required argument: {name!r}")
         return _fresh_default(self._inputs[name].info)
 
+    def interface(self) -> str:
+        """The names and types that a plan relies on. Journals keep a hash of this text, so its form must not change."""
+        parts = {name: parameter.annotation for name, parameter in self.signature.parameters.items()} | {
+            "": self.returns
+        }
+        for cls in self._classes:
+            members = dict.fromkeys(cls.__members__, None) if issubclass(cls, Enum) else fields_of(cls)
+            parts |= {f"{cls.__name__}.{name}": annotation for name, annotation in members.items()}
+        return "\n".join(f"{name}: {spell(annotation)}" for name, annotation in parts.items())
+
     def stub(self) -> str:
         """The tool as a planner reads it."""
         parameters = [

@@ -9,6 +9,7 @@ from bactrian.cli import options, terminal
 from bactrian.cli.display import RunDisplay
 from bactrian.cli.errors import SetupError
 from bactrian.cli.loading import load_models
+from bactrian.interpreter.limits import Limits
 from bactrian.policies import Policy
 
 app = typer.Typer()
@@ -58,6 +59,7 @@ def run_demo(
                 policy=policy,
                 planner=replying,
                 quarantine=quarantine,
+                limits=Limits(replans=0),
                 on_event=display.on_event,
             ).run(scene.request)
         if run.output:

@@ -9,7 +9,8 @@ from typing import Any, Self
 from bactrian.cli import terminal
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.data.values import to_json
-from bactrian.results import ApprovalRequest, Event, Report, Run
+from bactrian.journal.events import Event
+from bactrian.results import ApprovalRequest, Report, Run
 
 _TONES = {
     "allow": "good",
@@ -71,8 +72,8 @@ class RunDisplay:
             self._spinner.stop()
             if event.kind == "planning":
                 self._spinner.start(f"{details['model']} is planning")
-            elif event.kind == "plan" and self._show_plan:
-                self._plan(details["source"])
+            elif event.kind == "plan" and event.values["source"] and (self._show_plan or "." in event.key):
+                self._plan(event.values["source"])
             elif event.kind == "decision":
                 self._decision(details, event.values)
             elif event.kind == "result" and details["outcome"] == "failed":

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bactrian import Agent, Policy
+from bactrian import Agent, Limits, Policy
 from bactrian.demo.office import FACTS, POLICY, Office
 from bactrian.demo.scenes import SCENES
 from bactrian.models import local_model
@@ -54,7 +54,8 @@ def record(model: Model) -> dict[str, Any]:
     scenes = {}
     for scene in SCENES:
         recorder = _Recorder(model)
-        Agent(tools=Office().tools, policy=Policy.load(POLICY, facts=FACTS), planner=recorder).run(scene.request)
+        policy = Policy.load(POLICY, facts=FACTS)
+        Agent(tools=Office().tools, policy=policy, planner=recorder, limits=Limits(replans=0)).run(scene.request)
         scenes[scene.request] = {"model": f"{model.name} (recorded)", "replies": recorder.replies}
     return {"format": _FORMAT, "scenes": scenes}
 

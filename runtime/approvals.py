@@ -1,0 +1,89 @@
+"""Questions to a person, and their answers, as the journal keeps them. Answering needs no agent."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from bactrian.interpreter.data.values import to_json
+from bactrian.journal.events import Event
+from bactrian.journal.journal import Journal
+from bactrian.results import ApprovalRequest
+
+
+@dataclass(frozen=True, slots=True)
+class Vouch:
+    """Approves a call, and lets one of its values count as trusted for the rest of the run.
+
+    For `delegate`, vouching for the instructions endorses them.
+    """
+
+    value: Any
+
+
+Answer = bool | Vouch | Literal["done"]
+"""`done` says of a call in doubt that it did happen."""
+
+
+def as_request(question: Event, arguments: Mapping[str, Any] | None = None) -> ApprovalRequest:
+    details = question.details
+    return ApprovalRequest(
+        id=f"{question.run_id}-{question.key}",
+        tool=details["tool"],
+        arguments=question.values["arguments"] if arguments is None else arguments,
+        reason=question.values["reason"],
+        line=details["line"],
+        expires=details["expires"] and datetime.fromisoformat(details["expires"]),
+        in_doubt=details["in_doubt"],
+    )
+
+
+def open_questions(journal: Journal) -> list[Event]:
+    """At most one: a run stops at the first question that it cannot answer."""
+    last = next((event for event in reversed(journal.events) if event.kind in ("ask", "start", "end")), None)
+    return [last] if last and last.kind == "ask" and not journal.find("answer", last.key) else []
+
+
+def has_expired(question: Event) -> bool:
+    expires = question.details["expires"]
+    return expires is not None and datetime.fromisoformat(expires) <= datetime.now(UTC)
+
+
+def record_answers(journal: Journal, answers: Mapping[str, Answer]) -> None:
+    """Raises `ValueError`, having written nothing, if one does not fit. An answer given twice counts once."""
+    questions = {f"{journal.run_id}-{event.key}": event for event in journal.events if event.kind == "ask"}
+    for request_id, answer in answers.items():
+        if request_id not in questions:
+            raise ValueError(f"the run `{journal.run_id}` has no request `{request_id}`")
+        _check(questions[request_id], answer)
+    for question in open_questions(journal):
+        if (given := answers.get(f"{journal.run_id}-{question.key}")) is not None:
+            record_answer(journal, question, given)
+
+
+def record_answer(journal: Journal, question: Event, answer: Answer) -> Event:
+    _check(question, answer)
+    verdict = "done" if answer == "done" else "granted" if answer else "refused"
+    details = {"tool": question.details["tool"], "answer": "expired" if has_expired(question) else verdict}
+    values = {"vouched": to_json(answer.value)} if isinstance(answer, Vouch) else {}
+    return journal.write("answer", question.key, details, values, journal.status)
+
+
+def _check(question: Event, answer: object) -> None:
+    if isinstance(answer, Vouch):
+        if not vouched_parts(question.values["arguments"], to_json(answer.value)):
+            raise ValueError("the value to vouch for must be an argument of the call, or a member of one")
+    elif not isinstance(answer, bool) and not (answer == "done" and question.details["in_doubt"]):
+        raise ValueError('an answer is True, False, a `Vouch`, or "done" for a call in doubt')
+
+
+def vouched_parts(arguments: Mapping[str, Any], shown: Any) -> list[Any]:
+    """The arguments, and members of them, that a person was shown as `shown`."""
+    return [part for part in _parts(arguments) if type(plain := to_json(part)) is type(shown) and plain == shown]
+
+
+def _parts(arguments: Mapping[str, Any]) -> Iterator[Any]:
+    for argument in arguments.values():
+        yield argument
+        if isinstance(argument, list | tuple | set | frozenset):
+            yield from argument

@@ -1,0 +1,140 @@
+"""Plan values as JSON text and back, exactly. Decoding runs no code of the host and imports nothing.
+
+JSON's own types stand for themselves. Any other value is an object whose key `$` names its kind.
+"""
+
+import json
+import sys
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Mapping
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from enum import Enum, Flag
+from itertools import chain
+from types import NoneType
+from typing import Any
+from weakref import WeakValueDictionary
+from zoneinfo import ZoneInfo
+
+from bactrian.interpreter.data.records import (
+    Declared,
+    Record,
+    Row,
+    can_mirror,
+    field_names,
+    mirror,
+    new_record,
+    new_row,
+)
+from bactrian.interpreter.data.sets import PlanFrozenSet, PlanSet
+from bactrian.interpreter.data.values import to_json
+
+_PLAIN = frozenset({str, int, float, bool, NoneType})
+_COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": PlanSet, "frozenset": PlanFrozenSet}
+_LEAVES: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] = {
+    "bytes": (bytes, lambda value: [b64encode(value).decode()], b64decode),
+    "decimal": (Decimal, lambda value: [str(value)], Decimal),
+    "complex": (complex, lambda value: [value.real, value.imag], complex),
+    "date": (date, lambda value: [value.isoformat()], date.fromisoformat),
+    "timedelta": (timedelta, lambda value: [value.days, value.seconds, value.microseconds], timedelta),
+    "timezone": (timezone, lambda value: list(value.__getinitargs__()), timezone),
+    "zone": (ZoneInfo, lambda value: [value.key], ZoneInfo),
+    "ellipsis": (type(...), lambda value: [], lambda: ...),
+    **{
+        kind.__name__: (
+            kind,
+            lambda value: [value.replace(tzinfo=None).isoformat(), value.tzinfo, value.fold],
+            lambda text, zone, fold, kind=kind: kind.fromisoformat(text).replace(tzinfo=zone, fold=fold),
+        )
+        for kind in (datetime, time)
+    },
+}
+_KINDS = {kind: name for name, kind in _COLLECTIONS.items()} | {leaf[0]: name for name, leaf in _LEAVES.items()}
+_seen: WeakValueDictionary[str, type] = WeakValueDictionary()
+
+
+class UnknownClass(Exception):
+    """A stored value is of a class that this process does not have."""
+
+
+def encode(value: Any) -> str:
+    return json.dumps(_tagged(value), separators=(",", ":"), check_circular=False)
+
+
+def _tagged(value: Any) -> Any:
+    kind = type(value)
+    if kind in _PLAIN:
+        return value
+    if kind is list:
+        return value if _is_flat(value) else list(map(_tagged, value))
+    if kind is dict:
+        if "$" in value or not all(type(key) is str for key in value):
+            return {"$": "dict", "parts": [[_tagged(key), _tagged(item)] for key, item in value.items()]}
+        return {key: item if type(item) in _PLAIN else _tagged(item) for key, item in value.items()}
+    if kind in _KINDS:
+        name = _KINDS[kind]
+        return {"$": name, "parts": _tagged(_LEAVES[name][1](value) if name in _LEAVES else list(value))}
+    _seen[name := f"{kind.__module__}:{kind.__qualname__}"] = kind
+    if isinstance(value, Record):
+        return {"$": "record", "class": name, "parts": [_tagged(value.__dict__), sorted(value.__given__)]}
+    if isinstance(value, Row):
+        return {"$": "row", "class": name, "parts": _tagged(list(value))}
+    if isinstance(value, Enum):
+        return {"$": "enum", "class": name, "parts": [value.name, _tagged(to_json(value.value))]}
+    raise TypeError(f"a `{kind.__name__}` cannot be stored")
+
+
+def _is_flat(items: list[Any]) -> bool:
+    """Whether JSON can take a list as it is: plain leaves, or the usual table of them. Runs no Python per item."""
+    kinds = set(map(type, items))
+    if kinds != {dict}:
+        return kinds <= _PLAIN
+    keys, cells = set(chain.from_iterable(items)), chain.from_iterable(map(dict.values, items))
+    return "$" not in keys and set(map(type, keys)) <= {str} and _PLAIN.issuperset(map(type, cells))
+
+
+def decode(text: str, classes: Mapping[str, type] | None = None) -> Any:
+    """`classes` are the tools' types, by name. Without them, records come back as dictionaries, for showing."""
+
+    def revive(found: dict[str, Any]) -> Any:
+        if "$" not in found:
+            return found
+        kind, parts = found["$"], found["parts"]
+        if kind in _LEAVES:
+            return _LEAVES[kind][2](*parts)
+        if classes is None:
+            return (
+                to_json(dict(parts))
+                if kind == "dict"
+                else parts[kind == "enum"]
+                if kind in ("record", "enum")
+                else parts
+            )
+        if "class" not in found:
+            return _COLLECTIONS.get(kind, dict)(parts)
+        cls = _find(found["class"], classes)
+        if kind == "record" and issubclass(cls, Record):
+            return new_record(cls, parts[0], frozenset(parts[1]))
+        if kind == "row" and issubclass(cls, Row) and len(parts) == len(field_names(cls)):
+            return new_row(cls, parts)
+        if kind == "enum" and issubclass(cls, Enum) and (parts[0] in cls.__members__ or issubclass(cls, Flag)):
+            return cls(parts[1]) if issubclass(cls, Flag) else cls[parts[0]]
+        raise UnknownClass(found["class"])
+
+    return json.loads(text, object_hook=revive if '"$"' in text else None)
+
+
+def _find(name: str, classes: Mapping[str, type]) -> type:
+    """The tools' own class comes first, whatever its module is now called."""
+    module, _, path = name.partition(":")
+    candidates = [cls for cls in classes.values() if cls.__qualname__ == path]
+    found: Any = candidates[0] if candidates else _seen.get(name)
+    if found is None:
+        found = sys.modules.get(module)
+        for part in path.split("."):
+            found = vars(found).get(part) if hasattr(found, "__dict__") else None
+    if isinstance(found, type) and issubclass(found, Enum | Declared):
+        return found
+    if can_mirror(found):
+        return mirror(found)  # type: ignore[no-any-return]
+    raise UnknownClass(name)

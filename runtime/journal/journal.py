@@ -1,0 +1,151 @@
+"""The journal of one run: look a step up if it has happened, and write it down if it has not."""
+
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, Self
+
+from bactrian.interpreter.errors import Halt
+from bactrian.journal import codec, owners
+from bactrian.journal.events import FORMAT, Event, digest, first_break, new_event
+from bactrian.journal.stores import OPEN, RUNNING, Busy, RunInfo, Store, StoreError
+
+
+class Interrupted(Halt):
+    """The run cannot go on here and now. It is left as its journal has it, and can be resumed."""
+
+    def __init__(self, cause: StoreError) -> None:
+        super().__init__(str(cause))
+        self.cause = cause
+
+
+class Journal:
+    """Only its owner can write to it. Use it as a context manager, to give it up again."""
+
+    def __init__(self, store: Store, info: RunInfo, events: list[Event], owner: str = "") -> None:
+        self.store = store
+        self.run_id = info.id
+        self.events = events
+        self.status = info.status
+        self.cancelled = info.cancelled
+        self.listener: Callable[[Event], None] = lambda event: None
+        self._owner = owner
+        self._latest = {(event.kind, event.key): event for event in events}
+        self._lock = threading.RLock()
+        self._failure: StoreError | None = None
+
+    @classmethod
+    def create(
+        cls, store: Store, run_id: str, conversation: str | None, details: Mapping[str, Any], values: dict[str, Any]
+    ) -> Self:
+        first = new_event(run_id, None, "run", "", {"format": FORMAT, **details}, values)
+        info = RunInfo(
+            id=run_id,
+            status=RUNNING,
+            conversation=conversation,
+            created=first.time,
+            updated=first.time,
+            length=1,
+            head=first.hash,
+            owner=owners.new_owner(),
+        )
+        try:
+            store.create(info, first)
+        except BaseException:
+            owners.active.discard(info.owner)
+            raise
+        return cls(store, info, [first], info.owner)
+
+    @classmethod
+    def read(cls, store: Store, run_id: str, owner: str = "") -> Self:
+        """Raises `StoreError` if the run is unknown, or its journal is not as it was written."""
+        info = _info(store, run_id)
+        events = store.events(run_id)
+        del events[info.length : len(events) if info.owner and not owner else 0]  # Its owner may have written more.
+        forged = next((event.sequence for event in events if digest(event._payload) != event.values_hash), None)
+        broken = first_break(event.export() for event in events) or forged
+        if broken is None and (len(events) != info.length or events[-1].hash != info.head):
+            broken = min(len(events), info.length) + 1
+        if broken is not None:
+            raise StoreError(f"the journal of run `{run_id}` is damaged: event {broken} is missing or was changed")
+        if events[0].details["format"] > FORMAT:
+            raise StoreError(f"the run `{run_id}` was made by a newer Bactrian; upgrade to open it")
+        return cls(store, info, events, owner)
+
+    @classmethod
+    def claim(cls, store: Store, run_id: str) -> Self:
+        """Take over an open run. One that has ended can only be read. Raises `Busy` if someone else has it."""
+        info = _info(store, run_id)
+        if info.status not in OPEN:
+            return cls.read(store, run_id)
+        owner = owners.new_owner()
+        try:
+            if owners.is_held(info) or not store.hand_over(run_id, info.owner, owner):
+                raise Busy(f"the run `{run_id}` is being carried on by another process or thread")
+            return cls.read(store, run_id, owner)
+        except BaseException:
+            _give_up(store, run_id, owner)
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            owner, self._owner = self._owner, ""
+        if owner:
+            _give_up(self.store, self.run_id, owner)
+
+    @property
+    def ended(self) -> bool:
+        return ("end", "") in self._latest
+
+    def find(self, kind: str, key: str = "") -> Event | None:
+        return self._latest.get((kind, key))
+
+    def values(self, event: Event, classes: Mapping[str, type]) -> dict[str, Any]:
+        """An event's values, exactly as they were written."""
+        try:
+            return codec.decode(event._payload, classes)[1]  # type: ignore[no-any-return]
+        except codec.UnknownClass as name:
+            raise self.mismatch(f"it holds a value of the class `{name}`, which is gone or has changed") from None
+
+    def mismatch(self, reason: str) -> Interrupted:
+        return Interrupted(StoreError(f"the run `{self.run_id}` cannot be replayed: {reason}"))
+
+    def write(
+        self,
+        kind: str,
+        key: str,
+        details: Mapping[str, Any],
+        values: dict[str, Any] | None = None,
+        status: str = RUNNING,
+    ) -> Event:
+        with self._lock:
+            if self.ended or not self._owner:
+                raise self.mismatch("it no longer takes the steps that its journal holds")
+            event = new_event(self.run_id, self.events[-1], kind, key, details, values or {})
+            try:
+                if self._failure:  # It is not known whether that write happened, so no other may follow.
+                    raise self._failure
+                self.cancelled |= self.store.append(event, self._owner, status)
+            except StoreError as error:
+                self._failure = error
+                raise Interrupted(error) from error
+            self.events.append(event)
+            self._latest[kind, key], self.status = event, status
+            self.listener(event)
+        return event
+
+
+def _info(store: Store, run_id: str) -> RunInfo:
+    info = store.info(run_id)
+    if info is None:
+        raise StoreError(f"there is no run `{run_id}` in this store")
+    return info
+
+
+def _give_up(store: Store, run_id: str, owner: str) -> None:
+    with suppress(StoreError):  # The lease will run out instead.
+        store.hand_over(run_id, owner, "")
+    owners.active.discard(owner)

@@ -1,0 +1,112 @@
+"""How decisions and endings are written as events, and a `Run` read back from them with no agent."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from bactrian.approvals import as_request, open_questions
+from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.interpreter.labels import CLEAN, Label
+from bactrian.journal.events import Event
+from bactrian.journal.journal import Journal
+from bactrian.policies import Decision, Rule
+from bactrian.results import CallOutcome, ModelUsage, Run, ToolCall, Usage
+
+Fields = dict[str, Any]
+
+
+def decision_fields(decision: Decision) -> tuple[Fields, Fields]:
+    """The details, then the values: which clause failed depends on the data."""
+    rule = decision.rule and asdict(decision.rule)
+    details = {"verdict": decision.verdict, "rule": rule, "because": decision.because, "blind": decision.blind}
+    return details, {"clause": decision.clause, "explanation": decision.explanation}
+
+
+def recorded_decision(event: Event) -> Decision:
+    details, values = event.details, event.values
+    return Decision(
+        verdict=details["verdict"],
+        rule=details["rule"] and Rule(**details["rule"]),
+        because=details["because"],
+        blind=details["blind"],
+        clause=values["clause"],
+        explanation=values["explanation"],
+    )
+
+
+def label_fields(label: Label) -> Fields:
+    readers = None if label.readers is None else sorted(label.readers)
+    return {"origins": sorted(label.origins), "readers": readers, "tags": sorted(label.tags)}
+
+
+def _label(fields: Fields) -> Label:
+    readers = None if fields["readers"] is None else frozenset(fields["readers"])
+    return Label(frozenset(fields["origins"]), readers, frozenset(fields["tags"]))
+
+
+def ending_fields(run: Run) -> tuple[Fields, Fields]:
+    labels = {label: number for number, label in enumerate(dict.fromkeys([run.label, *(own for _, own in run.pieces)]))}
+    details = {"status": run.status, "seconds": run.usage.seconds, "tool_calls": run.usage.tool_calls}
+    return details, {
+        "texts": [text for text, _ in run.pieces],
+        "text_labels": [labels[label] for _, label in run.pieces],
+        "labels": list(map(label_fields, labels)),
+        "error": run.error and asdict(run.error),
+        "plan": run.plan,
+    }
+
+
+def model_usage(events: Iterable[Event]) -> dict[str, ModelUsage]:
+    usage: dict[str, ModelUsage] = {}
+    for spent in [event.details for event in events if event.kind == "model"]:
+        earlier = usage.get(spent["model"], ModelUsage())
+        usage[spent["model"]] = ModelUsage(
+            calls=earlier.calls + 1,
+            input_tokens=earlier.input_tokens + spent["input_tokens"],
+            output_tokens=earlier.output_tokens + spent["output_tokens"],
+            cost=earlier.cost + spent["cost"],
+        )
+    return usage
+
+
+def stored_run(journal: Journal) -> Run:
+    """The run as of its last pause or its end. Arguments and results come as plain JSON values."""
+    ending = journal.find("end") or journal.find("pause")
+    details: Any = ending.details if ending else {"status": "paused", "seconds": 0.0, "tool_calls": 0}
+    values = ending.values if ending else {}
+    labels = [*map(_label, values.get("labels", ()))] or [CLEAN]
+    keys = dict.fromkeys(event.key for event in journal.events if event.kind == "decision")
+    return Run(
+        id=journal.run_id,
+        status=details["status"],
+        pieces=tuple(zip(values.get("texts", ()), map(labels.__getitem__, values.get("text_labels", ())), strict=True)),
+        label=labels[0],
+        error=Diagnostic(**values["error"]) if values.get("error") else None,
+        plan=values.get("plan"),
+        calls=tuple(_stored_call(journal, key) for key in keys),
+        pending=tuple(map(as_request, open_questions(journal))),
+        usage=Usage(tool_calls=details["tool_calls"], seconds=details["seconds"], models=model_usage(journal.events)),
+    )
+
+
+def _stored_call(journal: Journal, key: str) -> ToolCall:
+    decided, reuse, answer = (journal.find(kind, key) for kind in ("decision", "reuse", "answer"))
+    assert decided
+    result = journal.find("result", reuse.details["of"] if reuse else key)
+    outcome: CallOutcome = "failed"
+    if result:
+        outcome = "reused" if reuse else result.details["outcome"]
+    elif journal.find("start", key):
+        outcome = "failed" if decided.details["tool"] == "delegate" else "in doubt"
+    elif answer and answer.details["answer"] != "granted":
+        outcome = "refused"
+    elif decided.details["verdict"] != "allow":
+        outcome = "denied" if decided.details["verdict"] == "deny" else "waiting"
+    return ToolCall(
+        tool=decided.details["tool"],
+        arguments=decided.values["arguments"],
+        line=decided.details["line"],
+        decision=recorded_decision(decided),
+        outcome=outcome,
+        _result=(lambda: result.values.get("value")) if result else None,
+    )
