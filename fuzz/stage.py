@@ -44,6 +44,7 @@ class Stage:
                 quarantine=_Model("fuzzed quarantine", lambda messages, schema: self._world.answer(messages, schema)),
                 approver=lambda request: False,
                 limits=_LIMITS,
+                cache_plans=False,
                 preflight=False,
             )
             for policy in (target.policy, Policy.parse("allow *"))
