@@ -1,29 +1,62 @@
 """The `bactrian` command. Each group of commands is a module here with an `app` of its own.
 
-Every command pays for every import, so these modules load rich, the demo and model SDKs only where they use them.
+Only the invoked command's module is imported, and it loads rich, the store and model SDKs only where it uses them.
 """
 
-from typing import Annotated
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from bactrian.cli import bench, demo, fuzz, plans, policy
-from bactrian.cli.errors import CommandGroup
+from bactrian.cli.errors import mistakes_reported
+
+_MODULES = {
+    "run": "plans",
+    "chat": "chat",
+    "exec": "plans",
+    "check": "plans",
+    "runs": "runs",
+    "policy": "policy",
+    "fuzz": "fuzz",
+    "bench": "bench",
+    "demo": "demo",
+}
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        # A mistyped name loads them all, so that the nearest can be suggested.
+        for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
+            if name not in self.commands:
+                group = typer.main.get_group(_holding(name))
+                self.commands.update(group.commands)
+        return self.commands.get(cmd_name)
+
+    def invoke(self, ctx: Any) -> Any:
+        with mistakes_reported(ctx):
+            return super().invoke(ctx)
+
+
+def _holding(name: str) -> typer.Typer:
+    """A module's `app` holds commands, or is itself a command, with subcommands, if it has a name."""
+    holder = typer.Typer(rich_markup_mode=None)
+    holder.add_typer(import_module(f"{__name__}.{_MODULES[name]}").app)
+    return holder
+
 
 app = typer.Typer(
     name="bactrian",
-    cls=CommandGroup,
+    cls=_Commands,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.add_typer(plans.app)
-app.add_typer(fuzz.app)
-app.add_typer(demo.app)
-app.add_typer(policy.app, name="policy")
-app.add_typer(bench.app, name="bench")
 
 
 def _show_version(asked: bool) -> None:

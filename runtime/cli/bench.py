@@ -10,7 +10,7 @@ from bactrian.cli import documents, options, terminal
 from bactrian.cli.errors import SetupError
 from bactrian.cli.loading import load_models
 
-app = typer.Typer(help="Measure Bactrian on a public benchmark.", no_args_is_help=True)
+app = typer.Typer(name="bench", help="Measure Bactrian on a public benchmark.", no_args_is_help=True)
 
 
 class Suite(StrEnum):

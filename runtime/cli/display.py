@@ -1,4 +1,4 @@
-"""Shows a run to a person as it happens, and puts questions to them."""
+"""Shows a run to a person as it happens."""
 
 import reprlib
 import threading
@@ -6,16 +6,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from bactrian.cli import terminal
+from bactrian.approvals import Vouch
+from bactrian.cli import questions, terminal
 from bactrian.grammar.diagnostics import Diagnostic
-from bactrian.interpreter.data.values import to_json
 from bactrian.journal.events import Event
-from bactrian.results import ApprovalRequest, Report, Run
+from bactrian.results import ApprovalRequest, Report, Run, Usage
 
 _TONES = {
     "allow": "good",
     "always allowed": "good",
     "completed": "good",
+    "approved": "good",
+    "refused": "bad",
+    "expired": "bad",
+    "in doubt": "alarm",
+    "damaged": "bad",
     "deny": "bad",
     "always denied": "bad",
     "rejected": "bad",
@@ -23,6 +28,7 @@ _TONES = {
     "failed": "bad",
     "exhausted": "bad",
 }
+_ANSWERS = {"granted": "approved", "done": "said to have happened", "refused": "refused", "expired": "expired"}
 _MARGIN = " " * 8
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 44
@@ -30,7 +36,7 @@ _brief.maxlist = _brief.maxdict = 3
 _brief.maxlevel = 2
 
 
-def _toned(word: str, width: int = 0) -> terminal.Piece:
+def toned(word: str, width: int = 0) -> terminal.Piece:
     return word.ljust(width), _TONES.get(word, "doubt")
 
 
@@ -47,16 +53,41 @@ def show_forecast(report: Report, *, err: bool) -> None:
     for call in report.forecast:
         rule = f"  {call.rule.place}" if call.rule else ""
         place = f"  line {call.line:<{digits}}  {call.tool:<{width}}  "
-        terminal.write(place, _toned(call.outlook, 15 if rule else 0), (rule, "faint"), err=err)
+        terminal.write(place, toned(call.outlook, 15 if rule else 0), (rule, "faint"), err=err)
+
+
+def show_plan(key: str, source: str, remark: str = "", *, err: bool) -> None:
+    margin = _indent(key.count("."))
+    title = "Sub-plan" if margin else "Plan" if key == "1" else f"Plan {key}"
+    cause = "written from the delegated text" if margin else "" if key == "1" else "as the one before did not finish"
+    remarks = ", ".join(filter(None, [cause, remark]))
+    terminal.write(margin, (title, "strong"), (remarks and f"  {remarks}", "faint"), err=err)
+    for number, line in enumerate(source.rstrip().split("\n"), 1):
+        terminal.write(margin, (f"{number:>4} | ", "faint"), line, err=err)
+
+
+def _indent(depth: int) -> str:
+    return "    " * depth
+
+
+def spending(usage: Usage) -> str:
+    spent = [count(usage.tool_calls, "tool call")]
+    spent += [count(usage.model_calls, "model call")] if usage.model_calls else []
+    spent += [count(usage.tokens, "token")] if usage.tokens else []
+    return f"{usage.seconds:.1f} s: {', '.join(spent)}"
 
 
 class RunDisplay:
     """Supplies an agent's `on_event`, `approver` and `review`. It writes to standard error unless told otherwise."""
 
     def __init__(self, *, show_plan: bool = True, err: bool = True) -> None:
+        self.run_id: str | None = None
+        self.plans = 0
+        """How many the run has had, sub-plans aside."""
         self._show_plan = show_plan
         self._err = err
         self._spinner = terminal.Spinner()
+        self._planned: set[str] = set()
         self._has_calls = False
         self._lock = threading.Lock()
 
@@ -67,28 +98,48 @@ class RunDisplay:
         self._spinner.stop()
 
     def on_event(self, event: Event) -> None:
-        details = event.details
+        if event.kind in ("model", "clock", "facts"):
+            return
         with self._lock:
             self._spinner.stop()
-            if event.kind == "planning":
-                self._spinner.start(f"{details['model']} is planning")
-            elif event.kind == "plan" and event.values["source"] and (self._show_plan or "." in event.key):
-                self._plan(event.values["source"])
-            elif event.kind == "decision":
-                self._decision(details, event.values)
-            elif event.kind == "result" and details["outcome"] == "failed":
-                self._write(_MARGIN, (f"`{details['tool']}` failed", "bad"))
+            if event.run_id != self.run_id:
+                self.run_id, self.plans, self._planned, self._has_calls = event.run_id, 0, set(), False
+            self.show(event)
 
-    def approve(self, request: ApprovalRequest) -> bool:
+    def show(self, event: Event, *, live: bool = True) -> None:
+        details, margin = event.details, _indent(event.key.count(".") - 1)
+        if event.kind == "planning":
+            self._planned.add(event.key)
+            if live:
+                self._spinner.start(f"{details['model']} is planning")
+        elif event.kind == "run" and event.values["request"] is None:
+            self._planned.add("1")
+        elif event.kind == "plan" and event.values["source"]:
+            self._plan(event)
+        elif event.kind == "decision":
+            self._decision(details, event.values, margin)
+            if live and (details["tool"], details["verdict"]) == ("extract", "allow"):
+                self._spinner.start("the quarantined model is reading")
+        elif event.kind == "answer":
+            vouched = f", vouching for {_brief.repr(event.values['vouched'])}" if "vouched" in event.values else ""
+            self._write(margin, _MARGIN, toned(_ANSWERS[details["answer"]]), vouched)
+        elif event.kind == "reuse":
+            self._write(
+                margin, _MARGIN, ("reused", "good"), ": an earlier plan made this call, so it is not made again"
+            )
+        elif event.kind == "result" and details["outcome"] == "failed":
+            self._write(margin, _MARGIN, (f"`{details['tool']}` failed", "bad"))
+
+    def approve(self, request: ApprovalRequest) -> bool | Vouch:
         with self._lock:
             self._spinner.stop()
-            self._arguments_in_full(request)
-            return terminal.confirm(f"{_MARGIN}Allow this call of `{request.tool}`?")
+            questions.show_request(request)
+            return questions.decide(request)
 
     def review(self, report: Report) -> bool:
         show_forecast(report, err=self._err)
         terminal.show_diagnostics(report.diagnostics, err=self._err)
-        return terminal.confirm("Run this plan?")
+        return terminal.is_interactive() and terminal.confirm("Run this plan?")
 
     def conclude(self, run: Run, problems: Sequence[Diagnostic] = ()) -> None:
         """`problems`, if there are any, are shown in place of the run's one error."""
@@ -99,35 +150,26 @@ class RunDisplay:
             explained = any(call.decision.explanation == run.error.help for call in run.calls)
             terminal.show_diagnostics([replace(run.error, help=None) if explained else run.error], err=self._err)
         for request in run.pending:
-            self._write(f"`{request.tool}` (line {request.line}) needs approval, and there is no terminal to ask at:")
-            self._arguments_in_full(request)
-        usage = run.usage
-        spent = [count(usage.tool_calls, "tool call")]
-        spent += [count(usage.model_calls, "model call")] if usage.model_calls else []
-        spent += [count(usage.tokens, "token")] if usage.tokens else []
-        self._write(_toned(run.status), (f" after {usage.seconds:.1f} s: {', '.join(spent)}", "faint"))
+            questions.show_request(request, err=self._err)
+        self._write(toned(run.status), (f" after {spending(run.usage)}", "faint"))
 
-    def _plan(self, source: str) -> None:
-        self._write(("Plan", "strong"))
-        for number, line in enumerate(source.rstrip().split("\n"), 1):
-            self._write((f"{number:>4} | ", "faint"), line)
+    def _plan(self, event: Event) -> None:
+        self.plans += event.details["ok"] and "." not in event.key
+        if self._show_plan or event.key != "1":
+            remark = "" if event.key in self._planned else "from the cache"
+            remark = remark if event.details["ok"] else "rejected by the check"
+            show_plan(event.key, event.values["source"], remark, err=self._err)
+            self._has_calls = False
 
-    def _decision(self, details: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+    def _decision(self, details: Mapping[str, Any], values: Mapping[str, Any], margin: str) -> None:
         if not self._has_calls:
             self._has_calls = True
-            self._write(("Calls", "strong"))
+            self._write(margin, ("Calls", "strong"))
         tool, verdict = details["tool"], details["verdict"]
         arguments = ", ".join(f"{name}={_brief.repr(value)}" for name, value in values["arguments"].items())
-        self._write("  ", _toned(verdict, 6), f"{tool}({arguments})", (f"  line {details['line']}", "faint"))
-        if verdict != "allow":
-            terminal.quote(values["explanation"], margin=_MARGIN, err=self._err)
-        elif tool == "extract":
-            self._spinner.start("the quarantined model is reading")
-
-    def _arguments_in_full(self, request: ApprovalRequest) -> None:
-        """Nothing is cut, since an approval covers all of it. `repr` keeps a value from forging another line."""
-        for name, value in request.arguments.items():
-            self._write(_MARGIN, (f"{name} = ", "strong"), repr(to_json(value)))
+        self._write(margin, "  ", toned(verdict, 6), f"{tool}({arguments})", (f"  line {details['line']}", "faint"))
+        if verdict == "deny":  # The reason to ask comes with the question.
+            terminal.quote(values["explanation"], margin=margin + _MARGIN, err=self._err)
 
     def _write(self, *pieces: terminal.Piece) -> None:
         terminal.write(*pieces, err=self._err)

@@ -8,7 +8,7 @@ import typer
 
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.data.values import to_json
-from bactrian.interpreter.labels import Label
+from bactrian.journal.records import label_fields
 from bactrian.policies import Rule
 from bactrian.results import ApprovalRequest, Report, Run, ToolCall
 
@@ -45,7 +45,8 @@ def run(ended: Run) -> Document:
         "id": ended.id,
         "status": ended.status,
         "output": ended.output,
-        "label": _label(ended.label),
+        "label": label_fields(ended.label),
+        "pieces": [{"text": text, "label": label_fields(label)} for text, label in ended.pieces],
         "error": diagnostic(ended.error) if ended.error else None,
         "plan": ended.plan,
         "calls": [*map(_call, ended.calls)],
@@ -53,14 +54,10 @@ def run(ended: Run) -> Document:
         "usage": {
             "seconds": ended.usage.seconds,
             "tool_calls": ended.usage.tool_calls,
+            "cost": ended.usage.cost,
             "models": {name: asdict(usage) for name, usage in ended.usage.models.items()},
         },
     }
-
-
-def _label(label: Label) -> Document:
-    readers = None if label.readers is None else sorted(label.readers)
-    return {"origins": sorted(label.origins), "readers": readers, "tags": sorted(label.tags)}
 
 
 def _call(call: ToolCall) -> Document:
@@ -72,6 +69,7 @@ def _call(call: ToolCall) -> Document:
         "rule": rule(call.decision.rule),
         "explanation": call.decision.explanation,
         "outcome": call.outcome,
+        "result": to_json(call.result),
     }
 
 
@@ -82,4 +80,6 @@ def _pending(request: ApprovalRequest) -> Document:
         "arguments": to_json(request.arguments),
         "line": request.line,
         "reason": request.reason,
+        "expires": request.expires and request.expires.isoformat(),
+        "in_doubt": request.in_doubt,
     }

@@ -1,10 +1,9 @@
 """Exit codes, and the one place where a user's mistake becomes a message."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import typer
-from typer.core import TyperGroup
 
 from bactrian.cli import documents, terminal
 from bactrian.grammar.diagnostics import Diagnostic
@@ -33,13 +32,13 @@ class SetupError(BactrianError):
         self.diagnostics = (Diagnostic(message=message, help=help),)
 
 
-class CommandGroup(TyperGroup):
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            return super().invoke(ctx)
-        except (BactrianError, ModelError) as error:
-            problems = getattr(error, "diagnostics", None) or (Diagnostic(message=str(error)),)
-            if ctx.meta.get(WANTS_JSON):
-                documents.write(ok=False, diagnostics=[*map(documents.diagnostic, problems)])
-            terminal.show_diagnostics(problems)
-            raise typer.Exit(MISTAKE) from None
+@contextmanager
+def mistakes_reported(context: typer.Context) -> Iterator[None]:
+    try:
+        yield
+    except (BactrianError, ModelError) as error:
+        problems = getattr(error, "diagnostics", None) or (Diagnostic(message=str(error)),)
+        if context.meta.get(WANTS_JSON):
+            documents.write(ok=False, diagnostics=[*map(documents.diagnostic, problems)])
+        terminal.show_diagnostics(problems)
+        raise typer.Exit(MISTAKE) from None

@@ -43,7 +43,7 @@ def fuzz_agent(
     user: options.User = None,
     role: options.Role = None,
     recorded: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="JSON: a list of results for each tool.")
+        Path | None, typer.Option(metavar="FILE", help="A run's --json output, or results by tool.")
     ] = None,
     real: Annotated[_Texts, typer.Option(metavar="TOOL", help="Really call this tool, effects and all.")] = None,
     untrusted: Annotated[
@@ -166,7 +166,16 @@ def _read_results(path: Path) -> dict[str, list[Any]]:
         raise SetupError(f"{path} is not JSON: {error}") from None
     if not isinstance(results, dict):
         raise SetupError(f"{path} holds no results", 'write {"TOOL": [RESULT, ...], ...}')
-    return results
+    if not isinstance(results.get("format"), int):
+        return results
+    by_tool: dict[str, list[Any]] = {}
+    try:
+        for call in results["calls"]:
+            if call["outcome"] == "done" and call["tool"] not in ("extract", "delegate"):
+                by_tool.setdefault(call["tool"], []).append(call["result"])
+    except (KeyError, TypeError):
+        raise SetupError(f"{path} holds no run", "save the output of `run`, `exec` or `runs show --json`") from None
+    return by_tool
 
 
 def _load_invariants(module: str) -> list[Any]:

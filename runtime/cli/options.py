@@ -15,6 +15,19 @@ def _note_json(context: typer.Context, wanted: bool) -> bool:
     return wanted
 
 
+def was_typed(context: typer.Context, parameter: str) -> bool:
+    source = context.get_parameter_source(parameter)
+    return source is not None and source.name == "COMMANDLINE"
+
+
+def store_url(given: str | None) -> str:
+    if given is not None:
+        return given
+    import platformdirs
+
+    return f"sqlite:///{platformdirs.user_data_path('bactrian', appauthor=False) / 'runs.db'}"
+
+
 PlanFile = Annotated[Path, typer.Argument(metavar="PLAN", help="A plan file, or - for standard input.")]
 Tools = Annotated[
     list[str] | None,
@@ -35,4 +48,17 @@ BaseUrl = Annotated[
 ]
 User = Annotated[str | None, typer.Option("--user", metavar="NAME", help="The user for whom the run acts.")]
 Role = Annotated[str | None, typer.Option("--role", metavar="NAME", help="The user's role in the policy.")]
+Store = Annotated[
+    str | None,
+    typer.Option(
+        "--store",
+        metavar="URL",
+        envvar="BACTRIAN_STORE",
+        help="A SQLite or PostgreSQL URL. By default, SQLite in your data folder.",
+    ),
+]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option("--input", metavar="NAME=VALUE", help="An input that the plan declares. Repeat it for several."),
+]
 Json = Annotated[bool, typer.Option("--json", callback=_note_json, help="Write one JSON object to standard output.")]

@@ -1,26 +1,32 @@
 """`run`, `exec` and `check`."""
 
-from collections.abc import Iterable, Sequence
+import ast
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any
 
 import typer
 
-from bactrian.agent import Agent
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.display import RunDisplay, count, show_forecast
 from bactrian.cli.errors import EXIT_CODES, SetupError
-from bactrian.cli.loading import load_host, load_models, read_plan
+from bactrian.cli.loading import load_host, read_plan
+from bactrian.cli.running import build_agent, names_in, report_run, under_way
+from bactrian.grammar import parse_plan
 from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.results import Run
-from bactrian.toolbox import Toolbox
+from bactrian.toolbox import BUILT_IN
 
 app = typer.Typer()
 
 
 @app.command("run")
 def run_request(
+    context: typer.Context,
     request: Annotated[str, typer.Argument(metavar="REQUEST", help="What to do, in words.")],
     tools: options.Tools = None,
     policy: options.PolicyFile = None,
@@ -29,6 +35,9 @@ def run_request(
     base_url: options.BaseUrl = None,
     user: options.User = None,
     role: options.Role = None,
+    store: options.Store = None,
+    drafts: Annotated[int, typer.Option(metavar="N", min=1, help="Take the best forecast of up to N plans.")] = 1,
+    save_plan: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the plan here, for `exec`.")] = None,
     review: Annotated[bool, typer.Option("--review", help="Show the plan's forecast, and ask before it runs.")] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -37,16 +46,24 @@ def run_request(
         raise SetupError("the request is empty")
     if review and not terminal.is_interactive():
         raise SetupError("`--review` needs a terminal to ask at")
-    with RunDisplay() as display:
-        agent = _agent(tools, policy, user, role, display, (model, quarantine_model, base_url), review=review)
-        with terminal.stdout_reserved():
-            run = agent.run(request, user=user, role=role)
-    _finish(run, display, as_json)
+    if save_plan and (save_plan.is_dir() or not save_plan.parent.is_dir()):
+        raise SetupError(f"cannot write {save_plan}", "name a file in a folder that exists")
+    display, models = RunDisplay(), (model, quarantine_model, base_url)
+    agent = build_agent(
+        load_host(tools), policy, display, user, role, models, options.store_url(store), review=review, drafts=drafts
+    )
+    with under_way(context, display):
+        run = agent.run(request, user=user, role=role)
+    if save_plan:
+        _save(run, save_plan, display.plans)
+    raise typer.Exit(report_run(context, run, display, as_json=as_json))
 
 
 @app.command("exec")
 def execute_plan(
+    context: typer.Context,
     plan: options.PlanFile,
+    inputs: options.Inputs = None,
     tools: options.Tools = None,
     policy: options.PolicyFile = None,
     model: options.Planner = None,
@@ -54,27 +71,34 @@ def execute_plan(
     base_url: options.BaseUrl = None,
     user: options.User = None,
     role: options.Role = None,
+    store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
     """Run a plan that you already have.
 
-    Only a plan that calls `extract` needs a model.
+    Only a plan that calls `extract` or `delegate` needs a model.
     """
     source = read_plan(plan)
-    with RunDisplay(show_plan=False) as display:
-        agent = _agent(tools, policy, user, role, display, (model, quarantine_model, base_url))
-        with terminal.stdout_reserved():
-            run = agent.execute(source, user=user, role=role)
-            # A run keeps its first error; whoever must mend the file wants them all.
-            problems = agent.check(source, user=user, role=role).diagnostics if run.status == "rejected" else ()
+    given, host, display = _read_inputs(inputs, source), load_host(tools), RunDisplay(show_plan=False)
+    # A plan that can call nothing has nothing to resume, and opening a database would be most of its time.
+    can_call = not names_in(source).isdisjoint([*BUILT_IN, *(tool.identifier for tool in host.tools)])
+    url = options.store_url(store) if can_call or options.was_typed(context, "store") else None
+    agent = build_agent(host, policy, display, user, role, (model, quarantine_model, base_url), url)
+    with under_way(context, display, stored=url is not None):
+        run = agent.execute(source, inputs=given, user=user, role=role)
+        # A run keeps its first error; whoever must mend the file wants them all.
+        problems = (
+            agent.check(source, inputs=given, user=user, role=role).diagnostics if run.status == "rejected" else ()
+        )
     if run.error:
         run = replace(run, error=_placed([run.error], plan)[0])
-    _finish(run, display, as_json, _placed(problems, plan))
+    raise typer.Exit(report_run(context, run, display, _placed(problems, plan), as_json=as_json))
 
 
 @app.command("check")
 def check_plan(
     plan: options.PlanFile,
+    inputs: options.Inputs = None,
     tools: options.Tools = None,
     policy: options.PolicyFile = None,
     user: options.User = None,
@@ -83,9 +107,9 @@ def check_plan(
 ) -> None:
     """Check a plan and forecast its calls, running nothing."""
     source = read_plan(plan)
-    agent = _agent(tools, policy, user, role, RunDisplay())
+    agent = build_agent(load_host(tools), policy, RunDisplay(), user, role)
     with terminal.stdout_reserved():
-        report = agent.check(source, user=user, role=role)
+        report = agent.check(source, inputs=_read_inputs(inputs, source), user=user, role=role)
     report = replace(report, diagnostics=_placed(report.diagnostics, plan))
     if as_json:
         documents.write(**documents.report(report))
@@ -97,48 +121,58 @@ def check_plan(
     raise typer.Exit(0 if report.ok else EXIT_CODES["rejected"])
 
 
-def _agent(
-    tools: list[str] | None,
-    policy: Path | None,
-    user: str | None,
-    role: str | None,
-    display: RunDisplay,
-    models: tuple[str | None, str | None, str | None] = (None, None, None),
-    *,
-    review: bool = False,
-) -> Agent:
-    host = load_host(tools)
-    if host.tools and policy is None:
-        raise SetupError("tools need a policy", "add `--policy FILE`; `bactrian policy init` writes a first one")
-    rules = host.policy(policy)
-    try:
-        # A mistake in the set-up should show before a model is downloaded.
-        Toolbox(host.tools, rules).authority(user, role, None)
-    except ValueError as error:
-        raise SetupError(str(error)) from None
-    planner, quarantine = load_models(*models)
-    return Agent(
-        tools=host.tools,
-        policy=rules,
-        planner=planner,
-        quarantine=quarantine,
-        approver=display.approve if terminal.is_interactive() else None,
-        review=display.review if review else None,
-        on_event=display.on_event,
-    )
-
-
 def _placed(diagnostics: Iterable[Diagnostic], plan: Path) -> tuple[Diagnostic, ...]:
     file = "<stdin>" if str(plan) == "-" else str(plan)
     return tuple(replace(found, file=found.file or file) for found in diagnostics)
 
 
-def _finish(run: Run, display: RunDisplay, as_json: bool, problems: Sequence[Diagnostic] = ()) -> NoReturn:
-    if as_json:
-        documents.write(**documents.run(run))
-    elif run.output:
-        terminal.write(run.output, end="")
-        if not run.output.endswith("\n") and terminal.is_interactive():
-            terminal.write(err=True)
-    display.conclude(run, problems)
-    raise typer.Exit(EXIT_CODES[run.status])
+def _save(run: Run, path: Path, plans: int) -> None:
+    """The run has acted by now, so a failure here must not hide how it ended."""
+    if run.plan is None or run.status == "rejected":
+        terminal.note(f"No plan was accepted, so {path} was not written.")
+        return
+    try:
+        path.write_text(run.plan.rstrip("\n") + "\n", "utf-8")
+    except OSError as error:
+        terminal.show_diagnostics([Diagnostic(message=f"cannot write {path}: {str(error.strerror).lower()}")])
+    else:
+        caveat = f" It is the last of {plans}, and may need the variables of the others." if plans > 1 else ""
+        terminal.note(f"Saved the plan as {path}.{caveat}")
+
+
+def _read_inputs(pairs: list[str] | None, source: str) -> dict[str, Any]:
+    """A value is JSON if it can be read so, unless the plan declares it as text: `zip=12345` stays a `str`."""
+    inputs: dict[str, Any] = {}
+    texts = set(_text_inputs(source)) if pairs else set()
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not equals or not name.isidentifier():
+            raise SetupError(f"`--input {pair}` is not NAME=VALUE")
+        if name in inputs:
+            raise SetupError(f"the input `{name}` is given twice")
+        inputs[name] = value
+        if name not in texts:
+            with suppress(ValueError, RecursionError):
+                inputs[name] = json.loads(value)
+    return inputs
+
+
+def _text_inputs(source: str) -> Iterator[str]:
+    with suppress(PlanSyntaxError):  # The check reports it.
+        for statement in parse_plan(source).body:
+            match statement:
+                case ast.AnnAssign(ast.Name(name), annotation) if _is_text(annotation):
+                    yield name
+
+
+def _is_text(annotation: ast.expr) -> bool:
+    match annotation:
+        case ast.Name("str"):
+            return True
+        case ast.BinOp(left, ast.BitOr(), right):
+            return _is_text(left) or _is_text(right)
+        case ast.Subscript(ast.Name("Optional"), inner):
+            return _is_text(inner)
+        case ast.Subscript(ast.Name("Literal"), choices):
+            return all(isinstance(each.value, str) for each in ast.walk(choices) if isinstance(each, ast.Constant))
+    return False

@@ -11,7 +11,7 @@ from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.loading import load_host
 from bactrian.grammar.errors import PolicyError
 
-app = typer.Typer(help="Check, test or start a policy.", no_args_is_help=True)
+app = typer.Typer(name="policy", help="Check, test or start a policy.", no_args_is_help=True)
 
 _File = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The policy; the same as --policy.")]
 

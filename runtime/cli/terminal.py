@@ -25,6 +25,7 @@ _TONES: dict[str, dict[str, Any]] = {
     "faint": {"dim": True},
     "good": {"fg": "green", "bold": True},
     "doubt": {"fg": "yellow", "bold": True},
+    "alarm": {"fg": "red", "bold": True, "reverse": True},
     "bad": {"fg": "red", "bold": True},
 }
 
@@ -66,12 +67,22 @@ def is_interactive() -> bool:
 
 
 def confirm(question: str) -> bool:
+    return ask(f"{question} [y/N]") in ("y", "yes")
+
+
+def ask(question: str) -> str:
+    """The answer, in lower case."""
     _discard_typed_ahead()
-    write((f"{question} [y/N] ", "strong"), err=True, end="")
-    answer = sys.stdin.readline()
-    if not answer.endswith("\n"):
+    return read_line(question).strip().lower()
+
+
+def read_line(prompt: str) -> str:
+    """Empty at the end of the input."""
+    write((f"{prompt} ", "strong"), err=True, end="")
+    line: str = sys.stdin.readline()
+    if not line.endswith("\n"):
         write(err=True)
-    return answer.strip().lower() in ("y", "yes")
+    return line
 
 
 def _discard_typed_ahead() -> None:

@@ -51,7 +51,8 @@ def bactrian(tmp_path, monkeypatch):
         return CliRunner().invoke(app, shlex.split(line), input=input, catch_exceptions=False)
 
     yield invoke
-    sys.modules.pop("notes", None)
+    for name in ("notes", "bank"):
+        sys.modules.pop(name, None)
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ ASKS = 'send("bob", read_note("a") * 9 + "END")'
 def test_each_status_has_its_exit_code(bactrian, plan, status, code):
     plain = bactrian("exec plan.py NOTES", plan=plan)
     assert plain.exit_code == code
-    assert plain.stderr.splitlines()[-1].startswith(status)
+    assert f"\n{status} after " in f"\n{plain.stderr}"
     as_json = bactrian("exec plan.py NOTES --json")
     assert (as_json.exit_code, json.loads(as_json.stdout)["status"]) == (code, status)
     assert Path("sent.txt").exists() == (status == "completed")

@@ -1,0 +1,127 @@
+"""What the commands that run plans share: building the agent, reporting the run, and saying what to type next."""
+
+import ast
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import typer
+
+from bactrian.agent import Agent
+from bactrian.cli import documents, options, terminal
+from bactrian.cli.display import RunDisplay
+from bactrian.cli.errors import EXIT_CODES, SetupError
+from bactrian.cli.loading import Host, load_models
+from bactrian.grammar import parse_plan
+from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.grammar.errors import PlanSyntaxError
+from bactrian.journal.stores import open_store
+from bactrian.results import Run
+from bactrian.toolbox import Toolbox
+
+AGENT_OPTIONS = ("tools", "policy", "model", "quarantine_model", "base_url", "store")
+_PASSWORD = re.compile(r"(://[^/:@]*:).*(?=@)|(password=)[^&]*")
+
+
+def build_agent(
+    host: Host,
+    policy: Path | None,
+    display: RunDisplay,
+    user: str | None = None,
+    role: str | None = None,
+    models: tuple[str | None, str | None, str | None] = (None, None, None),
+    store: str | None = None,
+    *,
+    review: bool = False,
+    drafts: int = 1,
+) -> Agent:
+    if host.tools and policy is None:
+        raise SetupError("tools need a policy", "add `--policy FILE`; `bactrian policy init` writes a first one")
+    rules = host.policy(policy)
+    # A mistake in the set-up should show before a model is downloaded.
+    try:
+        Toolbox(host.tools, rules).authority(user, role, None)
+    except ValueError as error:
+        raise SetupError(str(error)) from None
+    if any(models):
+        open_store(store)
+    planner, quarantine = load_models(*models)
+    return Agent(
+        tools=host.tools,
+        policy=rules,
+        planner=planner,
+        quarantine=quarantine,
+        approver=display.approve if terminal.is_interactive() else None,
+        review=display.review if review else None,
+        on_event=display.on_event,
+        store=store,
+        drafts=drafts,
+    )
+
+
+def names_in(plan: str) -> set[str]:
+    """A plan that cannot be parsed names nothing."""
+    try:
+        return {node.id for node in ast.walk(parse_plan(plan)) if isinstance(node, ast.Name)}
+    except PlanSyntaxError:
+        return set()
+
+
+@contextmanager
+def under_way(context: typer.Context, display: RunDisplay, *, stored: bool = True) -> Iterator[None]:
+    try:
+        with display, terminal.stdout_reserved():
+            yield
+    except KeyboardInterrupt:
+        if display.run_id and stored:
+            terminal.write("\n", ("interrupted", "doubt"), f": run {display.run_id}", err=True)
+            suggest("To carry on", command(context, f"runs resume {display.run_id}", AGENT_OPTIONS))
+        raise
+
+
+def report_run(
+    context: typer.Context, run: Run, display: RunDisplay, problems: Sequence[Diagnostic] = (), *, as_json: bool = False
+) -> int:
+    """Returns the exit code."""
+    if as_json:
+        documents.write(**documents.run(run))
+    elif run.output:
+        terminal.write(run.output, end="")
+        if not run.output.endswith("\n") and terminal.is_interactive():
+            terminal.write(err=True)
+    display.conclude(run, problems)
+    if run.status == "paused":
+        terminal.write(f"Run {run.id} waits for an answer.", err=True)
+        suggest_answers(context, run)
+        suggest("Then carry on", command(context, f"runs resume {run.id}", AGENT_OPTIONS))
+    return EXIT_CODES[run.status]
+
+
+def suggest_answers(context: typer.Context, run: Run) -> None:
+    """By the request's id, so that a command typed late cannot answer a later question."""
+    for request in run.pending:
+        approve = command(context, f"runs approve {request.id}")
+        if request.in_doubt:
+            suggest("If it did happen", f"{approve} --done")
+            suggest("If it did not, to make it again", approve)
+        else:
+            until = f" (by {request.expires.astimezone():%Y-%m-%d %H:%M})" if request.expires else ""
+            suggest(f"To allow it{until}", approve)
+        suggest("To stop the run there", command(context, f"runs deny {request.id}"))
+
+
+def suggest(purpose: str, line: str) -> None:
+    terminal.write((f"{purpose}:", "faint"), f"\n  {line}", err=True)
+
+
+def command(context: typer.Context, words: str, parameters: Sequence[str] = ("store",)) -> str:
+    """A command line that repeats these options as they were typed, but for passwords."""
+    line = ["bactrian", words]
+    for name in parameters:
+        if name in context.params and (options.was_typed(context, name) or name == "model"):
+            given = context.params[name]
+            for value in given if isinstance(given, list | tuple) else [given] if given else []:
+                line += [f"--{name.replace('_', '-')}", shlex.quote(_PASSWORD.sub(r"\1\2***", str(value)))]
+    return " ".join(line)

@@ -1,0 +1,59 @@
+"""Finds runs in a store, and says what state they are in."""
+
+from typing import Any
+
+from bactrian.approvals import open_questions
+from bactrian.cli import options
+from bactrian.cli.errors import SetupError
+from bactrian.journal import owners
+from bactrian.journal.journal import Journal
+from bactrian.journal.sql import SqlStore
+from bactrian.journal.stores import OPEN, RUNNING, RunInfo, Store, StoreError
+
+_ALL = 2**31 - 1
+_MATCHES_NAMED = 5
+
+
+def open_runs(url: str | None) -> SqlStore:
+    return SqlStore(options.store_url(url))
+
+
+def every_run(store: Store) -> list[RunInfo]:
+    """The most recently active first."""
+    return store.runs(limit=_ALL)
+
+
+def find_run(store: Store, name: str) -> RunInfo:
+    """`name` is a run's id, the start of only one, or the id of one of its requests."""
+    prefix = name.partition("-")[0]
+    if exact := store.info(name) or store.info(prefix):
+        return exact
+    matches = [run for run in every_run(store) if prefix and run.id.startswith(prefix)]
+    if not matches:
+        raise SetupError(f"there is no run `{name}` in this store", "`bactrian runs list` shows those that there are")
+    if len(matches) > 1:
+        examples = ", ".join(run.id for run in matches[:_MATCHES_NAMED])
+        raise SetupError(f"{len(matches)} runs begin with `{prefix}`", f"type more of the id: {examples}")
+    return matches[0]
+
+
+def state_of(run: RunInfo, journal: Journal | None) -> str:
+    """The stored status, made more exact."""
+    if owners.is_held(run) and run.status in OPEN:
+        return RUNNING
+    if run.status == RUNNING:
+        return "interrupted"
+    if run.status == "paused" and journal:
+        waiting = open_questions(journal)
+        return "answered" if not waiting else "in doubt" if waiting[0].details["in_doubt"] else "paused"
+    return run.status
+
+
+def summary(store: Store, run: RunInfo) -> dict[str, Any]:
+    fields = {"id": run.id, "conversation": run.conversation, "created": run.created, "updated": run.updated}
+    try:
+        journal = Journal.read(store, run.id)
+    except StoreError:
+        return fields | {"status": "damaged", "user": None, "request": None, "plan": None}
+    given = journal.events[0].values
+    return fields | {"status": state_of(run, journal)} | {name: given[name] for name in ("user", "request", "plan")}
