@@ -53,12 +53,12 @@ _ATTRIBUTE_HINTS = {
 }
 
 
-def prepare_tree(tree: ast.Module) -> None:
+def prepare_tree(tree: ast.Module, source: str) -> None:
     """Parse the quoted types of class fields ourselves, so that no library ever evaluates them.
 
     The same pass makes `x.__class__.__name__` one attribute, since the tree must not change once it has scopes.
     """
-    for node in ast.walk(tree):
+    for node in ast.walk(tree) if "class" in source else ():
         match node:
             case ast.ClassDef():
                 for member in node.body:

@@ -1,36 +1,19 @@
-"""Compiles names, operators, conditions, f-strings and calls."""
+"""Compiles names, operators, conditions and f-strings."""
 
 import ast
-import operator
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
-from bactrian.interpreter import library
-from bactrian.interpreter.calls import call, call_entry
+from bactrian.interpreter import shortcuts
 from bactrian.interpreter.compiler import Compiler, compiles
-from bactrian.interpreter.crossing import NO_KEYWORDS, run_entry
-from bactrian.interpreter.data.records import Declared
-from bactrian.interpreter.displays import items_of, spread_mapping
-from bactrian.interpreter.errors import Halt
+from bactrian.interpreter.crossing import run_entry
 from bactrian.interpreter.heap import LARGE
-from bactrian.interpreter.labels import CLEAN, Label, Value, join
+from bactrian.interpreter.labels import CLEAN, Value, join
 from bactrian.interpreter.library.operators import COMPARE, FORMAT, UNARY
 from bactrian.interpreter.objects import NOTHING, Expression, Frame
 from bactrian.interpreter.operations import binary, contains, get_attribute, get_item, truth
 from bactrian.interpreter.overlap import raised
-
-# Numbers below this size take constant time and space, so they need no metering of their own.
-WORD = 1 << 62
-NUMBERS = frozenset({int, float})
-ARITHMETIC: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-}
-_SCALARS = frozenset({int, float, str, bool, type(None)})
+from bactrian.interpreter.shortcuts import NUMBERS, WORD
 
 
 @compiles(ast.Constant)
@@ -59,21 +42,10 @@ def _walrus(c: Compiler, node: ast.NamedExpr) -> Expression:
 def _binary(c: Compiler, node: ast.BinOp) -> Expression:
     m, site, kind = c.m, c.site(node), type(node.op)
     left, right = c.expression(node.left), c.expression(node.right)
-    compute = ARITHMETIC.get(kind)
-    if compute is None or site.effects:
-        return lambda frame: binary(m, site, kind, left(frame), right(frame))
-
-    def run(frame: Frame) -> Value:
-        a, first = left(frame)
-        b, second = right(frame)
-        if type(a) in NUMBERS and type(b) in NUMBERS and -WORD < a < WORD and -WORD < b < WORD:
-            label = first if second is CLEAN else join(first, second)
-            if m.guards:
-                m.guard(label)
-            return compute(a, b), label
-        return binary(m, site, kind, (a, first), (b, second))
-
-    return run
+    general = partial(binary, m, site, kind)
+    return shortcuts.arithmetic(m, site, node, left, right, general) or (
+        lambda frame: general(left(frame), right(frame))
+    )
 
 
 @compiles(ast.UnaryOp)
@@ -96,22 +68,16 @@ def _unary(c: Compiler, node: ast.UnaryOp) -> Expression:
 
 def _comparison(c: Compiler, node: ast.Compare, kind: type[ast.cmpop]) -> Callable[[Value, Value], Value]:
     m, site, entry = c.m, c.site(node), COMPARE[kind]
-    compare, negated = entry.run, kind in (ast.IsNot, ast.NotIn)
+    negated = kind in (ast.IsNot, ast.NotIn)
 
     def identity(left: Value, right: Value) -> Value:
         return (left[0] is right[0]) is not negated, join(left[1], right[1])
 
     def membership(left: Value, right: Value) -> Value:
-        (item, first), (text, second) = left, right
-        if type(item) is str and type(text) is str and len(text) < LARGE and not (m.guards or site.effects):
-            return (item in text) is not negated, join(first, second)
         found, label = contains(m, site, left, right)
         return found is not negated, label
 
     def ordering(left: Value, right: Value) -> Value:
-        (a, first), (b, second) = left, right
-        if type(a) in _SCALARS and type(b) in _SCALARS and not m.guards:
-            return compare(a, b), first if second is CLEAN else join(first, second)
         return run_entry(m, site, entry, (left, right))
 
     return identity if kind in (ast.Is, ast.IsNot) else membership if kind in (ast.In, ast.NotIn) else ordering
@@ -126,7 +92,8 @@ def _compare(c: Compiler, node: ast.Compare) -> Expression:
     ]
     if len(links) == 1:
         compare, second = links[0]
-        return lambda frame: compare(first(frame), second(frame))
+        quick = shortcuts.comparison(m, c.site(node), node, first, second, compare)
+        return quick or (lambda frame: compare(first(frame), second(frame)))
     rest, effects = c.region(node.comparators[1:]), c.site(node).effects
 
     def chain(frame: Frame) -> Value:
@@ -187,7 +154,8 @@ def _conditional(c: Compiler, node: ast.IfExp) -> Expression:
 @compiles(ast.Subscript)
 def _subscript(c: Compiler, node: ast.Subscript) -> Expression:
     m, site, container, key = c.m, c.site(node), c.expression(node.value), c.expression(node.slice)
-    return lambda frame: get_item(m, site, container(frame), key(frame))
+    general = partial(get_item, m, site)
+    return shortcuts.field(m, site, node, container, general) or (lambda frame: general(container(frame), key(frame)))
 
 
 @compiles(ast.Slice)
@@ -238,69 +206,6 @@ def _f_string(c: Compiler, node: ast.JoinedStr) -> Expression:
             heap.reserve(size := size if all(map(str.isascii, pieces)) else 4 * size)
         heap.hold(text := "".join(pieces), size)
         return text, label
-
-    return run
-
-
-def _arguments(c: Compiler, node: ast.Call) -> Callable[[Frame], tuple[list[Value], Any, Label]]:
-    m, positional = c.m, items_of(c, node.args)
-    named = [(keyword.arg, c.expression(keyword.value)) for keyword in node.keywords]
-
-    def run(frame: Frame) -> tuple[list[Value], Any, Label]:
-        arguments, spread = positional(frame)
-        if not named:
-            return arguments, NO_KEYWORDS, spread
-        keywords: dict[str, Value] = {}
-        for name, evaluate in named:
-            given, outline = ({name: evaluate(frame)}, CLEAN) if name else spread_mapping(m, evaluate(frame))
-            spread = join(spread, outline)
-            for key in given:
-                if not isinstance(key, str):
-                    raise TypeError("keywords must be strings")
-                if key in keywords:
-                    raise TypeError(f"got multiple values for keyword argument {key!r}")
-            keywords |= given
-        return arguments, keywords, spread
-
-    return run
-
-
-@compiles(ast.Call)
-def _call(c: Compiler, node: ast.Call) -> Expression:
-    m, site = c.m, c.site(node)
-    c.weight += 6
-    if isinstance(node.func, ast.Attribute):
-        return _method_call(c, node, node.func)
-    callee, arguments = c.expression(node.func), _arguments(c, node)
-
-    def run(frame: Frame) -> Value:
-        try:
-            return call(m, site, callee(frame), *arguments(frame))
-        except (Exception, Halt) as error:
-            m.blame(error, node)
-            raise
-
-    return run
-
-
-def _method_call(c: Compiler, node: ast.Call, method: ast.Attribute) -> Expression:
-    """The same as calling the attribute, but with no bound method in between."""
-    m, site, name = c.m, c.site(node), method.attr
-    owner, arguments = c.expression(method.value), _arguments(c, node)
-
-    def run(frame: Frame) -> Value:
-        target, choice = owner(frame)
-        entry = None if isinstance(target, Declared) else library.method_of(target, name)
-        if entry is None:
-            return call(m, site, get_attribute(m, (target, choice), name), *arguments(frame))
-        m.guard(choice)
-        positional, keywords, spread = arguments(frame)
-        outer = m.enter(choice)
-        result, label = call_entry(m, site, entry, [(target, CLEAN), *positional], keywords, spread)
-        m.context = outer
-        if site.effects:
-            m.taint(site.effects, choice)
-        return result, join(choice, label)
 
     return run
 

@@ -253,6 +253,9 @@ class Heap:
             if type(part) is range and max(abs(part.start), abs(part.stop)).bit_length() > _RANGE_BITS:
                 raise Exhausted("memory", "the numbers of this range are too large")
             self.hold(part, getsizeof(part.members if isinstance(part, AnySet) else part))
+            if type(part) is list and set(map(type, part)) == {str} and max(map(len, part)) < LARGE:
+                self.meter.spend((40 * len(part) + sum(map(len, part))) >> 3)  # The lines of a text, counted quickly.
+                continue
             small = 0
             for inner in contents(part) or ():
                 kind = type(inner)

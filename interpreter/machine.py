@@ -90,8 +90,9 @@ class Machine:
             note = self.heap.notes.get(id(target))
             # A labelled variable may name another object in another run; a record's "method" is a field.
             if reference is CLEAN and note and note.cohort and (key or not isinstance(target, Record)):
-                note.mark(label, key)
-                note.cohort.place.version += 1
+                if note.shape is not label:
+                    note.mark(label, key)
+                    note.cohort.place.version += 1
             elif reference is not CLEAN or type(target) not in ATOMS:
                 self.taint(writes, label)
         if region.writes:

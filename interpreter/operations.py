@@ -187,7 +187,8 @@ def set_item(m: Machine, site: Site, container: Value, key: Value, value: Value)
     if later:
         fill_later(m, note, index, value)
     m.meter.fuel -= 12
-    m.taint(site.effects, reference)
+    if reference is not CLEAN:
+        m.taint(site.effects, reference)
 
 
 def fill_later(m: Machine, note: Note, key: Any, item: Value) -> None:

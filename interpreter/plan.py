@@ -13,7 +13,9 @@ from bactrian.grammar import parse_plan
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.interpreter import (  # noqa: F401 - they register their rules
+    call_sites,
     definitions,
+    expressions,
     handlers,
     library,
     patterns,
@@ -88,7 +90,7 @@ def load_plan(source: str, environment: Environment) -> Plan | list[Diagnostic]:
         tree = parse_plan(source)
     except PlanSyntaxError as error:
         return list(error.diagnostics)
-    prepare_tree(tree)
+    prepare_tree(tree, source)
     problems = bind_inputs(tree, source, environment.inputs)
     scopes = Scopes(tree)
     problems += check_plan(source, scopes, {READER, *environment.names}, environment.attributes, environment.signatures)

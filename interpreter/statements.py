@@ -7,11 +7,11 @@ from typing import Any
 
 from bactrian.interpreter.compiler import Compiler, compiles, escapes
 from bactrian.interpreter.data.values import ATOMS
-from bactrian.interpreter.expressions import ARITHMETIC, NUMBERS, WORD
 from bactrian.interpreter.iteration import iterate
 from bactrian.interpreter.labels import CLEAN, Value, join
 from bactrian.interpreter.objects import BREAK, CONTINUE, NOTHING, Assignment, Expression, Frame, Statement, Walk
 from bactrian.interpreter.operations import binary, get_attribute, get_item, in_place, set_attribute, set_item
+from bactrian.interpreter.shortcuts import ARITHMETIC, NUMBERS, WORD
 from bactrian.interpreter.survey import imported
 from bactrian.interpreter.targets import assignment, deletion
 
@@ -49,7 +49,8 @@ def _assign(c: Compiler, node: ast.Assign | ast.AnnAssign) -> Statement:
         for assign in targets:
             assign(frame, value)
 
-    return run
+    only = targets[0]
+    return run if len(targets) > 1 else lambda frame: only(frame, evaluate(frame))
 
 
 def _in_place(c: Compiler, node: ast.AugAssign) -> Callable[[Value, Value], Value]:
