@@ -69,6 +69,8 @@ class Aliasing:
         self.world, self.output = world, output
         self.frozen = Place(_UNKNOWN)
         """Stands for every value that cannot change, some of which can be called."""
+        self.consulted: set[object] = set()
+        """What this pass has read. Only if one of these grows afterwards is another pass needed."""
         self.grew = False
         self._known: dict[int, Place] = {}
         self._calling: set[tuple[Site, Place]] = set()
@@ -88,18 +90,27 @@ class Aliasing:
                 place.meaning, place.parts[None] = _UNKNOWN, {place}
         return self._known[id(value)]
 
-    def flow(self, target: Places, source: Places) -> None:
+    def held_by(self, holder: object) -> Places:
+        """What a variable may hold, or a function return."""
+        self.consulted.add(holder)
+        return self.held[holder]
+
+    def hold(self, holder: object, values: Places) -> None:
+        self.flow(self.held[holder], values, stale=holder in self.consulted)
+
+    def flow(self, target: Places, source: Places, *, stale: bool = True) -> None:
         if not source <= target:
             target |= source
-            self.grew = True
+            self.grew |= stale
 
     def store(self, containers: Iterable[Place], key: str | int | None, values: Places) -> None:
         for container in containers:
             if container is not self.frozen and values:
-                self.flow(container.parts.setdefault(key, set()), values)
+                self.flow(container.parts.setdefault(key, set()), values, stale=container in self.consulted)
 
     def parts(self, containers: Places, key: str | int | None = None) -> Places:
         found: Places = set()
+        self.consulted.update(containers)
         for container in containers:
             for name, places in container.parts.items():
                 if key is None or name is None or name == key:
@@ -183,11 +194,11 @@ class Aliasing:
                 self.store([self.sites[parameter].made], None, arguments.all())
             else:
                 given = arguments.at(parameter.arg) | arguments.at(positions.get(parameter, parameter.arg))
-                self.flow(self.held[self.scopes.variables[parameter]], given)
+                self.hold(self.scopes.variables[parameter], given)
         if self.scopes.opened_by[function].is_generator:
             return {self.sites[function].inner}
         site.runs.add(self.routines[function])
-        return self.held[function]
+        return self.held_by(function)
 
     def call_method(self, site: Site, receivers: Places, name: str, arguments: Arguments, writes: set[Write]) -> Places:
         bound = replace(arguments, positional=[receivers, *arguments.positional])
@@ -209,8 +220,7 @@ class Aliasing:
         self.iterate(site, pool | given)
         if entry.name == "print":
             self.write(site.writes, [self.output])
-        if entry.calls:
-            callbacks = set().union(*map(arguments.at, entry.calls))
+        if callbacks := Places().union(*map(arguments.at, entry.calls)):
             pool |= self.reach(self.call(site, callbacks, Arguments(anywhere=pool | self.parts({site.made}))))
         if entry.mutates:
             receivers = arguments.at(0) if receivers is None else receivers

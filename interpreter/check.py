@@ -140,7 +140,7 @@ class _Checker:
         repeated = set(node.body) if isinstance(node, ast.For | ast.While) else ()
         for child in evaluated_outside(node):
             self.visit(child, scope, in_loop=in_loop or child in repeated)
-        for child in evaluated_inside(node):
+        for child in evaluated_inside(node) if node in self._scopes.opened_by else ():
             self.visit(child, self._scopes.opened_by[node], in_loop=False)
 
     def _check_Name(self, node: ast.Name, scope: Scope) -> None:

@@ -95,7 +95,16 @@ class Compiler:
                     return signal
             return None
 
-        return run
+        def run_one(frame: Frame) -> Any:
+            meter.fuel -= weight
+            try:
+                return only(frame)
+            except (Exception, Halt) as error:
+                m.blame(error, nodes[0])
+                raise
+
+        only = statements[0][0] if statements else run
+        return run_one if len(statements) == 1 else run
 
     def region(self, nodes: Sequence[ast.AST], *, escaping: bool | None = None) -> Region:
         return self.survey.region(nodes, self.scope, escapes=bool(escapes(nodes)) if escaping is None else escaping)

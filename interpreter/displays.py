@@ -167,7 +167,7 @@ def _clause(c: Compiler, node: Comprehension, position: int) -> Clause:
     lazy = isinstance(node, ast.GeneratorExp)
     looped = c.region([clause.target, *clause.ifs, *later, *elements], escaping=lazy)
     filtered = c.region([*later, *elements], escaping=lazy)
-    inner = None
+    idle, inner = not (lazy or filtered.variables or filtered.receivers or filtered.writes), None
     if later:
         site, iterable, inner = c.site(later[0]), c.expression(later[0].iter), _clause(c, node, position + 1)
     else:
@@ -186,6 +186,8 @@ def _clause(c: Compiler, node: Comprehension, position: int) -> Clause:
                 meter.check()
             assign(frame, item)
             passed, decided = test(frame) if test else (True, CLEAN)
+            if decided is entered and idle:
+                decided = CLEAN  # The loop has already entered this label, and there is nothing to mark.
             if decided is not CLEAN:
                 context = m.enter(decided)
                 count.label = join(count.label, decided)

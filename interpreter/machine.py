@@ -88,11 +88,12 @@ class Machine:
         for hops, index, key, writes in region.receivers:
             target, reference = (climb(frame, hops) if hops else frame)[index]
             note = self.heap.notes.get(id(target))
+            if note and note.shape is label and type(target) in (dict, list) and reference is CLEAN:
+                continue  # The usual case in a loop.
             # A labelled variable may name another object in another run; a record's "method" is a field.
             if reference is CLEAN and note and note.cohort and (key or not isinstance(target, Record)):
-                if note.shape is not label:
-                    note.mark(label, key)
-                    note.cohort.place.version += 1
+                note.mark(label, key)
+                note.cohort.place.version += 1
             elif reference is not CLEAN or type(target) not in ATOMS:
                 self.taint(writes, label)
         if region.writes:

@@ -176,7 +176,7 @@ def set_item(m: Machine, site: Site, container: Value, key: Value, value: Value)
     if not isinstance(target, dict) and not (type(target) is list and type(index) is int):
         run_entry(m, site, operators.SET_ITEM, (container, key, value))
         return
-    chosen = m.whole(key)
+    chosen = key[1] if type(index) is str else m.whole(key)
     if m.guards:
         m.guard(join(join(reference, chosen), m.heap.outline(target)))
     later = type(value) is not tuple and isinstance(target, dict) and index not in target
@@ -186,7 +186,6 @@ def set_item(m: Machine, site: Site, container: Value, key: Value, value: Value)
     note.put(index + len(target) if type(target) is list and index < 0 else index, label)
     if later:
         fill_later(m, note, index, value)
-    m.meter.fuel -= 12
     if reference is not CLEAN:
         m.taint(site.effects, reference)
 

@@ -12,6 +12,9 @@ from dataclasses import dataclass, field
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_BINDERS = frozenset(
+    {*FUNCTIONS, ast.ClassDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping, ast.alias, ast.arg}
+)
 
 
 @dataclass(eq=False, slots=True)
@@ -65,6 +68,7 @@ class Scopes:
         self.opened_by: dict[ast.AST, Scope] = {tree: self.module}
         self.variables: dict[ast.AST, Variable] = {}
         """For every name that is read, and every node that binds one."""
+        self.calls: list[ast.Call] = []
         self._mentions: list[tuple[ast.AST, str, Scope, Scope | None]] = []
         for statement in tree.body:
             self._visit(statement, self.module)
@@ -93,7 +97,7 @@ class Scopes:
             return
         if isinstance(node, ast.Constant):
             return
-        if name := _bound_name(node):
+        if name := type(node) in _BINDERS and _bound_name(node):
             self._mentions.append((node, name, scope, scope))
         if isinstance(node, ast.NamedExpr):
             home = scope
@@ -102,7 +106,9 @@ class Scopes:
             self._mentions.append((node.target, node.target.id, scope, home))
             self._visit(node.value, scope)
             return
-        if isinstance(node, ast.Global | ast.Nonlocal):
+        if isinstance(node, ast.Call):
+            self.calls.append(node)
+        elif isinstance(node, ast.Global | ast.Nonlocal):
             scope.declared.update(dict.fromkeys(node.names, node))
         elif isinstance(node, ast.Yield | ast.YieldFrom):
             scope.is_generator = True

@@ -1,6 +1,6 @@
 """Quick paths for the commonest expressions. Leave them all out, and a plan does the same, more slowly.
 
-Each applies only where no `try` is active and the site can write nothing, so the label is a plain join. Each is
+Each applies only where no `try` is active and nothing needs marking, so the label is a plain join. Each is
 given the general rule to fall back on, and a test compares runs with and without them.
 """
 
@@ -14,7 +14,7 @@ from bactrian.interpreter.heap import LARGE
 from bactrian.interpreter.labels import CLEAN, Value, join
 from bactrian.interpreter.library.entry import Result
 from bactrian.interpreter.machine import Machine
-from bactrian.interpreter.objects import NOTHING, Expression, Frame
+from bactrian.interpreter.objects import NOTHING, Assignment, Expression, Frame
 from bactrian.interpreter.places import Site
 
 ENABLED = True
@@ -112,6 +112,29 @@ def field(m: Machine, site: Site, node: ast.Subscript, container: Expression, ge
     return run if _applies(site) and type(key) is str else None
 
 
+def set_field(
+    m: Machine, site: Site, container: Expression, key: Expression, general: Callable[..., None]
+) -> Assignment:
+    """`table[name] = value`, where the dictionary's shape already has the label of both, as it soon does in a loop."""
+    heap, enabled = m.heap, ENABLED
+
+    def run(frame: Frame, value: Value) -> None:
+        (target, reference), (name, chosen) = container(frame), key(frame)
+        if enabled and type(target) is dict and type(name) is str and reference is CLEAN and not m.guards:
+            note = heap.writable(site, target, wait=False)
+            if (
+                note.shape is chosen
+                and not (note.slots or heap.unfilled)
+                and type(value) is tuple
+                and value[1] is chosen
+            ):
+                target[name] = value[0]
+                return
+        general((target, reference), (name, chosen), value)
+
+    return run
+
+
 def length(m: Machine, site: Site, argument: Expression, general: Callable[[Value], Value]) -> Expression | None:
     notes = m.heap.notes
 
@@ -153,9 +176,12 @@ def look_up(
         target, label = owner(frame)
         if type(target) is not dict or m.guards:
             return general(frame, (target, label))
-        name = key(frame)
+        name, chosen = key(frame)
         default = fallback(frame) if fallback else NOTHING
-        label = join(join(label, m.whole(name)), heap.slot(target, name[0]))
-        return (target[name[0]], label) if name[0] in target else (default[0], join(label, default[1]))
+        chosen = chosen if type(name) is str else m.whole((name, chosen))
+        label = chosen if label is CLEAN else join(label, chosen)
+        if (held := heap.slot(target, name)) is not label:
+            label = join(label, held)
+        return (target[name], label) if name in target else (default[0], join(label, default[1]))
 
     return run if _applies(site) else None

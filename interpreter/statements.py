@@ -99,6 +99,7 @@ def _augmented(c: Compiler, node: ast.AugAssign) -> Statement:
 
         return on_attribute
     index = c.expression(target.slice)
+    c.weight += 12
     # The read writes nothing, unless it is from a `defaultdict`.
     reading = site if site.callees or site.writes else replace(site, effects=())
 
@@ -144,6 +145,10 @@ def _if(c: Compiler, node: ast.If) -> Statement:
         side = then if passed else otherwise
         if label is CLEAN:
             return side(frame) if side else None
+        if label is m.context and not (m.guards or region.escapes):  # There is no context to raise or lower.
+            signal = side(frame) if side else None
+            m.mark(region, frame, label)
+            return signal
         outer = m.enter(label)
         signal = side(frame) if side else None
         m.leave(outer, region, frame, label)

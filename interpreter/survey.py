@@ -41,6 +41,7 @@ class Survey(Aliasing):
         self.grew = True
         while self.grew:
             self.grew = False
+            self.consulted.clear()
             self.spend(30 * len(scopes.variables))
             self._children(scopes.module.node)
         for site, owner in self._owners.items():
@@ -104,7 +105,7 @@ class Survey(Aliasing):
 
     def _bind(self, node: ast.AST, values: Places) -> None:
         if variable := self.scopes.variables.get(node):
-            self.flow(self.held[variable], values)
+            self.hold(variable, values)
             if variable.shared:
                 self.write(self.site(node).writes, [self.shared[variable]])
 
@@ -138,7 +139,7 @@ class Survey(Aliasing):
                     self.store(containers, None, self.iterate(site, values))
 
     def visit_Name(self, node: ast.Name) -> Places:
-        return self.held[self.scopes.variables[node]]
+        return self.held_by(self.scopes.variables[node])
 
     def visit_Constant(self, node: ast.Constant) -> None:
         return None
@@ -290,13 +291,13 @@ class Survey(Aliasing):
             self.make_lazy(site.inner, self.routines[node])
         optional = defaults(signature)
         for parameter in parameters(signature):
-            held = self.held[self.scopes.variables[parameter]]
+            variable = self.scopes.variables[parameter]
             if parameter in optional:
-                self.flow(held, self._visit(optional[parameter]))
+                self.hold(variable, self._visit(optional[parameter]))
             elif parameter is signature.vararg or parameter is signature.kwarg:
-                self.flow(held, {self.site(parameter).made})
+                self.hold(variable, {self.site(parameter).made})
         if isinstance(node, ast.Lambda):
-            self._within(node, lambda: self.flow(self.held[node], self._visit(node.body)))
+            self._within(node, lambda: self.hold(node, self._visit(node.body)))
         else:
             decorated = {site.made}
             for decorator in reversed(node.decorator_list):
@@ -310,7 +311,7 @@ class Survey(Aliasing):
     visit_Lambda = visit_FunctionDef
 
     def visit_Return(self, node: ast.Return) -> None:
-        self.flow(self.held[self._routine], self._children(node))
+        self.hold(self._routine, self._children(node))
 
     def visit_Yield(self, node: ast.Yield | ast.YieldFrom) -> None:
         values = self._children(node)
@@ -345,14 +346,14 @@ class Survey(Aliasing):
             self._visit(statement)
 
     def visit_Raise(self, node: ast.Raise) -> None:
-        self.flow(self.held[_THROWN], self._children(node))
+        self.hold(_THROWN, self._children(node))
 
     visit_Assert = visit_Raise
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> None:
         made = self.site(node).made
-        self.store([made], None, self.held[_THROWN])
-        self._bind(node, self.held[_THROWN] | {made})
+        self.store([made], None, self.held_by(_THROWN))
+        self._bind(node, self.held_by(_THROWN) | {made})
         self._children(node)
 
     def visit_Match(self, node: ast.Match) -> None:

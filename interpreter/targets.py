@@ -2,8 +2,10 @@
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 
+from bactrian.interpreter import shortcuts
 from bactrian.interpreter.compiler import Compiler
 from bactrian.interpreter.iteration import each, iterate
 from bactrian.interpreter.labels import Value
@@ -19,7 +21,8 @@ def assignment(c: Compiler, target: ast.expr) -> Assignment:
     site = c.site(target)
     if isinstance(target, ast.Subscript):
         container, key = c.expression(target.value), c.expression(target.slice)
-        return lambda frame, value: set_item(m, site, container(frame), key(frame), value)
+        c.weight += 12  # For the room that a new key takes.
+        return shortcuts.set_field(m, site, container, key, partial(set_item, m, site))
     if isinstance(target, ast.Attribute):
         owner, name = c.expression(target.value), target.attr
         return lambda frame, value: set_attribute(m, site, owner(frame), name, value)

@@ -79,8 +79,7 @@ def _mentions(plan: Plan, named: Mapping[str, str]) -> Iterator[tuple[ast.Name, 
 def _plain_calls(plan: Plan, named: Mapping[str, str]) -> list[SketchedCall] | None:
     """The calls, with nothing known of their arguments. None if some tool is not simply called by its name."""
     mentions: dict[ast.expr, str] = dict(_mentions(plan, named))
-    nodes = ast.walk(plan.tree) if mentions else ()
-    calls = [SketchedCall(n, mentions[n.func]) for n in nodes if isinstance(n, ast.Call) and n.func in mentions]
+    calls = [SketchedCall(n, mentions[n.func]) for n in plan.scopes.calls if n.func in mentions]
     rebound = any(plan.scopes.module.variables[name].bindings for name in named)
     return calls if len(calls) == len(mentions) and not rebound else None
 

@@ -60,9 +60,12 @@ class AnySet:
         return type(self)(chain(self.members, *others))
 
     def intersection(self, *others: Iterable[Any]) -> Self:
-        kept: Iterable[Any] = self.members
+        kept = list(self.members)
         for other in others:
-            kept = list(filter(_members(other).__contains__, kept))
+            theirs = _members(other)
+            # Of two equal members, such as 1 and True, CPython keeps the other's, unless that is the larger set.
+            spelling = {} if isinstance(other, AnySet) and len(theirs) > len(kept) else {item: item for item in theirs}
+            kept = [spelling.get(item, item) for item in kept if item in theirs]
         return type(self)(kept)
 
     def difference(self, *others: Iterable[Any]) -> Self:
@@ -158,7 +161,9 @@ class PlanSet(AnySet):
                 self.members[item] = None
 
     def intersection_update(self, *others: Iterable[Any]) -> None:
-        self.difference_update(self.difference(self.intersection(*others)))
+        kept = self.intersection(*others).members
+        self.members.clear()
+        self.members.update(kept)
 
     def difference_update(self, *others: Iterable[Any]) -> None:
         for other in others:

@@ -7,6 +7,7 @@ import json
 import sys
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum, Flag
@@ -15,6 +16,8 @@ from types import NoneType
 from typing import Any
 from weakref import WeakValueDictionary
 from zoneinfo import ZoneInfo
+
+import pydantic_core
 
 from bactrian.interpreter.data.records import (
     Declared,
@@ -58,7 +61,11 @@ class UnknownClass(Exception):
 
 
 def encode(value: Any) -> str:
-    return json.dumps(_tagged(value), separators=(",", ":"), check_circular=False)
+    tagged = _tagged(value)
+    with suppress(pydantic_core.PydanticSerializationError, UnicodeDecodeError):
+        return pydantic_core.to_json(tagged, inf_nan_mode="constants").decode("ascii")
+    # Several times slower, but it escapes all that is not ASCII, which any database can then hold.
+    return json.dumps(tagged, separators=(",", ":"))
 
 
 def _tagged(value: Any) -> Any:
@@ -121,7 +128,10 @@ def decode(text: str, classes: Mapping[str, type] | None = None) -> Any:
             return cls(parts[1]) if issubclass(cls, Flag) else cls[parts[0]]
         raise UnknownClass(found["class"])
 
-    return json.loads(text, object_hook=revive if '"$"' in text else None)
+    # `int` refuses more than 4,300 digits.
+    return json.loads(
+        text, object_hook=revive if '"$"' in text else None, parse_int=lambda digits: int(Decimal(digits))
+    )
 
 
 def _find(name: str, classes: Mapping[str, type]) -> type:
