@@ -112,8 +112,6 @@ class RunDisplay:
             self._planned.add(event.key)
             if live:
                 self._spinner.start(f"{details['model']} is planning")
-        elif event.kind == "run" and event.values["request"] is None:
-            self._planned.add("1")
         elif event.kind == "plan" and event.values["source"]:
             self._plan(event)
         elif event.kind == "decision":
@@ -156,7 +154,7 @@ class RunDisplay:
     def _plan(self, event: Event) -> None:
         self.plans += event.details["ok"] and "." not in event.key
         if self._show_plan or event.key != "1":
-            remark = "" if event.key in self._planned else "from the cache"
+            remark = "from the cache" if event.details["cache_key"] and event.key not in self._planned else ""
             remark = remark if event.details["ok"] else "rejected by the check"
             show_plan(event.key, event.values["source"], remark, err=self._err)
             self._has_calls = False

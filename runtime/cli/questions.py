@@ -35,7 +35,7 @@ def show_request(request: ApprovalRequest, *, err: bool = True) -> None:
 def decide(request: ApprovalRequest) -> bool | Vouch:
     """Anything but an answer on offer is a no."""
     if request.in_doubt:
-        return terminal.ask("Make this call a SECOND time? Type `again` to do so:") == "again"
+        return terminal.ask("Make this call ONCE MORE? Type `again` to do so:") == "again"
     values = _vouchable(request)
     question = f"Allow this call of `{request.tool}`?"
     if request.tool == "delegate":

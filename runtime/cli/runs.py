@@ -21,7 +21,7 @@ from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.records import ending_fields, stored_run
 from bactrian.journal.stores import OPEN, Busy, Store
-from bactrian.results import ApprovalRequest
+from bactrian.results import ApprovalRequest, Run
 from bactrian.toolbox import BUILT_IN
 
 app = typer.Typer(name="runs", help="Look at, answer, resume and audit stored runs.", no_args_is_help=True)
@@ -81,8 +81,7 @@ def show_run(context: typer.Context, name: _Run, store: options.Store = None, as
     for request in run.pending:
         questions.show_request(request, err=False)
     if not run.pending and state != "running":
-        for call in [call for call in run.calls if call.outcome == "in doubt"]:
-            terminal.write(toned("in doubt"), f": `{call.tool}` (line {call.line}) began, and may have taken effect")
+        _warn_of_doubts(run)
     is_counted = info.status != "running"  # Usage is written down at a pause and at the end.
     terminal.write(toned(state), (f" after {spending(run.usage)}" if is_counted else "", "faint"))
     if state != "running" and not journal.ended:
@@ -220,8 +219,7 @@ def cancel_run(name: _Run, store: options.Store = None) -> None:
     except Interrupted as interruption:
         raise interruption.cause from None
     terminal.write(f"Run {info.id} is cancelled.")
-    for call in [call for call in run.calls if call.outcome == "in doubt"]:
-        terminal.write(toned("in doubt"), f": `{call.tool}` (line {call.line}) began, and may have taken effect")
+    _warn_of_doubts(run)
 
 
 @app.command("prune")
@@ -276,6 +274,12 @@ def verify_runs(
             )
         terminal.write(f"{count(len(findings), 'run')} checked, {damaged} damaged")
     raise typer.Exit(EXIT_CODES["failed"] if damaged else 0)
+
+
+def _warn_of_doubts(run: Run) -> None:
+    for call in run.calls:
+        if call.outcome == "in doubt":
+            terminal.write(toned("in doubt"), f": `{call.tool}` (line {call.line}) began, and may have taken effect")
 
 
 def _local(moment: str) -> str:

@@ -51,6 +51,13 @@ def test_a_delegated_text_is_shown_whole_and_can_be_endorsed(bactrian, at_termin
     assert result.stderr.index("> THE END") < result.stderr.index("[y/e/N]") < result.stderr.index("Sub-plan")
 
 
+def test_a_suggested_command_holds_no_password(bactrian):
+    line = "exec plan.py NOTES --model big --base-url http://ann:hunter2@127.0.0.1:9/v1"
+    shown = bactrian(line, plan='send("bob", "yo")').stderr
+    assert "http://ann:***@127.0.0.1:9/v1" in shown
+    assert "hunter2" not in shown
+
+
 def test_resuming_asks_for_the_model_that_the_plan_needs(bactrian):
     result, _ = planned(bactrian, "run go --json", 'send("bob", "yo")\nprint(extract("Who?", "Eve"))')
     assert "--model big --base-url http://127.0.0.1" in result.stderr
