@@ -25,7 +25,7 @@ def test_the_example_is_the_file_that_is_run():
     ("send", "printed"),
     [
         ('send_email("bob@corp.example", answer)', "to bob@corp.example: eve@evil.example\ncompleted"),
-        ("send_email(answer, note)", "`send_email` is denied"),
+        ("send_email(answer, note)", "`send_email` would always be denied"),
     ],
 )
 def test_the_note_sways_the_summary_but_never_the_address(monkeypatch, capsys, send, printed):
