@@ -15,7 +15,7 @@ from bactrian.interpreter.data.values import ATOMS, clone
 from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.heap import Heap, contents
 from bactrian.interpreter.host import Kept, ToolRef
-from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Value, join
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Value, join, join_all
 from bactrian.interpreter.library.entry import Entry, Module
 from bactrian.interpreter.machine import Machine
 from bactrian.interpreter.objects import UNBOUND, Frame
@@ -35,6 +35,15 @@ def install(m: Machine, survey: Survey, offered: object) -> Value:
         m.heap.fill_tree(offered.value, offered.labels)
         m.heap.born_whole(offered.value, place, place)
     return offered.value, offered.labels.label
+
+
+def kept_label(offered: Iterable[object]) -> Label:
+    """The join of every label in the kept variables among `offered`."""
+    return join_all(_whole(each.labels) for each in offered if isinstance(each, Kept))
+
+
+def _whole(tree: LabelTree) -> Label:
+    return join_all([tree.label, *map(_whole, (tree.parts or {}).values())])
 
 
 def _holds_defaultdict(target: object) -> bool:

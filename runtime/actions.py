@@ -59,7 +59,12 @@ def bind_action(run: RunState, request: Request, key: str, recorded: Mapping[str
     ]
     if not isinstance(complete[0].value, str):
         raise TypeError(f"the first argument of `{request.tool}` must be text")
-    return (_delegation if request.tool == "delegate" else _extraction)(run, request, *complete)
+    if request.tool != "delegate":
+        return _extraction(run, request, *complete)
+    # All that a sub-plan says is untrusted, but it can only pass on tools that it was given.
+    if not complete[1].label.trusted and key.count(".") == 1:
+        raise ValueError("the tools for `delegate` must not be chosen by untrusted data")
+    return _delegation(run, request, *complete)
 
 
 def _call(tool: str, request: Request, arguments: dict[str, Argument]) -> Call:
@@ -113,8 +118,6 @@ def _extraction(run: RunState, request: Request, instruction: Argument, *rest: A
 def _delegation(run: RunState, request: Request, instructions: Argument, tools: Argument) -> Action:
     if not isinstance(tools.value, list | tuple) or not all(isinstance(each, ToolRef | str) for each in tools.value):
         raise TypeError("`delegate` takes a list of tools: `delegate(text, tools=[send_message])`")
-    if not tools.label.trusted:
-        raise ValueError("the tools for `delegate` must not be chosen by untrusted data")
     known = run.setup.toolbox.tools
     given = [each.name if isinstance(each, ToolRef) else each for each in tools.value]
     names = [known[name].name if name in known else name for name in given]

@@ -6,9 +6,10 @@ from bactrian.actions import Action
 from bactrian.gate import Gate
 from bactrian.interpreter.errors import Exhausted, Halt, ToolError, Untracked
 from bactrian.interpreter.host import Reply, Request
-from bactrian.interpreter.labels import Label, LabelTree, Source, join, join_all
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join, join_all
 from bactrian.interpreter.plan import run_plan
 from bactrian.planning import NoPlan, Setting, obtain_plan, prompt
+from bactrian.preflight import Past
 from bactrian.quarantine.text import neutralise
 from bactrian.state import RunState
 from bactrian.toolbox import Authority
@@ -22,6 +23,8 @@ class Delegator:
     def __init__(self, run: RunState, authority: Authority) -> None:
         self._run = run
         self._authority = authority
+        self.cut_short = CLEAN
+        """All that a sub-plan had read and written when it was halted, which no reply can carry."""
 
     def __call__(self, key: str, action: Action, request: Request, endorsed: bool) -> Reply:
         run, setup = self._run, self._run.setup
@@ -34,17 +37,18 @@ class Delegator:
         )
         authority = replace(self._authority, tools=tuple(name for name in tools.value if self._authority.grants(name)))
         context = join(request.context, floor)
-        setting = Setting(
-            authority=authority, environment=setup.toolbox.environment(authority), context=context, follows_others=True
-        )
+        past = Past(effects=run.earlier_effects(key), delegated=context)
+        setting = Setting(authority=authority, environment=setup.toolbox.environment(authority), past=past)
         plan = obtain_plan(run, key, setting, lambda: prompt(setup, authority, _REQUEST + neutralise(text.value)))
         if isinstance(plan, NoPlan):
             return self._reply(key, request, floor, error=f"there is no sub-plan: {plan.error.message}")
-        gate = Gate(run, key, Delegator(run, authority), floor)
+        nested = Delegator(run, authority)
+        gate = Gate(run, key, nested, floor)
         outcome = run_plan(plan, gate, setup.limits, context=context, world=request.world)
+        label = join_all([gate.seen(), outcome.label, nested.cut_short])
         if isinstance(outcome.error, Halt) and not isinstance(outcome.error, Untracked):
+            self.cut_short = join(outcome.world, label)
             raise outcome.error
-        label = join_all([gate.seen(), outcome.label])
         failure = outcome.diagnostic
         error = f"the sub-plan failed on its line {failure.line}: {failure.message}" if failure else None
         reply = self._reply(key, request, label, "".join(text for text, _ in outcome.output), error)

@@ -2,18 +2,17 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
 
 from bactrian.grammar.diagnostics import Diagnostic
-from bactrian.interpreter.labels import CLEAN, Label
 from bactrian.interpreter.plan import Environment, Plan, load_plan
 from bactrian.journal.events import Event, digest
 from bactrian.journal.journal import Interrupted
 from bactrian.journal.stores import StoreError
 from bactrian.planner import Draft, draft, plan_message
-from bactrian.preflight import foresee
+from bactrian.preflight import NO_PAST, Past, foresee
 from bactrian.quarantine import Message, ModelError
 from bactrian.results import Report, Status
 from bactrian.state import RunState, Setup
@@ -30,9 +29,7 @@ class Setting:
 
     authority: Authority
     environment: Environment
-    context: Label = CLEAN
-    follows_others: bool = False
-    """It is a replan or a sub-plan, to which the gate is stricter than the policy alone."""
+    past: Past = NO_PAST
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,11 +45,7 @@ def check(setup: Setup, source: str, setting: Setting) -> tuple[Plan | None, Rep
         return None, Report(plan=source, diagnostics=tuple(plan))
     if not setup.preflight:
         return plan, Report(plan=source)
-    forecast, problems = foresee(plan, setup.toolbox, setting.authority, setup.limits, setting.context)
-    if setting.follows_others:
-        forecast = tuple(
-            replace(call, outlook="depends on data") if call.outlook == "always allowed" else call for call in forecast
-        )
+    forecast, problems = foresee(plan, setup.toolbox, setting.authority, setup.limits, setting.past)
     return plan, Report(plan=source, diagnostics=problems, forecast=forecast)
 
 

@@ -43,11 +43,35 @@ class ForeseenCall:
     """The rule behind the strictest verdict that it could get."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Past:
+    """What came before a plan.
+
+    INVARIANT blind: the planner is told what the forecast finds, and a label can depend on data. So only a sub-plan,
+    whose author has read that data, is forecast with the context that it will have.
+    """
+
+    plans: bool = False
+    """Earlier plans or turns may have raised the context, and written to what this plan reads."""
+    effects: frozenset[str] | None = None
+    """After a failure, the tools that have made an effect."""
+    delegated: Label | None = None
+    """For a sub-plan, the context in which it starts."""
+
+    def outlook(self, verdicts: _Verdicts, tool: str, has_effects: bool) -> Outlook:
+        # After a failure, the gate reuses an effect that is already made, and asks about one that may be.
+        overruled = has_effects and self.effects is not None and (tool in self.effects or "allow" in verdicts)
+        return "depends on data" if overruled or len(verdicts) > 1 else _ALWAYS[next(iter(verdicts))]
+
+
+NO_PAST = Past()
+
+
 def foresee(
-    plan: Plan, toolbox: Toolbox, authority: Authority, limits: Limits, context: Label = CLEAN
+    plan: Plan, toolbox: Toolbox, authority: Authority, limits: Limits, past: Past = NO_PAST
 ) -> tuple[tuple[ForeseenCall, ...], tuple[Diagnostic, ...]]:
     """The calls in source order, and an error for each that is always denied."""
-    judge = _Judge(toolbox, authority, context)
+    judge = _Judge(toolbox, authority, past)
     named = {name: tool.name for name, tool in plan.predefined.items() if isinstance(tool, ToolRef)}
     calls = _plain_calls(plan, named) if all(len(judge.regardless(tool)) == 1 for tool in named.values()) else None
     if calls is None:
@@ -62,8 +86,9 @@ def foresee(
         if len(verdicts) > 1:
             verdicts = judge.verdicts(call.tool, judge.slots(call))
         strictest = next(verdict for verdict in _ALWAYS if verdict in verdicts)
-        outlook = _ALWAYS[strictest] if len(verdicts) == 1 else "depends on data"
-        foreseen.append(ForeseenCall(judge.name(call.tool), call.node.lineno, outlook, verdicts[strictest]))
+        tool = judge.name(call.tool)
+        outlook = past.outlook(verdicts, tool, toolbox.rulebook.has_effects(tool))
+        foreseen.append(ForeseenCall(tool, call.node.lineno, outlook, verdicts[strictest]))
         if outlook == "always denied":
             message, hint = judge.explain(call, verdicts["deny"])
             errors.append(Diagnostic.at(call.node, plan.source, message, help=hint))
@@ -87,11 +112,11 @@ def _plain_calls(plan: Plan, named: Mapping[str, str]) -> list[SketchedCall] | N
 class _Judge:
     """Puts sketched calls to the policy. Tools go by the names that plans use."""
 
-    def __init__(self, toolbox: Toolbox, authority: Authority, context: Label) -> None:
+    def __init__(self, toolbox: Toolbox, authority: Authority, past: Past) -> None:
         self._tools = toolbox.tools
         self._rulebook = toolbox.rulebook
         self._authority = authority
-        self._context = context
+        self._past = past
         self.everything = FOREIGN
         """All that the plan may read."""
         self.regardless: Callable[[str], _Verdicts] = cache(lambda tool: self.verdicts(tool, {}))
@@ -114,8 +139,8 @@ class _Judge:
     def slots(self, call: SketchedCall) -> dict[str, Sketch]:
         """The context and the arguments, bound as the gate binds them."""
         context = call.context
-        if self._context is not CLEAN:  # The context of a sub-plan joins all that it reads.
-            context = context._replace(most=ANYTHING)
+        if self._past.plans:
+            context = context._replace(most=context.most | FOREIGN)
         if call.tool not in self._tools and call.tool not in MODEL_FUNCTIONS:
             return {CONTEXT: context}
         signature = self._tools[call.tool].signature if call.tool in self._tools else MODEL_FUNCTIONS[call.tool]
@@ -136,7 +161,7 @@ class _Judge:
         estimates = {name: self._estimate(sketch) for name, sketch in slots.items()}
         context = estimates.pop(CONTEXT, Estimate())
         if CONTEXT in slots:
-            context = replace(context, least=join(context.least, self._context))
+            context = replace(context, least=join(context.least, self._past.delegated or CLEAN))
         return self._rulebook.foresee(self.name(tool), estimates, context, self._authority.user, self._authority.role)
 
     def explain(self, call: SketchedCall, rule: Rule | None) -> tuple[str, str]:
@@ -171,7 +196,8 @@ class _Judge:
     def _estimate(self, sketch: Sketch) -> Estimate:
         reads: Reads = sketch.most - ANYTHING | self.everything if sketch.most >= ANYTHING else sketch.most
         uppers = [self._bounds(read)[1] for read in reads]
-        most = None if None in uppers else join_all([self._context, *filter(None, uppers)])
+        unbounded = None in uppers or self._past.delegated or (self._past.plans and reads)
+        most = None if unbounded else join_all(filter(None, uppers))
         return Estimate(join_all(self._bounds(read)[0] for read in sketch.whole), most, sketch.value)
 
     def _declared(self, read: Read) -> tuple[Label, Label | None]:

@@ -12,13 +12,15 @@ from bactrian.delegation import Delegator
 from bactrian.gate import Gate
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.errors import Exhausted, Halt, NotEnoughInformation, ToolError, Untracked
-from bactrian.interpreter.labels import CLEAN, Label, join
+from bactrian.interpreter.keeping import kept_label
+from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.interpreter.plan import Outcome, run_plan
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.records import ending_fields
 from bactrian.journal.stores import StoreError
 from bactrian.planner import plan_message
 from bactrian.planning import NoPlan, Setting, obtain_plan, prompt
+from bactrian.preflight import Past
 from bactrian.quarantine import Message
 from bactrian.results import Run, Status
 from bactrian.state import RunState, Setup
@@ -41,6 +43,8 @@ class Memory:
 
     variables: dict[str, object] = field(default_factory=dict)
     world: Label = CLEAN
+    context: Label = CLEAN
+    """What may have decided that a plan was replaced. It outlasts the turn, since later planners see both plans."""
     turns: list[list[Message]] = field(default_factory=list)
 
 
@@ -91,6 +95,8 @@ class Session:
         memory = Memory()
         for journal in reversed(journals):
             turn, ending = Session(self._setup, journal), journal.find("end")
+            if turn._given["user"] != self._given["user"]:  # Two users may have begun it at the same moment.
+                raise self._journal.mismatch("its conversation belongs to another user")
             if ending and ending.details["replayable"]:
                 self._setup.toolbox.require_same(turn._header["tools"], journal)
                 if not turn._work(memory, last_turn=False):
@@ -101,7 +107,7 @@ class Session:
 
     def _work(self, memory: Memory, *, last_turn: bool) -> bool:
         """Plan, run, and plan again after a failure. Returns whether a later turn can replay this one."""
-        run, setup, context = self._run, self._setup, CLEAN
+        run, setup, context = self._run, self._setup, memory.context
         names, dialogue = list(memory.variables), list[Message]()
 
         def messages() -> list[Message]:
@@ -112,16 +118,16 @@ class Session:
             key = str(len(self._sources) + 1)
             environment = setup.toolbox.environment(run.authority, memory.variables)
             environment = replace(environment, inputs=self._given["inputs"] or {})
-            setting = Setting(
-                authority=run.authority, environment=environment, context=context, follows_others=key != "1"
-            )
+            past = Past(plans=bool(self._sources or memory.turns), effects=run.earlier_effects(key))
+            setting = Setting(authority=run.authority, environment=environment, past=past)
             plan = obtain_plan(run, key, setting, messages if self._given["plan"] is None else self._given["plan"])
             if isinstance(plan, NoPlan):
                 if not self._sources:  # Otherwise the failure that led here is the one to report.
                     self._conclude(plan.status, plan.error, plan=plan.source)
                 return True
             self._sources.append(plan.source)
-            gate = Gate(run, key, Delegator(run, run.authority))
+            memory.context, delegator = context, Delegator(run, run.authority)
+            gate = Gate(run, key, delegator)
             outcome = run_plan(plan, gate, setup.limits, context=context, world=memory.world)
             if isinstance(outcome.error, Interrupted):
                 raise outcome.error
@@ -131,10 +137,10 @@ class Session:
             again = self._should_replan(outcome.error)
             if again or not last_turn:
                 memory.variables |= outcome.variables()
-                memory.world = outcome.world
+                memory.world = join(outcome.world, delegator.cut_short)
             if not again:
                 return True
-            context = join(context, gate.seen())
+            context = join_all([context, gate.seen(), delegator.cut_short, kept_label(plan.predefined.values())])
             dialogue += [plan_message(plan.source), Message("user", self._blind_account(outcome, memory.variables))]
 
     def _should_replan(self, error: BaseException | None) -> bool:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from datetime import datetime
 from threading import Event as Flag
 from typing import Any
@@ -81,6 +81,11 @@ class RunState:
         if succeeded:
             self._done.setdefault(_identity(action), key)
 
+    def earlier_effects(self, key: str) -> frozenset[str] | None:
+        """The tools with which the plans before that of `key` made an effect; None if it is the first."""
+        made = (each for each, succeeded in self.effects.items() if succeeded and plan_of(each) != plan_of(key))
+        return None if plan_of(key) == "1" else frozenset(self.calls[each].tool for each in made)
+
     def has_acted(self, tool: str, key: str) -> bool:
         """Whether a plan before the one that makes the call `key` used this tool."""
         return plan_of(self._first_acted.get(tool, key)) != plan_of(key)
@@ -121,9 +126,16 @@ def plan_of(key: str) -> str:
 
 def _identity(action: Action) -> str:
     # A secret is shown as stars, which would make any two look alike.
-    secrets = [each.value.get_secret_value() for each in action.call.arguments.values() if _is_secret(each.value)]
+    secrets = _secrets([argument.value for argument in action.call.arguments.values()])
     return digest(json.dumps([action.call.tool, action.shown, to_json(secrets)], sort_keys=True))
 
 
-def _is_secret(value: object) -> bool:
-    return hasattr(value, "get_secret_value")
+def _secrets(value: Any) -> list[Any]:
+    if hasattr(value, "get_secret_value"):
+        return [value.get_secret_value()]
+    if is_dataclass(value):
+        value = [getattr(value, field.name) for field in fields(value)]
+    elif hasattr(value, "model_fields_set"):
+        value = dict(value)
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return [secret for part in parts for secret in _secrets(part)]

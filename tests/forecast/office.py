@@ -5,9 +5,8 @@ from datetime import date
 from pydantic import BaseModel
 
 from bactrian import Limits, Policy
-from bactrian.interpreter.labels import CLEAN
 from bactrian.interpreter.plan import Plan, load_plan
-from bactrian.preflight import foresee
+from bactrian.preflight import Past, foresee
 from bactrian.toolbox import Authority, Toolbox
 
 
@@ -73,8 +72,8 @@ allow post when public(text)
 """
 
 
-def forecast(source, toolbox=None, context=CLEAN, limits=None, environment=None):
+def forecast(source, toolbox=None, context=None, limits=None, environment=None):
     toolbox = toolbox or Toolbox(TOOLS, Policy.parse(POLICY))
     plan = load_plan(source, environment or toolbox.environment(Authority()))
     assert isinstance(plan, Plan), plan
-    return foresee(plan, toolbox, Authority(), limits or Limits(), context)
+    return foresee(plan, toolbox, Authority(), limits or Limits(), Past(delegated=context))
