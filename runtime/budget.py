@@ -29,8 +29,8 @@ class Budget:
         self._limits = limits
         self._journal = journal
         self._stop = stop or threading.Event()
-        paused = journal.find("pause")
-        self._started = time.monotonic() - (paused.details["seconds"] if paused else 0)
+        clocked = [event.details.get("seconds" if event.kind == "pause" else "elapsed", 0) for event in journal.events]
+        self._started: float = time.monotonic() - max(clocked)
         self._tool_calls = 0
         spent = Usage(models=model_usage(journal.events))
         self._model_calls, self._tokens, self._cost = spent.model_calls, spent.tokens, spent.cost
@@ -38,9 +38,9 @@ class Budget:
 
     @property
     def usage(self) -> Usage:
-        return Usage(tool_calls=self._tool_calls, seconds=self._elapsed(), models=model_usage(self._journal.events))
+        return Usage(tool_calls=self._tool_calls, seconds=self.elapsed(), models=model_usage(self._journal.events))
 
-    def _elapsed(self) -> float:
+    def elapsed(self) -> float:
         return time.monotonic() - self._started
 
     @contextmanager
@@ -55,7 +55,7 @@ class Budget:
         """Before a step that is not yet in the journal. `tool` says that it is one more tool call."""
         if self._journal.cancelled or self._stop.is_set():
             raise Cancelled("the run was cancelled")
-        if self._elapsed() >= self._limits.seconds:
+        if self.elapsed() >= self._limits.seconds:
             raise Exhausted("seconds", "the run took too long")
         if tool and self._tool_calls >= self._limits.tool_calls:
             raise Exhausted("tool_calls", "the run made too many tool calls")
@@ -69,7 +69,7 @@ class Budget:
         try:
             while not wait([future], max(0, min(_POLL_SECONDS, deadline - time.monotonic()))).done:
                 if future.cancelled():
-                    raise Cancelled("the run was cancelled")
+                    break
                 if time.monotonic() >= deadline:
                     raise TimeoutError(f"no answer within {timeout:g} s")
                 if (polls := polls + 1) % _POLLS_PER_LOOK_AT_THE_STORE == 0:
@@ -77,6 +77,8 @@ class Budget:
                         info = self._journal.store.info(self._journal.run_id)
                         self._journal.cancelled |= bool(info and info.cancelled)
                 self.check()
+            if future.cancelled():  # By its loop, as at shutdown. It did not fail: how far it got is unknown.
+                raise Cancelled("the run was cancelled")
         finally:
             future.cancel()
         return future.result()

@@ -61,8 +61,10 @@ class Gate:
         tool = action.call.tool
         if decided and (decided.details["tool"], decided.values["arguments"]) != (tool, action.shown):
             raise run.journal.mismatch(f"the call of `{tool}` on line {request.line} is not the one that it holds")
-        has_effects = self._rulebook.has_effects(tool) and tool != "delegate"
-        if self._rulebook.has_effects(tool) or self._rulebook.uses_history(tool):
+        run.journal.reach(key)
+        # What began as an effect stays one, whatever the policy now calls it.
+        has_effects = tool != "delegate" and (self._rulebook.has_effects(tool) or bool(run.journal.find("start", key)))
+        if has_effects or tool == "delegate" or self._rulebook.uses_history(tool):
             request.settle()
 
         if has_effects and (earlier := run.identical_effect(action, key)):
@@ -140,13 +142,14 @@ class Gate:
                 if answer == "done":
                     Result.unseen(action).recorded(run, key, action)
                     continue
+            run.budget.check()
             journal.write("start", key, {"tool": action.call.tool, "attempt": attempt + 1})
             run.conclude(key, "in doubt")
             result = perform(run, action)
             if action.idempotent or not result.timed_out:
                 result = result.recorded(run, key, action)
                 break
-        run.add_effect(key, action, succeeded=result.error is None)
+        run.add_effect(key, action, succeeded=result.outcome == "done")
         return result
 
     def _reuse(self, earlier: str, key: str, action: Action, request: Request) -> Reply:
@@ -165,7 +168,7 @@ class Gate:
     def _reply(self, key: str, action: Action, request: Request, result: Result) -> Reply:
         run, call = self._run, action.call
         given = join_all([request.spread, *(argument.label for argument in call.arguments.values())])
-        run.conclude(key, "failed" if result.error else "done", key)
+        run.conclude(key, result.outcome, key)
         if isinstance(result.error, Exception):
             if call.tool != "extract":  # The model knows nothing but what it was sent.
                 given = self._rulebook.label_error(call.tool, line=call.line, inputs=given, world=request.world)

@@ -3,10 +3,11 @@
 import builtins
 import inspect
 import random
+from collections.abc import Iterator
 from contextvars import copy_context
 from dataclasses import dataclass
 from types import NoneType
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from bactrian.actions import Action
 from bactrian.interpreter import library, services
@@ -27,20 +28,26 @@ class Result:
     value: Any = None
     size: int = 0
     error: Exception | Exhausted | None = None
+    lost: bool = False
+    """The call succeeded, and `error` only says why there is no value. It must not be made again."""
 
     @classmethod
     def unseen(cls, action: Action) -> Self:
         """For a call that a person says has happened."""
         if action.tool and action.tool.returns in (None, NoneType):
             return cls()
-        return cls(error=ToolError(f"`{action.call.tool}` took effect, but its result was lost"))
+        return cls(error=ToolError(f"`{action.call.tool}` took effect, but its result was lost"), lost=True)
+
+    @property
+    def outcome(self) -> Literal["done", "failed"]:
+        return "failed" if self.error and not self.lost else "done"
 
     @property
     def timed_out(self) -> bool:
         return isinstance(self.error, TimeoutError)
 
     def recorded(self, run: RunState, key: str, action: Action) -> "Result":
-        details = {"tool": action.call.tool, "outcome": "failed" if self.error else "done"}
+        details = {"tool": action.call.tool, "outcome": self.outcome, "elapsed": run.budget.elapsed()}
         values: dict[str, Any]
         if isinstance(self.error, Exhausted):
             values = {"limit": self.error.limit, "arguments": [str(self.error)]}
@@ -51,7 +58,8 @@ class Result:
         try:
             run.journal.write("result", key, details, values)
         except (TypeError, ValueError) as error:
-            return Result(error=ToolError(f"the result cannot be stored: {error}")).recorded(run, key, action)
+            unstorable = Result(error=ToolError(f"the result cannot be stored: {error}"), lost=self.outcome == "done")
+            return unstorable.recorded(run, key, action)
         return self
 
 
@@ -60,11 +68,12 @@ def recorded_result(run: RunState, key: str) -> Result | None:
     if event is None:
         return None
     values = run.journal.values(event, run.setup.toolbox.classes)
+    lost = event.details["outcome"] == "done"
     if "limit" in values:
-        return Result(error=Exhausted(values["limit"], *values["arguments"]))
+        return Result(error=Exhausted(values["limit"], *values["arguments"]), lost=lost)
     if "error" in values:
         cls: Any = library.BUILTINS[values["error"]]
-        return Result(error=cls(*values["arguments"]))
+        return Result(error=cls(*values["arguments"]), lost=lost)
     return Result(values["value"], values["size"])
 
 
@@ -88,9 +97,9 @@ def _with_retries(run: RunState, action: Action) -> Result:
     try:
         return Result(*adopt(returned, run.setup.limits.memory))
     except Exhausted as limit:
-        return Result(error=limit)
-    except Exception as error:
-        return Result(error=_as_plan_error(error))
+        return Result(error=limit, lost=True)
+    except Exception as error:  # A generator's body runs only here, so it may have failed midway.
+        return Result(error=_as_plan_error(error), lost=not isinstance(returned, Iterator))
 
 
 def _once(run: RunState, action: Action) -> Any:

@@ -88,7 +88,9 @@ def _drive(setup: Setup, journal: Journal, answers: Mapping[str, Answer], stop: 
     session = None
     try:
         session = Session(setup, journal, stop)
-        record_answers(journal, answers)
+        if answers:  # An approval is not spent on a run that cannot go on.
+            setup.toolbox.require_same(journal.events[0].details["tools"], journal)
+            record_answers(journal, answers)
         return session.drive()
     except Interrupted as interruption:
         failed = _unavailable(journal.run_id, interruption.cause, help=_RESUMABLE)

@@ -2,6 +2,7 @@
 
 import contextvars
 import inspect
+import os
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
@@ -104,3 +105,7 @@ def _own_loop() -> "AbstractEventLoop":
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="bactrian-loop", daemon=True).start()
     return loop
+
+
+if hasattr(os, "register_at_fork"):  # The loop's thread does not survive a fork.
+    os.register_at_fork(after_in_child=_own_loop.cache_clear)

@@ -4,6 +4,7 @@ JSON's own types stand for themselves. Any other value is an object whose key `$
 """
 
 import json
+import re
 import sys
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
@@ -53,6 +54,7 @@ _LEAVES: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] 
     },
 }
 _KINDS = {kind: name for name, kind in _COLLECTIONS.items()} | {leaf[0]: name for name, leaf in _LEAVES.items()}
+_SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 _seen: WeakValueDictionary[str, type] = WeakValueDictionary()
 
 
@@ -61,11 +63,15 @@ class UnknownClass(Exception):
 
 
 def encode(value: Any) -> str:
+    """The text is ASCII, which every database can hold."""
     tagged = _tagged(value)
     with suppress(pydantic_core.PydanticSerializationError, UnicodeDecodeError):
         return pydantic_core.to_json(tagged, inf_nan_mode="constants").decode("ascii")
-    # Several times slower, but it escapes all that is not ASCII, which any database can then hold.
-    return json.dumps(tagged, separators=(",", ":"))
+    text = json.dumps(tagged, separators=(",", ":"))  # Several times slower, but it escapes the rest.
+    # JSON would read two escaped surrogates in a row as one character.
+    if "\\ud" in text and _SURROGATE_PAIR.search(raw := json.dumps(tagged, ensure_ascii=False)):
+        return json.dumps({"$": "unescaped", "parts": [b64encode(raw.encode(errors="surrogatepass")).decode()]})
+    return text
 
 
 def _tagged(value: Any) -> Any:
@@ -109,14 +115,10 @@ def decode(text: str, classes: Mapping[str, type] | None = None) -> Any:
         kind, parts = found["$"], found["parts"]
         if kind in _LEAVES:
             return _LEAVES[kind][2](*parts)
+        if kind == "unescaped":
+            return decode(b64decode(parts[0]).decode(errors="surrogatepass"), classes)
         if classes is None:
-            return (
-                to_json(dict(parts))
-                if kind == "dict"
-                else parts[kind == "enum"]
-                if kind in ("record", "enum")
-                else parts
-            )
+            return _for_showing(kind, parts)
         if "class" not in found:
             return _COLLECTIONS.get(kind, dict)(parts)
         cls = _find(found["class"], classes)
@@ -132,6 +134,13 @@ def decode(text: str, classes: Mapping[str, type] | None = None) -> Any:
     return json.loads(
         text, object_hook=revive if '"$"' in text else None, parse_int=lambda digits: int(Decimal(digits))
     )
+
+
+def _for_showing(kind: str, parts: list[Any]) -> Any:
+    if kind == "dict":
+        shown = {str(to_json(key)): item for key, item in parts}
+        return shown if len(shown) == len(parts) else parts
+    return parts[0] if kind == "record" else parts[1] if kind == "enum" else parts
 
 
 def _find(name: str, classes: Mapping[str, type]) -> type:

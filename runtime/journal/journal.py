@@ -10,6 +10,8 @@ from bactrian.journal import codec, owners
 from bactrian.journal.events import FORMAT, Event, digest, first_break, new_event
 from bactrian.journal.stores import OPEN, RUNNING, Busy, RunInfo, Store, StoreError
 
+_ONLY_WHEN_CAUGHT_UP = ("planning", "plan", "start", "pause", "end")
+
 
 class Interrupted(Halt):
     """The run cannot go on here and now. It is left as its journal has it, and can be resumed."""
@@ -31,6 +33,7 @@ class Journal:
         self.listener: Callable[[Event], None] = lambda event: None
         self._owner = owner
         self._latest = {(event.kind, event.key): event for event in events}
+        self._ahead = {event.key for event in events if event.kind == "start"}
         self._lock = threading.RLock()
         self._failure: StoreError | None = None
 
@@ -61,15 +64,18 @@ class Journal:
         """Raises `StoreError` if the run is unknown, or its journal is not as it was written."""
         info = _info(store, run_id)
         events = store.events(run_id)
-        del events[info.length : len(events) if info.owner and not owner else 0]  # Its owner may have written more.
+        if info.length < len(events) <= _info(store, run_id).length:  # Its owner has written more meanwhile.
+            del events[info.length :]
+        if events and events[0].details.get("format") not in range(1, FORMAT + 1):
+            raise StoreError(
+                f"the run `{run_id}` is in an unknown format, perhaps of a newer Bactrian; upgrade to open it"
+            )
         forged = next((event.sequence for event in events if digest(event._payload) != event.values_hash), None)
         broken = first_break(event.export() for event in events) or forged
-        if broken is None and (len(events) != info.length or events[-1].hash != info.head):
+        if broken is None and (not events or (len(events), events[-1].hash) != (info.length, info.head)):
             broken = min(len(events), info.length) + 1
         if broken is not None:
             raise StoreError(f"the journal of run `{run_id}` is damaged: event {broken} is missing or was changed")
-        if events[0].details["format"] > FORMAT:
-            raise StoreError(f"the run `{run_id}` was made by a newer Bactrian; upgrade to open it")
         return cls(store, info, events, owner)
 
     @classmethod
@@ -103,6 +109,10 @@ class Journal:
     def find(self, kind: str, key: str = "") -> Event | None:
         return self._latest.get((kind, key))
 
+    def reach(self, key: str) -> None:
+        """Note that the replay has come to this call."""
+        self._ahead.discard(key)
+
     def values(self, event: Event, classes: Mapping[str, type]) -> dict[str, Any]:
         """An event's values, exactly as they were written."""
         try:
@@ -124,6 +134,9 @@ class Journal:
         with self._lock:
             if self.ended or not self._owner:
                 raise self.mismatch("it no longer takes the steps that its journal holds")
+            # INVARIANT once: a replay that went another way is blind to the effects it missed, so could repeat them.
+            if self._ahead and kind in _ONLY_WHEN_CAUGHT_UP and not self.cancelled:
+                raise self.mismatch(f"it stops short of call {min(self._ahead)}; has a validator or a limit changed?")
             event = new_event(self.run_id, self.events[-1], kind, key, details, values or {})
             try:
                 if self._failure:  # It is not known whether that write happened, so no other may follow.

@@ -55,7 +55,7 @@ _MIGRATION_LOCK = 0xBAC7_21A9
 class SqlStore:
     def __init__(self, url: str) -> None:
         self._engine = _engine(url)
-        self._name = self._engine.url.render_as_string(hide_password=True)
+        self._name = self._engine.url.set(query={}).render_as_string(hide_password=True)
         self._leases: dict[str, str] = {}
         self._lock = threading.Lock()
         self._renewing = False
@@ -121,7 +121,9 @@ class SqlStore:
             query = _events.select().where(_events.c.run_id == run_id).order_by(_events.c.sequence)
             rows = [dict(row) for row in connection.execute(query).mappings()]
         try:
-            return [Event(details=json.loads(row.pop("details")), _payload=row.pop("payload"), **row) for row in rows]
+            return [
+                Event(details={**json.loads(row.pop("details"))}, _payload=row.pop("payload"), **row) for row in rows
+            ]
         except (ValueError, TypeError):
             raise StoreError(f"the journal of run `{run_id}` is damaged: an event is not JSON") from None
 
@@ -210,8 +212,9 @@ def _engine(text: str) -> sql.Engine:
     except (sql.exc.ArgumentError, ValueError):
         raise StoreError("a store is a URL, such as sqlite:///runs.db or postgresql://user@host/database") from None
     if url.get_backend_name() in ("postgresql", "postgres"):
+        url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
         try:
-            return sql.create_engine(url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, pool_timeout=120)
+            return sql.create_engine(url, pool_pre_ping=True, pool_timeout=120)
         except ImportError:
             raise StoreError("PostgreSQL needs a driver: in a clone of Bactrian, `pip install '.[postgres]'`") from None
     if url.get_backend_name() != "sqlite":
