@@ -15,7 +15,7 @@ def url(request, tmp_path):
     """An empty database of each kind."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/runs.db"
-    return request.getfixturevalue("cluster").new_database()
+    return request.getfixturevalue("cluster").new_store()
 
 
 @pytest.fixture

@@ -60,14 +60,11 @@ class Cluster:
         """Without a checkpoint, as in a crash."""
         self._run("pg_ctl", "stop", "--wait", "-m", "immediate")
 
-    def _url(self, database):
-        return f"postgresql://tests:{self._password}@127.0.0.1:{self._port}/{database}"
-
-    def new_database(self):
-        """Returns its URL."""
+    def new_store(self):
+        """The URL of an empty schema, which is far quicker to make than a database."""
         import psycopg
 
-        name = f"runs_{secrets.token_hex(4)}"
-        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self._url(name)
+        url, name = f"postgresql://tests:{self._password}@127.0.0.1:{self._port}/postgres", f"s{secrets.token_hex(4)}"
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{url}?options=-csearch_path%3D{name}"
