@@ -90,7 +90,6 @@ def _filled(m: Machine, site: Site, values: dict[Any, Value], count: Label) -> V
 
 _BUILDERS: dict[type, Callable[[Machine, Site, Any, Label], Value]] = {
     ast.List: partial(_sequence, list),
-    ast.ListComp: partial(_sequence, list),
     ast.Tuple: partial(_sequence, tuple),
     ast.Set: _set,
     ast.SetComp: _set,
@@ -148,7 +147,20 @@ def _comprehension(c: Compiler, node: Comprehension) -> Expression:
         items = list(elements)
         return _BUILDERS[type(node)](m, site, items, count.label)
 
-    return lazy if isinstance(node, ast.GeneratorExp) else eager
+    def listed(frame: Frame) -> Value:
+        """Keeps no pair for each item, since the garbage collector would go over them all again and again."""
+        elements, count = start(frame)
+        targets: list[Any] = []
+        labels: list[Label] = []
+        for item in elements:
+            if type(item) is not tuple:
+                items = [*zip(targets, labels, strict=True), item, *elements]
+                return _sequence(list, m, site, items, count.label)
+            targets.append(item[0])
+            labels.append(item[1])
+        return sequence(m, site, list, targets, labels, count.label)
+
+    return lazy if isinstance(node, ast.GeneratorExp) else listed if isinstance(node, ast.ListComp) else eager
 
 
 def _clause(c: Compiler, node: Comprehension, position: int) -> Clause:
