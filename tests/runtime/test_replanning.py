@@ -104,8 +104,8 @@ def test_an_identical_effect_is_reused_with_its_result():
 
 
 def test_the_forecast_does_not_reject_an_effect_that_would_be_reused():
-    desk = Desk(text="")
-    plans = "send(page())" + FAIL, "send(inbox()[0].body)"
+    desk = Desk(text="ann", hidden="ann")
+    plans = "send(page())" + FAIL, "send(secret())"
     run = desk.agent(*plans, rules="deny send when not public(to)", approver=lambda request: True).run("Go")
     assert (run.status, outcomes(run)[-1], len(desk.effects)) == ("completed", ("send", "reused"), 1)
 
