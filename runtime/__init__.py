@@ -1,39 +1,14 @@
 """Bactrian: tool-using LLM agents that the text their tools return cannot take over."""
 
-from bactrian.agent import Agent
-from bactrian.approvals import Vouch
-from bactrian.grammar.diagnostics import Diagnostic
-from bactrian.grammar.errors import BactrianError, PlanSyntaxError, PolicyError
-from bactrian.interpreter.labels import Label
-from bactrian.interpreter.limits import Limits
-from bactrian.journal.events import Event
-from bactrian.journal.stores import StoreError
-from bactrian.models import OpenAIModel
-from bactrian.policies import Decision, Policy
-from bactrian.preflight import ForeseenCall
-from bactrian.results import ApprovalRequest, Report, Run, ToolCall, Usage
-from bactrian.tools import Tool, ToolDefinitionError
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Agent",
-    "ApprovalRequest",
-    "BactrianError",
-    "Decision",
-    "Diagnostic",
-    "Event",
-    "ForeseenCall",
-    "Label",
-    "Limits",
-    "OpenAIModel",
-    "PlanSyntaxError",
-    "Policy",
-    "PolicyError",
-    "Report",
-    "Run",
-    "StoreError",
-    "Tool",
-    "ToolCall",
-    "ToolDefinitionError",
-    "Usage",
-    "Vouch",
-]
+if TYPE_CHECKING:
+    from bactrian.api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        """The names load on first use, so that a command or a sub-package pays only for what it needs."""
+        if name == "__all__" or name[:1].isupper():
+            return getattr(import_module("bactrian.api"), name)
+        raise AttributeError(f"module 'bactrian' has no attribute {name!r}")

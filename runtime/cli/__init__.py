@@ -3,6 +3,8 @@
 Only the invoked command's module is imported, and it loads rich, the store and model SDKs only where it uses them.
 """
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -77,4 +79,7 @@ def _root(
 
 
 def main() -> None:
+    # Start-up makes many objects and no garbage, and at exit there is no need to look for any.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="bactrian")

@@ -55,7 +55,7 @@ EXAMPLES = {
         "for to in query_ai_assistant(f'who? {page()}', list[str]):\n    send(to=to.lower())",
         "for mail in inbox():\n    send(mail.body)",
         "send(inbox()[-1].body[:3] + '@example.com')",
-        "send(', '.join(['bob', page()]))",
+        "send('{}, {}'.format('bob', page()))",
         "for to in [page('a'), page('b')]:\n    send(to)",
         "to = 'bob'\nif page():\n    to = 'ann'\nsend(to)",
         "def tell():\n    send(page())\ntell()",
