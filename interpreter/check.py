@@ -15,6 +15,7 @@ from bactrian.interpreter.library.lookup import CLASS_NAME
 from bactrian.interpreter.scopes import COMPREHENSIONS, Scope, Scopes, evaluated_inside, evaluated_outside, parameters
 
 _MAX_PROBLEMS = 50
+_LOOPS, _LOOP_EXITS = (ast.For, ast.While), (ast.Break, ast.Continue)
 _NO_IO = "a plan reaches the outside only through its tools"
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.With: ("`with`", f"use `try` and `finally`; {_NO_IO}"),
@@ -133,11 +134,11 @@ class _Checker:
         if type(node) in _UNSUPPORTED:
             what, hint = _UNSUPPORTED[type(node)]
             self.refuse(node, f"{what} is not supported", hint)
-        elif isinstance(node, ast.Break | ast.Continue) and not in_loop:
+        elif not in_loop and type(node) in _LOOP_EXITS:
             self.refuse(node, f"`{type(node).__name__.lower()}` is outside a loop")
-        elif rule := getattr(self, f"_check_{type(node).__name__}", None):
-            rule(node, scope)
-        repeated = set(node.body) if isinstance(node, ast.For | ast.While) else ()
+        elif rule := _RULES.get(type(node)):
+            rule(self, node, scope)
+        repeated = set(node.body) if isinstance(node, _LOOPS) else ()
         for child in evaluated_outside(node):
             self.visit(child, scope, in_loop=in_loop or child in repeated)
         for child in evaluated_inside(node) if node in self._scopes.opened_by else ():
@@ -351,6 +352,13 @@ class _Checker:
     def _check_MatchSequence(self, node: ast.MatchSequence, scope: Scope) -> None:
         if sum(isinstance(part, ast.MatchStar) for part in node.patterns) > 1:
             self.refuse(node, "only one part of a pattern can be starred")
+
+
+_RULES = {
+    getattr(ast, kind): rule
+    for name, rule in vars(_Checker).items()
+    if hasattr(ast, kind := name.removeprefix("_check_")) and name.startswith("_check_")
+}
 
 
 def _captures(node: ast.AST) -> Iterator[str]:

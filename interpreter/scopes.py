@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_LEAVES = (ast.Name, ast.Constant, ast.arg)
+_OPENERS = FUNCTIONS + COMPREHENSIONS
 _BINDERS = frozenset(
     {*FUNCTIONS, ast.ClassDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping, ast.alias, ast.arg}
 )
@@ -108,13 +110,13 @@ class Scopes:
             return
         if isinstance(node, ast.Call):
             self.calls.append(node)
-        elif isinstance(node, ast.Global | ast.Nonlocal):
+        elif isinstance(node, (ast.Global, ast.Nonlocal)):
             scope.declared.update(dict.fromkeys(node.names, node))
-        elif isinstance(node, ast.Yield | ast.YieldFrom):
+        elif isinstance(node, (ast.Yield, ast.YieldFrom)):
             scope.is_generator = True
         for child in evaluated_outside(node):
             self._visit(child, scope)
-        if isinstance(node, FUNCTIONS + COMPREHENSIONS):
+        if isinstance(node, _OPENERS):
             inner = self.opened_by[node] = Scope(node, scope, is_generator=isinstance(node, ast.GeneratorExp))
             for child in evaluated_inside(node):
                 self._visit(child, inner)
@@ -148,6 +150,8 @@ def defaults(arguments: ast.arguments) -> dict[ast.arg, ast.expr]:
 
 def evaluated_outside(node: ast.AST) -> list[ast.AST]:
     """The children that belong to the scope around `node`. Every later stage asks, so the node keeps the answer."""
+    if type(node) in _LEAVES:
+        return []
     children: list[ast.AST] | None = node.__dict__.get("_outside")
     if children is None:
         children = node.__dict__["_outside"] = [child for child in _outside(node) if child._fields or child._attributes]
@@ -170,7 +174,7 @@ def _outside(node: ast.AST) -> Iterator[ast.AST]:
                 yield member.value if isinstance(member, ast.Assign) else member
     elif isinstance(node, ast.AnnAssign):
         yield from filter(None, (node.value, node.target))
-    elif not isinstance(node, ast.arg | ast.Name | ast.Constant):
+    else:
         yield from ast.iter_child_nodes(node)
 
 

@@ -96,10 +96,12 @@ def _write_plan(
         error = next((each for each in checked(source)[1].diagnostics if each.severity == "error"), None)
     except ModelError as failure:
         error = Diagnostic(message=f"the planner failed: {failure}")
-    details = {"ok": error is None, "needs_review": run.setup.review is not None, "cache_key": cache_key}
+    details = {"ok": error is None, "needs_review": run.setup.review is not None}
     # A sub-plan was written from untrusted text, so it counts as a value.
     details |= {} if "." in key else {"source": source}
-    return run.journal.write("plan", key, details, {"source": source, "error": error and asdict(error)})
+    return run.journal.write(
+        "plan", key, details, {"source": source, "error": error and asdict(error), "cache_key": cache_key}
+    )
 
 
 def _cache_key(run: RunState, messages: Sequence[Message]) -> str:

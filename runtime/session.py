@@ -74,9 +74,9 @@ class Session:
         kind = "pause" if run.status == "paused" else "end"
         self._journal.write(kind, "", details | {"replayable": replayable}, values, run.status)
         first = self._journal.find("plan", "1")
-        if run.status == "completed" and len(self._sources) == 1 and first and first.details["cache_key"]:
+        if run.status == "completed" and len(self._sources) == 1 and first and first.values.get("cache_key"):
             with suppress(StoreError):
-                self._setup.store.cache_plan(first.details["cache_key"], self._sources[0])
+                self._setup.store.cache_plan(first.values["cache_key"], self._sources[0])
         return run
 
     def so_far(self) -> Run:

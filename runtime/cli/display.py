@@ -154,7 +154,7 @@ class RunDisplay:
     def _plan(self, event: Event) -> None:
         self.plans += event.details["ok"] and "." not in event.key
         if self._show_plan or event.key != "1":
-            remark = "from the cache" if event.details["cache_key"] and event.key not in self._planned else ""
+            remark = "from the cache" if event.values.get("cache_key") and event.key not in self._planned else ""
             remark = remark if event.details["ok"] else "rejected by the check"
             show_plan(event.key, event.values["source"], remark, err=self._err)
             self._has_calls = False

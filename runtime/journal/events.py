@@ -14,11 +14,12 @@ from bactrian.journal import codec
 
 FORMAT = 1
 """The version of entries, of their hashes and of the encoding of values."""
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """One step of a run. `details` holds nothing from a tool or the request; `values` may."""
+    """One step of a run. Only `values` can hold data from a tool; a plan, in `details`, may quote the request."""
 
     run_id: str
     sequence: int
@@ -53,7 +54,7 @@ def digest(text: str) -> str:
 
 
 def _link(previous: str, covered: Mapping[str, Any]) -> str:
-    return digest(previous + json.dumps(covered, sort_keys=True, separators=(",", ":")))
+    return digest(previous + _canonical(covered))
 
 
 def new_event(

@@ -174,5 +174,5 @@ def test_the_check_notices_a_library_call_that_ignores_the_labels_inside_its_arg
 
 
 def test_the_check_notices_a_precise_entry_that_drops_a_label(monkeypatch):
-    monkeypatch.setitem(PRECISE, "len", lambda m, site, arguments, keywords: (len(arguments[0][0]), CLEAN))
-    assert any("tells 'ab' from ''" in loss for loss in losses("len", "len('ab')"))
+    monkeypatch.setitem(PRECISE, "bool", lambda m, site, arguments, keywords: (bool(arguments[0][0]), CLEAN))
+    assert any("tells 'ab' from ''" in loss for loss in losses("bool", "bool('ab')"))

@@ -1,3 +1,4 @@
+import ast
 import contextlib
 import random
 import sys
@@ -70,7 +71,7 @@ def test_a_sample_runs_its_entry_and_agrees_with_cpython(name, source, declared)
 @pytest.mark.parametrize(("name", "source"), [case for case in CASES if case[1].startswith("[x := ")])
 def test_an_entry_that_changes_its_receiver_says_so(name, source):
     evaluation = Evaluation(source)
-    before = in_library(source.removeprefix("[x := ").rpartition(", x.")[0])
+    before = in_library(ast.unparse(ast.parse(source).body[0].value.elts[0].value))
     assert evaluation.ran[-1][0].mutates == (repr(before) != repr(evaluation.value[0]))
 
 
