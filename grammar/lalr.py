@@ -45,10 +45,11 @@ class Parser:
         self._rows: list[_Row] = rows
         self._start = self._rows[start]
         self._rules = [_Reduction(symbol, size, children, known[name]) for symbol, size, children, name in rules]
+        self._climbed: dict[tuple[int, int, str], _Row] = {}
 
     def parse(self, tokens: Sequence[Token]) -> Any:
         """Return what the builders make of `tokens`, or raise `UnexpectedToken` or a builder's `Refusal`."""
-        rows, rules, row = self._rows, self._rules, self._start
+        rows, rules, row, climbed = self._rows, self._rules, self._start, self._climbed
         stack = [row]
         values: list[Any] = []
         firsts: list[Token] = []  # the token that each value starts with
@@ -58,7 +59,8 @@ class Parser:
             while (action := row.get(kind)) is not None and action < 0:
                 symbol, size, children, build = rules[~action]
                 if children is None:
-                    row = stack[-1] = rows[stack[-2][symbol]]
+                    key = (id(stack[-2]), action, kind)
+                    row = stack[-1] = climbed.get(key) or climbed.setdefault(key, self._climb(stack[-2], symbol, kind))
                     continue
                 base = len(values) - size
                 first = firsts[base] if size else token
@@ -75,6 +77,13 @@ class Parser:
             firsts.append(token)
             last = token
         return values[0]
+
+    def _climb(self, below: _Row, symbol: str, kind: str) -> _Row:
+        """The state after a run of rules that only rename their child, as a name does through every precedence."""
+        row = self._rows[below[symbol]]
+        while (action := row.get(kind, 0)) < 0 and self._rules[~action].children is None:
+            row = self._rows[below[self._rules[~action].symbol]]
+        return row
 
     def _expected(self, tokens: Sequence[Token]) -> frozenset[str]:
         """Find what may follow `tokens`. They are read again, since the wrong token may have set off reductions."""

@@ -41,7 +41,7 @@ def _limit_depth(tree: ast.AST) -> None:
             for value in parent.__dict__.values():
                 if type(value) is list:
                     level += [child for child in value if isinstance(child, ast.AST)]
-                elif isinstance(value, ast.AST) and not isinstance(value, _LEAVES):
+                elif type(value) is not int and isinstance(value, ast.AST) and not isinstance(value, _LEAVES):
                     level.append(value)
         if not level:
             return

@@ -181,6 +181,11 @@ class Compiler:
 
         return store if hops or place else store_here
 
+    def local_slot(self, target: ast.expr) -> int:
+        """Where in this frame a value can be put without a call; 0 if the target is not a plain local name."""
+        variable = self.scopes.variables.get(target)
+        return variable.index if variable and variable.scope is self.scope and not variable.shared else 0
+
     def bind(self, node: ast.AST) -> Assignment:
         """How to assign the name that `node` binds, which the code after it may then count on."""
         self.bound.add(variable := self.scopes.variables[node])

@@ -169,7 +169,7 @@ def _clause(c: Compiler, node: Comprehension, position: int) -> Clause:
     later = node.generators[position + 1 :]
     elements = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
     effects, before = c.site(clause).effects, c.weight
-    assign = assignment(c, clause.target)
+    assign, slot = assignment(c, clause.target), c.local_slot(clause.target)
     test = (
         c.condition(clause.ifs[0] if len(clause.ifs) == 1 else ast.BoolOp(ast.And(), clause.ifs))
         if clause.ifs
@@ -196,7 +196,10 @@ def _clause(c: Compiler, node: Comprehension, position: int) -> Clause:
             meter.fuel -= weight
             if meter.fuel < 0:
                 meter.check()
-            assign(frame, item)
+            if slot:
+                frame[slot] = item
+            else:
+                assign(frame, item)
             passed, decided = test(frame) if test else (True, CLEAN)
             if decided is entered and idle:
                 decided = CLEAN  # The loop has already entered this label, and there is nothing to mark.

@@ -231,6 +231,7 @@ class Heap:
             self.reserve(size)
             self._large[id(target)] = (target, size)
             self._held += size
+            self.meter.beware(size)
             self.meter.spend(30 + (size >> 12))
 
     def append_text(self, box: list[str], more: str) -> str:

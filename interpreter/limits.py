@@ -7,7 +7,8 @@ from typing import NoReturn
 
 from bactrian.interpreter.errors import Exhausted, Untracked
 
-_STEPS_BETWEEN_CHECKS = 500
+_STEPS_BETWEEN_CHECKS = 5_000
+_BYTE_STEPS_BETWEEN_CHECKS = 20_000_000_000
 _DATA_PER_ALLOWANCE = 2_500_000
 
 
@@ -50,11 +51,12 @@ class Limits:
 class Meter:
     """Counts steps and processor time. Hot code subtracts from `fuel`, and calls `check` once it is negative."""
 
-    __slots__ = ("_allowances", "_granted", "_started", "_steps", "fuel", "limits")
+    __slots__ = ("_allowances", "_granted", "_interval", "_started", "_steps", "fuel", "limits")
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.fuel = self._granted = min(_STEPS_BETWEEN_CHECKS, limits.steps)
+        self._interval = _STEPS_BETWEEN_CHECKS
         self._steps = 0
         self._allowances = 1.0
         self._started = thread_time()
@@ -67,7 +69,7 @@ class Meter:
     def check(self) -> None:
         self._steps += self._granted - self.fuel
         left = self.limits.steps * self._allowances - self._steps
-        self.fuel = self._granted = int(min(_STEPS_BETWEEN_CHECKS, left))
+        self.fuel = self._granted = int(min(self._interval, left))
         if left < 0:
             raise Exhausted("steps", "the plan took too many steps")
         if self.seconds_left() <= 0:
@@ -75,6 +77,12 @@ class Meter:
 
     def seconds_left(self) -> float:
         return self.limits.compute_seconds * self._allowances - (thread_time() - self._started)
+
+    def beware(self, size: int) -> None:
+        """One step can compare two texts of this size, so the larger it is, the more often the clock is read."""
+        if size * self._interval > _BYTE_STEPS_BETWEEN_CHECKS:
+            self._interval = max(100, _BYTE_STEPS_BETWEEN_CHECKS // size)
+            self.check()
 
     def start_over(self) -> None:
         """For work after the plan has ended, which a replay must do alike: only steps bound it."""

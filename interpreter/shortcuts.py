@@ -22,6 +22,7 @@ ENABLED = True
 WORD = 1 << 62
 NUMBERS = frozenset({int, float})
 SCALARS = frozenset({int, float, str, bool, type(None)})
+_SIZED = frozenset({str, list, dict})
 ARITHMETIC: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -140,7 +141,7 @@ def length(m: Machine, site: Site, argument: Expression, general: Callable[[Valu
 
     def run(frame: Frame) -> Value:
         target, label = argument(frame)
-        if type(target) in (str, list, dict) and id(target) not in notes:
+        if type(target) in _SIZED and id(target) not in notes:
             return len(target), label
         return general((target, label))
 

@@ -42,15 +42,20 @@ def _assign(c: Compiler, node: ast.Assign | ast.AnnAssign) -> Statement:
     if node.value is None:
         return lambda frame: None
     evaluate = c.expression(node.value)
-    targets = [assignment(c, target) for target in (node.targets if isinstance(node, ast.Assign) else [node.target])]
+    nodes = node.targets if isinstance(node, ast.Assign) else [node.target]
+    targets = [assignment(c, target) for target in nodes]
 
     def run(frame: Frame) -> None:
         value = evaluate(frame)
         for assign in targets:
             assign(frame, value)
 
-    only = targets[0]
-    return run if len(targets) > 1 else lambda frame: only(frame, evaluate(frame))
+    only, slot = targets[0], c.local_slot(nodes[0])
+
+    def run_local(frame: Frame) -> None:
+        frame[slot] = evaluate(frame)
+
+    return run if len(targets) > 1 else run_local if slot else lambda frame: only(frame, evaluate(frame))
 
 
 def _in_place(c: Compiler, node: ast.AugAssign) -> Callable[[Value, Value], Value]:
@@ -197,6 +202,7 @@ def _loop(
     body: Statement,
 ) -> Statement:
     m, meter, effects = c.m, c.m.meter, c.site(node).effects
+    slot = c.local_slot(head) if isinstance(node, ast.For) else 0
     ways = escapes([head, *node.body])
     repeated = c.region([head, *node.body], escaping=ast.Return in ways)
     skips, only_skips = ast.Continue in ways, ways == {ast.Continue}
@@ -212,7 +218,10 @@ def _loop(
                 m.enter(entered := walk.label)
             if meter.fuel < 0:
                 meter.check()
-            assign(frame, item)
+            if slot:
+                frame[slot] = item
+            else:
+                assign(frame, item)
             signal = body(frame)
             if signal is not None and signal is not CONTINUE:
                 break

@@ -33,6 +33,7 @@ class Survey(Aliasing):
     ) -> None:
         super().__init__(scopes, predefined, spend, world, output)
         self._routine = scopes.module.node
+        self._idle = Site()
         self._bindings = {node for variable in set(scopes.variables.values()) for node in variable.bindings}
         self._new_bindings: set[ast.AST] = set()
         self.applications: dict[ast.AST, ast.AST] = {}
@@ -58,7 +59,7 @@ class Survey(Aliasing):
 
     def settled(self, node: ast.AST) -> Site:
         """The site of `node`, with its effects worked out."""
-        site = self.sites.get(node) or Site(node)
+        site = self.sites.get(node, self._idle)
         if not (site.writes or site.receiver_writes or site.runs):
             return site
         direct = site.writes | site.receiver_writes

@@ -9,6 +9,7 @@ from enum import Enum
 from inspect import isabstract
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from itertools import chain
+from operator import is_
 from pathlib import PurePath
 from types import EllipsisType, NoneType
 from typing import Any
@@ -141,6 +142,9 @@ class _Adopter:
         keys, cells = list(chain.from_iterable(copy)), list(chain.from_iterable(map(dict.values, copy)))
         # Any stride covers every cell; the first row's width tends to give columns of one type.
         width = len(copy[0]) or 1
+        # Rows nearly always share the very same key objects, and then one row's keys speak for all.
+        if len(keys) == width * len(copy) and all(map(is_, keys, keys[width:])):
+            keys = keys[:width]
         for column in [keys, *(cells[start::width] for start in range(width))]:
             kinds = set(map(type, column))
             for kind in kinds - _SMALL:
