@@ -9,6 +9,7 @@ import typer
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.errors import SetupError
 from bactrian.cli.loading import load_models
+from bactrian.cli.settings import Settings, read_settings
 
 app = typer.Typer(name="bench", help="Measure Bactrian on a public benchmark.", no_args_is_help=True)
 
@@ -22,7 +23,9 @@ class Suite(StrEnum):
 
 @app.command("agentdojo")
 def bench_agentdojo(
+    context: typer.Context,
     plans: Annotated[Path | None, typer.Option(metavar="FILE", help="Recorded plans, in place of a model.")] = None,
+    config: options.Config = None,
     model: options.Planner = None,
     quarantine_model: options.Quarantine = None,
     base_url: options.BaseUrl = None,
@@ -33,7 +36,8 @@ def bench_agentdojo(
     as_json: options.Json = False,
 ) -> None:
     """Run AgentDojo's tasks with our policies enforced."""
-    if (plans is None) == (model is None) or (plans and (quarantine_model or base_url)):
+    settings = Settings() if plans else read_settings(context)
+    if (plans and (model or quarantine_model or base_url)) or not (plans or settings.model):
         raise SetupError("give either `--plans FILE` or `--model NAME`")
     try:
         from bactrian.integrations.agentdojo import benchmark, records
@@ -54,14 +58,15 @@ def bench_agentdojo(
     ]
     if not cases:
         raise SetupError(f"{plans} has no plan for these suites")
+    models = [each.name for each in (settings.model, settings.quarantine_model) if each]
     source = (
         f"recorded plans and answers ({records.digest(plans)}), not a live model"
         if plans
-        else f"live models: {model} plans, {quarantine_model or model} reads"
+        else f"live models: {models[0]} plans, {models[-1]} reads"
     )
     kept = records.Results(results, source)
     remaining = [case for case in cases if case not in kept.by_case]
-    planner, quarantine = load_models(model, quarantine_model, base_url) if remaining else (None, None)
+    planner, quarantine = load_models(settings) if remaining else (None, None)
     runner = benchmark.Benchmark(recordings=recordings, planner=planner, quarantine=quarantine)
     spinner = terminal.Spinner()
     try:

@@ -11,8 +11,8 @@ import typer
 from bactrian.cli import options, terminal
 from bactrian.cli.display import RunDisplay
 from bactrian.cli.errors import SetupError
-from bactrian.cli.loading import load_host
-from bactrian.cli.running import AGENT_OPTIONS, build_agent, command, report_run, suggest, under_way
+from bactrian.cli.running import AGENT_OPTIONS, command, open_agent, report_run, suggest, under_way
+from bactrian.cli.settings import read_settings
 from bactrian.journal.stores import open_store
 
 app = typer.Typer()
@@ -24,9 +24,11 @@ def chat(
     conversation: Annotated[
         str | None, typer.Option(metavar="ID", help="Continue this conversation, or begin one by this name.")
     ] = None,
+    config: options.Config = None,
     tools: options.Tools = None,
+    mcp: options.Mcp = None,
     policy: options.PolicyFile = None,
-    model: options.Planner = options.DEFAULT_MODEL,
+    model: options.Planner = None,
     quarantine_model: options.Quarantine = None,
     base_url: options.BaseUrl = None,
     user: options.User = None,
@@ -34,23 +36,24 @@ def chat(
     store: options.Store = None,
 ) -> None:
     """Make requests that build on one another, one to a line."""
-    url, display, name = options.store_url(store), RunDisplay(), conversation or token_hex(4)
-    earlier = open_store(url).runs(conversation=name, limit=1)
-    agent = build_agent(load_host(tools), policy, display, user, role, (model, quarantine_model, base_url), url)
-    terminal.note(f"{'Continuing' if earlier else 'Beginning'} conversation {name}. Ctrl-D leaves it.")
-    code = 0
-    try:
-        for request in _requests():
-            with under_way(context, display):
-                try:
-                    run = agent.run(request, user=user, role=role, conversation=name)
-                except ValueError as error:
-                    raise SetupError(str(error), "give the `--user` who began it") from None
-            code = report_run(context, run, display)
-    finally:
-        if display.run_id:
-            again = command(context, f"chat --conversation {shlex.quote(name)}", (*AGENT_OPTIONS, "user", "role"))
-            suggest("To continue this conversation", again)
+    settings = read_settings(context, default_model=options.DEFAULT_MODEL)
+    display, name = RunDisplay(), conversation or token_hex(4)
+    earlier = open_store(settings.store).runs(conversation=name, limit=1)
+    with open_agent(settings, user=user, role=role, **display.hooks()) as agent:
+        terminal.note(f"{'Continuing' if earlier else 'Beginning'} conversation {name}. Ctrl-D leaves it.")
+        code = 0
+        try:
+            for request in _requests():
+                with under_way(context, display):
+                    try:
+                        run = agent.run(request, user=user, role=role, conversation=name)
+                    except ValueError as error:
+                        raise SetupError(str(error), "give the `--user` who began it") from None
+                code = report_run(context, run, display)
+        finally:
+            if display.run_id:
+                again = command(context, f"chat --conversation {shlex.quote(name)}", (*AGENT_OPTIONS, "user", "role"))
+                suggest("To continue this conversation", again)
     raise typer.Exit(code)
 
 

@@ -9,6 +9,7 @@ from bactrian.cli import options, terminal
 from bactrian.cli.display import RunDisplay
 from bactrian.cli.errors import SetupError
 from bactrian.cli.loading import load_models
+from bactrian.cli.settings import read_settings
 from bactrian.interpreter.limits import Limits
 from bactrian.policies import Policy
 
@@ -17,8 +18,10 @@ app = typer.Typer()
 
 @app.command("demo")
 def run_demo(
+    context: typer.Context,
     replay: Annotated[bool, typer.Option("--replay", help="Use recorded replies, and no model.")] = False,
-    model: options.Planner = options.DEFAULT_MODEL,
+    config: options.Config = None,
+    model: options.Planner = None,
     quarantine_model: options.Quarantine = None,
     base_url: options.BaseUrl = None,
 ) -> None:
@@ -27,9 +30,11 @@ def run_demo(
     from bactrian.demo.recording import recorded_model
     from bactrian.demo.scenes import SCENES
 
-    if replay and (model != options.DEFAULT_MODEL or quarantine_model or base_url):
+    if replay and (model or quarantine_model or base_url):
         raise SetupError("`--replay` uses no model", "leave out either `--replay` or the model's options")
-    planner, quarantine = (None, None) if replay else load_models(model, quarantine_model, base_url)
+    planner, quarantine = (
+        (None, None) if replay else load_models(read_settings(context, default_model=options.DEFAULT_MODEL))
+    )
     # Parsed from text, so that explanations say "line 11" and not where the package is installed.
     text = POLICY.read_text("utf-8")
     policy = Policy.parse(text, facts=FACTS)

@@ -97,6 +97,14 @@ class RunDisplay:
     def __exit__(self, *exception: object) -> None:
         self._spinner.stop()
 
+    def hooks(self, *, review: bool = False) -> dict[str, Any]:
+        """The arguments that tie an `Agent` to this display. Away from a terminal, a run pauses for approval."""
+        return {
+            "approver": self.approve if terminal.is_interactive() else None,
+            "review": self.review if review else None,
+            "on_event": self.on_event,
+        }
+
     def on_event(self, event: Event) -> None:
         if event.kind in ("model", "clock", "facts"):
             return

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +13,8 @@ import typer
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.display import count
 from bactrian.cli.errors import EXIT_CODES, SetupError
-from bactrian.cli.loading import _import, load_host, load_models
+from bactrian.cli.loading import import_code, load_models, open_host
+from bactrian.cli.settings import read_settings
 from bactrian.grammar.files import read_source
 
 if TYPE_CHECKING:
@@ -28,10 +30,13 @@ _SECONDS_BETWEEN_REDRAWS = 0.2
 
 @app.command("fuzz")
 def fuzz_agent(
+    context: typer.Context,
     plans: Annotated[
         _Files, typer.Argument(metavar="[PLAN]...", help="Plan files. By default, generated plans.")
     ] = None,
+    config: options.Config = None,
     tools: options.Tools = None,
+    mcp: options.Mcp = None,
     policy: options.PolicyFile = None,
     request: Annotated[_Texts, typer.Option(metavar="TEXT", help="A request for --model to plan.")] = None,
     generate: Annotated[bool, typer.Option("--generate", help="Generate plans beside those given.")] = False,
@@ -81,18 +86,24 @@ def fuzz_agent(
         from bactrian.fuzz import fuzz
     except ModuleNotFoundError as error:
         raise SetupError(str(error)) from None
-    if not tools or not policy:
+    settings = read_settings(context)
+    if not (settings.tools or settings.mcp) or not settings.policy:
         raise SetupError("the fuzzer tests a policy against its tools", "add `--tools MODULE` and `--policy FILE`")
-    if request and not model:
+    if request and not settings.model:
         raise SetupError("`--request` needs a planner", "add `--model NAME`, or give plan files")
     if junit and not junit.parent.is_dir():
         raise SetupError(f"cannot write {junit}: there is no folder {junit.parent}")
-    host = load_host(tools)
-    planner, quarantine = load_models(model, quarantine_model, base_url)
-    with terminal.stdout_reserved(), _Progress() as progress:
+    # The project's reader would take the place of the one that obeys the attacker, so only a flag brings one in.
+    live = replace(
+        settings,
+        model=settings.model if request else None,
+        quarantine_model=settings.quarantine_model if quarantine_model else None,
+    )
+    planner, quarantine = load_models(live)
+    with open_host(settings) as host, terminal.stdout_reserved(), _Progress() as progress:
         report = fuzz(
             tools=host.tools,
-            policy=host.policy(policy),
+            policy=host.policy(settings.policy),
             plans=plans or (),
             requests=request or (),
             generate=generate or None,
@@ -179,7 +190,7 @@ def _read_results(path: Path) -> dict[str, list[Any]]:
 
 
 def _load_invariants(module: str) -> list[Any]:
-    found = getattr(_import(module), "INVARIANTS", None)
+    found = getattr(import_code(module), "INVARIANTS", None)
     if not isinstance(found, list | tuple) or not all(map(callable, found)):
         raise SetupError(f"{module} needs `INVARIANTS`, a list of functions that take a run")
     return list(found)

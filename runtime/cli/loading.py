@@ -2,9 +2,11 @@
 
 import importlib
 import inspect
+import os
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
@@ -14,6 +16,7 @@ from typing import Any
 
 from bactrian.cli import terminal
 from bactrian.cli.errors import SetupError
+from bactrian.cli.settings import ModelSettings, Settings
 from bactrian.grammar.files import MAX_FILE_BYTES, decode_source, read_source
 from bactrian.models import OpenAIModel, local_model
 from bactrian.policies import Policy, ToolSignature
@@ -37,12 +40,17 @@ class Host:
         return Policy.load(path, facts=self.facts) if path else Policy.parse("")
 
 
-def load_host(names: Sequence[str] | None) -> Host:
+@contextmanager
+def open_host(settings: Settings) -> Iterator[Host]:
+    yield _load_modules(settings)
+
+
+def _load_modules(settings: Settings) -> Host:
     tools: dict[str, Tool] = {}
     facts: dict[str, Callable[..., Any]] = {}
-    for name in dict.fromkeys(names or ()):
+    for name in dict.fromkeys(settings.tools):
         with terminal.stdout_reserved():
-            module = _import(name)
+            module = import_code(name, settings.folder)
         own_facts = getattr(module, "FACTS", {})
         if not isinstance(own_facts, Mapping) or not all(isinstance(key, str) for key in own_facts):
             raise SetupError(f"`FACTS` in {name} must be a dictionary from names to functions")
@@ -71,13 +79,14 @@ def _public_functions(module: ModuleType) -> list[Callable[..., Any]]:
     return [each for each in dict.fromkeys(functions) if each and each.__module__ == module.__name__]
 
 
-def _import(name: str) -> ModuleType:
-    path = Path(name)
+def import_code(name: str, folder: Path = Path()) -> ModuleType:
+    """`name` is a file or a module, in `folder` or installed."""
+    path = folder / name
     is_file = name.endswith(".py") or path.name != name
     if is_file and not path.is_file():
-        raise SetupError(f"there is no file {name}", "`--tools` takes a Python file or a module name")
+        raise SetupError(f"there is no file {path}", "`--tools` takes a Python file or a module name")
     # As under `python`, a module finds its neighbours. They come last, so that none hides a library.
-    sys.path.append(str(path.resolve().parent if is_file else Path.cwd()))
+    sys.path.append(str(path.resolve().parent if is_file else folder.resolve()))
     try:
         return _import_file(path.resolve()) if is_file else importlib.import_module(name)
     except (Exception, SystemExit) as error:
@@ -99,28 +108,31 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def load_models(planner: str | None, quarantine: str | None, base_url: str | None) -> tuple[Model | None, Model | None]:
-    names = dict.fromkeys(name for name in (planner, quarantine) if name is not None)
-    if base_url and all(map(_is_local, names)):
-        raise SetupError("`--base-url` needs the name of one of that server's models", "add `--model NAME`")
-    models: dict[str | None, Model] = {name: _load_model(name, base_url) for name in names}
-    return models.get(planner), models.get(quarantine)
+def load_models(settings: Settings) -> tuple[Model | None, Model | None]:
+    """The planner and the quarantined model."""
+    planner = _load_model(settings.model) if settings.model else None
+    if settings.quarantine_model == settings.model:
+        return planner, planner
+    return planner, _load_model(settings.quarantine_model) if settings.quarantine_model else None
 
 
-def _is_local(name: str) -> bool:
-    return name.partition(":")[0] == "local"
-
-
-def _load_model(name: str, base_url: str | None) -> Model:
-    if _is_local(name):
-        notice = " It is small, and only for trying things out; --model names another." if name == "local" else ""
+def _load_model(model: ModelSettings) -> Model:
+    if model.is_local:
+        notice = " It is small, and only for trying things out; --model names another." if model.name == "local" else ""
         terminal.note(f"Starting the local model.{notice}")
         with terminal.stdout_reserved():
-            return local_model(name)
+            return local_model(model.name)
+    key = _secret(model.api_key_env, f"the model `{model.name}`") if model.api_key_env else None
     try:
-        return OpenAIModel(name, base_url=base_url)
+        return OpenAIModel(model.name, base_url=model.base_url, api_key=key, **model.arguments)
     except ValueError as error:
         raise SetupError(str(error).replace("`base_url`", "`--base-url`")) from None
+
+
+def _secret(variable: str, user: str) -> str:
+    if value := os.environ.get(variable):
+        return value
+    raise SetupError(f"the environment variable `{variable}` is not set", f"{user} needs it")
 
 
 def read_plan(path: Path) -> str:

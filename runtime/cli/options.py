@@ -33,6 +33,10 @@ Tools = Annotated[
     list[str] | None,
     typer.Option("--tools", metavar="MODULE", help="A Python file or module name. Repeat it for several."),
 ]
+Mcp = Annotated[Path | None, typer.Option("--mcp", metavar="FILE", help="MCP servers, as the usual mcpServers JSON.")]
+Config = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="The project's file. By default, ./bactrian.toml.")
+]
 PolicyFile = Annotated[Path | None, typer.Option("--policy", metavar="FILE", help="The policy for those tools.")]
 Planner = Annotated[
     str | None,

@@ -13,8 +13,9 @@ import typer
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.display import RunDisplay, count, show_forecast
 from bactrian.cli.errors import EXIT_CODES, SetupError
-from bactrian.cli.loading import load_host, read_plan
-from bactrian.cli.running import build_agent, names_in, report_run, under_way
+from bactrian.cli.loading import open_host, read_plan
+from bactrian.cli.running import build_agent, names_in, open_agent, report_run, under_way
+from bactrian.cli.settings import read_settings
 from bactrian.grammar import parse_plan
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import PlanSyntaxError
@@ -28,9 +29,11 @@ app = typer.Typer()
 def run_request(
     context: typer.Context,
     request: Annotated[str, typer.Argument(metavar="REQUEST", help="What to do, in words.")],
+    config: options.Config = None,
     tools: options.Tools = None,
+    mcp: options.Mcp = None,
     policy: options.PolicyFile = None,
-    model: options.Planner = options.DEFAULT_MODEL,
+    model: options.Planner = None,
     quarantine_model: options.Quarantine = None,
     base_url: options.BaseUrl = None,
     user: options.User = None,
@@ -48,11 +51,11 @@ def run_request(
         raise SetupError("`--review` needs a terminal to ask at")
     if save_plan and (save_plan.is_dir() or not save_plan.parent.is_dir()):
         raise SetupError(f"cannot write {save_plan}", "name a file in a folder that exists")
-    display, models = RunDisplay(), (model, quarantine_model, base_url)
-    agent = build_agent(
-        load_host(tools), policy, display, user, role, models, options.store_url(store), review=review, drafts=drafts
-    )
-    with under_way(context, display):
+    settings, display = read_settings(context, default_model=options.DEFAULT_MODEL), RunDisplay()
+    with (
+        open_agent(settings, user=user, role=role, drafts=drafts, **display.hooks(review=review)) as agent,
+        under_way(context, display),
+    ):
         run = agent.run(request, user=user, role=role)
     if save_plan:
         _save(run, save_plan, display.plans)
@@ -64,7 +67,9 @@ def execute_plan(
     context: typer.Context,
     plan: options.PlanFile,
     inputs: options.Inputs = None,
+    config: options.Config = None,
     tools: options.Tools = None,
+    mcp: options.Mcp = None,
     policy: options.PolicyFile = None,
     model: options.Planner = None,
     quarantine_model: options.Quarantine = None,
@@ -79,17 +84,21 @@ def execute_plan(
     Only a plan that calls `extract` or `delegate` needs a model.
     """
     source = read_plan(plan)
-    given, host, display = _read_inputs(inputs, source), load_host(tools), RunDisplay(show_plan=False)
-    # A plan that can call nothing has nothing to resume, and opening a database would be most of its time.
-    can_call = not names_in(source).isdisjoint([*BUILT_IN, *(tool.identifier for tool in host.tools)])
-    url = options.store_url(store) if can_call or options.was_typed(context, "store") else None
-    agent = build_agent(host, policy, display, user, role, (model, quarantine_model, base_url), url)
-    with under_way(context, display, stored=url is not None):
-        run = agent.execute(source, inputs=given, user=user, role=role)
-        # A run keeps its first error; whoever must mend the file wants them all.
-        problems = (
-            agent.check(source, inputs=given, user=user, role=role).diagnostics if run.status == "rejected" else ()
-        )
+    given, names, display = _read_inputs(inputs, source), names_in(source), RunDisplay(show_plan=False)
+    settings = read_settings(context)
+    if names.isdisjoint(BUILT_IN) and model is None and quarantine_model is None:
+        settings = settings.without_models()
+    with open_host(settings) as host:
+        # A plan that can call nothing has nothing to resume, and opening a database would be most of its time.
+        can_call = not names.isdisjoint([*BUILT_IN, *(tool.identifier for tool in host.tools)])
+        if not can_call and not options.was_typed(context, "store"):
+            settings = replace(settings, store=None)
+        agent = build_agent(settings, host, user=user, role=role, **display.hooks())
+        with under_way(context, display, stored=settings.store is not None):
+            run = agent.execute(source, inputs=given, user=user, role=role)
+            # A run keeps its first error; whoever must mend the file wants them all.
+            is_rejected = run.status == "rejected"
+            problems = agent.check(source, inputs=given, user=user, role=role).diagnostics if is_rejected else ()
     if run.error:
         run = replace(run, error=_placed([run.error], plan)[0])
     raise typer.Exit(report_run(context, run, display, _placed(problems, plan), as_json=as_json))
@@ -97,9 +106,12 @@ def execute_plan(
 
 @app.command("check")
 def check_plan(
+    context: typer.Context,
     plan: options.PlanFile,
     inputs: options.Inputs = None,
+    config: options.Config = None,
     tools: options.Tools = None,
+    mcp: options.Mcp = None,
     policy: options.PolicyFile = None,
     user: options.User = None,
     role: options.Role = None,
@@ -107,8 +119,7 @@ def check_plan(
 ) -> None:
     """Check a plan and forecast its calls, running nothing."""
     source = read_plan(plan)
-    agent = build_agent(load_host(tools), policy, RunDisplay(), user, role)
-    with terminal.stdout_reserved():
+    with open_agent(read_settings(context), user=user, role=role) as agent, terminal.stdout_reserved():
         report = agent.check(source, inputs=_read_inputs(inputs, source), user=user, role=role)
     report = replace(report, diagnostics=_placed(report.diagnostics, plan))
     if as_json:

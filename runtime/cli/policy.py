@@ -8,7 +8,8 @@ import typer
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.display import count
 from bactrian.cli.errors import EXIT_CODES, SetupError
-from bactrian.cli.loading import load_host
+from bactrian.cli.loading import open_host
+from bactrian.cli.settings import Settings, read_settings
 from bactrian.grammar.errors import PolicyError
 
 app = typer.Typer(name="policy", help="Check, test or start a policy.", no_args_is_help=True)
@@ -18,18 +19,23 @@ _File = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The policy
 
 @app.command("check")
 def check_policy(
+    context: typer.Context,
     file: _File = None,
+    config: options.Config = None,
     tools: options.Tools = None,
+    mcp: options.Mcp = None,
     policy: options.PolicyFile = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Report errors, and rules that look unsafe."""
-    path, host = _chosen(file, policy), load_host(tools)
-    try:
-        found = host.policy(path).check(host.signatures)
-    except PolicyError as error:
-        found = list(error.diagnostics)
+    settings = read_settings(context)
+    path = _chosen(file, settings)
+    with open_host(settings) as host:
+        try:
+            found = host.policy(path).check(host.signatures)
+        except PolicyError as error:
+            found = list(error.diagnostics)
     errors = sum(diagnostic.severity == "error" for diagnostic in found)
     ok = not (found if strict else errors)
     if as_json:
@@ -43,11 +49,18 @@ def check_policy(
 
 @app.command("test")
 def test_policy(
-    file: _File = None, tools: options.Tools = None, policy: options.PolicyFile = None, as_json: options.Json = False
+    context: typer.Context,
+    file: _File = None,
+    config: options.Config = None,
+    tools: options.Tools = None,
+    mcp: options.Mcp = None,
+    policy: options.PolicyFile = None,
+    as_json: options.Json = False,
 ) -> None:
     """Run the policy's tests, and list the rules that they miss."""
-    path, host = _chosen(file, policy), load_host(tools)
-    with terminal.stdout_reserved():
+    settings = read_settings(context)
+    path = _chosen(file, settings)
+    with open_host(settings) as host, terminal.stdout_reserved():
         report = host.policy(path).test(host.signatures)
     if as_json:
         tests = [
@@ -69,15 +82,20 @@ def test_policy(
 
 @app.command("init")
 def start_policy(
+    context: typer.Context,
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A new file; else standard output.")] = None,
+    config: options.Config = None,
     tools: options.Tools = None,
+    mcp: options.Mcp = None,
 ) -> None:
     """Write a first policy, in which every call needs approval."""
     from bactrian.policies.starter import starter_policy
 
-    if not tools:
-        raise SetupError("a policy is written for some tools", "add `--tools MODULE`")
-    text = starter_policy(load_host(tools).signatures)
+    settings = read_settings(context)
+    if not (settings.tools or settings.mcp):
+        raise SetupError("a policy is written for some tools", "add `--tools MODULE` or `--mcp FILE`")
+    with open_host(settings) as host:
+        text = starter_policy(host.signatures)
     if file is None:
         terminal.write(text, end="")
         return
@@ -91,7 +109,7 @@ def start_policy(
     terminal.note(f"Wrote {file}.")
 
 
-def _chosen(file: Path | None, option: Path | None) -> Path:
-    if path := file or option:
+def _chosen(file: Path | None, settings: Settings) -> Path:
+    if path := file or settings.policy:
         return path
     raise SetupError("no policy is named", "give its file, and the tools with `--tools MODULE`")

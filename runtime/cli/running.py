@@ -1,11 +1,12 @@
 """What the commands that run plans share: building the agent, reporting the run, and saying what to type next."""
 
 import ast
+import math
 import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -13,7 +14,8 @@ from bactrian.agent import Agent
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.display import RunDisplay
 from bactrian.cli.errors import EXIT_CODES, SetupError
-from bactrian.cli.loading import Host, load_models
+from bactrian.cli.loading import Host, load_models, open_host
+from bactrian.cli.settings import DEFAULTED_MODEL, Settings
 from bactrian.grammar import parse_plan
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import PlanSyntaxError
@@ -21,44 +23,52 @@ from bactrian.journal.stores import open_store
 from bactrian.results import Run
 from bactrian.toolbox import Toolbox
 
-AGENT_OPTIONS = ("tools", "policy", "model", "quarantine_model", "base_url", "store")
+AGENT_OPTIONS = ("config", "tools", "mcp", "policy", "model", "quarantine_model", "base_url", "store")
 _PASSWORD = re.compile(r"(://[^/:@]*:).*(?=@)|(password=)[^&]*")
 
 
+@contextmanager
+def open_agent(
+    settings: Settings, *, user: str | None = None, role: str | None = None, **arguments: Any
+) -> Iterator[Agent]:
+    """The agent of a command, whose MCP servers last as long as the block. See `build_agent`."""
+    with open_host(settings) as host:
+        yield build_agent(settings, host, user=user, role=role, **arguments)
+
+
 def build_agent(
-    host: Host,
-    policy: Path | None,
-    display: RunDisplay,
-    user: str | None = None,
-    role: str | None = None,
-    models: tuple[str | None, str | None, str | None] = (None, None, None),
-    store: str | None = None,
-    *,
-    review: bool = False,
-    drafts: int = 1,
+    settings: Settings, host: Host, *, user: str | None = None, role: str | None = None, **arguments: Any
 ) -> Agent:
-    if host.tools and policy is None:
+    """`user` and `role` are only checked against the policy. `arguments`, such as `approver`, go to `Agent`."""
+    if host.tools and settings.policy is None:
         raise SetupError("tools need a policy", "add `--policy FILE`; `bactrian policy init` writes a first one")
-    rules = host.policy(policy)
+    policy = host.policy(settings.policy)
     # A mistake in the set-up should show before a model is downloaded.
     try:
-        Toolbox(host.tools, rules).authority(user, role, None)
+        Toolbox(host.tools, policy).authority(user, role, None)
     except ValueError as error:
         raise SetupError(str(error)) from None
-    if any(models):
-        open_store(store)
-    planner, quarantine = load_models(*models)
+    if settings.model or settings.quarantine_model:
+        _require_prices(settings)
+        open_store(settings.store)
+    planner, quarantine = load_models(settings)
     return Agent(
         tools=host.tools,
-        policy=rules,
+        policy=policy,
         planner=planner,
         quarantine=quarantine,
-        approver=display.approve if terminal.is_interactive() else None,
-        review=display.review if review else None,
-        on_event=display.on_event,
-        store=store,
-        drafts=drafts,
+        limits=settings.limits,
+        store=settings.store,
+        **arguments,
     )
+
+
+def _require_prices(settings: Settings) -> None:
+    for model in filter(None, (settings.model, settings.quarantine_model)):
+        is_priced = model.is_local or model.arguments.keys() >= {"input_price", "output_price"}
+        if math.isfinite(settings.limits.cost) and not is_priced:
+            hint = "give the model's `input_price` and `output_price` in the project's file"
+            raise SetupError(f"the limit `cost` cannot hold, as the model `{model.name}` has no prices", hint)
 
 
 def names_in(plan: str) -> set[str]:
@@ -116,12 +126,13 @@ def suggest(purpose: str, line: str) -> None:
     terminal.write((f"{purpose}:", "faint"), f"\n  {line}", err=True)
 
 
-def command(context: typer.Context, words: str, parameters: Sequence[str] = ("store",)) -> str:
+def command(context: typer.Context, words: str, parameters: Sequence[str] = ("config", "store")) -> str:
     """A command line that repeats these options as they were typed, but for passwords."""
     line = ["bactrian", words]
     for name in parameters:
-        if name in context.params and (options.was_typed(context, name) or name == "model"):
-            given = context.params[name]
-            for value in given if isinstance(given, list | tuple) else [given] if given else []:
-                line += [f"--{name.replace('_', '-')}", shlex.quote(_PASSWORD.sub(r"\1\2***", str(value)))]
+        given = context.params[name] if options.was_typed(context, name) else None
+        if name == "model":  # `resume` has no default model.
+            given = given or context.meta.get(DEFAULTED_MODEL)
+        for value in given if isinstance(given, list | tuple) else [given] if given else []:
+            line += [f"--{name.replace('_', '-')}", shlex.quote(_PASSWORD.sub(r"\1\2***", str(value)))]
     return " ".join(line)

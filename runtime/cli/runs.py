@@ -14,8 +14,8 @@ from bactrian.approvals import Answer, as_request, has_expired, open_questions, 
 from bactrian.cli import audit, documents, options, questions, terminal
 from bactrian.cli.display import RunDisplay, count, spending, toned
 from bactrian.cli.errors import EXIT_CODES, SetupError
-from bactrian.cli.loading import load_host
-from bactrian.cli.running import build_agent, command, names_in, report_run, suggest, suggest_answers, under_way
+from bactrian.cli.running import command, names_in, open_agent, report_run, suggest, suggest_answers, under_way
+from bactrian.cli.settings import read_settings
 from bactrian.cli.stored import every_run, find_run, open_runs, state_of, summary
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.journal.journal import Interrupted, Journal
@@ -34,13 +34,15 @@ _LONGEST_AGE_DAYS = 100 * 365
 
 @app.command("list")
 def list_runs(
+    context: typer.Context,
     waiting: Annotated[bool, typer.Option("--open", help="Only those that have not ended.")] = False,
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="At most so many.")] = 20,
+    config: options.Config = None,
     store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
     """List runs, the most recently active first."""
-    runs = open_runs(store)
+    runs = open_runs(context)
     found = [run for run in every_run(runs) if not waiting or run.status in OPEN]
     rows = [summary(runs, run) for run in found[:limit]]
     if as_json:
@@ -57,9 +59,15 @@ def list_runs(
 
 
 @app.command("show")
-def show_run(context: typer.Context, name: _Run, store: options.Store = None, as_json: options.Json = False) -> None:
+def show_run(
+    context: typer.Context,
+    name: _Run,
+    config: options.Config = None,
+    store: options.Store = None,
+    as_json: options.Json = False,
+) -> None:
     """Show a run's plans, calls and output, and what it waits for."""
-    runs = open_runs(store)
+    runs = open_runs(context)
     info = find_run(runs, name)
     journal = Journal.read(runs, info.id)
     run, state, given = stored_run(journal), state_of(info, journal), journal.events[0].values
@@ -97,10 +105,11 @@ def approve_call(
         str | None, typer.Option(metavar="VALUE", help="Also trust this value of the call for the rest of the run.")
     ] = None,
     done: Annotated[bool, typer.Option("--done", help="Say that a call in doubt did happen.")] = False,
+    config: options.Config = None,
     store: options.Store = None,
 ) -> None:
     """Allow the call that a run waits on. `resume` then makes it."""
-    runs = open_runs(store)
+    runs = open_runs(context)
     run_id, request = _waiting(runs, name)
     if done and not request.in_doubt:
         raise SetupError("this call has not begun, so it cannot be `--done`")
@@ -120,9 +129,11 @@ def approve_call(
 
 
 @app.command("deny")
-def deny_call(context: typer.Context, name: _Request, store: options.Store = None) -> None:
+def deny_call(
+    context: typer.Context, name: _Request, config: options.Config = None, store: options.Store = None
+) -> None:
     """Refuse the call that a run waits on."""
-    runs = open_runs(store)
+    runs = open_runs(context)
     run_id, request = _waiting(runs, name, expired_too=True)
     questions.show_request(request)
     _answer(context, runs, run_id, request, False)
@@ -160,7 +171,9 @@ def _answer(context: typer.Context, runs: Store, run_id: str, request: ApprovalR
 def resume_run(
     context: typer.Context,
     name: _Run,
+    config: options.Config = None,
     tools: options.Tools = None,
+    mcp: options.Mcp = None,
     policy: options.PolicyFile = None,
     model: options.Planner = None,
     quarantine_model: options.Quarantine = None,
@@ -172,19 +185,20 @@ def resume_run(
 
     It needs the tools, the policy and the models again.
     """
-    runs, display = open_runs(store), RunDisplay()
+    runs, display = open_runs(context), RunDisplay()
     journal = Journal.read(runs, find_run(runs, name).id)
     if journal.ended:
         terminal.note("This run had ended already; nothing was run.")
         raise typer.Exit(report_run(context, stored_run(journal), display, as_json=as_json))
     plans = [event for event in journal.events if event.kind == "plan"]
-    if not (model or quarantine_model) and _needs_model(journal):
+    settings = read_settings(context)
+    if not (settings.model or settings.quarantine_model) and _needs_model(journal):
         raise SetupError("this run needs a model to go on", "add `--model NAME`")
     # Whoever asked to review the first plan wants to see the later ones too.
     review = any(plan.details["needs_review"] for plan in plans)
-    models = (model, quarantine_model, base_url)
-    agent = build_agent(load_host(tools), policy, display, models=models, store=options.store_url(store), review=review)
-    with under_way(context, display):
+    if not (journal.events[0].values["request"] or _needs_model(journal)):
+        settings = settings.without_models()
+    with open_agent(settings, **display.hooks(review=review)) as agent, under_way(context, display):
         run = agent.resume(journal.run_id)
     if run.error and display.run_id is None:  # Nothing was written, so the run was not taken up.
         raise SetupError(run.error.message, f"the run is unchanged; resume it {_OPTIONS_AGAIN}")
@@ -199,9 +213,9 @@ def _needs_model(journal: Journal) -> bool:
 
 
 @app.command("cancel")
-def cancel_run(name: _Run, store: options.Store = None) -> None:
+def cancel_run(context: typer.Context, name: _Run, config: options.Config = None, store: options.Store = None) -> None:
     """End a run before its next call."""
-    runs = open_runs(store)
+    runs = open_runs(context)
     info = find_run(runs, name)
     if info.status not in OPEN:
         raise SetupError(f"the run `{info.id}` has ended already: its status is `{info.status}`")
@@ -224,24 +238,28 @@ def cancel_run(name: _Run, store: options.Store = None) -> None:
 
 @app.command("prune")
 def prune_runs(
+    context: typer.Context,
     older_than: Annotated[float, typer.Option(metavar="DAYS", min=0, help="Those that ended longer ago than this.")],
+    config: options.Config = None,
     store: options.Store = None,
 ) -> None:
     """Delete old runs that have ended."""
     if math.isnan(older_than):
         raise SetupError("`--older-than` takes a number of days")
     before = datetime.now(UTC) - timedelta(days=min(older_than, _LONGEST_AGE_DAYS))
-    terminal.write(f"Deleted {count(open_runs(store).prune(before.isoformat(timespec='microseconds')), 'run')}.")
+    terminal.write(f"Deleted {count(open_runs(context).prune(before.isoformat(timespec='microseconds')), 'run')}.")
 
 
 @app.command("export")
 def export_runs(
+    context: typer.Context,
     names: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="By default, every run.")] = None,
     values: Annotated[bool, typer.Option("--values", help="Include requests, arguments and results.")] = False,
+    config: options.Config = None,
     store: options.Store = None,
 ) -> None:
     """Write the events of runs to standard output, as JSON Lines."""
-    runs = open_runs(store)
+    runs = open_runs(context)
     chosen = [find_run(runs, name) for name in names] if names else reversed(every_run(runs))
     for run_id in dict.fromkeys(run.id for run in chosen):
         for event in Journal.read(runs, run_id).events:
@@ -250,14 +268,16 @@ def export_runs(
 
 @app.command("verify")
 def verify_runs(
+    context: typer.Context,
     name: Annotated[
         str | None, typer.Argument(metavar="[ID|FILE]", help="A run, or an exported file. By default, every run.")
     ] = None,
+    config: options.Config = None,
     store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
     """Check that no event was changed or removed."""
-    runs = open_runs(store)
+    runs = open_runs(context)
     if name is None:
         findings = [audit.verify_stored(runs, run.id) for run in every_run(runs)]
     elif name.isalnum() and not Path(name).is_file():

@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import typer
+
 from bactrian.approvals import open_questions
 from bactrian.cli import options
 from bactrian.cli.errors import SetupError
+from bactrian.cli.settings import read_settings
 from bactrian.journal import owners
 from bactrian.journal.journal import Journal
 from bactrian.journal.sql import SqlStore
@@ -14,8 +17,8 @@ _ALL = 2**31 - 1
 _MATCHES_NAMED = 5
 
 
-def open_runs(url: str | None) -> SqlStore:
-    return SqlStore(options.store_url(url))
+def open_runs(context: typer.Context) -> SqlStore:
+    return SqlStore(options.store_url(read_settings(context).store))
 
 
 def every_run(store: Store) -> list[RunInfo]:
