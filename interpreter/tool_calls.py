@@ -35,8 +35,7 @@ def call_tool(
     if tool.has_effects:
         m.backlog.settle()
         m.world.mark(join(given, request.context), None)
-    while m.backlog.calls >= max(concurrency, 1):
-        m.backlog.advance()
+    m.backlog.make_room(max(concurrency, 1))
     reply = _in_host(m, lambda: m.host.call(request))
     if isinstance(reply, Reply):
         m.guard(reply.labels.label)
