@@ -1,0 +1,138 @@
+"""Offers an agent as one MCP tool, `do_task`, and puts its approvals to the caller's user by elicitation."""
+
+import hmac
+import ipaddress
+import json
+import socket
+from importlib.metadata import version
+
+import uvicorn
+from mcp import MCPError, types
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.transport_security import TransportSecuritySettings
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from bactrian.agent import Agent
+from bactrian.integrations.mcp.settings import McpError
+from bactrian.integrations.withholding import answer_for_model
+from bactrian.interpreter.data.values import to_json
+from bactrian.results import ApprovalRequest, Run
+
+__all__ = ["mcp_server", "serve_http"]
+
+_SHORTEST_TOKEN = 16
+_DESCRIPTION = "Do a task with this server's tools, under its policy. Give the whole task, in the user's own words."
+_WITHHOLDING = " Text from untrusted sources is left out of the answer, so ask for all steps that need it in one task."
+_FORM = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean", "title": "Allow this one call", "default": False}},
+    "required": ["approve"],
+}
+
+
+def mcp_server(agent: Agent, *, reveal_untrusted: bool = False) -> MCPServer:
+    """A server for an agent that has no `approver`. Its `run()` serves standard input and output."""
+    server = MCPServer("bactrian", version=version("bactrian"), log_level="WARNING")
+
+    @server.tool(description=_DESCRIPTION + ("" if reveal_untrusted else _WITHHOLDING), structured_output=False)
+    async def do_task(task: str, context: Context) -> types.CallToolResult | types.InputRequiredResult:
+        # Newer clients are sent away with the question, and call again with the answer. Older ones are asked in place.
+        calls_again = context.protocol_version in MODERN_PROTOCOL_VERSIONS
+        if context.request_state is None:
+            run = await agent.arun(task)
+        else:
+            # The SDK seals this state, so a caller can answer only the request that it was shown.
+            run_id, request_id = json.loads(context.request_state)
+            answer = _approval((context.input_responses or {}).get("approval"))
+            run = await agent.aresume(run_id, {} if answer is None else {request_id: answer})
+            if answer is None:
+                return _result(run, reveal_untrusted)
+        while run.pending and not run.pending[0].in_doubt and _can_ask(context):
+            request = run.pending[0]
+            if calls_again:
+                form = types.ElicitRequestFormParams(message=_question(request), requested_schema=_FORM)
+                return types.InputRequiredResult(
+                    input_requests={"approval": types.ElicitRequest(params=form)},
+                    request_state=json.dumps([run.id, request.id]),
+                )
+            if (answer := await _ask(context, request)) is None:
+                break
+            run = await agent.aresume(run.id, {request.id: answer})
+        return _result(run, reveal_untrusted)
+
+    return server
+
+
+def _can_ask(context: Context) -> bool:
+    elicitation = context.client_capabilities.elicitation if context.client_capabilities else None
+    return elicitation is not None and (elicitation.form is not None or elicitation.url is None)
+
+
+async def _ask(context: Context, request: ApprovalRequest) -> bool | None:
+    try:
+        return _approval(await context.session.elicit_form(_question(request), _FORM, context.request_id))
+    except MCPError:
+        return None
+
+
+def _approval(reply: object) -> bool | None:
+    """None if the person did not answer, which leaves the run paused."""
+    if not isinstance(reply, types.ElicitResult) or reply.action == "cancel":
+        return None
+    return reply.action == "accept" and (reply.content or {}).get("approve") is True
+
+
+def _question(request: ApprovalRequest) -> str:
+    """Nothing is cut, since an approval covers all of it. `repr` keeps a value from forging another line."""
+    arguments = [f"    {name} = {to_json(value)!r}" for name, value in request.arguments.items()]
+    reasons = [f"    {line if line.isprintable() else repr(line)}" for line in request.reason.split("\n")]
+    return "\n".join([f"Allow this call of `{request.tool}`?", *arguments, "Why you are asked:", *reasons])
+
+
+def _result(run: Run, reveal_untrusted: bool) -> types.CallToolResult:
+    """A pause is no error: a caller that tried again would repeat the effects made so far."""
+    return types.CallToolResult(
+        content=[types.TextContent(text=answer_for_model(run, reveal_untrusted=reveal_untrusted))],
+        is_error=run.status not in ("completed", "paused"),
+    )
+
+
+def serve_http(server: MCPServer, *, host: str = "127.0.0.1", port: int = 8000, token: str | None = None) -> None:
+    """Serve streamable HTTP at `/mcp` until interrupted. Any host but loopback needs a bearer token."""
+    if token is None and not _is_loopback(host):
+        raise McpError(f"`{host}` is not a loopback address, so serving on it needs a token")
+    if token is not None and len(token) < _SHORTEST_TOKEN:
+        raise McpError(f"the token must have at least {_SHORTEST_TOKEN} characters")
+    # With no token, these checks are what keeps a web page in the user's browser from calling.
+    hosts = [f"{name}:*" for name in ("localhost", "127.0.0.1", f"[{host}]" if ":" in host else host)]
+    security = TransportSecuritySettings(enable_dns_rebinding_protection=token is None, allowed_hosts=hosts)
+    app = server.streamable_http_app(transport_security=security)
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise McpError(f"cannot listen on `{host}`, port {port}: {error}") from None
+    with listener:
+        guarded = app if token is None else _requiring(token, app)
+        uvicorn.Server(uvicorn.Config(guarded, log_level="warning", timeout_graceful_shutdown=5)).run([listener])
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _requiring(token: str, app: ASGIApp) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode("latin-1"), token.encode()):
+                refusal = PlainTextResponse("a bearer token is needed", 401, {"WWW-Authenticate": "Bearer"})
+                return await refusal(scope, receive, send)
+        return await app(scope, receive, send)
+
+    return guarded
