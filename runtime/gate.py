@@ -75,8 +75,7 @@ class Gate:
             run.journal.find("start", key) or run.journal.write("start", key, {"tool": tool})
             reply = self._delegate(key, action, request, action.shown["instructions"] in vouched)
             run.conclude(key, "failed" if reply.error else "done")
-            self._unjoined.append(reply.labels)
-            return reply
+            return self._hand_over(key, reply)
         if has_effects:
             return self._reply(key, action, request, self._act(key, action))
         return self._read(key, action, request)
@@ -113,9 +112,8 @@ class Gate:
     def _write_decision(self, key: str, action: Action, decision: Decision) -> None:
         details, values = decision_fields(decision)
         details |= {"tool": action.call.tool, "line": action.call.line}
-        self._run.journal.write(
-            "decision", key, details, values | {"arguments": action.shown, "facts": self._run.facts()}
-        )
+        values |= {"arguments": action.shown, "facts": self._run.facts(), **self._run.provenance.fields(action.call)}
+        self._run.journal.write("decision", key, details, values)
 
     def _read(self, key: str, action: Action, request: Request) -> Reply | Callable[[], Reply]:
         run = self._run
@@ -190,6 +188,10 @@ class Gate:
                     arguments=call.arguments,
                 )
             reply = Reply(labels=labels, value=value, size=size)
+        return self._hand_over(key, reply)
+
+    def _hand_over(self, key: str, reply: Reply) -> Reply:
+        self._run.provenance.add_result(key, reply.labels)
         self._unjoined.append(reply.labels)
         return reply
 

@@ -14,6 +14,7 @@ from bactrian.interpreter.data.values import adopt, to_json
 from bactrian.interpreter.limits import Limits
 from bactrian.journal.events import Event, digest
 from bactrian.journal.journal import Journal
+from bactrian.journal.records import Provenance
 from bactrian.journal.stores import Store
 from bactrian.planner import PlannerPrompt
 from bactrian.policies import Decision, History
@@ -56,6 +57,7 @@ class RunState:
         self.quarantine = setup.quarantine and MeteredModel(setup.quarantine, self.budget)
         self.history = History(user=authority.user, role=authority.role, fetch_fact=self._fetch_fact)
         self.overlap = Overlap()
+        self.provenance = Provenance()
         self.calls: dict[str, ToolCall] = {}
         self.effects: dict[str, bool] = {}
         """For each call that has acted, whether it succeeded."""

@@ -2,17 +2,78 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
+from heapq import nsmallest
 from typing import Any
 
 from bactrian.approvals import as_request, open_questions
 from bactrian.grammar.diagnostics import Diagnostic
-from bactrian.interpreter.labels import CLEAN, Label
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
 from bactrian.journal.events import Event
 from bactrian.journal.journal import Journal
-from bactrian.policies import Decision, Rule
+from bactrian.policies import Call, Decision, Rule
 from bactrian.results import CallOutcome, ModelUsage, Run, ToolCall, Usage
 
 Fields = dict[str, Any]
+_READERS_NAMED = 8
+_NAME_LENGTH = 200
+
+
+class Provenance:
+    """Describes labels for a reader of the journal, each source with the call that gave it. Nothing is decided by it.
+
+    A result is labelled only after it is stored. Its label travels with the next decision, which saves a commit.
+    """
+
+    def __init__(self) -> None:
+        self._calls: dict[Source, str] = {}
+        self._unwritten: dict[str, LabelTree] = {}
+
+    def add_result(self, key: str, labels: LabelTree) -> None:
+        self._unwritten[key] = labels
+
+    def fields(self, call: Call) -> Fields:
+        results = self.results()  # First, because it ties new sources to their calls.
+        arguments = {name: self.describe(argument.label) for name, argument in call.arguments.items()}
+        return {"argument_labels": arguments, "context_label": self.describe(call.context), **results}
+
+    def results(self) -> Fields:
+        """The whole label of each result since this was last asked."""
+        trees, self._unwritten = self._unwritten, {}
+        return {"result_labels": {key: _summary(self._index(key, tree)) for key, tree in trees.items()}}
+
+    def describe(self, label: Label) -> Fields:
+        """Empty for what is trusted and public, and came from no call."""
+        sources = [
+            {
+                "call": self._calls.get(source),
+                "tool": source.tool,
+                "line": source.line,
+                "path": source.path,
+                "author": source.author and source.author[:_NAME_LENGTH],
+                "trusted": source.declared.trusted and source.inputs.trusted,
+            }
+            for source in label.trail
+        ]
+        return _summary(label) | ({"sources": sources} if sources else {})
+
+    def _index(self, key: str, tree: LabelTree) -> Label:
+        whole, pending = CLEAN, [tree]
+        while pending:
+            label, parts = pending.pop()
+            whole = whole if whole.covers(label) else join(whole, label)
+            for source in label.trail:
+                self._calls[source] = key
+            if parts:  # The later parts of a long result share a few nodes.
+                pending += {id(part): part for part in parts.values()}.values()
+        return whole
+
+
+def _summary(label: Label) -> Fields:
+    fields: Fields = {name: sorted(held) for name, held in (("origins", label.origins), ("tags", label.tags)) if held}
+    if label.readers is not None:
+        fields["readers"] = [reader[:_NAME_LENGTH] for reader in nsmallest(_READERS_NAMED, label.readers)]
+        fields["reader_count"] = len(label.readers)
+    return fields
 
 
 def decision_fields(decision: Decision) -> tuple[Fields, Fields]:
@@ -51,6 +112,7 @@ def ending_fields(run: Run) -> tuple[Fields, Fields]:
         "texts": [text for text, _ in run.pieces],
         "text_labels": [labels[label] for _, label in run.pieces],
         "labels": list(map(label_fields, labels)),
+        "output_label": Provenance().describe(run.label),
         "error": run.error and asdict(run.error),
         "plan": run.plan,
     }

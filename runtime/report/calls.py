@@ -1,0 +1,108 @@
+"""Each call with its decision, its labelled arguments and its result; and what people were asked."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from bactrian.journal.journal import Journal
+from bactrian.report.markup import Child, Html, badge, clipped, counted, preview, quoted, table, tag
+from bactrian.report.steps import MARKS, Described, Step, plan_name, sources, trust
+
+_FEW_CALLS = 100
+_VALUE_LENGTH, _VALUE_LENGTH_AMONG_MANY, _EXPLANATION_LENGTH = 4000, 400, 4000
+_MOST_OPEN = 10
+
+
+def list_calls(steps: Sequence[Step]) -> list[Html]:
+    opened = [step.key for step in steps if step.notable][-_MOST_OPEN:]
+    few = len(steps) <= _FEW_CALLS
+
+    def entries(chosen: Sequence[Step]) -> list[Html]:
+        return [_call(step, roomy=few or step.key in opened, opened=step.key in opened) for step in chosen]
+
+    if few:
+        return entries(steps)
+    routine = [step for step in steps if not step.notable]
+    summary = tag("summary", f"{counted(len(routine), 'call')} allowed and done")
+    folded = [tag("details", summary, entries(routine), css="fold")] if routine else []
+    return entries([step for step in steps if step.notable]) + folded
+
+
+def _call(step: Step, *, roomy: bool, opened: bool) -> Html:
+    call, decision = step.call, step.call.decision
+    limit = _VALUE_LENGTH if roomy else _VALUE_LENGTH_AMONG_MANY
+    summary = tag(
+        "summary",
+        tag("span", step.key, css="faint"),
+        tag("code", tag("b", call.tool)),
+        tag("code", preview(dict(call.arguments), 120)[1:].removesuffix("}"), css="gist"),
+        badge(decision.verdict),
+        badge(call.outcome),
+    )
+    rows: list[list[Child]] = [
+        [tag("code", name), quoted(value, limit), describe(step.labels[name])] for name, value in call.arguments.items()
+    ]
+    if step.context:
+        rows.append(["Context", tag("span", "What decided that this line ran", css="faint"), describe(step.context)])
+    if step.result is not None:
+        failure = {name: step.result[name] for name in ("error", "limit", "arguments") if name in step.result}
+        value = quoted(failure or step.result["value"], limit)
+        rows.append(["Error" if failure else "Result", value, describe(step.result_label)])
+    place = tag("a", f"{plan_name(step.plan)}, line {call.line}", href=f"#line-{step.plan}-{call.line}")
+    body = tag(
+        "div",
+        tag("pre", clipped(decision.explanation, _EXPLANATION_LENGTH), css="explanation"),
+        table(("Part", "Value", "Label"), rows, "parts") if rows else None,
+        tag("small", "Called from ", place),
+        id=f"call-{step.key}",  # A link to the inside of a closed `details` opens it.
+    )
+    return tag("details", summary, body, css="call", open=opened)
+
+
+def describe(label: Described) -> Child:
+    if label is None:
+        return tag("span", "not recorded", css="faint")
+    kind = trust(label)
+    return [
+        tag("span", f"{MARKS[kind]} {kind}", css=f"chip {kind}"),
+        tag("span", _readers(label), css="chip"),
+        [tag("span", f"tag {name}", css="chip") for name in label.get("tags", ())],
+        tag("small", "Origins: ", ", ".join(label["origins"])) if kind == "untrusted" else None,
+        tag("small", "Readers: ", tag("code", preview(label["readers"], 400))) if label.get("readers") else None,
+        [_source(source) for source in sources(label)],
+    ]
+
+
+def _readers(label: Mapping[str, Any]) -> str:
+    if "readers" not in label:
+        return "public"
+    return counted(label["reader_count"], "reader") if label["readers"] else "private"
+
+
+def _source(source: Mapping[str, Any]) -> Html:
+    name = tag("code", clipped(source["tool"] + source["path"], 200))
+    key, author = source["call"], source["author"]
+    where = [tag("a", name, href=f"#call-{key}"), f", call {key}"] if key else [name, f", line {source['line']}"]
+    return tag("small", "From ", where, author and [", written by ", tag("code", preview(author, 200))])
+
+
+def approval_rows(journal: Journal) -> Iterator[list[Child]]:
+    for question in journal.events:
+        if question.kind != "ask":
+            continue
+        key, answer = question.key.partition("-")[0], journal.find("answer", question.key)
+        said: list[Child] = [badge(answer.details["answer"] if answer else "waiting")]
+        if answer:
+            said.append(tag("small", moment(answer.time)))
+            if "vouched" in answer.values:
+                said += [tag("small", "Vouched for"), quoted(answer.values["vouched"], _VALUE_LENGTH_AMONG_MANY)]
+            if "failure" in answer.values:
+                said.append(quoted(answer.values["failure"], _VALUE_LENGTH_AMONG_MANY))
+        elif question.details["expires"]:
+            said.append(tag("small", f"Expires {moment(question.details['expires'])}"))
+        call = tag("a", tag("code", question.details["tool"]), f" {key}", href=f"#call-{key}")
+        reason = tag("pre", clipped(question.values["reason"], _EXPLANATION_LENGTH))
+        yield [[call, tag("small", moment(question.time))], reason, said]
+
+
+def moment(time: str) -> str:
+    return f"{time[:10]} {time[11:19]} UTC"

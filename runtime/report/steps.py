@@ -1,0 +1,67 @@
+"""A journal's calls with their labels, in the shape that the page needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bactrian.journal.journal import Journal
+from bactrian.results import Run, ToolCall
+
+Described = Mapping[str, Any] | None
+"""A label as `Provenance` wrote it, or None where the journal holds none."""
+
+MARKS = {"trusted": "●", "untrusted": "▲", "unknown": "○"}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    key: str
+    call: ToolCall
+    labels: Mapping[str, Described]
+    context: Described
+    result: Mapping[str, Any] | None
+    """The values of its `result` event."""
+    result_label: Described
+
+    @property
+    def plan(self) -> str:
+        return self.key.rpartition(".")[0]
+
+    @property
+    def notable(self) -> bool:
+        return self.call.outcome not in ("done", "reused") or self.call.decision.verdict != "allow"
+
+
+def read_steps(journal: Journal, run: Run) -> list[Step]:
+    results: dict[str, Described] = {}
+    for event in journal.events:
+        if event.kind in ("decision", "pause", "end"):
+            results |= event.values.get("result_labels", {})
+    decisions = {event.key: event.values for event in journal.events if event.kind == "decision"}
+    steps = []
+    for (key, values), call in zip(decisions.items(), run.calls, strict=True):
+        reuse = journal.find("reuse", key)
+        result = journal.find("result", reuse.details["of"] if reuse else key)
+        steps.append(
+            Step(
+                key=key,
+                call=call,
+                labels={name: values.get("argument_labels", {}).get(name) for name in call.arguments},
+                context=values.get("context_label"),
+                result=result.values if result else None,
+                result_label=results.get(key),
+            )
+        )
+    return steps
+
+
+def trust(label: Described) -> str:
+    return "unknown" if label is None else "untrusted" if label.get("origins") else "trusted"
+
+
+def sources(label: Described) -> list[Mapping[str, Any]]:
+    return list(label.get("sources", ())) if label else []
+
+
+def plan_name(key: str) -> str:
+    return f"sub-plan {key}" if "." in key else f"plan {key}"

@@ -1,0 +1,72 @@
+"""When each thing happened, and how long it took."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from bactrian.journal.events import Event
+from bactrian.journal.journal import Journal
+from bactrian.report.markup import Child, Html, counted, table, tag, tone
+from bactrian.report.steps import plan_name
+
+_ROWS_AT_EACH_END = 30
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+    what: Child
+    mood: str = ""
+
+
+def draw_timeline(journal: Journal) -> Html:
+    spans = sorted(_spans(journal), key=lambda span: span.start)
+    total = max((span.end for span in spans), default=0) or 1
+    rows = [_row(span, total) for span in spans]
+    if (hidden := len(rows) - 2 * _ROWS_AT_EACH_END) > 0:
+        rows[_ROWS_AT_EACH_END:-_ROWS_AT_EACH_END] = [["…", f"{counted(hidden, 'step')} left out", "", ""]]
+    return table(("At", "Step", "Took", ""), rows, "timeline")
+
+
+def _spans(journal: Journal) -> Iterator[Span]:
+    began = datetime.fromisoformat(journal.events[0].time)
+
+    def at(event: Event) -> float:
+        return max((datetime.fromisoformat(event.time) - began).total_seconds(), 0)
+
+    for event in journal.events:
+        now, key, details = at(event), event.key, event.details
+        match event.kind:
+            case "plan":
+                name = tag("a", plan_name(key).capitalize(), href=f"#plan-{key}")
+                what = [name, " checked" if details["ok"] else " rejected"]
+                yield Span(at(journal.find("planning", key) or event), now, what, "" if details["ok"] else "bad")
+            case "model":
+                yield Span(max(now - details["seconds"], 0), now, ["Model ", tag("code", details["model"])])
+            case "decision":
+                result = journal.find("result", key) if event is journal.find("decision", key) else None
+                call = tag("a", tag("code", details["tool"]), f" {key}", href=f"#call-{key}")
+                yield Span(now, at(result or event), [call, f": {details['verdict']}"], tone(details["verdict"]))
+            case "ask":
+                answer = journal.find("answer", key)
+                said = answer.details["answer"] if answer else "waiting"
+                yield Span(now, at(answer or event), f"A person is asked: {said}", "doubt")
+            case "review":
+                said = "accepted" if details["accepted"] else "refused"
+                yield Span(now, now, f"Review of {plan_name(key)}: {said}", tone(said))
+            case "pause" | "end":
+                yield Span(now, now, f"Run {details['status']}", tone(details["status"]))
+
+
+def _row(span: Span, total: float) -> list[Child]:
+    length = max(span.end - span.start, 0)
+    left, width = f"{99 * span.start / total:.2f}%", f"{max(99 * length / total, 0.6):.2f}%"
+    bar = tag("svg", tag("rect", x=left, width=width, height=10, rx=2), css=span.mood, aria_hidden="true")
+    return [duration(span.start), span.what, duration(length) if length else "", bar]
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds * 1000:.{0 if seconds >= 0.01 else 1}f} ms"
