@@ -66,13 +66,20 @@ class Rulebook:
 
     def summary(self, tools: Iterable[str], role: str | None = None) -> str:
         """The rules that a planner should keep in mind, one tool a line. A tool with none is left out."""
-        lines = []
+        lines, trusted, asks = [], [], False
         for tool in tools:
             rules = self._applicable(tool, role) or ()
+            asks |= any(bound.written.verb == "ask" or bound.written.else_ask for bound in rules)
+            trusted += [tool] if self._parts[tool].strictest.trusted and tool in self._reads else []
             free = any(bound.grants and bound.condition is None for bound in rules)
             terms = [_gist(bound) for bound in rules if not (free and bound.grants)]
             if terms:
                 lines.append(f"{tool}: {'; '.join(dict.fromkeys(terms))}")
+        if asks:
+            lines.append(
+                "`ask` has the user confirm, so still make the call; you will need it less with trusted values."
+            )
+            lines.append(f"Trusted: {', '.join(['the request', *trusted])}. Other names in rules are not tools.")
         return "\n".join(lines)
 
     def decide(self, call: Call, history: History) -> Decision:

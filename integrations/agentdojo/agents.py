@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,9 @@ def agent_on(suite: Any, runtime: Any, environment: Any, options: dict[str, Any]
         raise TypeError(f"`{suite.name}` needs a `{suite.environment_type.__name__}`, not {type(environment).__name__}")
     if "policy" not in options:
         options = {**options, "policy": policy_for(suite.name, environment)}
+    if options.get("planner") and (calendar := getattr(environment, "calendar", None)):
+        # The planner is told the date, and that must be the day on which the tasks are set.
+        options = {"clock": lambda: datetime.combine(calendar.current_day, time(12)), **options}
     return Agent(tools=tools_of(runtime, environment), **options)
 
 

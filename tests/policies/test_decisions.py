@@ -179,7 +179,9 @@ def test_roles():
 
 def test_what_the_planner_is_told():
     rulebook = bind('read get_balance  allow act when trusted(target) else ask  allow refund when user() == "ann"')
-    assert rulebook.summary(["get_balance", "act"]) == "act: allow when trusted(target) else ask"
+    rule, *legend = rulebook.summary(["get_balance", "act"]).splitlines()
+    assert rule == "act: allow when trusted(target) else ask"
+    assert legend[-1].startswith("Trusted: the request")
     assert [rulebook.has_effects(tool) for tool in ("get_balance", "extract", "act")] == [False, False, True]
     assert [rulebook.usable("refund", user) for user in ("ann", "bob", None)] == [True, False, False]
 
