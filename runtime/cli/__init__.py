@@ -14,12 +14,14 @@ from typer.core import TyperGroup
 from bactrian.cli.errors import mistakes_reported
 
 _MODULES = {
+    "init": "init",
     "run": "plans",
     "chat": "chat",
     "exec": "plans",
     "check": "plans",
     "runs": "runs",
     "policy": "policy",
+    "pin": "pin",
     "fuzz": "fuzz",
     "bench": "bench",
     "demo": "demo",

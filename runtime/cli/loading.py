@@ -27,7 +27,7 @@ from bactrian.tools import Tool
 
 @dataclass(frozen=True, slots=True)
 class Host:
-    """What the `--tools` modules supply."""
+    """What the tool modules and the MCP servers supply."""
 
     tools: list[Tool]
     facts: dict[str, Callable[..., Any]]
@@ -42,7 +42,27 @@ class Host:
 
 @contextmanager
 def open_host(settings: Settings) -> Iterator[Host]:
-    yield _load_modules(settings)
+    host = _load_modules(settings)
+    with open_servers(settings) as served:
+        if shared := {tool.name for tool in host.tools} & {tool.name for tool in served}:
+            hint = "rename the module's with `Tool(function, name=...)`"
+            raise SetupError(f"a module and an MCP server both have a tool called `{min(shared)}`", hint)
+        yield Host([*host.tools, *served], host.facts)
+
+
+@contextmanager
+def open_servers(settings: Settings, *, update_lock: bool = False) -> Iterator[list[Tool]]:
+    """The tools of the MCP servers, which last as long as the block."""
+    if not settings.mcp:
+        yield []
+        return
+    try:
+        from bactrian.integrations.mcp import McpTools
+    except ModuleNotFoundError as error:
+        raise SetupError(str(error)) from None
+    servers = settings.mcp if isinstance(settings.mcp, Path) else {"mcpServers": settings.mcp}
+    with McpTools(servers, lock=settings.mcp_lock, update_lock=update_lock) as session:
+        yield session.tools
 
 
 def _load_modules(settings: Settings) -> Host:

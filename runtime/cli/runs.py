@@ -6,6 +6,7 @@ import shutil
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -95,6 +96,38 @@ def show_run(
     if state != "running" and not journal.ended:
         suggest_answers(context, run)
         suggest(f"To carry on, {_OPTIONS_AGAIN}", command(context, f"runs resume {run.id}"))
+
+
+@app.command("report")
+def write_report(
+    context: typer.Context,
+    name: _Run,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, run-ID.html here.")] = None,
+    config: options.Config = None,
+    store: options.Store = None,
+) -> None:
+    """Write one HTML page that shows a run's plan, data flow and decisions."""
+    from bactrian.report import render_report
+
+    runs = open_runs(context)
+    journal = Journal.read(runs, find_run(runs, name).id)
+    path = output or Path(f"run-{journal.run_id}.html")
+    _write_privately(path, render_report(journal))
+    terminal.write(f"Wrote {path}.")
+
+
+def _write_privately(path: Path, text: str) -> None:
+    """A new file takes the place of any old one, which others may be allowed to read or may have open."""
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        raise SetupError(f"cannot write {path}: it is not an ordinary file")
+    try:
+        with TemporaryDirectory(dir=path.parent, prefix=".report-") as scratch:
+            draft = Path(scratch, "draft")
+            draft.touch(mode=0o600)
+            draft.write_text(text, "utf-8", errors="backslashreplace")
+            draft.replace(path)
+    except OSError as error:
+        raise SetupError(f"cannot write {path}: {str(error.strerror).lower()}") from None
 
 
 @app.command("approve")

@@ -1,5 +1,6 @@
 """What a command works with: its flags, laid over the project's `bactrian.toml`."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -85,7 +86,11 @@ def lock_beside(file: Path) -> Path:
 
 def _project(named: str | None) -> Settings:
     # The file names code to run, so it is never looked for in a parent folder, which someone else may own.
-    return Settings()
+    if named is None and not os.path.lexists(FILE_NAME):
+        return Settings()
+    from bactrian.cli.project import read_project
+
+    return read_project(Path(named or FILE_NAME))
 
 
 def _first(given: str | None, otherwise: str | None) -> str | None:
