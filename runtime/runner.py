@@ -1,6 +1,7 @@
 """Starts, resumes and cancels runs. Whoever holds a run's journal here is the only one who can carry it on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from secrets import token_hex
@@ -12,8 +13,8 @@ from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.data.values import to_json
 from bactrian.journal.events import Event
 from bactrian.journal.journal import Interrupted, Journal
-from bactrian.journal.records import stored_run
-from bactrian.journal.stores import OPEN, StoreError
+from bactrian.journal.records import ending_fields, stored_run
+from bactrian.journal.stores import OPEN, Store, StoreError
 from bactrian.results import Run
 from bactrian.session import Session
 from bactrian.state import Setup
@@ -80,7 +81,25 @@ def cancel(setup: Setup, run_id: str) -> None:
     info = setup.store.info(run_id)
     if info is None:
         raise StoreError(f"there is no run `{run_id}` in this store")
-    resume(setup, run_id, {})  # If nobody is carrying it on, this ends it.
+    with suppress(StoreError):  # It is marked, so whoever has it, or takes it up next, will end it.
+        end_cancelled(setup.store, run_id, partial(_tell, setup))
+
+
+def end_cancelled(store: Store, run_id: str, listener: Callable[[Event], None] | None = None) -> Run:
+    """Needs no tools, since nothing is replayed. Raises `Busy` if somebody is carrying the run on."""
+    with Journal.claim(store, run_id) as journal:
+        run = stored_run(journal)
+        if journal.ended:
+            return run
+        run = replace(run, status="failed", error=Diagnostic(message="the run was cancelled"), pending=())
+        details, values = ending_fields(run)
+        if listener:
+            journal.listener = listener
+        try:
+            journal.write("end", "", details | {"replayable": False}, values, run.status)
+        except Interrupted as interruption:
+            raise interruption.cause from None
+        return run
 
 
 def _drive(setup: Setup, journal: Journal, answers: Mapping[str, Answer], stop: Flag | None) -> Run:

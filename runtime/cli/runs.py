@@ -3,7 +3,7 @@
 import json
 import math
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,11 +18,11 @@ from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.running import command, names_in, open_agent, report_run, suggest, suggest_answers, under_way
 from bactrian.cli.settings import read_settings
 from bactrian.cli.stored import every_run, find_run, open_runs, state_of, summary
-from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.journal.journal import Interrupted, Journal
-from bactrian.journal.records import ending_fields, stored_run
+from bactrian.journal.records import stored_run
 from bactrian.journal.stores import OPEN, Busy, Store
 from bactrian.results import ApprovalRequest, Run
+from bactrian.runner import end_cancelled
 from bactrian.toolbox import BUILT_IN
 
 app = typer.Typer(name="runs", help="Look at, answer, resume and audit stored runs.", no_args_is_help=True)
@@ -254,17 +254,10 @@ def cancel_run(context: typer.Context, name: _Run, config: options.Config = None
         raise SetupError(f"the run `{info.id}` has ended already: its status is `{info.status}`")
     runs.cancel(info.id)
     try:
-        with Journal.claim(runs, info.id) as journal:
-            run = stored_run(journal)
-            if not journal.ended:
-                run = replace(run, status="failed", error=Diagnostic(message="the run was cancelled"))
-                details, values = ending_fields(run)
-                journal.write("end", "", details | {"replayable": False}, values, run.status)
+        run = end_cancelled(runs, info.id)
     except Busy:
         terminal.write(f"Run {info.id} is under way, and will stop before its next call.")
         return
-    except Interrupted as interruption:
-        raise interruption.cause from None
     terminal.write(f"Run {info.id} is cancelled.")
     _warn_of_doubts(run)
 

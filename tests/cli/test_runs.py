@@ -186,3 +186,12 @@ def test_a_plan_that_calls_nothing_loads_no_database_and_no_other_command():
     done = subprocess.run([sys.executable, "-c", code, "exec", "-"], input="print(42)", capture_output=True, text=True)
     assert {"42", "bactrian.cli.plans"} <= {*done.stdout.split()}
     assert not {"sqlalchemy", "bactrian.cli.runs", "bactrian.cli.fuzz"} & {*done.stdout.split()}
+
+
+def test_a_report_is_for_its_owner_only_even_over_an_old_file(bactrian):
+    run_id = json.loads(bactrian("exec plan.py NOTES --json", plan='send("bob", "hi")').stdout)["id"]
+    Path("old.html").touch(mode=0o644)
+    for option, path in (("", Path(f"run-{run_id}.html")), ("--output old.html", Path("old.html"))):
+        assert bactrian(f"runs report {run_id[:6]} {option}").exit_code == 0
+        assert run_id in path.read_text("utf-8") and path.stat().st_mode & 0o777 == 0o600
+    assert "cannot write" in bactrian(f"runs report {run_id} --output gone/page.html").stderr
