@@ -74,7 +74,7 @@ _POLICY = """\
 source list_tickets[*]: untrusted, private
 read list_tickets
 
-allow send_message when to in team() and text is any
+allow send_message when to in team() and trusted(args except [text])
 
 test "tickets can be read" {
     list_tickets() is allow

@@ -6,7 +6,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
@@ -57,11 +57,16 @@ def open_servers(settings: Settings, *, update_lock: bool = False) -> Iterator[l
         yield []
         return
     try:
-        from bactrian.integrations.mcp import McpTools
+        from bactrian.integrations.mcp import McpError, McpTools
     except ModuleNotFoundError as error:
         raise SetupError(str(error)) from None
     servers = settings.mcp if isinstance(settings.mcp, Path) else {"mcpServers": settings.mcp}
-    with McpTools(servers, lock=settings.mcp_lock, update_lock=update_lock) as session:
+    with ExitStack() as stack:
+        try:
+            session = stack.enter_context(McpTools(servers, lock=settings.mcp_lock, update_lock=update_lock))
+        except McpError as error:
+            hint = "to accept them, run `bactrian pin`, with the same `--config` or `--mcp`"
+            raise SetupError(str(error), hint if str(error).startswith("MCP tools have changed") else None) from None
         yield session.tools
 
 

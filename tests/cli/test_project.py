@@ -6,7 +6,7 @@ import pytest
 
 from bactrian.cli.project import read_project
 from bactrian.cli.settings import ModelSettings, with_models
-from bactrian.testing import ScriptedModel
+from bactrian.testing import ScriptedPlanner
 
 HEAD = 'format = 1\ntools = ["notes.py"]\npolicy = "notes.policy"\n'
 SERVED = '[model]\nname = "big"\nbase_url = "http://127.0.0.1:9/v1"\napi_key_env = "BIG_KEY"\ninput_price = 2\noutput_price = 8\n'
@@ -90,7 +90,7 @@ def test_the_model_gets_its_key_and_prices(bactrian, monkeypatch):
 
     def model(name, **arguments):
         made.append(arguments)
-        return ScriptedModel(["```python\nprint(7)\n```"])
+        return ScriptedPlanner("print(7)")
 
     monkeypatch.setattr("bactrian.cli.loading.OpenAIModel", model)
     monkeypatch.delenv("BIG_KEY", raising=False)
