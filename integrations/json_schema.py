@@ -38,6 +38,10 @@ class SchemaError(ToolDefinitionError):
     """A schema is malformed, too large, or refers to something outside its document."""
 
 
+class SchemaTooLarge(SchemaError):
+    """A schema has too many parts or levels."""
+
+
 def _as_json(value: Any) -> Any:
     return json.loads(json.dumps(to_jsonable_python(value), allow_nan=False))
 
@@ -202,9 +206,9 @@ class SchemaTypes:
     def _count(self, parts: int, depth: int) -> None:
         self._parts += parts
         if self._parts > MAX_PARTS:
-            raise SchemaError(f"it has more than {MAX_PARTS:,} parts")
+            raise SchemaTooLarge(f"it has more than {MAX_PARTS:,} parts")
         if depth > MAX_DEPTH:
-            raise SchemaError(f"it is nested more than {MAX_DEPTH} deep")
+            raise SchemaTooLarge(f"it is nested more than {MAX_DEPTH} deep")
 
     def _convert(self, schema: Any, name: str, parents: tuple[int, ...]) -> Any:
         self._count(0, len(parents))

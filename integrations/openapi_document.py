@@ -1,0 +1,60 @@
+"""Reads an OpenAPI document, in JSON or YAML, as plain JSON data of bounded size."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from bactrian.integrations.json_schema import SchemaError
+
+MAX_BYTES = 16 << 20
+_MAX_VALUES = 1_000_000
+
+
+def read_document(path: Path) -> Any:
+    import yaml
+
+    with path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise SchemaError(f"`{path}` is larger than {MAX_BYTES:,} bytes")
+    try:
+        return json.loads(data) if path.suffix == ".json" else _from_yaml(data)
+    except (ValueError, yaml.YAMLError) as error:
+        raise SchemaError(f"`{path}` cannot be read: {error}") from None
+    except RecursionError:
+        raise SchemaError(f"`{path}` is nested too deeply") from None
+
+
+def _from_yaml(data: bytes) -> Any:
+    """Keys, dates and words such as `no` stay text, as OpenAPI asks, and each use of an alias is counted."""
+    import yaml
+
+    scalars = yaml.constructor.SafeConstructor()
+    left = _MAX_VALUES
+
+    def convert(node: Any) -> Any:
+        nonlocal left
+        if (left := left - 1) < 0:
+            raise ValueError(f"it has more than {_MAX_VALUES:,} values once its aliases are written out")
+        if isinstance(node, yaml.SequenceNode):
+            return [convert(item) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            if not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
+                raise ValueError(f"a key of the mapping at line {node.start_mark.line + 1} is not text")
+            own = {key.value: convert(value) for key, value in node.value}
+            merged = own.pop("<<", [])
+            for base in merged if isinstance(merged, list) else [merged]:
+                if not isinstance(base, dict):
+                    raise ValueError(f"`<<` in the mapping at line {node.start_mark.line + 1} names no mapping")
+                own = base | own
+            return own
+        if node.tag.endswith((":int", ":float", ":null")):
+            return scalars.construct_object(node)
+        return (
+            {"true": True, "false": False}.get(node.value.lower(), node.value)
+            if node.tag.endswith(":bool")
+            else node.value
+        )
+
+    root = yaml.compose(data, yaml.SafeLoader)
+    return None if root is None else convert(root)
