@@ -3,6 +3,7 @@
 import asyncio
 import tempfile
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import IO, Any, TextIO, cast
 
 import httpx2
@@ -96,6 +97,7 @@ class Connection:
         server = self._settings
         if server.url:
             http = httpx2.AsyncClient(headers=server.headers, timeout=httpx2.Timeout(_START_SECONDS, read=None))
+            http.event_hooks["response"].append(partial(_log_status, log))
             transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
         else:
             process = StdioServerParameters(command=server.command, args=server.args, env=server.env, cwd=server.cwd)
@@ -124,6 +126,12 @@ async def _list_tools(client: Client) -> Listing:
         if not (cursor := page.next_cursor):
             return listing
     raise McpError(f"it lists more than {_MOST_TOOLS} tools or pages")
+
+
+async def _log_status(log: IO[bytes], response: httpx2.Response) -> None:
+    """The SDK's errors leave out the status, which is what tells a wrong token from a wrong address."""
+    if response.is_error:
+        log.write(f"HTTP {response.status_code} ".encode())
 
 
 def _reason(error: BaseException) -> str:

@@ -33,8 +33,13 @@ _FORM = {
 }
 
 
-def mcp_server(agent: Agent, *, reveal_untrusted: bool = False) -> MCPServer:
-    """A server for an agent that has no `approver`. Its `run()` serves standard input and output."""
+def mcp_server(
+    agent: Agent, *, user: str | None = None, role: str | None = None, reveal_untrusted: bool = False
+) -> MCPServer:
+    """A server for an agent that has no `approver`. Its `run()` serves standard input and output.
+
+    Every run acts for `user` in `role`, whoever calls.
+    """
     server = MCPServer("bactrian", version=version("bactrian"), log_level="WARNING")
 
     @server.tool(description=_DESCRIPTION + ("" if reveal_untrusted else _WITHHOLDING), structured_output=False)
@@ -42,7 +47,7 @@ def mcp_server(agent: Agent, *, reveal_untrusted: bool = False) -> MCPServer:
         # Newer clients are sent away with the question, and call again with the answer. Older ones are asked in place.
         calls_again = context.protocol_version in MODERN_PROTOCOL_VERSIONS
         if context.request_state is None:
-            run = await agent.arun(task)
+            run = await agent.arun(task, user=user, role=role)
         else:
             # The SDK seals this state, so a caller can answer only the request that it was shown.
             run_id, request_id = json.loads(context.request_state)
@@ -102,10 +107,7 @@ def _result(run: Run, reveal_untrusted: bool) -> types.CallToolResult:
 
 def serve_http(server: MCPServer, *, host: str = "127.0.0.1", port: int = 8000, token: str | None = None) -> None:
     """Serve streamable HTTP at `/mcp` until interrupted. Any host but loopback needs a bearer token."""
-    if token is None and not _is_loopback(host):
-        raise McpError(f"`{host}` is not a loopback address, so serving on it needs a token")
-    if token is not None and len(token) < _SHORTEST_TOKEN:
-        raise McpError(f"the token must have at least {_SHORTEST_TOKEN} characters")
+    check_access(host, token, named="token")
     # With no token, these checks are what keeps a web page in the user's browser from calling.
     hosts = [f"{name}:*" for name in ("localhost", "127.0.0.1", f"[{host}]" if ":" in host else host)]
     security = TransportSecuritySettings(enable_dns_rebinding_protection=token is None, allowed_hosts=hosts)
@@ -117,6 +119,13 @@ def serve_http(server: MCPServer, *, host: str = "127.0.0.1", port: int = 8000, 
     with listener:
         guarded = app if token is None else _requiring(token, app)
         uvicorn.Server(uvicorn.Config(guarded, log_level="warning", timeout_graceful_shutdown=5)).run([listener])
+
+
+def check_access(host: str, token: str | None, *, named: str) -> None:
+    if token is None and not _is_loopback(host):
+        raise McpError(f"`{host}` is not a loopback address, so serving on it needs a token: set `{named}`")
+    if token is not None and len(token) < _SHORTEST_TOKEN:
+        raise McpError(f"`{named}` must have at least {_SHORTEST_TOKEN} characters")
 
 
 def _is_loopback(host: str) -> bool:

@@ -49,6 +49,9 @@ class ServerSettings(BaseModel):
             raise ValueError("give either `command` or `url`")
         if self.url and not self.url.startswith(("http://", "https://")):
             raise ValueError("`url` must start with http:// or https://")
+        for name, value in self.headers.items():  # The HTTP client's own refusal would quote the secret.
+            if not (value.isascii() and value.isprintable() and value == value.strip()):
+                raise ValueError(f"the header `{name}` must be printable ASCII, with no space at either end")
         return self
 
 

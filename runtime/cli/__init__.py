@@ -17,6 +17,7 @@ _MODULES = {
     "init": "init",
     "run": "plans",
     "chat": "chat",
+    "serve": "serve",
     "exec": "plans",
     "check": "plans",
     "runs": "runs",
