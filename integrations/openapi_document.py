@@ -30,12 +30,20 @@ def _from_yaml(data: bytes) -> Any:
     import yaml
 
     scalars = yaml.constructor.SafeConstructor()
-    left = _MAX_VALUES
+    built: dict[Any, tuple[Any, int]] = {}
+    count = 0
 
     def convert(node: Any) -> Any:
-        nonlocal left
-        if (left := left - 1) < 0:
+        nonlocal count
+        before = count
+        if node not in built:
+            built[node] = build(node), count - before + 1
+        value, size = built[node]
+        if (count := before + size) > _MAX_VALUES:
             raise ValueError(f"it has more than {_MAX_VALUES:,} values once its aliases are written out")
+        return value
+
+    def build(node: Any) -> Any:
         if isinstance(node, yaml.SequenceNode):
             return [convert(item) for item in node.value]
         if isinstance(node, yaml.MappingNode):

@@ -216,6 +216,14 @@ def test_a_bad_file_is_refused(server, tmp_path, text, message):
         tools(server, tmp_path / "api.yaml")
 
 
+def test_aliases_cannot_multiply_a_document(server, tmp_path):
+    (tmp_path / "api.yaml").write_text(
+        "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+    )
+    with pytest.raises(ToolDefinitionError, match="more than 1,000,000 values"):
+        tools(server, tmp_path / "api.yaml")
+
+
 def test_the_example(capsys):
     runpy.run_path(str(EXAMPLE / "forward_ticket.py"))["desk"].shutdown()
     sent = 'sent {"to": "ann@corp.example", "text": "Fetched with Bearer [redacted]"}'
