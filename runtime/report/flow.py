@@ -127,13 +127,20 @@ def _card(group: Sequence[Step]) -> Card:
         if name in kept
     ]
     if any(step.context for step in group):
-        context = _row("", [(None, step.context) for step in group])
-        rows.append(Row("(context)", "why this line ran", context.trust, context.sources))
+        rows.append(_context_row(group))
     if first.result is not None:
         results = [(step.result or {}, step.result_label) for step in group]
         rows.append(_row("→", [(result.get("value", result.get("error")), label) for result, label in results]))
     place = f"{plan_name(first.plan)}, line {first.call.line}" + (f", {len(group):,} calls" if group[1:] else "")
     return Card(first.call.tool, place, rows, first.call.outcome, f"#call-{first.key}", first.notable)
+
+
+def _context_row(group: Sequence[Step]) -> Row:
+    """A replan's context holds all that the plans before it read. Arrows for that would bury the rest."""
+    context, plan = _row("", [(None, step.context) for step in group]), group[0].key.partition(".")[0]
+    own = [source for source in context.sources if (source["call"] or "").partition(".")[0] == plan]
+    text = "why this line ran" if len(own) == len(context.sources) else "after an earlier plan"
+    return Row("(context)", text, context.trust, own)
 
 
 def _row(name: str, values: Sequence[tuple[Any, Described]]) -> Row:

@@ -125,7 +125,7 @@ def _origin(journal: Journal, plan: Event) -> Child:
     if planning := journal.find("planning", plan.key):
         again = "" if plan.key == "1" else f", after plan {int(plan.key) - 1} stopped"
         return f"written by {planning.details['model']}{again}"
-    return "from the cache" if plan.values["cache_key"] else ""
+    return "from the cache" if plan.values.get("cache_key") else ""
 
 
 def _line(plan: str, number: int, text: str, outcomes: dict[str, list[Step]]) -> Html:

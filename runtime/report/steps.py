@@ -60,7 +60,14 @@ def trust(label: Described) -> str:
 
 
 def sources(label: Described) -> list[Mapping[str, Any]]:
-    return list(label.get("sources", ())) if label else []
+    """Leaves out a container that is only the way to another source, unless it differs in trust."""
+    found = label.get("sources", ()) if label else ()
+    return [outer for outer in found if not any(_holds(outer, inner) for inner in found)]
+
+
+def _holds(outer: Mapping[str, Any], inner: Mapping[str, Any]) -> bool:
+    alike = all(outer[name] == inner[name] for name in ("call", "tool", "line", "trusted"))
+    return alike and bool(inner["path"].startswith((outer["path"] + ".", outer["path"] + "[")))
 
 
 def plan_name(key: str) -> str:
