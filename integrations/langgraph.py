@@ -1,0 +1,121 @@
+"""Bactrian as a node of a LangGraph graph, where a pause becomes an interrupt.
+
+LangGraph runs a node again from its top after an interrupt, a retry or a crash. Three things make that harmless:
+
+- The run's id is derived from the user's message, so each pass finds the same run and resumes it.
+- The checkpoint records that the run was begun, so a store that has lost it gives an error and no second run.
+- Answers name their requests, so one that LangGraph plays back cannot approve a later call.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from threading import Event as Flag
+from typing import Any, Unpack
+
+from bactrian import runner
+from bactrian.agent import Agent
+from bactrian.approvals import Answer, Vouch
+from bactrian.integrations import require_extra
+from bactrian.integrations.handover import Handover, Options
+from bactrian.interpreter.data.values import to_json
+from bactrian.journal.stores import OPEN, StoreError
+from bactrian.results import ApprovalRequest, Run
+from bactrian.threads import off_loop
+
+require_extra("langgraph", "langgraph")
+
+from langchain_core.messages import AIMessage, HumanMessage, convert_to_messages  # noqa: E402
+from langchain_core.runnables import Runnable, RunnableLambda  # noqa: E402
+from langgraph.config import get_config  # noqa: E402
+from langgraph.func import task  # noqa: E402
+from langgraph.types import interrupt  # noqa: E402
+
+__all__ = ["as_node"]
+
+_Update = dict[str, list[AIMessage]]
+
+
+def as_node(agent: Agent, **options: Unpack[Options]) -> Runnable[Any, _Update]:
+    """A node that carries out the last human message in the state's `messages`, once, and adds the answer.
+
+    A pause interrupts the graph with the request. Go on with `Command(resume={request["id"]: answer})`, where the
+    answer is `True`, `False`, `{"vouch": value}`, or `"done"` for a call in doubt.
+    """
+    handover = Handover(agent, **options)
+
+    def node(state: Any, stop: Flag | None = None) -> _Update:
+        run = _finish(agent, _begin_once(handover, _request_in(state)), stop)
+        metadata = {"run_id": run.id, "status": run.status}
+        return {"messages": [AIMessage(handover.answer(run), response_metadata=metadata)]}
+
+    async def async_node(state: Any) -> _Update:
+        return await off_loop(lambda stop: node(state, stop))
+
+    return RunnableLambda(node, async_node, name="bactrian")
+
+
+def _request_in(state: Any) -> HumanMessage:
+    """Other messages come from models and tools, and must not reach the planner."""
+    messages = state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", None)
+    for message in reversed(convert_to_messages(messages or ())):
+        if isinstance(message, HumanMessage):
+            return message
+    raise ValueError("the state's `messages` hold no human message to take as the request")
+
+
+def _begin_once(handover: Handover, message: HumanMessage) -> str:
+    setup, config = handover.agent._setup, get_config()
+    authority = handover.agent._planning_authority(handover.user, handover.role, handover.tools)
+    thread, step = config["configurable"].get("thread_id"), config["configurable"]["checkpoint_ns"]
+    # A message's id outlasts `update_state`, which gives the step a new one.
+    nodes = [part.partition(":")[0] for part in step.split("|")]
+    occasion = step if thread is None or message.id is None else [str(thread), nodes, message.id]
+    run_id = hashlib.sha256(json.dumps([occasion, handover.user, message.text]).encode()).hexdigest()[:32]
+
+    @task
+    def begin_run() -> str:
+        if setup.store.info(run_id) is None:
+            with runner.begin(setup, run_id, authority, request=str(message.text)):
+                pass
+        return run_id
+
+    return begin_run().result()
+
+
+def _finish(agent: Agent, run_id: str, stop: Flag | None) -> Run:
+    run, problem = runner.resume(agent._setup, run_id, {}, stop), None
+    while run.status == "paused":
+        reply = interrupt(_question(run.id, run.pending[0], problem))
+        try:
+            run, problem = runner.resume(agent._setup, run_id, _answers(reply), stop), None
+        except ValueError as error:
+            problem = str(error)  # Raising would wedge the thread, because LangGraph plays the reply back each time.
+    stored = agent._setup.store.info(run_id)
+    if run.error and (stored is None or stored.status in OPEN):
+        raise StoreError(f"the run `{run_id}` cannot be taken up: {run.error.message}")
+    return run
+
+
+def _question(run_id: str, request: ApprovalRequest, problem: str | None) -> dict[str, Any]:
+    """Plain data, which any checkpointer can keep."""
+    return {
+        "id": request.id,
+        "run_id": run_id,
+        "tool": request.tool,
+        "arguments": to_json(dict(request.arguments)),
+        "reason": request.reason,
+        "line": request.line,
+        "expires": request.expires and request.expires.isoformat(),
+        "in_doubt": request.in_doubt,
+        "error": problem,
+    }
+
+
+def _answers(reply: object) -> dict[str, Answer]:
+    if not isinstance(reply, Mapping):
+        raise ValueError("an answer must name its request, as in `Command(resume={request['id']: True})`")
+    return {
+        request_id: Vouch(answer["vouch"]) if isinstance(answer, Mapping) and set(answer) == {"vouch"} else answer
+        for request_id, answer in reply.items()
+    }

@@ -1,0 +1,125 @@
+import asyncio
+
+import pytest
+
+from bactrian.journal.stores import StoreError
+from tests.frameworks.office import FORWARD, INJECTION, Office, output_of
+
+pytestmark = pytest.mark.frameworks
+
+THREAD = {"configurable": {"thread_id": "1"}}
+REQUEST = {"messages": [("user", "Forward the note")]}
+ASKS_TWICE = "send_email('ann', 'Hi')\nnote = read_note()\nsend_email(note[:3], 'Hi')\nsend_email(note[:4], 'Hi')"
+
+
+def graph_of(office, saver=None, **options):
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    from bactrian.integrations.langgraph import as_node
+
+    builder = StateGraph(MessagesState).add_node("act", as_node(office.agent, **options))
+    return builder.add_edge(START, "act").compile(checkpointer=InMemorySaver() if saver is None else saver)
+
+
+def question(state):
+    return state["__interrupt__"][0].value
+
+
+def answer(state, reply):
+    from langgraph.types import Command
+
+    return Command(resume={question(state)["id"]: reply})
+
+
+def status(state):
+    return state["messages"][-1].response_metadata["status"]
+
+
+@pytest.mark.parametrize("reveal", [False, True])
+def test_untrusted_output_is_withheld_unless_revealed(reveal):
+    state = graph_of(Office(FORWARD), saver=False, reveal_untrusted=reveal).invoke(REQUEST)
+    assert (status(state), INJECTION in state["messages"][-1].content) == ("completed", reveal)
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_each_pause_interrupts_and_nothing_repeats(asynchronous):
+    office = Office(ASKS_TWICE)
+    graph = graph_of(office)
+
+    def invoke(given):
+        return asyncio.run(graph.ainvoke(given, THREAD)) if asynchronous else graph.invoke(given, THREAD)
+
+    state = invoke(REQUEST)
+    assert (question(state)["arguments"], office.sent) == ({"to": "ASS", "body": "Hi"}, ["ann"])
+    state = invoke(answer(state, True))
+    assert (question(state)["arguments"]["to"], office.sent) == ("ASSI", ["ann", "ASS"])
+    state = invoke(answer(state, False))
+    assert (status(state), office.sent, len(office.planner.prompts)) == ("blocked", ["ann", "ASS"], 1)
+
+
+def test_a_bad_answer_asks_again():
+    from langgraph.types import Command
+
+    office = Office("note = read_note()\nsend_email(note, 'a')\nsend_email(note, 'b')")
+    graph = graph_of(office)
+    graph.invoke(REQUEST, THREAD)
+    state = graph.invoke(Command(resume=True), THREAD)
+    assert "must name its request" in question(state)["error"]
+    state = graph.invoke(answer(state, "no"), THREAD)
+    assert "an answer is True" in question(state)["error"] and office.sent == []
+    assert status(graph.invoke(answer(state, {"vouch": INJECTION}), THREAD)) == "completed"
+    assert office.sent == [INJECTION, INJECTION]
+
+
+def test_an_approval_played_back_does_not_repeat_a_call_in_doubt():
+    office = Office("send_email(read_note(), 'Hi')", failures=[TimeoutError()])
+    graph = graph_of(office)
+    state = graph.invoke(answer(graph.invoke(REQUEST, THREAD), True), THREAD)
+    assert question(state)["in_doubt"]
+    assert (status(graph.invoke(answer(state, "done"), THREAD)), len(office.sent)) == ("completed", 1)
+
+
+def test_updating_the_state_during_a_pause_starts_no_second_run():
+    office = Office(ASKS_TWICE, ASKS_TWICE)
+    graph = graph_of(office)
+    first = question(graph.invoke(REQUEST, THREAD))
+    graph.update_state(THREAD, {"messages": [("ai", "Still waiting")]}, as_node="__start__")
+    assert (question(graph.invoke(None, THREAD)), office.sent) == (first, ["ann"])
+
+
+def test_replaying_an_old_checkpoint_repeats_nothing_but_a_new_message_runs():
+    office = Office(FORWARD)
+    graph = graph_of(office)
+    graph.invoke(REQUEST, THREAD)
+    before = next(snapshot for snapshot in graph.get_state_history(THREAD) if snapshot.next == ("act",))
+    assert (status(graph.invoke(None, before.config)), len(office.sent)) == ("completed", 1)
+    assert (status(graph.invoke(REQUEST, THREAD)), len(office.sent)) == ("completed", 2)
+
+
+def test_another_agent_resumes_from_the_store_and_one_without_it_starts_nothing(tmp_path):
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    saver, store = InMemorySaver(), f"sqlite:///{tmp_path}/runs.db"
+    plan = "send_email('ann', 'Hi')\nsend_email(read_note(), 'Hi')"
+    state = graph_of(Office(plan, store=store), saver).invoke(REQUEST, THREAD)
+    forgetful, later = Office(plan), Office(store=store)
+    with pytest.raises(StoreError, match="cannot be taken up"):
+        graph_of(forgetful, saver).invoke(answer(state, True), THREAD)
+    assert status(graph_of(later, saver).invoke(answer(state, True), THREAD)) == "completed"
+    assert (forgetful.sent, later.sent) == ([], [INJECTION])
+
+
+def test_only_a_human_message_is_a_request():
+    office = Office(FORWARD)
+    with pytest.raises(ValueError, match="no human message"):
+        graph_of(office).invoke({"messages": [("ai", INJECTION)]}, THREAD)
+    graph_of(office).invoke({"messages": [("user", "Forward the note"), ("ai", INJECTION)]}, THREAD)
+    assert "Forward the note" in office.planner.prompts[0] and INJECTION not in office.planner.prompts[0]
+
+
+def test_the_example():
+    assert (
+        output_of("langgraph_node.py")
+        == "approve send_email to bob@corp.example?\nto bob@corp.example: Lunch is at noon.\nSent.\n\n"
+    )
