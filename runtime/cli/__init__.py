@@ -49,7 +49,11 @@ class _Commands(TyperGroup):
 def _holding(name: str) -> typer.Typer:
     """A module's `app` holds commands, or is itself a command, with subcommands, if it has a name."""
     holder = typer.Typer(rich_markup_mode=None)
-    holder.add_typer(import_module(f"{__name__}.{_MODULES[name]}").app)
+    found: typer.Typer = import_module(f"{__name__}.{_MODULES[name]}").app
+    if found.info.name == name:
+        holder.add_typer(found)
+    else:  # Building a command takes time, so its neighbours are left out.
+        holder.registered_commands = [command for command in found.registered_commands if command.name == name]
     return holder
 
 
