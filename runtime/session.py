@@ -71,6 +71,7 @@ class Session:
             self._conclude(*_ending(halt, Diagnostic(message=str(halt))))
         run = self.so_far()
         details, values = ending_fields(run)
+        values |= self._run.provenance.results()
         kind = "pause" if run.status == "paused" else "end"
         self._journal.write(kind, "", details | {"replayable": replayable}, values, run.status)
         first = self._journal.find("plan", "1")
