@@ -96,7 +96,7 @@ def _write_plan(
         error = next((each for each in checked(source)[1].diagnostics if each.severity == "error"), None)
     except ModelError as failure:
         error = Diagnostic(message=f"the planner failed: {failure}")
-    details = {"ok": error is None, "needs_review": run.setup.review is not None}
+    details: dict[str, Any] = {"ok": error is None, "needs_review": run.setup.review is not None}
     # A sub-plan was written from untrusted text, so it counts as a value.
     details |= {} if "." in key else {"source": source}
     return run.journal.write(
