@@ -26,8 +26,6 @@ from bactrian.interpreter.overlap import Backlog, Overtaken, raised
 from bactrian.interpreter.places import Place, Region, Site, Write
 from bactrian.interpreter.stacks import Stacks
 
-_PLAIN = frozenset({dict, list})
-
 
 class LibraryCall(Protocol):
     def pull(self, iterator: PlanIterator) -> Any: ...
@@ -90,8 +88,6 @@ class Machine:
         for hops, index, key, writes in region.receivers:
             target, reference = (climb(frame, hops) if hops else frame)[index]
             note = self.heap.notes.get(id(target))
-            if note is not None and note.shape is label and reference is CLEAN and type(target) in _PLAIN:
-                continue  # The usual case in a loop.
             # A labelled variable may name another object in another run; a record's "method" is a field.
             if reference is CLEAN and note and note.cohort and (key or not isinstance(target, Record)):
                 note.mark(label, key)

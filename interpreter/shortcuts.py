@@ -7,22 +7,24 @@ given the general rule to fall back on, and a test compares runs with and withou
 import ast
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from bactrian.interpreter import library
 from bactrian.interpreter.heap import LARGE
-from bactrian.interpreter.labels import CLEAN, Value, join
+from bactrian.interpreter.labels import CLEAN, Label, Value, join
 from bactrian.interpreter.library.entry import Result
 from bactrian.interpreter.machine import Machine
 from bactrian.interpreter.objects import NOTHING, Assignment, Expression, Frame
-from bactrian.interpreter.places import Site
+from bactrian.interpreter.places import Region, Site
 
 ENABLED = True
 # Numbers below this size take constant time and space, so they need no metering of their own.
 WORD = 1 << 62
 NUMBERS = frozenset({int, float})
 SCALARS = frozenset({int, float, str, bool, type(None)})
-_SIZED = frozenset({str, list, dict})
+_CONTAINERS = frozenset({list, dict})
+_SIZED = _CONTAINERS | {str}
 ARITHMETIC: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -134,6 +136,24 @@ def set_field(
         general((target, reference), (name, chosen), value)
 
     return run
+
+
+def marker(m: Machine, region: Region) -> Callable[[Frame, Label], None]:
+    """`m.mark`, which skips a repeat if the region only adds to one container: a shape never loses a label."""
+    if not ENABLED or region.variables or region.writes or len(region.receivers) != 1:
+        return partial(m.mark, region)
+    ((hops, index, key, _),) = region.receivers
+    marked: Value | None = None
+    marked_with = CLEAN
+
+    def mark(frame: Frame, label: Label) -> None:
+        nonlocal marked, marked_with
+        if frame[index] is not marked or label is not marked_with:
+            m.mark(region, frame, label)
+            target, reference = value = frame[index]
+            marked, marked_with = value if reference is CLEAN and type(target) in _CONTAINERS else None, label
+
+    return partial(m.mark, region) if hops or key else mark
 
 
 def length(m: Machine, site: Site, argument: Expression, general: Callable[[Value], Value]) -> Expression | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from bactrian.interpreter import shortcuts
 from bactrian.interpreter.compiler import Compiler, compiles, escapes
 from bactrian.interpreter.data.values import ATOMS
 from bactrian.interpreter.iteration import iterate
@@ -144,6 +145,7 @@ def _if(c: Compiler, node: ast.If) -> Statement:
     with c.optional() as bound_otherwise:
         otherwise = c.block(node.orelse) if node.orelse else None
     c.bound |= bound_then & bound_otherwise
+    mark = shortcuts.marker(m, region)
 
     def run(frame: Frame) -> Any:
         passed, label = test(frame)
@@ -152,7 +154,7 @@ def _if(c: Compiler, node: ast.If) -> Statement:
             return side(frame) if side else None
         if label is m.context and not (m.guards or region.escapes):  # There is no context to raise or lower.
             signal = side(frame) if side else None
-            m.mark(region, frame, label)
+            mark(frame, label)
             return signal
         outer = m.enter(label)
         signal = side(frame) if side else None

@@ -21,7 +21,8 @@ _NAME_LENGTH = 200
 class Provenance:
     """Describes labels for a reader of the journal, each source with the call that gave it. Nothing is decided by it.
 
-    A result is labelled only after it is stored. Its label travels with the next decision or the ending, which saves a commit.
+    A result is labelled only after it is stored. Its label travels with the next decision or the
+    ending, which saves a commit.
     """
 
     def __init__(self) -> None:

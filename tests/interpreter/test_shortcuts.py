@@ -18,6 +18,13 @@ row = {"to": " Cy ", "body": word}
 counts = {}
 for part in word.split() + ["ann"]:
     counts[part] = counts.get(part, 0) + len(part)
+for part in word.split():
+    fresh, kept = [], [[], counts][len(counts) > 9]
+    if "n" in part:
+        fresh.append(1)
+    if "n" in part:
+        kept.clear()
+    observe(900, fresh)
 observe(901, row["to"].strip())
 observe(902, "nn" in row["body"].lower())
 observe(903, (len(counts), len(row), row.get("to"), counts.get("bob", 1)))
