@@ -8,7 +8,9 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -168,7 +170,10 @@ def test_clicks_reach_nothing_outside(tab, outside):
         tab.show(html)
         tab.click("#go")
     with pytest.raises(PermissionError, match="no page of an allowed origin"):
-        tab.read("body")
+        for _ in range(600):  # The form's failed navigation can end after the click has.
+            with suppress(RuntimeError, LookupError):
+                tab.read("body")
+            time.sleep(0.05)
 
 
 @pytest.mark.parametrize(

@@ -168,10 +168,11 @@ def listening(command, **environment):
 
 
 def test_the_command_serves_stdio(command):
-    from mcp import StdioServerParameters
+    from mcp import StdioServerParameters, stdio_client
 
     server = StdioServerParameters(command=command[0], args=[*command[1:], "--reveal-untrusted"])
-    assert do_task(server, YES)[:2] == ("hi\n", False)
+    # The SDK's default is whatever `sys.stderr` was when it was imported, which may be a capture.
+    assert do_task(stdio_client(server, errlog=sys.__stderr__), YES)[:2] == ("hi\n", False)
 
 
 def test_the_command_serves_http_but_not_to_web_pages(command):
