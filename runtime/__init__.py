@@ -12,3 +12,6 @@ else:
         if name == "__all__" or name[:1].isupper():
             return getattr(import_module("bactrian.api"), name)
         raise AttributeError(f"module 'bactrian' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")
