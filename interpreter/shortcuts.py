@@ -161,7 +161,7 @@ def length(m: Machine, site: Site, argument: Expression, general: Callable[[Valu
 
     def run(frame: Frame) -> Value:
         target, label = argument(frame)
-        if type(target) in _SIZED and id(target) not in notes:
+        if type(target) in _SIZED and id(target) not in notes and not m.guards:
             return len(target), label
         return general((target, label))
 
