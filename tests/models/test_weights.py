@@ -7,9 +7,7 @@ import pytest
 
 from bactrian.quarantine import ModelError
 
-gguf = pytest.importorskip("gguf", reason="needs the extra `local`")
-np = pytest.importorskip("numpy")
-weights = pytest.importorskip("bactrian.models.weights")
+pytestmark = pytest.mark.integration
 
 CONFIG = {
     "model_type": "llama",
@@ -38,7 +36,16 @@ def write_shard(file, name, dtype, values):
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
+def weights():
+    from bactrian.models import weights
+
+    return weights
+
+
+@pytest.fixture
+def hub(weights, tmp_path, monkeypatch):
+    import numpy as np
+
     folder = tmp_path / "checkpoint"
     folder.mkdir()
     shards = {
@@ -70,7 +77,9 @@ def hub(tmp_path, monkeypatch):
     return fake
 
 
-def test_a_sharded_checkpoint_is_converted_once(hub):
+def test_a_sharded_checkpoint_is_converted_once(weights, hub):
+    import gguf
+
     path = weights.gguf_file("owner/model")
     model = gguf.GGUFReader(path)
     tensors = {tensor.name: gguf.dequantize(tensor.data, tensor.tensor_type) for tensor in model.tensors}
@@ -90,14 +99,14 @@ def test_a_sharded_checkpoint_is_converted_once(hub):
         ("tokenizer_config.json", {}, "no chat template"),
     ],
 )
-def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub, file, content, message):
+def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(weights, hub, file, content, message):
     (hub.folder / file).write_text(json.dumps(content))
     with pytest.raises(ModelError, match=message):
         weights.gguf_file("owner/model")
     assert hub.downloads == []
 
 
-def test_a_failed_conversion_leaves_nothing_in_the_cache(hub, tmp_path):
+def test_a_failed_conversion_leaves_nothing_in_the_cache(weights, hub, tmp_path):
     shard = hub.folder / "model-2.safetensors"
     shard.write_bytes(shard.read_bytes()[:-10])
     with pytest.raises(ModelError, match="damaged or incomplete"):
@@ -105,7 +114,7 @@ def test_a_failed_conversion_leaves_nothing_in_the_cache(hub, tmp_path):
     assert list((tmp_path / "cache/models/v1").iterdir()) == []
 
 
-def test_a_ready_made_file_is_taken_as_it_is(hub):
+def test_a_ready_made_file_is_taken_as_it_is(weights, hub):
     for variant in ("Q4_K_M", "Q8_0"):
         (hub.folder / f"m-{variant}.gguf").write_text(variant)
     assert weights.gguf_file("owner/model").read_text() == "Q4_K_M"
@@ -114,7 +123,7 @@ def test_a_ready_made_file_is_taken_as_it_is(hub):
         weights.gguf_file("owner/model:Q2_K")
 
 
-def test_a_path_must_be_a_gguf_file(hub):
+def test_a_path_must_be_a_gguf_file(weights, hub):
     with pytest.raises(ModelError, match="not a GGUF file"):
         weights.gguf_file(str(hub.folder / "config.json"))
     with pytest.raises(ModelError, match="neither a GGUF file that exists"):
