@@ -73,7 +73,7 @@ class _Stretch:
             _OPERATION: "invoke_agent",
             "gen_ai.agent.name": "bactrian",
             "gen_ai.provider.name": provider,
-            "bactrian.run.resumed": first.kind != "run",
+            "bactrian.run.resumed": first.kind not in ("run", "accept"),
         }
         self._root = self._start("invoke_agent bactrian", None, attributes)
 

@@ -155,4 +155,4 @@ class Agent:
 
     def cancel(self, run_id: str) -> None:
         """End a run before its next call, wherever it is running or waiting. Raises `StoreError` if it is unknown."""
-        runner.cancel(self._setup, run_id)
+        runner.cancel(self._setup.store, run_id, self._setup.on_event)

@@ -1,5 +1,6 @@
 """Questions to a person, and their answers, as the journal keeps them. Answering needs no agent."""
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -7,8 +8,11 @@ from typing import Any, Literal
 
 from bactrian.interpreter.data.values import to_json
 from bactrian.journal.events import Event
-from bactrian.journal.journal import Journal
+from bactrian.journal.journal import Interrupted, Journal
+from bactrian.journal.stores import Busy, Store
 from bactrian.results import ApprovalRequest
+
+_PATIENCE_SECONDS = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,16 +53,47 @@ def has_expired(question: Event) -> bool:
     return expires is not None and datetime.fromisoformat(expires) <= datetime.now(UTC)
 
 
+def awaited_question(journal: Journal) -> Event | None:
+    """What a run waits on, if there is nothing to do for it until a person answers."""
+    question = next(iter(open_questions(journal)), None)
+    is_idle = question and journal.status == "paused" and not journal.cancelled and not has_expired(question)
+    return question if is_idle else None
+
+
 def record_answers(journal: Journal, answers: Mapping[str, Answer]) -> None:
     """Raises `ValueError`, having written nothing, if one does not fit. An answer given twice counts once."""
+    for question, answer in _answered_now(journal, answers):
+        record_answer(journal, question, answer)
+
+
+def _answered_now(journal: Journal, answers: Mapping[str, Answer]) -> list[tuple[Event, Answer]]:
     questions = {f"{journal.run_id}-{event.key}": event for event in journal.events if event.kind == "ask"}
     for request_id, answer in answers.items():
         if request_id not in questions:
             raise ValueError(f"the run `{journal.run_id}` has no request `{request_id}`")
         _check(questions[request_id], answer)
-    for question in open_questions(journal):
-        if (given := answers.get(f"{journal.run_id}-{question.key}")) is not None:
-            record_answer(journal, question, given)
+    waiting = open_questions(journal)
+    return [(questions[each], answer) for each, answer in answers.items() if questions[each] in waiting]
+
+
+def leave_answers(store: Store, run_id: str, answers: Mapping[str, Answer]) -> list[Event]:
+    """Record answers for whoever resumes the run. Returns the events written; raises as `record_answers` does."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            with Journal.claim(store, run_id) as journal:
+                before = len(journal.events)
+                record_answers(journal, answers)
+                return journal.events[before:]
+        except Interrupted as interruption:
+            raise interruption.cause from None
+        except Busy:  # Whoever asked may be just about to let go, or be acting on an earlier answer.
+            journal = Journal.read(store, run_id)
+            if not _answered_now(journal, answers):
+                return []
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(_PATIENCE_SECONDS / 50)
 
 
 def record_answer(journal: Journal, question: Event, answer: Answer) -> Event:

@@ -87,6 +87,7 @@ def perform(run: RunState, action: Action) -> Result:
 def _with_retries(run: RunState, action: Action) -> Result:
     retries = action.tool.retries if action.tool else 0
     for attempt in range(retries + 1):
+        run.journal.require_lease()
         try:
             returned = _once(run, action)
             break

@@ -12,26 +12,29 @@ from bactrian.approvals import Answer, record_answers
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.data.values import to_json
 from bactrian.journal.events import Event
-from bactrian.journal.journal import Interrupted, Journal
+from bactrian.journal.journal import Interrupted, Journal, require_run
 from bactrian.journal.records import ending_fields, stored_run
 from bactrian.journal.stores import OPEN, Store, StoreError
 from bactrian.results import Run
 from bactrian.session import Session
 from bactrian.state import Setup
 from bactrian.threads import resolved
-from bactrian.toolbox import Authority
+from bactrian.toolbox import Authority, Toolbox
 
+Listener = Callable[[Event], object]
 _RESUMABLE = "nothing is lost: the run stays as its journal has it, and `resume` carries it on"
+_CANCELLED = "the run was cancelled"
 
 
 def new_run_id() -> str:
     return token_hex(8)
 
 
-def begin(
-    setup: Setup,
+def create(
+    store: Store,
     run_id: str,
     authority: Authority,
+    details: Mapping[str, Any],
     *,
     request: str | None = None,
     plan: str | None = None,
@@ -39,31 +42,38 @@ def begin(
     conversation: str | None = None,
 ) -> Journal:
     """Write down what a run is to do. Raises `StoreError`."""
-    details = {
-        "role": authority.role,
-        "granted": setup.toolbox.granted_names(authority),
-        "tools": setup.toolbox.fingerprints(authority),
-        "policy": setup.toolbox.policy_digest,
-        "parent": None if conversation is None else _last_turn(setup, conversation, authority.user),
-    }
+    parent = None if conversation is None else _last_turn(store, conversation, authority.user)
     values = {"user": authority.user, "request": request, "plan": plan, "inputs": to_json(inputs)}
-    journal = Journal.create(setup.store, run_id, conversation, details, values)
-    _tell(setup, journal.events[0])
-    return journal
+    return Journal.create(store, run_id, conversation, {"role": authority.role, **details, "parent": parent}, values)
 
 
-def _last_turn(setup: Setup, conversation: str, user: str | None) -> str | None:
-    turns = setup.store.runs(conversation=conversation)
-    if turns and setup.store.events(turns[0].id)[0].values["user"] != user:
+def _last_turn(store: Store, conversation: str, user: str | None) -> str | None:
+    turns = store.runs(conversation=conversation)
+    if turns and store.events(turns[0].id)[0].values["user"] != user:
         raise ValueError(f"the conversation `{conversation}` belongs to another user")
     return next((turn.id for turn in turns if turn.status not in OPEN), None)
+
+
+def _binding(toolbox: Toolbox, authority: Authority) -> dict[str, Any]:
+    """Ties a run to the tools that it may use."""
+    return {
+        "granted": toolbox.granted_names(authority),
+        "tools": toolbox.fingerprints(authority),
+        "policy": toolbox.policy_digest,
+    }
+
+
+def begin(setup: Setup, run_id: str, authority: Authority, **work: Any) -> Journal:
+    journal = create(setup.store, run_id, authority, _binding(setup.toolbox, authority), **work)
+    _tell(setup.on_event, journal.events[0])
+    return journal
 
 
 def start(setup: Setup, authority: Authority, stop: Flag | None = None, **work: Any) -> Run:
     run_id = new_run_id()
     try:
         with begin(setup, run_id, authority, **work) as journal:
-            return _drive(setup, journal, {}, stop)
+            return drive(setup, journal, {}, stop)
     except StoreError as error:
         return _unavailable(run_id, error)
 
@@ -71,44 +81,23 @@ def start(setup: Setup, authority: Authority, stop: Flag | None = None, **work: 
 def resume(setup: Setup, run_id: str, answers: Mapping[str, Answer], stop: Flag | None = None) -> Run:
     try:
         with Journal.claim(setup.store, run_id) as journal:
-            return stored_run(journal) if journal.ended else _drive(setup, journal, answers, stop)
+            return stored_run(journal) if journal.ended else drive(setup, journal, answers, stop)
     except StoreError as error:
         return _unavailable(run_id, error)
 
 
-def cancel(setup: Setup, run_id: str) -> None:
-    setup.store.cancel(run_id)
-    info = setup.store.info(run_id)
-    if info is None:
-        raise StoreError(f"there is no run `{run_id}` in this store")
-    with suppress(StoreError):  # It is marked, so whoever has it, or takes it up next, will end it.
-        end_cancelled(setup.store, run_id, partial(_tell, setup))
-
-
-def end_cancelled(store: Store, run_id: str, listener: Callable[[Event], None] | None = None) -> Run:
-    """Needs no tools, since nothing is replayed. Raises `Busy` if somebody is carrying the run on."""
-    with Journal.claim(store, run_id) as journal:
-        run = stored_run(journal)
-        if journal.ended:
-            return run
-        run = replace(run, status="failed", error=Diagnostic(message="the run was cancelled"), pending=())
-        details, values = ending_fields(run)
-        if listener:
-            journal.listener = listener
-        try:
-            journal.write("end", "", details | {"replayable": False}, values, run.status)
-        except Interrupted as interruption:
-            raise interruption.cause from None
-        return run
-
-
-def _drive(setup: Setup, journal: Journal, answers: Mapping[str, Answer], stop: Flag | None) -> Run:
-    journal.listener = partial(_tell, setup)
+def drive(setup: Setup, journal: Journal, answers: Mapping[str, Answer], stop: Flag | None = None) -> Run:
+    """Carry on a run that the caller has claimed. If it is interrupted it comes back `failed`, but stays open."""
+    journal.listener = partial(_tell, setup.on_event)
     session = None
     try:
+        if journal.cancelled:  # It may have been marked as it paused, and its tools need not be there to end it.
+            return _end_unplayed(journal, _CANCELLED)
+        if "tools" not in journal.header and (refusal := _accept(setup.toolbox, journal)):
+            return _end_unplayed(journal, refusal)
         session = Session(setup, journal, stop)
         if answers:  # An approval is not spent on a run that cannot go on.
-            setup.toolbox.require_same(journal.events[0].details["tools"], journal)
+            setup.toolbox.require_same(journal.header["tools"], journal)
             record_answers(journal, answers)
         return session.drive()
     except Interrupted as interruption:
@@ -116,15 +105,42 @@ def _drive(setup: Setup, journal: Journal, answers: Mapping[str, Answer], stop: 
         return replace(session.so_far(), status="failed", error=failed.error, pending=()) if session else failed
 
 
+def _accept(toolbox: Toolbox, journal: Journal) -> str | None:
+    """Bind a queued run, whose submitter had no tools to check it against; or say why that cannot be done."""
+    try:
+        authority = toolbox.authority(journal.events[0].values["user"], journal.header["role"], journal.header["asked"])
+    except ValueError as error:
+        return str(error)
+    journal.write("accept", "", _binding(toolbox, authority))
+    return None
+
+
+def cancel(store: Store, run_id: str, on_event: Listener | None = None) -> Run | None:
+    """The run as it ended; or None if it is only marked, for whoever has it or takes it up next to end it."""
+    require_run(store, run_id)
+    store.cancel(run_id)
+    with suppress(StoreError, Interrupted), Journal.claim(store, run_id) as journal:
+        journal.listener = partial(_tell, on_event)
+        return stored_run(journal) if journal.ended else _end_unplayed(journal, _CANCELLED)
+    return None
+
+
+def _end_unplayed(journal: Journal, reason: str) -> Run:
+    run = replace(stored_run(journal), status="failed", error=Diagnostic(message=reason), pending=())
+    details, values = ending_fields(run)
+    journal.write("end", "", details | {"replayable": False}, values, run.status)
+    return run
+
+
 def _unavailable(run_id: str, error: StoreError, help: str | None = None) -> Run:
     return Run(id=run_id, status="failed", error=Diagnostic(message=str(error), help=help))
 
 
-def _tell(setup: Setup, event: Event) -> None:
-    if setup.on_event is None:
+def _tell(on_event: Listener | None, event: Event) -> None:
+    if on_event is None:
         return
     try:
-        resolved(setup.on_event(event))
+        resolved(on_event(event))
     except Exception:
         import logging
 

@@ -52,9 +52,10 @@ class Session:
     def __init__(self, setup: Setup, journal: Journal, stop: Flag | None = None) -> None:
         self._setup = setup
         self._journal = journal
-        self._header = journal.events[0].details
+        self._header = journal.header
         self._given = journal.values(journal.events[0], setup.toolbox.classes)
-        authority = Authority(user=self._given["user"], role=self._header["role"], tools=tuple(self._header["granted"]))
+        granted = tuple(self._header.get("granted", ()))  # An earlier turn may have ended in its queue.
+        authority = Authority(user=self._given["user"], role=self._header["role"], tools=granted)
         self._run = RunState(setup, journal, authority, stop)
         self._result = Run(id=journal.run_id, status="failed")
         self._sources: list[str] = []
@@ -74,7 +75,7 @@ class Session:
         values |= self._run.provenance.results()
         kind = "pause" if run.status == "paused" else "end"
         self._journal.write(kind, "", details | {"replayable": replayable}, values, run.status)
-        first = self._journal.find("plan", "1")
+        first = self._journal.find("planning", "1") and self._journal.find("plan", "1")
         if run.status == "completed" and len(self._sources) == 1 and first and first.values.get("cache_key"):
             with suppress(StoreError):
                 self._setup.store.cache_plan(first.values["cache_key"], self._sources[0])
@@ -90,7 +91,7 @@ class Session:
         try:
             while parent:
                 journals.append(Journal.read(self._setup.store, parent))
-                parent = journals[-1].events[0].details["parent"]
+                parent = journals[-1].header["parent"]
         except StoreError as error:
             raise Interrupted(error) from error
         memory = Memory()

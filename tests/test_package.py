@@ -9,7 +9,7 @@ PUBLIC = """
 """
 OPTIONAL = """
     agentdojo agents autogen_core crewai hypothesis langchain_core langgraph mcp openai opentelemetry playwright
-    psycopg sqlalchemy xllamacpp
+    psycopg sqlalchemy temporalio xllamacpp
 """
 
 

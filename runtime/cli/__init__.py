@@ -21,6 +21,8 @@ _MODULES = {
     "exec": "plans",
     "check": "plans",
     "runs": "runs",
+    "submit": "fleet",
+    "worker": "fleet",
     "policy": "policy",
     "pin": "pin",
     "fuzz": "fuzz",

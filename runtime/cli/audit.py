@@ -1,85 +1,81 @@
-"""Checks that journals, stored or exported, are as they were written."""
+"""The commands of `runs` that export, verify and prune the record."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-from bactrian.cli.display import count
-from bactrian.cli.errors import SetupError
-from bactrian.journal.events import FORMAT, first_break
+import typer
+
+from bactrian.cli import documents, options, terminal
+from bactrian.cli.display import count, toned
+from bactrian.cli.errors import EXIT_CODES, SetupError
+from bactrian.cli.stored import find_run, open_runs
+from bactrian.cli.verification import verify_export, verify_stored
 from bactrian.journal.journal import Journal
-from bactrian.journal.stores import Store, StoreError
+
+app = typer.Typer()
+
+_LONGEST_AGE_DAYS = 100 * 365
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
-    id: str
-    ok: bool
-    message: str
+@app.command("prune")
+def prune_runs(
+    context: typer.Context,
+    older_than: Annotated[float, typer.Option(metavar="DAYS", min=0, help="Those that ended longer ago than this.")],
+    config: options.Config = None,
+    store: options.Store = None,
+) -> None:
+    """Delete old runs that have ended."""
+    if math.isnan(older_than):
+        raise SetupError("`--older-than` takes a number of days")
+    before = datetime.now(UTC) - timedelta(days=min(older_than, _LONGEST_AGE_DAYS))
+    terminal.write(f"Deleted {count(open_runs(context).prune(before.isoformat(timespec='microseconds')), 'run')}.")
 
 
-def verify_stored(store: Store, run_id: str) -> Finding:
-    try:
-        return Finding(run_id, True, count(len(Journal.read(store, run_id).events), "event"))
-    except StoreError as error:
-        return Finding(run_id, False, str(error))
+@app.command("export")
+def export_runs(
+    context: typer.Context,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="By default, every run.")] = None,
+    values: Annotated[bool, typer.Option("--values", help="Include requests, arguments and results.")] = False,
+    config: options.Config = None,
+    store: options.Store = None,
+) -> None:
+    """Write the events of runs to standard output, as JSON Lines."""
+    runs = open_runs(context)
+    chosen = [find_run(runs, name) for name in names] if names else reversed(runs.runs(limit=None))
+    for run_id in dict.fromkeys(run.id for run in chosen):
+        for event in Journal.read(runs, run_id).events:
+            typer.echo(json.dumps(event.export(values=values)))
 
 
-def verify_export(store: Store, path: Path) -> Iterator[Finding]:
-    for run_id, numbered in _read_export(path).items():
-        lines = list(numbered.values())
-        broken, caveats = first_break(lines), []
-        if broken is None and store.info(run_id):
-            # Only the store can tell on a changed value, or on a chain that was hashed afresh.
-            if not (original := verify_stored(store, run_id)).ok:
-                yield original
-                continue
-            events = store.events(run_id)
-            stored = [event.export(values="values" in line) for event, line in zip(events, lines, strict=False)]
-            same = [_text(one) == _text(other) for one, other in zip(stored, lines, strict=False)]
-            broken = next((n for n, ok in enumerate([*same, len(lines) <= len(events)], 1) if not ok), None)
-            caveats += [f"the store has {len(events) - len(lines)} more"] if len(events) > len(lines) else []
-        else:
-            caveats += ["not in this store, so only its chain was checked"]
-            caveats += ["its values were NOT checked"] if any("values" in line for line in lines) else []
-        if broken is not None:
-            yield Finding(
-                run_id, False, f"{path}:{list(numbered)[broken - 1]}: event {broken} is missing or was changed"
+@app.command("verify")
+def verify_runs(
+    context: typer.Context,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[ID|FILE]", help="A run, or an exported file. By default, every run.")
+    ] = None,
+    config: options.Config = None,
+    store: options.Store = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check that no event was changed or removed."""
+    runs = open_runs(context)
+    if name is None:
+        findings = [verify_stored(runs, run.id) for run in runs.runs(limit=None)]
+    elif name.isalnum() and not Path(name).is_file():
+        findings = [verify_stored(runs, find_run(runs, name).id)]
+    else:
+        findings = list(verify_export(runs, Path(name)))
+    damaged = sum(not finding.ok for finding in findings)
+    if as_json:
+        documents.write(ok=not damaged, runs=[*map(asdict, findings)])
+    else:
+        for finding in findings:
+            terminal.write(
+                f"{finding.id}  ", ("ok", "good") if finding.ok else toned("damaged"), f"  {finding.message}"
             )
-        else:
-            caveats += [] if lines[-1].get("kind") == "end" else ["it stops before the run's end"]
-            yield Finding(run_id, True, "; ".join([count(len(lines), "event"), *caveats]))
-
-
-def _text(line: dict[str, Any]) -> str:
-    return json.dumps(line, sort_keys=True)
-
-
-def _read_export(path: Path) -> dict[str, dict[int, dict[str, Any]]]:
-    """Each run's events, by their line in the file."""
-    runs: dict[str, dict[int, dict[str, Any]]] = {}
-    try:
-        with path.open("rb") as file:
-            for number, text in enumerate(file, 1):
-                if text.strip():
-                    line = _read_event(text, f"{path}:{number}")
-                    runs.setdefault(line["run_id"], {})[number] = line
-    except OSError as error:
-        raise SetupError(f"cannot read {path}: {str(error.strerror).lower()}") from None
-    if not runs:
-        raise SetupError(f"{path} holds no events")
-    return runs
-
-
-def _read_event(text: bytes, place: str) -> dict[str, Any]:
-    try:
-        line = json.loads(text)
-    except (ValueError, RecursionError):
-        line = None
-    if not isinstance(line, dict) or not isinstance(line.get("run_id"), str):
-        raise SetupError(f"{place} is not an event", "`bactrian runs export` writes the file to verify")
-    if line.get("format") != FORMAT:
-        raise SetupError(f"{place} has the format {line.get('format')!r}; this Bactrian reads {FORMAT}")
-    return line
+        terminal.write(f"{count(len(findings), 'run')} checked, {damaged} damaged")
+    raise typer.Exit(EXIT_CODES["failed"] if damaged else 0)

@@ -70,6 +70,12 @@ def _indent(depth: int) -> str:
     return "    " * depth
 
 
+def warn_of_doubts(run: Run) -> None:
+    for call in run.calls:
+        if call.outcome == "in doubt":
+            terminal.write(toned("in doubt"), f": `{call.tool}` (line {call.line}) began, and may have taken effect")
+
+
 def spending(usage: Usage) -> str:
     spent = [count(usage.tool_calls, "tool call")]
     spent += [count(usage.model_calls, "model call")] if usage.model_calls else []

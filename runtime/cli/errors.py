@@ -20,6 +20,7 @@ EXIT_CODES: Mapping[Status, int] = {
     "exhausted": 6,
 }
 MISTAKE = 2
+STILL_GOING = 7
 WANTS_JSON = "bactrian.json"
 """The key under which `--json` is noted in the context that all commands share."""
 
@@ -32,6 +33,10 @@ class SetupError(BactrianError):
         self.diagnostics = (Diagnostic(message=message, help=help),)
 
 
+class StillGoing(BactrianError):
+    """The time to wait for a run is up."""
+
+
 @contextmanager
 def mistakes_reported(context: typer.Context) -> Iterator[None]:
     try:
@@ -41,4 +46,4 @@ def mistakes_reported(context: typer.Context) -> Iterator[None]:
         if context.meta.get(WANTS_JSON):
             documents.write(ok=False, diagnostics=[*map(documents.diagnostic, problems)])
         terminal.show_diagnostics(problems)
-        raise typer.Exit(MISTAKE) from None
+        raise typer.Exit(STILL_GOING if isinstance(error, StillGoing) else MISTAKE) from None

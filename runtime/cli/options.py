@@ -29,6 +29,7 @@ def store_url(given: str | None) -> str:
 
 
 PlanFile = Annotated[Path, typer.Argument(metavar="PLAN", help="A plan file, or - for standard input.")]
+RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id, or the start of it.")]
 Tools = Annotated[
     list[str] | None,
     typer.Option("--tools", metavar="MODULE", help="A Python file or module name. Repeat it for several."),

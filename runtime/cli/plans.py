@@ -1,24 +1,20 @@
 """`run`, `exec` and `check`."""
 
-import ast
-import json
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.display import RunDisplay, count, show_forecast
 from bactrian.cli.errors import EXIT_CODES, SetupError
+from bactrian.cli.inputs import read_inputs
 from bactrian.cli.loading import open_host, read_plan
 from bactrian.cli.running import build_agent, names_in, open_agent, report_run, under_way
 from bactrian.cli.settings import read_settings
-from bactrian.grammar import parse_plan
 from bactrian.grammar.diagnostics import Diagnostic
-from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.results import Run
 from bactrian.toolbox import BUILT_IN
 
@@ -84,7 +80,7 @@ def execute_plan(
     Only a plan that calls `extract` or `delegate` needs a model.
     """
     source = read_plan(plan)
-    given, names, display = _read_inputs(inputs, source), names_in(source), RunDisplay(show_plan=False)
+    given, names, display = read_inputs(inputs, source), names_in(source), RunDisplay(show_plan=False)
     settings = read_settings(context)
     if names.isdisjoint(BUILT_IN) and model is None and quarantine_model is None:
         settings = settings.without_models()
@@ -120,7 +116,7 @@ def check_plan(
     """Check a plan and forecast its calls, running nothing."""
     source = read_plan(plan)
     with open_agent(read_settings(context), user=user, role=role) as agent, terminal.stdout_reserved():
-        report = agent.check(source, inputs=_read_inputs(inputs, source), user=user, role=role)
+        report = agent.check(source, inputs=read_inputs(inputs, source), user=user, role=role)
     report = replace(report, diagnostics=_placed(report.diagnostics, plan))
     if as_json:
         documents.write(**documents.report(report))
@@ -149,41 +145,3 @@ def _save(run: Run, path: Path, plans: int) -> None:
     else:
         caveat = f" It is the last of {plans}, and may need the variables of the others." if plans > 1 else ""
         terminal.note(f"Saved the plan as {path}.{caveat}")
-
-
-def _read_inputs(pairs: list[str] | None, source: str) -> dict[str, Any]:
-    """A value is JSON if it can be read so, unless the plan declares it as text: `zip=12345` stays a `str`."""
-    inputs: dict[str, Any] = {}
-    texts = set(_text_inputs(source)) if pairs else set()
-    for pair in pairs or ():
-        name, equals, value = pair.partition("=")
-        if not equals or not name.isidentifier():
-            raise SetupError(f"`--input {pair}` is not NAME=VALUE")
-        if name in inputs:
-            raise SetupError(f"the input `{name}` is given twice")
-        inputs[name] = value
-        if name not in texts:
-            with suppress(ValueError, RecursionError):
-                inputs[name] = json.loads(value)
-    return inputs
-
-
-def _text_inputs(source: str) -> Iterator[str]:
-    with suppress(PlanSyntaxError):  # The check reports it.
-        for statement in parse_plan(source).body:
-            match statement:
-                case ast.AnnAssign(ast.Name(name), annotation) if _is_text(annotation):
-                    yield name
-
-
-def _is_text(annotation: ast.expr) -> bool:
-    match annotation:
-        case ast.Name("str"):
-            return True
-        case ast.BinOp(left, ast.BitOr(), right):
-            return _is_text(left) or _is_text(right)
-        case ast.Subscript(ast.Name("Optional"), inner):
-            return _is_text(inner)
-        case ast.Subscript(ast.Name("Literal"), choices):
-            return all(isinstance(each.value, str) for each in ast.walk(choices) if isinstance(each, ast.Constant))
-    return False

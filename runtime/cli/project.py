@@ -22,6 +22,7 @@ _TOP = {
     "model": dict,
     "quarantine_model": dict,
     "limits": dict,
+    "fleet": dict,
 }
 _MODEL = {
     "name": str,
@@ -34,10 +35,12 @@ _MODEL = {
     "options": dict,
 }
 _SERVER = {"command": str, "args": list[str], "env": dict[str, str], "cwd": str, "url": str, "headers": dict[str, str]}
+_FLEET = {"address": str, "namespace": str, "queue": str, "concurrency": int}
 _LIMITS = {limit.name: limit.type for limit in fields(Limits)}
 _TOP_HINTS = {
     **dict.fromkeys(_MODEL, "it belongs under [model]"),
     **dict.fromkeys(_LIMITS, "it belongs under [limits]"),
+    **dict.fromkeys(_FLEET, "it belongs under [fleet]"),
     "mcpServers": "each server is a table, [mcp.NAME]",
     "planner": "the planner is [model]",
 }
@@ -75,6 +78,7 @@ def read_project(file: Path) -> Settings:
         quarantine_model=_model(top, "quarantine_model", beside=model),
         limits=_limits(top.within("limits")),
         store=_store(top),
+        fleet=_fleet(top.within("fleet")),
     )
 
 
@@ -167,3 +171,10 @@ def _limits(table: Table) -> Limits:
         if not value >= 0:
             table.fail(name, "must be zero or more")
     return Limits(**table.values)
+
+
+def _fleet(table: Table) -> dict[str, Any]:
+    table.check(_FLEET, _TABLE_HINTS | {"api_key": "keep Temporal's key in TEMPORAL_API_KEY"})
+    if table.values.get("concurrency", 1) < 1:
+        table.fail("concurrency", "must be 1 or more")
+    return table.values

@@ -19,11 +19,13 @@ from bactrian.cli.settings import DEFAULTED_MODEL, Settings
 from bactrian.grammar import parse_plan
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import PlanSyntaxError
+from bactrian.journal.journal import Journal
 from bactrian.journal.stores import open_store
 from bactrian.results import Run
 from bactrian.toolbox import Toolbox
 
 AGENT_OPTIONS = ("config", "tools", "mcp", "policy", "model", "quarantine_model", "base_url", "store")
+OPTIONS_AGAIN = "with the tools, policy and models that it began with"
 _PASSWORD = re.compile(r"(://[^/:@]*:).*(?=@)|(password=)[^&]*")
 
 
@@ -95,6 +97,15 @@ def report_run(
     context: typer.Context, run: Run, display: RunDisplay, problems: Sequence[Diagnostic] = (), *, as_json: bool = False
 ) -> int:
     """Returns the exit code."""
+    code = show_outcome(context, run, display, problems, as_json=as_json)
+    if run.status == "paused":
+        suggest("Then carry on", command(context, f"runs resume {run.id}", AGENT_OPTIONS))
+    return code
+
+
+def show_outcome(
+    context: typer.Context, run: Run, display: RunDisplay, problems: Sequence[Diagnostic] = (), *, as_json: bool = False
+) -> int:
     if as_json:
         documents.write(**documents.run(run))
     elif run.output:
@@ -105,7 +116,6 @@ def report_run(
     if run.status == "paused":
         terminal.write(f"Run {run.id} waits for an answer.", err=True)
         suggest_answers(context, run)
-        suggest("Then carry on", command(context, f"runs resume {run.id}", AGENT_OPTIONS))
     return EXIT_CODES[run.status]
 
 
@@ -120,6 +130,13 @@ def suggest_answers(context: typer.Context, run: Run) -> None:
             until = f" (by {request.expires.astimezone():%Y-%m-%d %H:%M})" if request.expires else ""
             suggest(f"To allow it{until}", approve)
         suggest("To stop the run there", command(context, f"runs deny {request.id}"))
+
+
+def suggest_next(context: typer.Context, journal: Journal, purpose: str = "To carry on") -> None:
+    if journal.queue is None:
+        suggest(f"{purpose}, {OPTIONS_AGAIN}", command(context, f"runs resume {journal.run_id}"))
+    else:
+        suggest("To see how it ends", command(context, f"runs wait {journal.run_id}"))
 
 
 def suggest(purpose: str, line: str) -> None:

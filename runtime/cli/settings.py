@@ -44,6 +44,8 @@ class Settings:
     limits: Limits = field(default_factory=Limits)
     store: str | None = None
     """With none, runs are kept in memory."""
+    fleet: Mapping[str, Any] = field(default_factory=dict)
+    """The arguments of `Fleet` and of its `serve`."""
 
     def without_models(self) -> "Settings":
         return replace(self, model=None, quarantine_model=None)

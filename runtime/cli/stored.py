@@ -13,7 +13,6 @@ from bactrian.journal.journal import Journal
 from bactrian.journal.sql import SqlStore
 from bactrian.journal.stores import OPEN, RUNNING, RunInfo, Store, StoreError
 
-_ALL = 2**31 - 1
 _MATCHES_NAMED = 5
 
 
@@ -21,22 +20,17 @@ def open_runs(context: typer.Context) -> SqlStore:
     return SqlStore(options.store_url(read_settings(context).store))
 
 
-def every_run(store: Store) -> list[RunInfo]:
-    """The most recently active first."""
-    return store.runs(limit=_ALL)
-
-
-def find_run(store: Store, name: str) -> RunInfo:
+def find_run(store: SqlStore, name: str) -> RunInfo:
     """`name` is a run's id, the start of only one, or the id of one of its requests."""
     prefix = name.partition("-")[0]
     if exact := store.info(name) or store.info(prefix):
         return exact
-    matches = [run for run in every_run(store) if prefix and run.id.startswith(prefix)]
+    matches = store.runs(prefix=prefix, limit=_MATCHES_NAMED) if prefix else []
     if not matches:
         raise SetupError(f"there is no run `{name}` in this store", "`bactrian runs list` shows those that there are")
     if len(matches) > 1:
-        examples = ", ".join(run.id for run in matches[:_MATCHES_NAMED])
-        raise SetupError(f"{len(matches)} runs begin with `{prefix}`", f"type more of the id: {examples}")
+        examples = ", ".join(run.id for run in matches)
+        raise SetupError(f"several runs begin with `{prefix}`", f"type more of the id: {examples}")
     return matches[0]
 
 

@@ -61,6 +61,21 @@ def show_diagnostics(diagnostics: Iterable[Diagnostic], *, err: bool = True) -> 
         write(text, err=err)
 
 
+def show_log(name: str) -> None:
+    """Write a logger's lines to standard error. They may quote a tool's exception, so they are escaped too."""
+    import logging
+
+    class Escaping(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            write(self.format(record).replace("\n", "\n    "), err=True)
+
+    handler, logger = Escaping(), logging.getLogger(name)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+
+
 def is_interactive() -> bool:
     """Whether a person can both see a question and answer it."""
     return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()

@@ -1,16 +1,18 @@
 """The journal of one run: look a step up if it has happened, and write it down if it has not."""
 
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 from bactrian.interpreter.errors import Halt
 from bactrian.journal import codec, owners
 from bactrian.journal.events import FORMAT, Event, digest, first_break, new_event
-from bactrian.journal.stores import OPEN, RUNNING, Busy, RunInfo, Store, StoreError
+from bactrian.journal.stores import OPEN, QUEUED, RUNNING, Busy, RunInfo, Store, StoreError, UnknownRun
 
 _ONLY_WHEN_CAUGHT_UP = ("planning", "plan", "start", "pause", "end")
+_NEW_WORK = ("planning", "decision", "start")
 
 
 class Interrupted(Halt):
@@ -31,7 +33,10 @@ class Journal:
         self.status = info.status
         self.cancelled = info.cancelled
         self.listener: Callable[[Event], None] = lambda event: None
+        self.is_leaving: Callable[[], bool] = lambda: False
+        """Whether the owner wants to be gone: it records the calls under way, and begins no other."""
         self._owner = owner
+        self._lease_renewed = 0.0
         self._latest = {(event.kind, event.key): event for event in events}
         self._ahead = {event.key for event in events if event.kind == "start"}
         self._lock = threading.RLock()
@@ -41,16 +46,18 @@ class Journal:
     def create(
         cls, store: Store, run_id: str, conversation: str | None, details: Mapping[str, Any], values: dict[str, Any]
     ) -> Self:
+        """A run for a queue is left without an owner, for a worker to claim."""
         first = new_event(run_id, None, "run", "", {"format": FORMAT, **details}, values)
+        is_queued = "queue" in details
         info = RunInfo(
             id=run_id,
-            status=RUNNING,
+            status=QUEUED if is_queued else RUNNING,
             conversation=conversation,
             created=first.time,
             updated=first.time,
             length=1,
             head=first.hash,
-            owner=owners.new_owner(),
+            owner="" if is_queued else owners.new_owner(),
         )
         try:
             store.create(info, first)
@@ -62,9 +69,9 @@ class Journal:
     @classmethod
     def read(cls, store: Store, run_id: str, owner: str = "") -> Self:
         """Raises `StoreError` if the run is unknown, or its journal is not as it was written."""
-        info = _info(store, run_id)
+        info = require_run(store, run_id)
         events = store.events(run_id)
-        if info.length < len(events) <= _info(store, run_id).length:  # Its owner has written more meanwhile.
+        if info.length < len(events) <= require_run(store, run_id).length:  # Its owner has written more meanwhile.
             del events[info.length :]
         if events and events[0].details.get("format") not in range(1, FORMAT + 1):
             raise StoreError(
@@ -81,12 +88,12 @@ class Journal:
     @classmethod
     def claim(cls, store: Store, run_id: str) -> Self:
         """Take over an open run. One that has ended can only be read. Raises `Busy` if someone else has it."""
-        info = _info(store, run_id)
+        info = require_run(store, run_id)
         if info.status not in OPEN:
             return cls.read(store, run_id)
         owner = owners.new_owner()
         try:
-            if owners.is_held(info) or not store.hand_over(run_id, info.owner, owner):
+            if owners.is_held(info) or not store.hand_over(run_id, info.owner, owner, info.lease):
                 raise Busy(f"the run `{run_id}` is being carried on by another process or thread")
             return cls.read(store, run_id, owner)
         except BaseException:
@@ -105,6 +112,17 @@ class Journal:
     @property
     def ended(self) -> bool:
         return ("end", "") in self._latest
+
+    @property
+    def header(self) -> Mapping[str, Any]:
+        """The details that the run began with. For one that was queued, the worker that accepted it added some."""
+        accepted = self.find("accept")
+        return {**self.events[0].details, **(accepted.details if accepted else {})}
+
+    @property
+    def queue(self) -> str | None:
+        """The fleet's queue that the run was submitted to, if any."""
+        return self.events[0].details.get("queue")
 
     def find(self, kind: str, key: str = "") -> Event | None:
         return self._latest.get((kind, key))
@@ -137,24 +155,40 @@ class Journal:
             # INVARIANT once: a replay that went another way is blind to the effects it missed, so could repeat them.
             if self._ahead and kind in _ONLY_WHEN_CAUGHT_UP and not self.cancelled:
                 raise self.mismatch(f"it stops short of call {min(self._ahead)}; has a validator or a limit changed?")
+            if kind in _NEW_WORK and self.is_leaving():
+                raise Interrupted(Busy(f"the run `{self.run_id}` is left to another worker, as this one is stopping"))
             event = new_event(self.run_id, self.events[-1], kind, key, details, values or {})
-            try:
-                if self._failure:  # It is not known whether that write happened, so no other may follow.
-                    raise self._failure
+            with self._renewing_lease():
                 self.cancelled |= self.store.append(event, self._owner, status)
-            except StoreError as error:
-                self._failure = error
-                raise Interrupted(error) from error
             self.events.append(event)
             self._latest[kind, key], self.status = event, status
             self.listener(event)
         return event
 
+    def require_lease(self) -> None:
+        """INVARIANT once: a process that stood still since its last write may have a successor, so it asks again."""
+        while not 0 <= time.time() - self._lease_renewed < owners.LEASE_SECONDS / 4:
+            with self._lock, self._renewing_lease():
+                if not self._owner or not self.store.hand_over(self.run_id, self._owner, self._owner):
+                    raise Busy(f"the run `{self.run_id}` was taken over by another process")
 
-def _info(store: Store, run_id: str) -> RunInfo:
+    @contextmanager
+    def _renewing_lease(self) -> Iterator[None]:
+        asked = time.time()  # The answer may be old by the time it is heard.
+        try:
+            if self._failure:  # It is not known whether that write happened, so no other may follow.
+                raise self._failure
+            yield
+        except StoreError as error:
+            self._failure, self._lease_renewed = error, 0.0
+            raise Interrupted(error) from error
+        self._lease_renewed = asked
+
+
+def require_run(store: Store, run_id: str) -> RunInfo:
     info = store.info(run_id)
     if info is None:
-        raise StoreError(f"there is no run `{run_id}` in this store")
+        raise UnknownRun(run_id)
     return info
 
 

@@ -1,7 +1,7 @@
 """Who has a run, and whether they are still there.
 
-A wrong guess here costs no safety: an owner that was taken for dead is refused at its next write, and every
-effect is written down before it is made.
+A wrong guess here costs no safety: an owner that was taken for dead is refused at its next write or call, and
+every effect is written down before it is made.
 """
 
 import os

@@ -1,20 +1,19 @@
 """Journals in SQLite or PostgreSQL."""
 
 import json
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sql
 
 from bactrian.journal import owners
+from bactrian.journal.engines import open_engine
 from bactrian.journal.events import Event, now
-from bactrian.journal.stores import OPEN, Busy, RunInfo, StoreError
+from bactrian.journal.stores import OPEN, Busy, RunInfo, StoreError, Unreachable
 
 _tables = sql.MetaData()
 
@@ -50,11 +49,13 @@ _plans = sql.Table("bactrian_plans", _tables, _column("key", primary_key=True), 
 MIGRATIONS: list[Callable[[sql.Connection], None]] = [_tables.create_all]
 """Step n takes a database from version n to n + 1. A released step never changes."""
 _MIGRATION_LOCK = 0xBAC7_21A9
+_RETRY_SECONDS = 0.25
 
 
 class SqlStore:
     def __init__(self, url: str) -> None:
-        self._engine = _engine(url)
+        self._engine = open_engine(url)
+        self.is_server = self._engine.dialect.name != "sqlite"
         self._name = self._engine.url.set(query={}).render_as_string(hide_password=True)
         self._leases: dict[str, str] = {}
         self._lock = threading.Lock()
@@ -69,17 +70,19 @@ class SqlStore:
         except sql.exc.SQLAlchemyError as error:
             # The driver's own message, because SQLAlchemy's quotes the statement.
             reason = str(getattr(error, "orig", None) or type(error).__name__).strip().split("\n")[0]
-            raise StoreError(f"the store {self._name} failed: {reason}") from error
+            is_away = isinstance(error, sql.exc.OperationalError) or getattr(error, "connection_invalidated", False)
+            kind = Unreachable if self.is_server and is_away else StoreError
+            raise kind(f"the store {self._name} failed: {reason}") from error
 
     def _migrate(self) -> None:
         with self._transaction() as connection:
             if self._found_version(connection) == len(MIGRATIONS):
                 return
         with self._transaction() as connection:
-            if connection.dialect.name == "sqlite":
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
+            if self.is_server:
                 connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            else:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
             for step in MIGRATIONS[self._found_version(connection) :]:
                 step(connection)
             connection.execute(_version.delete())
@@ -101,16 +104,23 @@ class SqlStore:
             if isinstance(error.__cause__, sql.exc.IntegrityError):
                 raise Busy(f"there is already a run `{run.id}`") from None
             raise
-        self._keep_lease(run.id, run.owner)
+        if run.owner:
+            self._keep_lease(run.id, run.owner)
 
     def info(self, run_id: str) -> RunInfo | None:
         return next(iter(self._select_runs(_runs.select().where(_runs.c.id == run_id))), None)
 
-    def runs(self, *, status: str | None = None, conversation: str | None = None, limit: int = 100) -> list[RunInfo]:
-        wanted = {
-            name: value for name, value in (("status", status), ("conversation", conversation)) if value is not None
-        }
-        return self._select_runs(_runs.select().filter_by(**wanted).order_by(_runs.c.updated.desc()).limit(limit))
+    def runs(
+        self, *, conversation: str | None = None, limit: int | None = 100, prefix: str = "", only_open: bool = False
+    ) -> list[RunInfo]:
+        query = _runs.select().order_by(_runs.c.updated.desc()).limit(limit)
+        if conversation is not None:
+            query = query.where(_runs.c.conversation == conversation)
+        if prefix:
+            query = query.where(_runs.c.id.startswith(prefix, autoescape=True))
+        if only_open:
+            query = query.where(_runs.c.status.in_(OPEN))
+        return self._select_runs(query)
 
     def _select_runs(self, query: sql.Select[Any]) -> list[RunInfo]:
         with self._transaction() as connection:
@@ -127,23 +137,41 @@ class SqlStore:
         except (ValueError, TypeError):
             raise StoreError(f"the journal of run `{run_id}` is damaged: an event is not JSON") from None
 
-    def hand_over(self, run_id: str, owner: str, successor: str) -> bool:
+    def hand_over(self, run_id: str, owner: str, successor: str, lease: float | None = None) -> bool:
         if not successor:
-            self._leases.pop(owner, None)
+            with self._lock:
+                self._leases.pop(owner, None)
+        update = _owned(run_id, owner) if lease is None else _owned(run_id, owner).where(_runs.c.lease == lease)
         with self._transaction() as connection:
-            changed = connection.execute(_owned(run_id, owner).values(owner=successor, lease=_new_lease())).rowcount
+            changed = connection.execute(update.values(owner=successor, lease=_new_lease())).rowcount
         if changed and successor:
             self._keep_lease(run_id, successor)
         return changed == 1
 
     def append(self, event: Event, owner: str, status: str) -> bool:
-        update = _owned(event.run_id, owner).where(_runs.c.length == event.sequence - 1).returning(_runs.c.cancelled)
+        """Outwaits a restart of the server, which would otherwise leave every effect under way in doubt."""
+        deadline = time.monotonic() + owners.LEASE_SECONDS
+        while True:
+            try:
+                return self._append(event, owner, status)
+            except Unreachable:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(_RETRY_SECONDS)
+
+    def _append(self, event: Event, owner: str, status: str) -> bool:
+        update = _owned(event.run_id, owner).returning(_runs.c.cancelled).values(lease=_new_lease())
+        changes = {"status": status, "updated": event.time, "length": event.sequence, "head": event.hash}
         with self._transaction() as connection:
-            changes = {"status": status, "updated": event.time, "length": event.sequence, "head": event.hash}
-            cancelled: bool | None = connection.scalar(update.values(changes))
-            if cancelled is None:
-                raise Busy(f"the run `{event.run_id}` was taken over by another process")
-            connection.execute(_events.insert(), _row(event))
+            cancelled: bool | None = connection.scalar(
+                update.where(_runs.c.length == event.sequence - 1).values(changes)
+            )
+            if cancelled is not None:
+                connection.execute(_events.insert(), _row(event))
+            else:  # An earlier attempt may have been committed unheard.
+                cancelled = connection.scalar(update.where(_runs.c.head == event.hash))
+        if cancelled is None:
+            raise Busy(f"the run `{event.run_id}` was taken over by another process")
         return cancelled
 
     def cancel(self, run_id: str) -> None:
@@ -187,9 +215,9 @@ class SqlStore:
                 if not leases:
                     self._renewing = False
                     return
-            for owner, run_id in leases.items():
-                with suppress(StoreError), self._transaction() as connection:
-                    connection.execute(_owned(run_id, owner).values(lease=_new_lease()))
+            held = _runs.update().where(_runs.c.id.in_(leases.values()), _runs.c.owner.in_(leases))
+            with suppress(StoreError), self._transaction() as connection:
+                connection.execute(held.values(lease=_new_lease()))
 
 
 def _owned(run_id: str, owner: str) -> sql.Update:
@@ -204,40 +232,3 @@ def _row(event: Event) -> dict[str, Any]:
     row = event.export() | {"details": json.dumps(event.details), "payload": event._payload}
     del row["format"]
     return row
-
-
-def _engine(text: str) -> sql.Engine:
-    try:
-        url = sql.make_url(text)
-    except (sql.exc.ArgumentError, ValueError):
-        raise StoreError("a store is a URL, such as sqlite:///runs.db or postgresql://user@host/database") from None
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
-        try:
-            return sql.create_engine(url, pool_pre_ping=True, pool_timeout=120)
-        except ImportError:
-            raise StoreError("PostgreSQL needs a driver: in a clone of Bactrian, `pip install '.[postgres]'`") from None
-    if url.get_backend_name() != "sqlite":
-        raise StoreError(f"a store is SQLite or PostgreSQL, not `{url.get_backend_name()}`")
-    if url.database in (None, "", ":memory:"):
-        raise StoreError("SQLite needs a file, as in sqlite:///runs.db; leave the store out to keep runs in memory")
-    path = Path(str(url.database)).expanduser().absolute()
-    try:
-        if not path.exists():  # Closing a second descriptor would drop this process's locks on the file.
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    except OSError as error:
-        raise StoreError(f"the store {path} cannot be created: {error.strerror}") from None
-    # SQLite has one writer at a time, so threads do better to queue for one connection than to poll for its lock.
-    engine = sql.create_engine(
-        url.set(database=str(path)), connect_args={"timeout": 60}, pool_size=1, max_overflow=0, pool_timeout=300
-    )
-
-    @sql.event.listens_for(engine, "connect")
-    def configure(connection: Any, record: object) -> None:
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA secure_delete = ON")
-        with suppress(connection.OperationalError):  # Another process is setting the same, or has.
-            connection.execute("PRAGMA journal_mode = WAL")
-
-    return engine

@@ -8,9 +8,11 @@ from typing import Protocol
 from bactrian.grammar.errors import BactrianError
 from bactrian.journal.events import Event
 
+QUEUED = "queued"
+"""The status of a run that was submitted to a fleet, and that no worker has taken yet."""
 RUNNING = "running"
 """The status of a run that is under way, or whose process died."""
-OPEN = (RUNNING, "paused")
+OPEN = (QUEUED, RUNNING, "paused")
 
 _KEPT_BYTES = 64_000_000
 _KEPT_PLANS = 1_000
@@ -22,6 +24,15 @@ class StoreError(BactrianError):
 
 class Busy(StoreError):
     """Another process or thread has the run."""
+
+
+class UnknownRun(StoreError):
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f"there is no run `{run_id}` in this store")
+
+
+class Unreachable(StoreError):
+    """A database server is away, and may come back."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,14 +61,14 @@ class Store(Protocol):
 
     def events(self, run_id: str) -> list[Event]: ...
 
-    def runs(self, *, status: str | None = None, conversation: str | None = None, limit: int = 100) -> list[RunInfo]:
+    def runs(self, *, conversation: str | None = None, limit: int = 100) -> list[RunInfo]:
         """The most recently active first."""
 
-    def hand_over(self, run_id: str, owner: str, successor: str) -> bool:
-        """Change the owner, if it still is `owner`."""
+    def hand_over(self, run_id: str, owner: str, successor: str, lease: float | None = None) -> bool:
+        """Give `successor` a new lease, if the owner still is `owner` and, if one is given, the lease `lease`."""
 
     def append(self, event: Event, owner: str, status: str) -> bool:
-        """Raises `Busy` unless `owner` has the run. Returns whether someone has asked to cancel it."""
+        """Renews the lease. Raises `Busy` unless `owner` has the run. Returns whether it is to be cancelled."""
 
     def cancel(self, run_id: str) -> None: ...
 
@@ -97,13 +108,12 @@ class MemoryStore:
     def events(self, run_id: str) -> list[Event]:
         return list(self._events.get(run_id, ()))
 
-    def runs(self, *, status: str | None = None, conversation: str | None = None, limit: int = 100) -> list[RunInfo]:
+    def runs(self, *, conversation: str | None = None, limit: int = 100) -> list[RunInfo]:
         with self._lock:
-            found = [run for run in self._runs.values() if status in (None, run.status)]
-        found = [run for run in found if conversation in (None, run.conversation)]
+            found = [run for run in self._runs.values() if conversation in (None, run.conversation)]
         return sorted(found, key=lambda run: run.updated, reverse=True)[:limit]
 
-    def hand_over(self, run_id: str, owner: str, successor: str) -> bool:
+    def hand_over(self, run_id: str, owner: str, successor: str, lease: float | None = None) -> bool:
         with self._lock:
             run = self._runs.get(run_id)
             if run is None or run.owner != owner:

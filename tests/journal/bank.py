@@ -12,7 +12,7 @@ from decimal import Decimal
 import sqlalchemy
 
 from bactrian import Agent, Policy, Tool
-from bactrian.journal import sql
+from bactrian.journal.engines import open_engine
 from bactrian.testing import ScriptedQuarantine
 
 POLICY = """
@@ -80,7 +80,7 @@ def answer(agent, run, verdict=True):
 
 def execute_sql(url, statement):
     """Goes behind the store's back."""
-    engine = sql._engine(url)
+    engine = open_engine(url)
     with engine.begin() as connection:
         result = connection.execute(sqlalchemy.text(statement))
         rows = result.all() if result.returns_rows else None

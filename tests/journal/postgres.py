@@ -46,6 +46,10 @@ class Cluster:
         self.stop()
         shutil.rmtree(self._folder)
 
+    @property
+    def pid(self):
+        return int((self._folder / "data/postmaster.pid").read_text().split()[0])
+
     def _run(self, program, *arguments):
         command = [self._programs / program, "-D", "data", *arguments]
         done = subprocess.run(command, cwd=self._folder, capture_output=True, text=True, timeout=120, **self._account)

@@ -200,7 +200,8 @@ def test_a_full_disk_stops_before_the_effect(bank, tmp_path):
 
 
 @pytest.mark.postgres
-def test_a_lost_database_stops_before_the_effect_and_the_run_outlives_it(bank, cluster):
+def test_a_lost_database_stops_before_the_effect_and_the_run_outlives_it(bank, cluster, monkeypatch):
+    monkeypatch.setattr("bactrian.journal.owners.LEASE_SECONDS", 2.0)
     url = cluster.new_store()
     agent = bank.agent(url, on_event=lambda event: (event.kind, event.key) == ("decision", "1.2") and cluster.stop())
     run = agent.execute("note('a')\nnote('b')")

@@ -1,14 +1,12 @@
 import sqlite3
 import stat
-import time
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from bactrian import StoreError
-from bactrian.journal import owners, sql
+from bactrian.journal import sql
 from bactrian.journal.events import now
 from bactrian.journal.journal import Journal
 from bactrian.journal.stores import open_store
@@ -118,9 +116,3 @@ def test_a_run_that_moves_on_while_it_is_read_is_not_taken_for_damaged(bank, url
     paused, read_events = agent.execute(ASKS), store.events
     monkeypatch.setattr(store, "events", lambda run_id: answer(agent, paused) and read_events(run_id))
     assert Journal.read(store, paused.id).events[-1].kind == "pause"
-
-
-def test_an_owner_on_another_machine_holds_a_run_until_its_lease_ends(bank, url):
-    paused = bank.agent(url).execute(ASKS)
-    elsewhere = replace(open_store(url).info(paused.id), owner="elsewhere:1:a", lease=time.time() + 600)
-    assert owners.is_held(elsewhere) and not owners.is_held(replace(elsewhere, lease=time.time() - 1))

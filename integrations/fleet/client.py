@@ -1,0 +1,145 @@
+"""The `Fleet`. A client writes to a run's journal, and then asks Temporal to have a worker look at it."""
+
+import asyncio
+import json
+from collections.abc import Collection, Coroutine, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from bactrian import runner
+from bactrian.agent import Agent
+from bactrian.approvals import Answer, leave_answers
+from bactrian.integrations.fleet import worker
+from bactrian.integrations.fleet.temporal import FleetError, Temporal
+from bactrian.interpreter.data.values import to_json
+from bactrian.journal import waiting
+from bactrian.journal.events import digest
+from bactrian.journal.journal import Journal, require_run
+from bactrian.journal.sql import SqlStore
+from bactrian.journal.stores import Busy, StoreError
+from bactrian.results import Run
+from bactrian.threads import in_thread
+from bactrian.toolbox import Authority
+
+
+class Fleet:
+    """One task queue: its clients, which need no tools, and its workers. Threads and tasks may share it.
+
+    - `store` is the URL of the PostgreSQL database that all of them use.
+    - `address` and `namespace` are Temporal's. By default they are `TEMPORAL_ADDRESS` and `TEMPORAL_NAMESPACE`.
+    - `queue` names the task queue. Its workers all serve the same agent.
+    """
+
+    def __init__(
+        self, *, store: str, address: str | None = None, namespace: str | None = None, queue: str = "bactrian"
+    ) -> None:
+        if not isinstance(store, str) or not store.startswith("postgres"):
+            raise StoreError(
+                "a fleet keeps its runs in PostgreSQL: give a store such as postgresql://user@host/database"
+            )
+        if not isinstance(queue, str) or not queue:
+            raise ValueError("`queue` must be a name")
+        self._temporal = Temporal(address, namespace)
+        self._store = SqlStore(store)
+        self._queue = queue
+
+    def submit(
+        self,
+        request: str | None = None,
+        *,
+        plan: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        user: str | None = None,
+        role: str | None = None,
+        tools: Collection[str] | None = None,
+        conversation: str | None = None,
+        key: str | None = None,
+    ) -> str:
+        """Queue a request, as for `Agent.run`, or a `plan`, as for `Agent.execute`. Returns the run's id.
+
+        A `key` makes it safe to submit again after a failure: the same user and key always name the same run.
+        """
+        if (request is None) == (plan is None):
+            raise ValueError("give a request or a plan, and not both")
+        if inputs is not None and plan is None:
+            raise ValueError("inputs go with a plan, not with a request")
+        if conversation is not None and request is None:
+            raise ValueError("a conversation is made of requests, not of plans")
+        texts = {"request": request, "plan": plan, "user": user, "role": role, "conversation": conversation, "key": key}
+        for name, text in texts.items():
+            if text is not None and not isinstance(text, str):
+                raise TypeError(f"`{name}` must be text, not {type(text).__name__}")
+        if isinstance(tools, str):
+            raise TypeError("`tools` takes a list of names, not one string")
+        if request is not None and not request.strip():
+            raise ValueError("the request is empty")
+        if key == "":
+            raise ValueError("the key is empty")
+        _finish(self._temporal.client())  # With Temporal away, it is better that nothing be stored.
+        run_id = runner.new_run_id() if key is None else digest(json.dumps([self._queue, user, key]))[:16]
+        details = {"queue": self._queue, "asked": None if tools is None else sorted(map(str, tools))}
+        work: dict[str, Any] = {"request": request, "plan": plan, "inputs": to_json(inputs)}
+        try:
+            runner.create(
+                self._store, run_id, Authority(user=user, role=role), details, conversation=conversation, **work
+            )
+        except Busy:
+            earlier = Journal.read(self._store, run_id)
+            given = {**earlier.header, **earlier.events[0].values}
+            given["conversation"] = require_run(self._store, run_id).conversation
+            wanted = {**details, **work, "user": user, "role": role, "conversation": conversation}
+            if any(given.get(name) != value for name, value in wanted.items()):
+                raise ValueError(f"this key was used for other work, in the run `{run_id}`") from None
+        self._wake(run_id, f"the run `{run_id}` is stored")
+        return run_id
+
+    def wait(self, run_id: str, *, timeout: float | None = None) -> Run:
+        """The run, once it has ended or waits for a person. Raises `TimeoutError` after `timeout` seconds."""
+        return waiting.wait(self._store, run_id, timeout)
+
+    async def await_run(self, run_id: str, *, timeout: float | None = None) -> Run:
+        """As `wait`. Cancelling the task leaves the run alone."""
+        pauses = waiting.pauses(run_id, timeout)
+        while not (run := await asyncio.to_thread(waiting.settled, self._store, run_id)):
+            await asyncio.sleep(next(pauses))
+        return run
+
+    def resume(self, run_id: str, approvals: Mapping[str, Answer] | None = None) -> None:
+        """Store the `approvals`, which are as for `Agent.resume`, and have a worker carry the run on."""
+        self._require_ours(run_id)
+        if approvals:
+            leave_answers(self._store, run_id, approvals)
+        self._wake(
+            run_id, f"the answer to the run `{run_id}` is stored" if approvals else f"the run `{run_id}` is safe"
+        )
+
+    def cancel(self, run_id: str) -> None:
+        """End a run before its next call, whether it is queued, under way or waiting."""
+        self._require_ours(run_id)
+        runner.cancel(self._store, run_id)
+        with suppress(FleetError):  # It can make no further call. Its workflow finds that out by itself, only later.
+            self._wake(run_id, "")
+
+    async def serve(self, agent: Agent, *, concurrency: int = 50) -> None:
+        """Be a worker, with up to `concurrency` runs at once, until cancelled. The agent's own store is not used."""
+        if not isinstance(agent, Agent):
+            raise TypeError(f"`agent` must be an `Agent`, not {type(agent).__name__}")
+        if not isinstance(concurrency, int) or concurrency < 1:
+            raise ValueError("`concurrency` must be a whole number, 1 or more")
+        await worker.serve(self._temporal, self._queue, replace(agent._setup, store=self._store), concurrency)
+
+    def _require_ours(self, run_id: str) -> None:
+        if Journal.read(self._store, run_id).queue != self._queue:
+            raise ValueError(f"the run `{run_id}` was not submitted to the queue `{self._queue}`")
+
+    def _wake(self, run_id: str, reassurance: str) -> None:
+        try:
+            _finish(self._temporal.wake(run_id, self._queue))
+        except FleetError as error:
+            raise FleetError(f"{error}; {reassurance}, but may lie still until you resume it") from error
+
+
+def _finish(work: Coroutine[Any, Any, object]) -> None:
+    """On a loop of its own, since the caller may be blocking one."""
+    in_thread(lambda: asyncio.run(work)).result()

@@ -1,0 +1,85 @@
+"""Checks that journals, stored or exported, are as they were written."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bactrian.cli.display import count
+from bactrian.cli.errors import SetupError
+from bactrian.journal.events import FORMAT, first_break
+from bactrian.journal.journal import Journal
+from bactrian.journal.stores import Store, StoreError
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    id: str
+    ok: bool
+    message: str
+
+
+def verify_stored(store: Store, run_id: str) -> Finding:
+    try:
+        return Finding(run_id, True, count(len(Journal.read(store, run_id).events), "event"))
+    except StoreError as error:
+        return Finding(run_id, False, str(error))
+
+
+def verify_export(store: Store, path: Path) -> Iterator[Finding]:
+    for run_id, numbered in _read_export(path).items():
+        lines = list(numbered.values())
+        broken, caveats = first_break(lines), []
+        if broken is None and store.info(run_id):
+            # Only the store can tell on a changed value, or on a chain that was hashed afresh.
+            if not (original := verify_stored(store, run_id)).ok:
+                yield original
+                continue
+            events = store.events(run_id)
+            stored = [event.export(values="values" in line) for event, line in zip(events, lines, strict=False)]
+            same = [_text(one) == _text(other) for one, other in zip(stored, lines, strict=False)]
+            broken = next((n for n, ok in enumerate([*same, len(lines) <= len(events)], 1) if not ok), None)
+            caveats += [f"the store has {len(events) - len(lines)} more"] if len(events) > len(lines) else []
+        else:
+            caveats += ["not in this store, so only its chain was checked"]
+            caveats += ["its values were NOT checked"] if any("values" in line for line in lines) else []
+        if broken is not None:
+            yield Finding(
+                run_id, False, f"{path}:{list(numbered)[broken - 1]}: event {broken} is missing or was changed"
+            )
+        else:
+            caveats += [] if lines[-1].get("kind") == "end" else ["it stops before the run's end"]
+            yield Finding(run_id, True, "; ".join([count(len(lines), "event"), *caveats]))
+
+
+def _text(line: dict[str, Any]) -> str:
+    return json.dumps(line, sort_keys=True)
+
+
+def _read_export(path: Path) -> dict[str, dict[int, dict[str, Any]]]:
+    """Each run's events, by their line in the file."""
+    runs: dict[str, dict[int, dict[str, Any]]] = {}
+    try:
+        with path.open("rb") as file:
+            for number, text in enumerate(file, 1):
+                if text.strip():
+                    line = _read_event(text, f"{path}:{number}")
+                    runs.setdefault(line["run_id"], {})[number] = line
+    except OSError as error:
+        raise SetupError(f"cannot read {path}: {str(error.strerror).lower()}") from None
+    if not runs:
+        raise SetupError(f"{path} holds no events")
+    return runs
+
+
+def _read_event(text: bytes, place: str) -> dict[str, Any]:
+    try:
+        line = json.loads(text)
+    except (ValueError, RecursionError):
+        line = None
+    if not isinstance(line, dict) or not isinstance(line.get("run_id"), str):
+        raise SetupError(f"{place} is not an event", "`bactrian runs export` writes the file to verify")
+    if line.get("format") != FORMAT:
+        raise SetupError(f"{place} has the format {line.get('format')!r}; this Bactrian reads {FORMAT}")
+    return line
