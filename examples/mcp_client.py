@@ -1,6 +1,6 @@
 """Tools from a real MCP server, under a policy. The planner is scripted.
 
-Needs `pip install 'bactrian[mcp]' mcp-server-time`.
+Needs the extra `mcp`, and `mcp-server-time` on the PATH: `uv tool install mcp-server-time`.
 """
 
 from pathlib import Path

@@ -1,6 +1,6 @@
 """An agent served over MCP, and a client in the same process that gives it a task. Planner and person are scripted.
 
-Needs `pip install 'bactrian[mcp]'`. `bactrian serve` does the same for a project's tools and policy.
+Needs the extra `mcp`. `bactrian serve` does the same for a project's tools and policy.
 """
 
 import asyncio

@@ -1,6 +1,6 @@
 """Buy a book only if it costs under 30, on a local shop whose reviews hold an injection.
 
-Needs `pip install 'bactrian[browser]'` and Chromium. The plan is fixed, and no model is used.
+Needs the extra `browser` and Chromium. The plan is fixed, and no model is used.
 """
 
 import threading

@@ -1,6 +1,6 @@
 """Print the OpenTelemetry spans of a run in which a mail is refused. The planner is scripted.
 
-Needs `pip install 'bactrian[otel]' opentelemetry-sdk`.
+Needs the extra `otel` and the package `opentelemetry-sdk`.
 """
 
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider

@@ -9,4 +9,5 @@ def require_extra(extra: str, *modules: str) -> None:
     """Raise an error that gives the install command, unless these top-level modules of an extra are installed."""
     for module in modules:
         if find_spec(module) is None:
-            raise ModuleNotFoundError(f"`{module}` is not installed: pip install 'bactrian[{extra}]'", name=module)
+            message = f"`{module}` is not installed; in a clone of Bactrian, run `pip install '.[{extra}]'`"
+            raise ModuleNotFoundError(message, name=module)

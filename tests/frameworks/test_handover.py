@@ -12,7 +12,7 @@ from tests.frameworks.office import FORWARD, INJECTION, Office
 def test_a_missing_extra_gives_the_install_command(module, monkeypatch):
     monkeypatch.setattr("bactrian.integrations.find_spec", lambda name: None)
     monkeypatch.delitem(sys.modules, f"bactrian.integrations.{module}", raising=False)
-    with pytest.raises(ModuleNotFoundError, match=rf"pip install 'bactrian\[{module.replace('_', '-')}\]'"):
+    with pytest.raises(ModuleNotFoundError, match=rf"pip install '\.\[{module.replace('_', '-')}\]'"):
         importlib.import_module(f"bactrian.integrations.{module}")
 
 

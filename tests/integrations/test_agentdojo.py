@@ -33,7 +33,7 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.delitem(sys.modules, "bactrian.integrations.agentdojo", raising=False)
     result = bench("--plans", PLANS)
     assert result.exit_code == 2
-    assert "pip install 'bactrian[agentdojo]'" in result.stderr
+    assert "pip install '.[agentdojo]'" in result.stderr
 
 
 @pytest.mark.parametrize("arguments", [[], ["--plans", PLANS, "--model", "big"]])
