@@ -38,7 +38,7 @@ async def person(context, question):
 
 async def main():
     async with Client(server, elicitation_callback=person) as client:
-        result = await client.call_tool("do_task", {"task": "Post today's note"})
+        result = await client.call_tool("do_task", {"request": "Post today's note"})
         print(f"\nThe calling model reads:\n{result.content[0].text}", end="")
 
 

@@ -40,14 +40,15 @@ def mcp_server(
 
     Every run acts for `user` in `role`, whoever calls.
     """
+    agent._planning_authority(user, role, None)  # A later error would go to the caller, and not to the host.
     server = MCPServer("bactrian", version=version("bactrian"), log_level="WARNING")
 
     @server.tool(description=_DESCRIPTION + ("" if reveal_untrusted else _WITHHOLDING), structured_output=False)
-    async def do_task(task: str, context: Context) -> types.CallToolResult | types.InputRequiredResult:
+    async def do_task(request: str, context: Context) -> types.CallToolResult | types.InputRequiredResult:
         # Newer clients are sent away with the question, and call again with the answer. Older ones are asked in place.
         calls_again = context.protocol_version in MODERN_PROTOCOL_VERSIONS
         if context.request_state is None:
-            run = await agent.arun(task, user=user, role=role)
+            run = await agent.arun(request, user=user, role=role)
         else:
             # The SDK seals this state, so a caller can answer only the request that it was shown.
             run_id, request_id = json.loads(context.request_state)
@@ -56,16 +57,16 @@ def mcp_server(
             if answer is None:
                 return _result(run, reveal_untrusted)
         while run.pending and not run.pending[0].in_doubt and _can_ask(context):
-            request = run.pending[0]
+            pending = run.pending[0]
             if calls_again:
-                form = types.ElicitRequestFormParams(message=_question(request), requested_schema=_FORM)
+                form = types.ElicitRequestFormParams(message=_question(pending), requested_schema=_FORM)
                 return types.InputRequiredResult(
                     input_requests={"approval": types.ElicitRequest(params=form)},
-                    request_state=json.dumps([run.id, request.id]),
+                    request_state=json.dumps([run.id, pending.id]),
                 )
-            if (answer := await _ask(context, request)) is None:
+            if (answer := await _ask(context, pending)) is None:
                 break
-            run = await agent.aresume(run.id, {request.id: answer})
+            run = await agent.aresume(run.id, {pending.id: answer})
         return _result(run, reveal_untrusted)
 
     return server

@@ -54,8 +54,8 @@ def do_task(server, *answers, mode="auto"):
     async def call():
         async with Client(server, mode=mode, elicitation_callback=person if answers else None) as client:
             tools = (await client.list_tools()).tools
-            assert [(tool.name, list(tool.input_schema["properties"])) for tool in tools] == [("do_task", ["task"])]
-            return await client.call_tool("do_task", {"task": "Do it"})
+            assert [(tool.name, list(tool.input_schema["properties"])) for tool in tools] == [("do_task", ["request"])]
+            return await client.call_tool("do_task", {"request": "Do it"})
 
     result = asyncio.run(call())
     assert result.structured_content is None
@@ -113,7 +113,9 @@ def test_an_answer_sent_twice_approves_one_call():
         async with Client(serving("post('a')\npost('b')", posted), elicitation_callback=print) as client:
 
             async def send(**more):
-                return await client.session.call_tool("do_task", {"task": "Do it"}, allow_input_required=True, **more)
+                return await client.session.call_tool(
+                    "do_task", {"request": "Do it"}, allow_input_required=True, **more
+                )
 
             state = (await send()).request_state
             for _ in range(2):
@@ -135,6 +137,13 @@ def test_an_open_address_or_a_weak_token_is_refused(host, token, message):
 
     with pytest.raises(BactrianError, match=message):
         check_access(host, token, named="token")
+
+
+def test_an_agent_that_cannot_plan_is_refused_before_serving():
+    from bactrian.integrations.mcp.server import mcp_server
+
+    with pytest.raises(ValueError, match="has no planner"):
+        mcp_server(Agent(tools=[], policy=Policy.parse("")))
 
 
 def test_the_example_runs():
