@@ -65,12 +65,11 @@ def _listed(text: str) -> _Origin:
 
 
 def _find_chromium(setting: str | Path | None) -> str:
-    setting = setting or os.environ.get("BACTRIAN_CHROMIUM")
     for program in [str(setting)] if setting else _PROGRAMS:
         if found := shutil.which(program):
             return found
     problem = f"`{setting}` is not a program" if setting else "Chromium is not on the PATH"
-    raise FileNotFoundError(f"{problem}; install it, or give its path as `chromium=` or in BACTRIAN_CHROMIUM")
+    raise FileNotFoundError(f"{problem}; install it, or give its path as `chromium=`")
 
 
 @contextmanager

@@ -231,5 +231,5 @@ def test_a_bad_origin_is_refused(module, origin):
 
 
 def test_a_missing_chromium_is_named(module, site, tmp_path):
-    with pytest.raises(FileNotFoundError, match="BACTRIAN_CHROMIUM"):
+    with pytest.raises(FileNotFoundError, match="give its path as `chromium=`"):
         module.Browser(origins=[site.url], chromium=tmp_path / "absent")
