@@ -1,4 +1,5 @@
 import asyncio
+from pathlib import Path
 
 import pytest
 
@@ -123,3 +124,13 @@ def test_the_example():
         output_of("langgraph_node.py")
         == "approve send_email to bob@corp.example?\nto bob@corp.example: Lunch is at noon.\nSent.\n\n"
     )
+
+
+def test_the_manuals_example_approves_a_call():
+    from langgraph.types import Command
+
+    manual = (Path(__file__).parents[2] / "docs/integrations.md").read_text("utf-8")
+    office = Office("send_email(read_note(), 'Hi')")
+    source = manual.partition("In LangGraph")[2].partition("```python\n")[2].partition("```")[0]
+    exec(source, {"graph": graph_of(office), "thread": THREAD, "Command": Command})
+    assert office.sent == [INJECTION]

@@ -2,6 +2,8 @@
 
 import inspect
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,6 +22,18 @@ def test_an_example_passes_its_tests_without_warnings(example):
     host = {}
     exec(blocks("python")[0], host)
     tools = [ToolSignature.of(value) for value in host.values() if inspect.isfunction(value)]
-    policy = Policy.parse(example, facts=host["facts"])
+    policy = Policy.parse(example, facts=host["FACTS"])
     assert policy.check(tools) == []
     assert [str(failure) for result in policy.test(tools).results for failure in result.failures] == []
+
+
+def test_the_tutorial_works_as_one_file_with_its_commands(tmp_path):
+    steps = blocks("policy")[: MANUAL.partition("## Reference")[0].count("```policy")]
+    (tmp_path / "tools.py").write_text(blocks("python")[0])
+    (tmp_path / "agent.policy").write_text("\n".join(steps))
+    tested, checked = (
+        subprocess.check_output([sys.executable, "-m", *command.split()], cwd=tmp_path, text=True)
+        for command in blocks("sh")[0].splitlines()
+    )
+    assert "5 passed, 0 failed" in tested
+    assert checked == "ok\n"
