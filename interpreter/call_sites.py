@@ -33,7 +33,7 @@ def _arguments(
         keywords: dict[str, Value] = {}
         for name, evaluate in named:
             given, outline = ({name: evaluate(frame)}, CLEAN) if name else spread_mapping(m, evaluate(frame))
-            spread = join(spread, outline)
+            m.guard(spread := join(spread, outline))  # A `try` may have begun at a `yield` since the last `**`.
             for key in given:
                 if not isinstance(key, str):
                     raise TypeError("keywords must be strings")

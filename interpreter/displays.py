@@ -61,6 +61,7 @@ def _sequence(kind: type, m: Machine, site: Site, items: list[Value], count: Lab
 
 def _set(m: Machine, site: Site, items: Iterable[Value], count: Label) -> Value:
     members = PlanSet()
+    m.guard(count)  # Even with no items, since a `try` may have begun at a `yield` after they were counted.
     for item in items:
         m.guard(count := join(count, m.whole(item)))
         members.add(item[0])

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from bactrian.interpreter.calls import call
-from bactrian.interpreter.compiler import Compiler, compiles
+from bactrian.interpreter.compiler import Compiler, compiles, escapes
 from bactrian.interpreter.errors import Untracked
 from bactrian.interpreter.heap import MUTABLE, contents
 from bactrian.interpreter.labels import CLEAN, Value, join
@@ -47,11 +47,15 @@ def _raise(c: Compiler, node: ast.Raise) -> Statement:
 @compiles(ast.Assert)
 def _assert(c: Compiler, node: ast.Assert) -> Statement:
     m, test, message = c.m, c.condition(node.test), node.msg and c.expression(node.msg)
+    # A `yield` in the message puts off the failure, so the run goes on either way, as after a branch.
+    pausing = c.region([node.msg]) if node.msg and escapes([node.msg]) else None
 
     def run(frame: Frame) -> None:
         passed, label = test(frame)
         m.guard(label)
         if passed:
+            if pausing:
+                m.leave(m.context, pausing, frame, label)
             return
         m.enter(label)
         if not message:
