@@ -51,7 +51,21 @@ LEAVES = {"int": ["$n", "$n", "0", "1", "2"], "bool": ["$n", "$n == 1"], "key": 
 LEAVES |= {"dict": ["$d"], "record": ["$r"], "iterator": ["$i"], "iterable": ["$a"], "function": ["$f"]}
 SECRETS = {"int": ["secret(0)", "secret(1)"], "bool": ["secret(0)", "secret(1) == 1"], "list": ["secret_list()"]}
 
+# Whether these throw depends on the type of an operand, which a secret has chosen before any `try`.
+CHOSEN = {
+    "whole": "[1, None, 'a']", "text": "['a', 1, None]", "row": "[[1, 2], None, (1,)]", "table": "[{'k': 1}, None, [0]]",
+    "hashable": "['k', [], (1, {})]", "action": "[abs, None, len]", "fielded": "[Pair(x=0, y=1), None, 1]",
+}  # fmt: skip
+MISUSES = [
+    "len(text)", "len(row)", "len(table)", "whole + 1", "$n * whole", "-whole", "whole < 2", "$a[whole]", "$a[:whole]",
+    "f'{whole:d}'", "range(whole)", "text.lower()", "text + 'a'", "'a' in text", "row[0]", "[*row]", "sorted(row)",
+    "$n, $n = row", "[v for v in row]", "$a += row", "max(*row)", "zip($a, row)", "table['k']", "table.get('k')",
+    "table['j'] = 0", "{**table}", "$d.update(table)", "{hashable}", "{hashable: 0}", "hashable in $d",
+    "$d.get(hashable)", "action(1)", "sorted($a, key=action)", "fielded.x", "fielded.y = 0", "fielded.x += 1",
+]  # fmt: skip
+
 SIMPLE = [
+    "$misuse", "$misuse",
     "$n = $int", "$n = $int", "$n += $int", "$a = $list", "$a = $list", "$d = $dict", "$r = $record", "$i = $iterator",
     "$list.append($int)", "$a.append($int)", "$a += $iterable", "$list.extend($iterable)", "$list[:1] = [$int]",
     "$dict[$key] = $int", "$d['k'] = $int", "$dict.update($dict)", "$record.x = $int", "$r.y += 1", "$list.reverse()",
@@ -73,12 +87,14 @@ COMPOUND = [
     "try:\n    try:\n        [0][$hint]\n    $risky\n    finally:\n        observe($tag, $n)\n    $block\nexcept Exception:\n    pass",
     "def early(v):\n    if $hint:\n        return $int\n    $list.append(v)\n    return $int\n$n = early(1)",
     "def some():\n    if $hint:\n        yield 2\n    seen = 0\n    yield lambda: seen\n    seen = 1\n    yield 1\n$i = (0 if callable(p) else p for p in some())",
+    "try:\n    $misuse\n    $n = $int\nexcept Exception:\n$block", "try:\n    $misuse\n$risky\nexcept Exception:\n    pass",
+    *["try:\n    $misuse\n    observe($tag, 0)\nexcept Exception:\n    pass"] * 3,
     "if $hint:\n$block", "for v in range($hint):\n$loop",
     "match $int:\n    case 0:\n    $block\n    case v if $bool:\n    $block",
     "match $list:\n    case [n0, *a0]:\n    $block\n    case _:\n    $block",
     "match $dict:\n    case {'k': 1, **d1}:\n    $block",
 ]  # fmt: skip
-MAY_THROW = re.compile(r"\$list\[\$int\]|\$dict\[\$key\]$|//|next\(\$iterator\)|\.pop\((\$int)?\)|^maybe$|^del |^assert|\[0\] = |\$n = \$iterable|'k'\] \+=")  # fmt: skip
+MAY_THROW = re.compile(r"^\$misuse|\$list\[\$int\]|\$dict\[\$key\]$|//|next\(\$iterator\)|\.pop\((\$int)?\)|^maybe$|^del |^assert|\[0\] = |\$n = \$iterable|'k'\] \+=")  # fmt: skip
 
 SETUP = {
     "copy": "import copy", "functools": "import functools", "itertools": "import itertools",
@@ -92,6 +108,7 @@ SETUP = {
     "push": "def push(items, item):\n    own = []\n    own.append(item)\n    items.extend(own)",
     "counter": "def counter():\n    count = 0\n    def step(v):\n        nonlocal count\n        count += 1\n        return count\n    return step",
     "tick": "tick = counter()",
+    **{name: f"{name} = {options}[secret(0)]" for name, options in CHOSEN.items()},
 }  # fmt: skip
 _OBSERVED = ["n0", "n1", "n2", "a0", "a1", "a2", "d0", "d1", "r0.x", "r0.y", "r1", "grid", "box", "s0", "groups"]
 _OBSERVED += [
@@ -138,6 +155,8 @@ class _Writer:
             return self.choose(VARIABLES[kind])
         if kind == "hint":
             return self.choose(SECRETS["int"])
+        if kind == "misuse":
+            return self.fill(self.choose(MISUSES), 0)
         if kind == "leave":
             return "    " + self.random.choice(["break", "continue"])
         if kind == "tag":

@@ -4,7 +4,7 @@ import inspect
 import textwrap
 from contextlib import contextmanager
 
-from bactrian.interpreter import calls, crossing, handlers, iteration, machine, operations, statements
+from bactrian.interpreter import calls, crossing, handlers, iteration, machine, operations, shortcuts, statements
 
 BUGS = {
     "an untaken branch marks no variable": (machine.Machine.mark, "in region.variables:", "in ():"),
@@ -18,6 +18,8 @@ BUGS = {
     "a key leaves no trace in its dictionary": (operations.set_item, "join(note.shape, chosen)", "note.shape"),
     "a generator forgets why it yielded": (iteration.suspended, "join(context, risk)", "CLEAN"),
     "the library ignores what a callback returns": (crossing.Crossing._receive, "join(self.label, item[1])", "self.label"),
+    "a quick `len` is taken inside `try`": (shortcuts.length, " and not m.guards", ""),
+    "an attribute that is found could not have been missing": (operations.get_attribute, "m.guard(reference)", "pass"),
     "a loop's length marks nothing": (statements._loop, "join(walk.label, m.pending)", "m.pending"),
 }  # fmt: skip
 

@@ -2,7 +2,6 @@
 
 import random
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,7 +9,7 @@ from bactrian import Limits
 from bactrian.interpreter import shortcuts
 from bactrian.interpreter.plan import Environment, load_plan, run_plan
 from tests.interpreter.flow_programs import flow_program
-from tests.interpreter.two_worlds import TOOLS, WORLDS, World, leak
+from tests.interpreter.two_worlds import TOOLS, WORLDS, World
 from tests.profiles import scaled
 
 TEXT = """
@@ -47,24 +46,3 @@ def test_a_plan_does_the_same_without_them(monkeypatch):
         assert observed(source, True, monkeypatch) == observed(source, False, monkeypatch)
 
     same()
-
-
-@pytest.mark.parametrize(
-    ("fitting", "use"),
-    [
-        ("1", "x + 1"),
-        ("1", "x + x"),
-        ("1", "x < 2"),
-        ("1", "x += 1"),
-        ("'a'", "'a' in x"),
-        ("'a'", "x.lower()"),
-        ("'a'", "len(x)"),
-        ("[1]", "len(x)"),
-        ("{'a': 1}", "x['a']"),
-        ("{'a': 1}", "x.get('a')"),
-        ("{'a': 1}", "x['b'] = 2"),
-    ],
-)
-def test_inside_try_an_operation_that_succeeds_could_have_failed(fitting, use):
-    attempt = f"try:\n    {use}\n    ok = True\nexcept Exception:\n    ok = False"
-    assert leak(f"x = [{fitting}, None][secret(0) % 2]\n{attempt}\nobserve(1, ok)") is None
