@@ -22,7 +22,7 @@ from bactrian.interpreter.places import Place
 from bactrian.interpreter.plan import Plan
 from bactrian.interpreter.precise import PRECISE
 from bactrian.interpreter.scopes import COMPREHENSIONS, Variable, evaluated_outside, parameters
-from bactrian.interpreter.survey import Survey, imported
+from bactrian.interpreter.survey import Survey
 
 _SCALARS = (str, int, float, bool, type(None))
 _PATH_LENGTH = 6
@@ -167,7 +167,7 @@ class _Forecast:
 
     def visit_Import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
-            self._bind(alias, _member(imported(node, alias)))
+            self._bind(alias, _member(library.imported(node, alias)))
 
     visit_ImportFrom = visit_Import
 

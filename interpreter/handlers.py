@@ -15,7 +15,7 @@ from bactrian.interpreter.heap import MUTABLE, contents
 from bactrian.interpreter.labels import CLEAN, Value, join
 from bactrian.interpreter.machine import Machine
 from bactrian.interpreter.objects import UNBOUND, Frame, Raised, Statement, raisable
-from bactrian.interpreter.survey import run_with
+from bactrian.interpreter.scopes import run_with
 
 
 @compiles(ast.Raise)

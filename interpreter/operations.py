@@ -21,6 +21,8 @@ from bactrian.interpreter.machine import Machine
 from bactrian.interpreter.objects import NOTHING, Function
 from bactrian.interpreter.places import Site
 
+MOVED_ONE_BY_ONE = 100
+"""The most items of a list whose labels are shifted along with them; beyond it they are joined."""
 _NO_EFFECTS = Site()
 
 
@@ -36,6 +38,13 @@ def sequence(m: Machine, site: Site, kind: type, items: Sequence[Any], labels: S
     m.heap.fill_items(made, labels, label)
     m.heap.born(made, site.made)
     return made, label
+
+
+def gather_star(m: Machine, site: Site, items: list[Value], star: int, targets: int, count: Label) -> None:
+    """Leave one item for each of `targets`, by putting those for the starred one into a new list."""
+    middle = slice(star, len(items) - (targets - 1 - star))
+    gathered, labels = [item[0] for item in items[middle]], [item[1] for item in items[middle]]
+    items[middle] = [sequence(m, site, list, gathered, labels, count)]
 
 
 def item_labels(m: Machine, target: Sequence[Any], indices: range | None = None) -> Sequence[Label]:
@@ -229,7 +238,7 @@ def take_out(m: Machine, site: Site, container: Value, key: Value) -> Value | No
     if type(index) is not int or not -len(target) <= index < len(target):
         return None
     note, index = m.heap.writable(site, target), index % len(target)
-    if note.slots and len(target) - index > 100:
+    if note.slots and len(target) - index > MOVED_ONE_BY_ONE:
         return None
     m.guard(join(join(reference, chosen), m.heap.outline(target)))
     label = join(join(reference, chosen), m.heap.slot(target, index))

@@ -15,7 +15,7 @@ from bactrian.interpreter.labels import CLEAN, Label, Value, join
 from bactrian.interpreter.library.operators import COMPARE
 from bactrian.interpreter.machine import Machine
 from bactrian.interpreter.objects import Assignment, Frame, Statement
-from bactrian.interpreter.operations import get_attribute, sequence
+from bactrian.interpreter.operations import gather_star, get_attribute
 
 
 @dataclass(slots=True)
@@ -122,9 +122,7 @@ def _sequence(c: Compiler, node: ast.MatchSequence) -> Pattern:
             return False
         items, count = drain(m, site, value)
         if star is not None:
-            middle = slice(star, len(items) - (len(parts) - 1 - star))
-            targets, labels = [item[0] for item in items[middle]], [item[1] for item in items[middle]]
-            items[middle] = [sequence(m, site, list, targets, labels, count)]
+            gather_star(m, site, items, star, len(parts), count)
         return all(part(attempt, item) for part, item in zip(parts, items, strict=True))
 
     return matches

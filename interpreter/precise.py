@@ -21,11 +21,7 @@ from bactrian.interpreter.library.containers import TYPES
 from bactrian.interpreter.library.entry import Entry
 from bactrian.interpreter.machine import Machine
 from bactrian.interpreter.objects import NOTHING, PlanIterator, Walk
-from bactrian.interpreter.operations import (
-    merged,
-    sequence,
-    truth,
-)
+from bactrian.interpreter.operations import merged, sequence, truth
 from bactrian.interpreter.places import Site
 
 Precise = Callable[[Machine, Site, Sequence[Value], Mapping[str, Value]], Value | None]

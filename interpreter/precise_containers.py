@@ -12,6 +12,7 @@ from bactrian.interpreter.labels import CLEAN, Value, join
 from bactrian.interpreter.machine import Machine
 from bactrian.interpreter.objects import NOTHING, PlanIterator
 from bactrian.interpreter.operations import (
+    MOVED_ONE_BY_ONE,
     extend,
     fill_later,
     item_labels,
@@ -21,9 +22,6 @@ from bactrian.interpreter.operations import (
 )
 from bactrian.interpreter.places import Site
 from bactrian.interpreter.precise import ONE, ONE_OR_TWO, PRECISE, TWO, TWO_OR_THREE, from_keywords, precise
-
-_MOVED_ONE_BY_ONE = 100
-
 
 # Lists
 
@@ -58,7 +56,7 @@ def _extend(m: Machine, site: Site, container: Value, iterable: Value) -> Value 
 @precise("list.insert", range(3, 4), first=list)
 def _insert(m: Machine, site: Site, container: Value, index: Value, item: Value) -> Value | None:
     target, reference = container
-    if type(index[0]) is not int or abs(index[0]) > len(target) or len(target) > _MOVED_ONE_BY_ONE:
+    if type(index[0]) is not int or abs(index[0]) > len(target) or len(target) > MOVED_ONE_BY_ONE:
         return None
     m.guard(join(index[1], m.heap.outline(target)))
     m.meter.spend(8 + len(target))

@@ -7,9 +7,7 @@ from bactrian.interpreter.iteration import advance, iterate, new_iterator, obser
 from bactrian.interpreter.labels import CLEAN, Value, join, join_all
 from bactrian.interpreter.machine import Machine
 from bactrian.interpreter.objects import PlanIterator, Raised, Walk
-from bactrian.interpreter.operations import (
-    truth,
-)
+from bactrian.interpreter.operations import truth
 from bactrian.interpreter.places import Site
 from bactrian.interpreter.precise import ANY, ONE, ONE_OR_TWO, TWO, precise
 

@@ -187,3 +187,15 @@ def evaluated_inside(node: ast.AST) -> Iterator[ast.AST]:
         first, *rest = node.generators
         yield from (first.target, *first.ifs, *rest)
         yield from (node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,)
+
+
+def run_with(node: ast.AST) -> Iterator[ast.AST]:
+    """`node` and all below it, but for the bodies of functions and generator expressions, which run later."""
+    waiting = [node]
+    while waiting:
+        node = waiting.pop()
+        yield node
+        waiting += evaluated_outside(node)
+        if isinstance(node, COMPREHENSIONS) and not isinstance(node, ast.GeneratorExp):
+            waiting += evaluated_inside(node)
+            yield node.generators[0]  # Its children are already on their way.

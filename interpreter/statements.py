@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from bactrian.interpreter import shortcuts
+from bactrian.interpreter import library, shortcuts
 from bactrian.interpreter.compiler import Compiler, compiles, escapes
 from bactrian.interpreter.data.values import ATOMS
 from bactrian.interpreter.iteration import iterate
@@ -13,7 +13,6 @@ from bactrian.interpreter.labels import CLEAN, Value, join
 from bactrian.interpreter.objects import BREAK, CONTINUE, NOTHING, Assignment, Expression, Frame, Statement, Walk
 from bactrian.interpreter.operations import binary, get_attribute, get_item, in_place, set_attribute, set_item
 from bactrian.interpreter.shortcuts import ARITHMETIC, NUMBERS, WORD
-from bactrian.interpreter.survey import imported
 from bactrian.interpreter.targets import assignment, deletion
 
 
@@ -128,7 +127,7 @@ def _delete(c: Compiler, node: ast.Delete) -> Statement:
 
 @compiles(ast.Import, ast.ImportFrom)
 def _import(c: Compiler, node: ast.Import | ast.ImportFrom) -> Statement:
-    names = [(c.bind(alias), (imported(node, alias), CLEAN)) for alias in node.names]
+    names = [(c.bind(alias), (library.imported(node, alias), CLEAN)) for alias in node.names]
 
     def run(frame: Frame) -> None:
         for store, value in names:

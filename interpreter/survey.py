@@ -1,21 +1,20 @@
 """Applies the rules of `aliasing.py` to each kind of syntax, and gathers what a region of code could write."""
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from bactrian.interpreter import library
 from bactrian.interpreter.aliasing import Aliasing, Arguments, Places
 from bactrian.interpreter.library.operators import BINARY
 from bactrian.interpreter.places import Place, Region, Site, Write
 from bactrian.interpreter.scopes import (
-    COMPREHENSIONS,
     Scope,
     Scopes,
     Variable,
     defaults,
-    evaluated_inside,
     evaluated_outside,
     parameters,
+    run_with,
 )
 
 _ALWAYS_NEW = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
@@ -375,7 +374,7 @@ class Survey(Aliasing):
 
     def visit_Import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
-            self._bind(alias, {self.known(imported(node, alias))})
+            self._bind(alias, {self.known(library.imported(node, alias))})
 
     visit_ImportFrom = visit_Import
 
@@ -387,26 +386,8 @@ _VISITORS: dict[type, Callable[..., Places | None]] = {
 }
 
 
-def imported(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> object:
-    if isinstance(node, ast.ImportFrom):
-        return library.MODULES[node.module or ""].members[alias.name]
-    return library.MODULES[alias.name if alias.asname else alias.name.partition(".")[0]]
-
-
 def _key(node: ast.Subscript | ast.Attribute) -> str | int | None:
     if isinstance(node, ast.Attribute):
         return node.attr
     key = node.slice.value if isinstance(node.slice, ast.Constant) else None
     return key if isinstance(key, str | int) else None
-
-
-def run_with(node: ast.AST) -> Iterator[ast.AST]:
-    """`node` and all below it, but for the bodies of functions and generator expressions, which run later."""
-    waiting = [node]
-    while waiting:
-        node = waiting.pop()
-        yield node
-        waiting += evaluated_outside(node)
-        if isinstance(node, COMPREHENSIONS) and not isinstance(node, ast.GeneratorExp):
-            waiting += evaluated_inside(node)
-            yield node.generators[0]  # Its children are already on their way.

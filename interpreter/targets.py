@@ -10,7 +10,7 @@ from bactrian.interpreter.compiler import Compiler
 from bactrian.interpreter.iteration import each, iterate
 from bactrian.interpreter.labels import Value
 from bactrian.interpreter.objects import Assignment, Frame, Walk
-from bactrian.interpreter.operations import delete_item, sequence, set_attribute, set_item
+from bactrian.interpreter.operations import delete_item, gather_star, set_attribute, set_item
 
 
 def assignment(c: Compiler, target: ast.expr) -> Assignment:
@@ -60,9 +60,7 @@ def _unpacking(c: Compiler, target: ast.Tuple | ast.List) -> Assignment:
         items = list(each(m, site, walk))
         if len(items) < wanted - 1:
             raise ValueError(f"not enough values to unpack (expected at least {wanted - 1}, got {len(items)})")
-        middle = slice(star, len(items) - (wanted - 1 - star))
-        targets, labels = [item[0] for item in items[middle]], [item[1] for item in items[middle]]
-        items[middle] = [sequence(m, star_site, list, targets, labels, walk.label)]
+        gather_star(m, star_site, items, star, wanted, walk.label)
         for assign, item in zip(assignments, items, strict=True):
             assign(frame, item)
 

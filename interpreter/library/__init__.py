@@ -1,5 +1,6 @@
 """The functions, methods and modules that plans may use, as tables that know nothing of labels."""
 
+import ast
 from collections.abc import Iterator, Mapping
 
 from bactrian.interpreter.library import (
@@ -27,6 +28,7 @@ __all__ = [
     "attribute",
     "constructor",
     "entries_named",
+    "imported",
     "method_of",
 ]
 
@@ -60,6 +62,13 @@ for _members in _MEMBERS:
 def entries_named(name: str) -> tuple[Entry, ...]:
     """Every method and class member that `something.name` could be."""
     return _NAMED.get(name, ())
+
+
+def imported(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> object:
+    """What an import that has passed the check binds to this name."""
+    if isinstance(node, ast.ImportFrom):
+        return MODULES[node.module or ""].members[alias.name]
+    return MODULES[alias.name if alias.asname else alias.name.partition(".")[0]]
 
 
 def all_entries() -> Iterator[Entry]:
