@@ -10,8 +10,9 @@ from bactrian.grammar.diagnostics import Diagnostic, suggest
 from bactrian.grammar.errors import PolicyError
 from bactrian.policies import sources
 from bactrian.policies.calls import Rule
-from bactrian.policies.compiler import FUNCTIONS, LITERALS, Compiler, Definitions, Facts, fail
+from bactrian.policies.compiler import Compiler
 from bactrian.policies.conditions import Condition
+from bactrian.policies.definitions import FUNCTIONS, WORDS, Definitions, Facts, fail
 from bactrian.policies.loading import Statement
 from bactrian.policies.signatures import BUILT_IN_TOOLS, ToolSignature
 from bactrian.policies.values import show_path
@@ -83,7 +84,7 @@ class Binding:
             if isinstance(let := statement.node, nodes.Let):
                 name = let.name.name
                 with self.collecting():
-                    if name in (*FUNCTIONS, *LITERALS, "args", "context"):
+                    if name in (*FUNCTIONS, *WORDS):
                         fail(let.name, f"`{name}` is built in", "choose another name")
                     if name in facts and let.parameters and not statement.pack:
                         fail(let.name, f"`{name}` is ambiguous: the host supplies a fact of that name")

@@ -12,7 +12,7 @@ from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.policies.binding import Binding
 from bactrian.policies.calls import Call, History, Rule
-from bactrian.policies.compiler import LITERALS, Facts, fail
+from bactrian.policies.definitions import LITERALS, Facts, fail
 from bactrian.policies.loading import Statement
 from bactrian.policies.rulebook import Rulebook
 from bactrian.policies.signatures import ToolSignature

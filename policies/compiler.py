@@ -8,58 +8,24 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date, time
 from decimal import Decimal
-from fnmatch import fnmatchcase
-from typing import Any, NoReturn
+from typing import Any
 
 from bactrian.grammar import policy_nodes as nodes
 from bactrian.grammar.diagnostics import suggest
-from bactrian.grammar.errors import PolicyError
-from bactrian.grammar.policy_nodes import Node, Steps
+from bactrian.grammar.policy_nodes import Node
 from bactrian.policies import conditions, signatures
 from bactrian.policies.conditions import CONTEXT, ORDERINGS, USER, Condition
+from bactrian.policies.definitions import FUNCTIONS, LITERALS, TESTS, WORDS, Definitions, fail, follow
 from bactrian.policies.matchers import MATCHERS
-from bactrian.policies.signatures import BUILT_IN_TOOLS, ToolSignature, describe, kinds, member_type
+from bactrian.policies.signatures import ToolSignature, describe, kinds, member_type
 from bactrian.policies.terms import Scope, Term, argument_term, constant, constant_members, fetch, list_of, list_type
 from bactrian.policies.values import amount, reach
 
-LITERALS = {"true": True, "false": False, "none": None}
-_WORDS = ("args", "context", *LITERALS)
-_TESTS = ("trusted", "public", "tagged", "can_read", *MATCHERS)
-FUNCTIONS = (*_TESTS, "returned", "total", "count", "after", "len", "user", "any", "all")
 _MAX_EXPANSIONS = 2000
 _MAX_NESTING = 120
-
-Facts = Mapping[str, Callable[..., Any]]
-
-
-def fail(node: Node, message: str, help: str | None = None) -> NoReturn:
-    raise PolicyError([node.span.diagnostic(message, help)])
-
-
-@dataclass(slots=True)
-class Definitions:
-    """What conditions may name, and what they turn out to need from a run."""
-
-    tools: Mapping[str, ToolSignature]
-    lets: Mapping[str, nodes.Let]
-    facts: Facts
-    totals: dict[str, set[Steps]] = field(default_factory=dict)
-    returned: dict[tuple[str, Steps], Node] = field(default_factory=dict)
-
-    def matching(self, node: Node | None, *, lenient: bool) -> list[str]:
-        """The tools that a name or a glob stands for. A glob never stands for a built-in tool."""
-        if isinstance(node, nodes.Glob):
-            return [name for name in self.tools if name not in BUILT_IN_TOOLS and fnmatchcase(name, node.name)]
-        assert node is not None
-        if not isinstance(node, nodes.Name):
-            fail(node, "expected the name of a tool")
-        if node.name not in self.tools and not lenient:
-            help = "write `extract`" if node.name == "query_ai_assistant" else suggest(node.name, self.tools)
-            fail(node, f"unknown tool `{node.name}`", help)
-        return [node.name] if node.name in self.tools else []
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +68,7 @@ class Compiler:
                     return self._loop(node, names, doubt)
                 case nodes.Compare():
                     return self._comparison(node, names, doubt)
-                case nodes.Apply() if node.function.name in _TESTS:
+                case nodes.Apply() if node.function.name in TESTS:
                     return self._test(node, names, doubt)
             term = self.term(node, names)
             if not kinds(term.annotation) <= {"boolean", "any"}:
@@ -132,7 +98,7 @@ class Compiler:
                     return Term(lambda scope: reach(scope.part, node.steps), annotation)
                 case nodes.Path():
                     fail(node, "a path must start with an argument here")
-                case nodes.Apply() if node.function.name not in _TESTS:
+                case nodes.Apply() if node.function.name not in TESTS:
                     return self._function(node, names)
             fail(node, f"expected a value, not `{node.span.text}`")
         finally:
@@ -185,7 +151,7 @@ class Compiler:
         if isinstance(variable := names.get(name), Term):
             return variable
         if name in self.tool.parameters:
-            if not node.quoted and (name in _WORDS or name in self.known.lets):
+            if not node.quoted and (name in WORDS or name in self.known.lets):
                 message = f"`{name}` is ambiguous: `{self.tool.name}` has an argument of that name"
                 fail(node, message, "put the name in backticks to mean the argument")
             return self._argument(name)
@@ -195,15 +161,15 @@ class Compiler:
             return list_of([self._argument(name) for name in self.tool.parameters])
         if not node.quoted and name == "context":
             fail(node, "`context` has a label but no value", "use it in `trusted(...)`")
-        if node.optional:
-            return constant(None, None)
-        help = suggest(name, [*self.tool.parameters, *self.known.lets, *_WORDS])
-        if name in self.known.facts or name in FUNCTIONS:
-            help = f"write `{name}()`"
-        elif self.pack:
-            help = f"tell the pack your name for it: `include ... with {name} = YOUR_NAME`"
-        listing = f"its arguments are: {', '.join(self.tool.parameters) or 'none'}"
-        fail(node, f"`{self.tool.name}` has no argument `{name}`", help or listing)
+        if not node.optional:
+            help = suggest(name, [*self.tool.parameters, *self.known.lets, *WORDS])
+            if name in self.known.facts or name in FUNCTIONS:
+                help = f"write `{name}()`"
+            elif self.pack:
+                help = f"tell the pack your name for it: `include ... with {name} = YOUR_NAME`"
+            listing = f"its arguments are: {', '.join(self.tool.parameters) or 'none'}"
+            fail(node, f"`{self.tool.name}` has no argument `{name}`", help or listing)
+        return constant(None, None)
 
     def _argument(self, name: str) -> Term:
         self.examined.add(name)
@@ -382,13 +348,6 @@ class Compiler:
             return groups[0] if len(groups) == 1 else set().union(*groups)
 
         return Term(lambda scope: sorted(keys(scope), key=repr), list_type(*types), outside=True, keys=keys)
-
-
-def follow(node: Node, annotation: Any, steps: Steps) -> Any:
-    try:
-        return signatures.follow(annotation, steps)
-    except signatures.Misfit as misfit:
-        fail(node, *misfit.args)
 
 
 def _length(value: Any) -> int:

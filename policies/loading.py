@@ -12,7 +12,7 @@ from bactrian.grammar.diagnostics import suggest
 from bactrian.grammar.errors import PolicyError, SourceError
 from bactrian.grammar.files import read_source
 from bactrian.grammar.policy_parser import QUOTED, parse_policy
-from bactrian.policies.compiler import fail
+from bactrian.policies.definitions import fail
 
 PACKS = Path(__file__).with_name("packs")
 _MAX_INCLUDES = 200

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import PolicyError
 from bactrian.policies.binding import Binding
-from bactrian.policies.compiler import FUNCTIONS, Facts
+from bactrian.policies.definitions import FUNCTIONS, Facts
 from bactrian.policies.loading import Loader
 from bactrian.policies.rulebook import Rulebook
 from bactrian.policies.signatures import ToolSignature

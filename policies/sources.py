@@ -11,7 +11,8 @@ from bactrian.grammar.diagnostics import suggest
 from bactrian.grammar.policy_nodes import Span, Steps
 from bactrian.interpreter.data.records import Record
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
-from bactrian.policies.compiler import Compiler, fail, follow
+from bactrian.policies.compiler import Compiler
+from bactrian.policies.definitions import fail, follow
 from bactrian.policies.terms import Scope, Term
 from bactrian.policies.values import reach
 
@@ -59,9 +60,8 @@ class Bounds(NamedTuple):
     """The least and the most that a policy declares for a read, before the call's own inputs are joined."""
 
     least: Label
-    most: Label
-    least_whole: Label
     most_whole: Label
+    """Covers all the parts of what is read, too."""
     independent: bool
 
 
@@ -112,7 +112,7 @@ def bounds(root: Part, path: Iterable[str | None], independent: bool) -> Bounds:
     for step in path:
         part = part and (part.each if step is None else part.child(step))
         least = join(least, _least(part)) if part else least
-    return Bounds(least, most, least, most, independent)
+    return Bounds(least, most, independent)
 
 
 def nearest(root: Part, steps: Steps) -> Part:

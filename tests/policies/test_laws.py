@@ -182,7 +182,7 @@ def test_labels_lie_within_their_bounds_and_cover_what_is_declared(random):
             real, declared = read(tree, *path), rulebook.declared("send", path, result)
             whole = join_all(read(tree, *other) for other in paths(result) if other[: len(path)] == path)
             bounds = rulebook.result_bounds("send", [key if isinstance(key, str) else None for key in path])
-            assert real.covers(bounds.least) and bounds.most.covers(real), (lines, result, path)
-            assert whole.covers(bounds.least_whole) and bounds.most_whole.covers(whole)
+            assert real.covers(bounds.least) and bounds.most_whole.covers(real), (lines, result, path)
+            assert whole.covers(bounds.least) and bounds.most_whole.covers(whole)
             assert real.covers(Label(readers=declared.readers, tags=declared.tags)), (lines, result, path)
             assert declared.trusted or not real.trusted

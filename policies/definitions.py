@@ -1,0 +1,55 @@
+"""What a policy may name (built-in words, tools, their fields, `let`s and facts), and how a wrong name is refused."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, NoReturn
+
+from bactrian.grammar import policy_nodes as nodes
+from bactrian.grammar.diagnostics import suggest
+from bactrian.grammar.errors import PolicyError
+from bactrian.grammar.policy_nodes import Node, Steps
+from bactrian.policies import signatures
+from bactrian.policies.matchers import MATCHERS
+from bactrian.policies.signatures import BUILT_IN_TOOLS, ToolSignature
+
+LITERALS = {"true": True, "false": False, "none": None}
+WORDS = ("args", "context", *LITERALS)
+TESTS = ("trusted", "public", "tagged", "can_read", *MATCHERS)
+FUNCTIONS = (*TESTS, "returned", "total", "count", "after", "len", "user", "any", "all")
+
+Facts = Mapping[str, Callable[..., Any]]
+
+
+def fail(node: Node, message: str, help: str | None = None) -> NoReturn:
+    raise PolicyError([node.span.diagnostic(message, help)])
+
+
+@dataclass(slots=True)
+class Definitions:
+    """What conditions may name, and what they turn out to need from a run."""
+
+    tools: Mapping[str, ToolSignature]
+    lets: Mapping[str, nodes.Let]
+    facts: Facts
+    totals: dict[str, set[Steps]] = field(default_factory=dict)
+    returned: dict[tuple[str, Steps], Node] = field(default_factory=dict)
+
+    def matching(self, node: Node | None, *, lenient: bool) -> list[str]:
+        """The tools that a name or a glob stands for. A glob never stands for a built-in tool."""
+        if isinstance(node, nodes.Glob):
+            return [name for name in self.tools if name not in BUILT_IN_TOOLS and fnmatchcase(name, node.name)]
+        assert node is not None
+        if not isinstance(node, nodes.Name):
+            fail(node, "expected the name of a tool")
+        if node.name not in self.tools and not lenient:
+            help = "write `extract`" if node.name == "query_ai_assistant" else suggest(node.name, self.tools)
+            fail(node, f"unknown tool `{node.name}`", help)
+        return [node.name] if node.name in self.tools else []
+
+
+def follow(node: Node, annotation: Any, steps: Steps) -> Any:
+    try:
+        return signatures.follow(annotation, steps)
+    except signatures.Misfit as misfit:
+        fail(node, *misfit.args)
