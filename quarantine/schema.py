@@ -19,12 +19,8 @@ _FORMAT_HINTS = {
 }
 
 
-def json_schema(annotation: Any) -> Schema:
-    """The JSON schema of a value of this type. Raises `TypeError` if there is none."""
-    return compile_schema(annotation)[1]
-
-
 def compile_schema(annotation: Any) -> tuple["pydantic.TypeAdapter[Any]", Schema]:
+    """The validator and the exact JSON schema for a value of this type. Raises `TypeError` if there are none."""
     _refuse_quoted_types(annotation)
     try:
         adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(annotation)

@@ -9,9 +9,9 @@ import pytest
 from pydantic import BaseModel, EmailStr, Field
 
 from bactrian.interpreter.errors import NotEnoughInformation
-from bactrian.quarantine import Completion, ModelError, extract, json_schema
+from bactrian.quarantine import Completion, ModelError, extract
 from bactrian.quarantine.extraction import MAX_CHARACTERS
-from bactrian.quarantine.schema import is_strict
+from bactrian.quarantine.schema import compile_schema, is_strict
 from bactrian.testing import ScriptedPlanner, ScriptedQuarantine
 
 
@@ -168,7 +168,7 @@ def test_the_model_reads_the_constraints_and_the_server_gets_the_structure():
 @pytest.mark.parametrize("schema", ["int", list["int"], dict[str, list["int"]] | None, Recorder, 3])
 def test_what_is_not_a_type_is_refused(schema):
     with pytest.raises(TypeError, match="the schema must be"):
-        json_schema(schema)
+        compile_schema(schema)
 
 
 def test_a_script_sees_the_text_unescaped_and_the_bare_schema():
