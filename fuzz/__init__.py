@@ -3,9 +3,7 @@
 try:
     import hypothesis as _  # noqa: F401
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "the fuzzer needs Hypothesis; in a clone of Bactrian, run `pip install '.[fuzz]'`", name=error.name
-    ) from None
+    raise ModuleNotFoundError("the fuzzer needs Hypothesis: pip install 'bactrian[fuzz]'", name=error.name) from None
 
 from bactrian.fuzz import strategies
 from bactrian.fuzz.campaign import assert_safe, fuzz
