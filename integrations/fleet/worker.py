@@ -22,6 +22,8 @@ from bactrian.threads import off_loop
 
 _log = logging.getLogger("bactrian.fleet")
 _SHORTEST_SLEEP = timedelta(seconds=0.1)
+_WORKFLOW_TASKS = 5
+"""A busy worker that takes more of a backlog lets them time out, and then they are all done twice."""
 
 
 async def serve(temporal: Temporal, queue: str, setup: Setup, concurrency: int) -> None:
@@ -51,6 +53,7 @@ async def serve(temporal: Temporal, queue: str, setup: Setup, concurrency: int) 
         build_id="bactrian",
         max_concurrent_activities=concurrency,
         max_cached_workflows=0,  # A paused run keeps nothing here, and no task waits for one particular worker.
+        max_concurrent_workflow_tasks=_WORKFLOW_TASKS,
         max_heartbeat_throttle_interval=beat,
         graceful_shutdown_timeout=LONGEST_SLEEP,
     )
