@@ -63,19 +63,21 @@ class Overlap:
         return finish
 
 
-async def off_loop(work: Callable[[threading.Event], _Result]) -> _Result:
-    """Do `work` without blocking the running loop, on which its coroutines then run.
-
-    It is given a flag that is set if the waiting task is cancelled.
-    """
+def beside_loop(work: Callable[[], _Result]) -> Awaitable[_Result]:
+    """Start `work` without blocking the running loop, on which its coroutines then run."""
     import asyncio
 
     token = _host_loop.set(asyncio.get_running_loop())
-    stop = threading.Event()
-    future = in_thread(lambda: work(stop))
+    future = in_thread(work)
     _host_loop.reset(token)
+    return asyncio.wrap_future(future)
+
+
+async def off_loop(work: Callable[[threading.Event], _Result]) -> _Result:
+    """As `beside_loop`. The work is given a flag that is set if the waiting task is cancelled."""
+    stop = threading.Event()
     try:
-        return await asyncio.wrap_future(future)
+        return await beside_loop(lambda: work(stop))
     finally:
         stop.set()
 

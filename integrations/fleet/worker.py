@@ -18,7 +18,7 @@ from bactrian.journal import owners
 from bactrian.journal.journal import Journal
 from bactrian.journal.stores import StoreError, UnknownRun
 from bactrian.state import Setup
-from bactrian.threads import off_loop
+from bactrian.threads import beside_loop, in_thread
 
 _log = logging.getLogger("bactrian.fleet")
 _SHORTEST_SLEEP = timedelta(seconds=0.1)
@@ -29,11 +29,25 @@ _WORKFLOW_TASKS = 5
 async def serve(temporal: Temporal, queue: str, setup: Setup, concurrency: int) -> None:
     """Until it is cancelled. The calls under way then finish, and their runs go on at another worker."""
     leaving = Flag()
+    # On a loop of its own, so that neither a tool that blocks the host's nor the end of that loop can stall it.
+    serving = asyncio.ensure_future(
+        beside_loop(lambda: asyncio.run(_serve(temporal, queue, setup, concurrency, leaving)))
+    )
+    try:
+        await asyncio.shield(serving)
+    finally:
+        leaving.set()
+        while not serving.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([serving])
+
+
+async def _serve(temporal: Temporal, queue: str, setup: Setup, concurrency: int, leaving: Flag) -> None:
     beat = timedelta(seconds=owners.LEASE_SECONDS / 4)
 
     @activity.defn(name=ADVANCE)
     async def advance(run_id: str) -> Standing:
-        work = asyncio.ensure_future(off_loop(lambda _: _advance(setup, queue, run_id, leaving)))
+        work = asyncio.wrap_future(in_thread(lambda: _advance(setup, queue, run_id, leaving)))
         while not work.done():
             # If Temporal gives this attempt up, the run still goes on here for as long as the journal allows.
             with suppress(asyncio.CancelledError):
@@ -58,14 +72,14 @@ async def serve(temporal: Temporal, queue: str, setup: Setup, concurrency: int) 
         graceful_shutdown_timeout=LONGEST_SLEEP,
     )
     running = asyncio.create_task(worker.run())
+    running.add_done_callback(lambda _: leaving.set())
     _log.info("serving the queue `%s`, with up to %d runs at once", queue, concurrency)
-    try:
-        with temporal.failures_translated():
-            await asyncio.shield(running)
-    finally:
-        _log.info("stopping, once the calls under way have ended")
-        leaving.set()
-        await worker.shutdown()
+    await asyncio.wrap_future(in_thread(leaving.wait))
+    _log.info("stopping, once the calls under way have ended")
+    with temporal.failures_translated():
+        if not running.done():
+            await worker.shutdown()
+        await running
 
 
 def _advance(setup: Setup, queue: str, run_id: str, leaving: Flag) -> Standing | None:

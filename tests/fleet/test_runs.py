@@ -165,6 +165,17 @@ def test_an_agent_is_served_from_python_with_its_coroutines_on_the_callers_loop(
     asyncio.run(main())
 
 
+@pytest.mark.parametrize("turns", [0, 1, 200])
+def test_a_worker_ends_with_its_loop_however_early(site, turns):
+    async def main():
+        serving = asyncio.create_task(site.fleet.serve(Agent(tools=[], policy=Policy.parse(""))))
+        for _ in range(turns):
+            await asyncio.sleep(0.001)
+        return serving
+
+    assert asyncio.run(main()).cancelled()
+
+
 def test_mistakes_are_named_and_store_nothing(site):
     from bactrian.integrations.fleet import Fleet, FleetError
 
