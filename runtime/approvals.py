@@ -67,6 +67,8 @@ def record_answers(journal: Journal, answers: Mapping[str, Answer]) -> None:
 
 
 def _answered_now(journal: Journal, answers: Mapping[str, Answer]) -> list[tuple[Event, Answer]]:
+    if not isinstance(answers, Mapping):
+        raise TypeError("`approvals` gives each request's id its answer, as in {run.pending[0].id: True}")
     questions = {f"{journal.run_id}-{event.key}": event for event in journal.events if event.kind == "ask"}
     for request_id, answer in answers.items():
         if request_id not in questions:

@@ -11,7 +11,7 @@ from bactrian.interpreter.errors import NotEnoughInformation
 from bactrian.quarantine.extraction import Question
 from bactrian.quarantine.model import Completion, Message, ModelError
 
-__all__ = ["ScriptedPlanner", "ScriptedQuarantine"]
+__all__ = ["NotEnoughInformation", "ScriptedPlanner", "ScriptedQuarantine"]
 
 
 class ScriptedPlanner:

@@ -31,7 +31,8 @@ def _postgresql(url: sql.URL) -> sql.Engine:
     try:
         engine = sql.create_engine(url, pool_pre_ping=True, pool_size=_CONNECTIONS, max_overflow=0, pool_timeout=120)
     except ImportError:
-        raise StoreError("PostgreSQL needs a driver: pip install 'bactrian[postgres]'") from None
+        hint = "in a clone of Bactrian, run `pip install '.[postgres]'`"
+        raise StoreError(f"PostgreSQL needs a driver; {hint}") from None
 
     @sql.event.listens_for(engine, "connect")
     def configure(connection: Any, record: object) -> None:

@@ -186,6 +186,8 @@ class Journal:
 
 
 def require_run(store: Store, run_id: str) -> RunInfo:
+    if not isinstance(run_id, str):
+        raise TypeError(f"a run is named by its `id`, not by a `{type(run_id).__name__}`")
     info = store.info(run_id)
     if info is None:
         raise UnknownRun(run_id)

@@ -32,10 +32,7 @@ def local_model(spec: str = "local") -> OpenAIModel:
     if name in ("", spec):
         raise ModelError(f"`{spec}` names no local model; write local, local:<GGUF path> or local:<hub name>")
     if not all(map(find_spec, _EXTRA)):
-        raise ModelError(
-            "a local model needs the extra `local`: pip install 'bactrian[local]' "
-            "(in a checkout: uv run --extra local ...)"
-        )
+        raise ModelError("a local model needs the extra `local`; in a clone of Bactrian, run `pip install '.[local]'`")
     from bactrian.models.weights import gguf_file
 
     with _lock:

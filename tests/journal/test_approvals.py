@@ -79,6 +79,10 @@ def test_an_answer_that_does_not_fit_raises_and_changes_nothing(bank, verdict):
         answer(agent, paused, verdict)
     with pytest.raises(ValueError, match="has no request"):
         agent.resume(paused.id, {agent.execute("pay(bills()[0].sender, 1)").pending[0].id: True})
+    with pytest.raises(TypeError, match="gives each request's id its answer"):
+        agent.resume(paused.id, True)
+    with pytest.raises(TypeError, match="named by its `id`"):
+        agent.resume(paused)
     assert (answer(agent, paused).status, bank.effects) == ("completed", PAID)
 
 

@@ -15,7 +15,7 @@ def test_a_bad_spec_shows_the_forms(spec):
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setattr("bactrian.models.local.find_spec", lambda name: None)
-    with pytest.raises(ModelError, match=r"pip install 'bactrian\[local\]'"):
+    with pytest.raises(ModelError, match=r"pip install '\.\[local\]'"):
         local_model()
 
 
