@@ -32,6 +32,10 @@ policy = "agent.policy"
 # command = "uvx"
 # args = ["mcp-server-time"]
 
+# For `bactrian worker` and `bactrian submit`, with a PostgreSQL store.
+# [fleet]
+# address = "localhost:7233"
+
 [limits]
 tool_calls = 100
 """

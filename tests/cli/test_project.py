@@ -122,6 +122,9 @@ def test_files_as_windows_saves_them(bactrian, encoding):
     [
         ("", "`format` is missing"),
         ("format = 2\nnew = 1", "1:1: error: `format` is 2, and this Bactrian reads 1"),
+        ("format = 1\n[fleet]\nconcurrency = 0", "3:1: error: `fleet.concurrency` must be 1 or more"),
+        ("format = 1\n[fleet]\napi_key = 'x'", "TEMPORAL_API_KEY"),
+        ("format = 1\nqueue = 'x'", "it belongs under [fleet]"),
         ("format = true", "`format` must be a whole number"),
         ('format = 1\npolcy = "p"', "2:1: error: `polcy` is not a known key\n  help: did you mean `policy`?"),
         ('format = 1\ntools = "notes.py"', "`tools` must be a list of texts"),
