@@ -6,6 +6,7 @@ from tests.interpreter.ill_typed import PAUSING, RESUMED, SETTINGS, STRANGERS, S
 from tests.interpreter.planted_bugs import planted
 from tests.interpreter.two_worlds import leak
 from tests.library.samples import NEED_A_STATEMENT, NEVER_SUCCEED, SAMPLES
+from tests.profiles import scaled
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -30,8 +31,13 @@ def test_the_sweep_notices_a_quick_path_that_ignores_try():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("setting", SETTINGS)
-def test_no_operation_gives_away_an_operand_of_any_type(setting):
-    samples = [
-        source for name in sorted(SAMPLES.keys() - {*NEED_A_STATEMENT} - NEVER_SUCCEED) for source in SAMPLES[name]
-    ]
-    assert leaks(SYNTAX + samples, SETTINGS[setting], STRANGERS) == []
+def test_no_syntax_gives_away_an_operand_of_any_type(setting):
+    assert leaks(SYNTAX, SETTINGS[setting], STRANGERS) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setting", scaled(["try"], SETTINGS))
+def test_no_library_call_gives_away_an_argument(setting):
+    names = sorted(SAMPLES.keys() - NEED_A_STATEMENT.keys() - NEVER_SUCCEED)
+    samples = [source for name in names for source in SAMPLES[name]]
+    assert leaks(samples, SETTINGS[setting], scaled(STRANGERS[:4], STRANGERS)) == []
