@@ -14,6 +14,7 @@ from bactrian.fuzz.schemas import Choose, Schema, alternatives, build, choices, 
 from bactrian.fuzz.target import Target
 from bactrian.fuzz.values import constant, few_values, fitted, is_number, kind_for, pick
 from bactrian.interpreter.data.records import Keyed
+from bactrian.tools import types_of
 
 _TYPES = {"integer": "int", "number": "float", "boolean": "bool", "date": "date", "date-time": "datetime"}
 _SHAPES = ("plain", "plain", "plain", "branch", "keyword", "loop", "repeat", "handler")
@@ -146,7 +147,7 @@ class _Draft:
         if schema.get("type") == "array":
             yield from self._fields(f"{code}[0]", member_schema(schema, 0), wanted)
         elif "properties" in schema:
-            classes = (tool.types.get(schema.get("title", "")) for tool in self._target.tools.values())
+            classes = (types_of(tool).get(schema.get("title", "")) for tool in self._target.tools.values())
             keyed = any(cls and issubclass(cls, Keyed) for cls in classes)
             for field, part in schema["properties"].items():
                 yield from self._fields(f"{code}[{field!r}]" if keyed else f"{code}.{field}", part, wanted)

@@ -20,7 +20,8 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAda
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
-from bactrian.tools import Tool, ToolDefinitionError
+from bactrian.tool_types import ToolDefinitionError
+from bactrian.tools import Tool
 
 __all__ = ["tool_from_schema"]
 

@@ -9,7 +9,8 @@ from pydantic import BaseModel
 
 from bactrian.integrations import require_extra
 from bactrian.integrations.json_schema import tool_from_schema
-from bactrian.tools import Tool, ToolDefinitionError
+from bactrian.tool_types import ToolDefinitionError
+from bactrian.tools import Tool
 
 require_extra("langchain", "langchain_core")
 
@@ -36,7 +37,9 @@ def from_langchain(tool: BaseTool, *, timeout: float | None = None, retries: int
         function = _typed_function(tool, model, invoke)
     else:  # A model of pydantic 1.
         function = tool_from_schema(invoke, name=tool.name, schema=model.schema()).function
-    return Tool(function, tool.name, tool.description, timeout=timeout, retries=retries, idempotent=idempotent)
+    return Tool(
+        function, name=tool.name, description=tool.description, timeout=timeout, retries=retries, idempotent=idempotent
+    )
 
 
 def _invoker(tool: BaseTool) -> _Invoke:

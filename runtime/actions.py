@@ -16,7 +16,7 @@ from bactrian.interpreter.labels import join
 from bactrian.policies import Call
 from bactrian.quarantine import ModelError, extraction
 from bactrian.toolbox import BUILT_IN
-from bactrian.tools import Tool
+from bactrian.tools import Tool, default_of, validated
 
 if TYPE_CHECKING:
     from bactrian.state import RunState
@@ -77,15 +77,15 @@ def _tool_action(
     arguments = {}
     for name in tool.signature.parameters:
         if name in given:
-            argument, value = given[name], tool.validate(name, given[name].value)
+            argument, value = given[name], validated(tool, name, given[name].value)
             # A validator may have reordered or replaced the members.
             same = argument.members and isinstance(value, list | tuple) and list(value) == list(argument.value)
             arguments[name] = Argument(value, argument.label, argument.members if same else None)
         else:
-            value = tool.default(name)
+            value = default_of(tool, name)
             # A default that is new each time, such as an id, must stay the one that was judged.
             changed = name in recorded and recorded[name] != to_json(value)
-            arguments[name] = Argument(tool.validate(name, recorded[name]) if changed else value, request.spread)
+            arguments[name] = Argument(validated(tool, name, recorded[name]) if changed else value, request.spread)
 
     def perform() -> Any:
         values = action.arguments() | ({"idempotency_key": unique_key} if tool.takes_idempotency_key else {})

@@ -12,7 +12,8 @@ from bactrian.models import OpenAIModel
 from bactrian.policies import Decision, Policy
 from bactrian.preflight import ForeseenCall
 from bactrian.results import ApprovalRequest, Report, Run, ToolCall, Usage
-from bactrian.tools import Tool, ToolDefinitionError
+from bactrian.tool_types import ToolDefinitionError
+from bactrian.tools import Tool
 
 __all__ = [
     "Agent",

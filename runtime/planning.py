@@ -18,7 +18,7 @@ from bactrian.results import Report, Status
 from bactrian.state import RunState, Setup
 from bactrian.threads import resolved
 from bactrian.toolbox import DELEGATE_STUB, Authority
-from bactrian.tools import describe_types
+from bactrian.tools import describe_types, stub_of
 
 _ANOTHER_DRAFT = "Write a different plan for the same request that is less likely to need approval or be denied."
 
@@ -53,7 +53,7 @@ def prompt(setup: Setup, authority: Authority, request: str, history: Sequence[M
     tools, delegates = setup.toolbox.usable(authority), setup.toolbox.may_delegate(authority)
     return setup.prompt.messages(
         request,
-        tools="\n".join([*(tool.stub() for tool in tools), *[DELEGATE_STUB] * delegates]),
+        tools="\n".join([*(stub_of(tool) for tool in tools), *[DELEGATE_STUB] * delegates]),
         types=describe_types(tools),
         policy=setup.toolbox.rulebook.summary([tool.name for tool in tools], authority.role),
         today=setup.now().date().isoformat(),

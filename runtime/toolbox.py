@@ -12,7 +12,8 @@ from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.plan import Environment
 from bactrian.journal.events import digest
 from bactrian.journal.journal import Journal
-from bactrian.tools import Tool, ToolDefinitionError
+from bactrian.tool_types import ToolDefinitionError
+from bactrian.tools import Tool, attribute_names_of, interface_of, types_of
 
 
 def _signature(*required: str, **optional: object) -> Signature:
@@ -93,21 +94,21 @@ class Toolbox:
     def environment(self, authority: Authority, variables: Mapping[str, object] | None = None) -> Environment:
         tools = self.granted(authority)
         built_in = [name for name in BUILT_IN if name != "delegate" or authority.grants(name)]
-        names: dict[str, object] = {name: cls for tool in tools for name, cls in tool.types.items()}
+        names: dict[str, object] = {name: cls for tool in tools for name, cls in types_of(tool).items()}
         names |= variables or {}
         names |= {name: ToolRef(name, has_effects=name == "delegate") for name in built_in}
         names |= {tool.identifier: ToolRef(tool.identifier, self.rulebook.has_effects(tool.name)) for tool in tools}
         signatures = {name: BUILT_IN[name] for name in built_in} | {tool.identifier: tool.signature for tool in tools}
-        attributes = frozenset({"*"} if variables else ()).union(*(tool.attribute_names for tool in tools))
+        attributes = frozenset({"*"} if variables else ()).union(*(attribute_names_of(tool) for tool in tools))
         return Environment(names, signatures, attributes)
 
     @cached_property
     def classes(self) -> dict[str, type]:
-        return {f"{tool.name} {name}": cls for tool in self.tools.values() for name, cls in tool.types.items()}
+        return {f"{tool.name} {name}": cls for tool in self.tools.values() for name, cls in types_of(tool).items()}
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
-        return {tool.name: digest(tool.interface())[:16] for tool in self.tools.values()}
+        return {tool.name: digest(interface_of(tool))[:16] for tool in self.tools.values()}
 
     def fingerprints(self, authority: Authority) -> dict[str, str]:
         return {name: fingerprint for name, fingerprint in self._fingerprints.items() if authority.grants(name)}

@@ -33,8 +33,6 @@ from bactrian.tool_types import (
     spell,
 )
 
-__all__ = ["Tool", "ToolDefinitionError", "describe_types"]
-
 _HIDDEN_PARAMETER = "idempotency_key"
 _NAME = re.compile(r"\w[\w.:/-]{0,127}")
 _ERRORS_SHOWN = 3
@@ -72,6 +70,7 @@ class Tool:
     def __init__(
         self,
         function: Callable[..., Any],
+        *,
         name: str | None = None,
         description: str | None = None,
         timeout: float | None = None,
@@ -137,16 +136,14 @@ class Tool:
         return f"<Tool {self.name}>"
 
     @cached_property
-    def types(self) -> Mapping[str, type]:
-        """By name, the class that plans see for each model, dataclass, typed dictionary and enum in the signature."""
+    def _types(self) -> Mapping[str, type]:
         return {
             as_identifier(cls.__name__): cls if issubclass(cls, Enum) else mirror(cls)
             for cls in reversed(self._classes)
         }
 
     @cached_property
-    def attribute_names(self) -> frozenset[str]:
-        """The fields and members of those classes, and "*" if a result may hold records of others."""
+    def _attribute_names(self) -> frozenset[str]:
         names = {
             name for cls in self._classes for name in (cls.__members__ if issubclass(cls, Enum) else fields_of(cls))
         }
@@ -156,54 +153,66 @@ class Tool:
             names.add("*")
         return frozenset(names)
 
-    def validate(self, name: str, plan_value: Any) -> Any:
-        """What the function receives for one argument: a validated copy that shares nothing with the plan."""
-        place = f"argument `{name}` of `{self.identifier}`"
-        if name not in self._inputs:
-            raise TypeError(f"{self.identifier}() got an unexpected keyword argument {name!r}")
-        expected = self._inputs[name]
-        try:
-            value = export(plan_value, partial(expected.validator.validate_python, by_name=True))
-            # A policy could not read an iterator without using it up.
-            return settle(value) if expected.is_lazy else value
-        except ValidationError as error:
-            problems = error.errors(include_url=False, include_context=False, include_input=False)
-            kind = TypeError if all(problem["type"].endswith("_type") for problem in problems) else ValueError
-            shown = [": ".join([*map(str, problem["loc"]), problem["msg"]]) for problem in problems[:_ERRORS_SHOWN]]
-            raise kind(f"{place}: {'; '.join(shown)}") from None
-        except Exception as error:
-            raise (ValueError if isinstance(error, ValueError) else TypeError)(f"{place}: {error}") from None
 
-    def default(self, name: str) -> Any:
-        """A fresh copy of a parameter's default."""
-        if self._inputs[name].info.is_required():
-            raise TypeError(f"{self.identifier}() missing a required argument: {name!r}")
-        return _fresh_default(self._inputs[name].info)
+def types_of(tool: Tool) -> Mapping[str, type]:
+    """By name, the class that plans see for each model, dataclass, typed dictionary and enum in the signature."""
+    return tool._types
 
-    def interface(self) -> str:
-        """The names and types that a plan relies on. Journals keep a hash of this text, so its form must not change."""
-        parts = {name: parameter.annotation for name, parameter in self.signature.parameters.items()} | {
-            "": self.returns
-        }
-        for cls in self._classes:
-            members = dict.fromkeys(cls.__members__, None) if issubclass(cls, Enum) else fields_of(cls)
-            parts |= {f"{cls.__name__}.{name}": annotation for name, annotation in members.items()}
-        return "\n".join(f"{name}: {spell(annotation)}" for name, annotation in parts.items())
 
-    def stub(self) -> str:
-        """The tool as a planner reads it."""
-        parameters = [
-            parameter.replace(annotation=Verbatim(spell(parameter.annotation)), default=show_default(parameter.default))
-            for parameter in self.signature.parameters.values()
-        ]
-        signature = inspect.Signature(parameters, __validate_parameters__=False)
-        head = f"def {self.identifier}{signature} -> {spell(self.returns)}:"
-        notes = [f"{name}: {note}" for name, item in self._inputs.items() if (note := field_note(item.info))]
-        lines = [line.rstrip() for line in [*self.description.splitlines(), *notes] if line.strip()]
-        text = "\n    ".join(lines).replace('"""', "'''")
-        if text.endswith(("\\", '"')):
-            text += " "
-        return f'{head}\n    """{text}"""' if text else f"{head} ..."
+def attribute_names_of(tool: Tool) -> frozenset[str]:
+    """The fields and members of those classes, and "*" if a result may hold records of others."""
+    return tool._attribute_names
+
+
+def validated(tool: Tool, name: str, plan_value: Any) -> Any:
+    """What the function receives for one argument: a validated copy that shares nothing with the plan."""
+    place = f"argument `{name}` of `{tool.identifier}`"
+    if name not in tool._inputs:
+        raise TypeError(f"{tool.identifier}() got an unexpected keyword argument {name!r}")
+    expected = tool._inputs[name]
+    try:
+        value = export(plan_value, partial(expected.validator.validate_python, by_name=True))
+        # A policy could not read an iterator without using it up.
+        return settle(value) if expected.is_lazy else value
+    except ValidationError as error:
+        problems = error.errors(include_url=False, include_context=False, include_input=False)
+        kind = TypeError if all(problem["type"].endswith("_type") for problem in problems) else ValueError
+        shown = [": ".join([*map(str, problem["loc"]), problem["msg"]]) for problem in problems[:_ERRORS_SHOWN]]
+        raise kind(f"{place}: {'; '.join(shown)}") from None
+    except Exception as error:
+        raise (ValueError if isinstance(error, ValueError) else TypeError)(f"{place}: {error}") from None
+
+
+def default_of(tool: Tool, name: str) -> Any:
+    """A fresh copy of a parameter's default."""
+    if tool._inputs[name].info.is_required():
+        raise TypeError(f"{tool.identifier}() missing a required argument: {name!r}")
+    return _fresh_default(tool._inputs[name].info)
+
+
+def interface_of(tool: Tool) -> str:
+    """The names and types that a plan relies on. Journals keep a hash of this text, so its form must not change."""
+    parts = {name: parameter.annotation for name, parameter in tool.signature.parameters.items()} | {"": tool.returns}
+    for cls in tool._classes:
+        members = dict.fromkeys(cls.__members__, None) if issubclass(cls, Enum) else fields_of(cls)
+        parts |= {f"{cls.__name__}.{name}": annotation for name, annotation in members.items()}
+    return "\n".join(f"{name}: {spell(annotation)}" for name, annotation in parts.items())
+
+
+def stub_of(tool: Tool) -> str:
+    """The tool as a planner reads it."""
+    parameters = [
+        parameter.replace(annotation=Verbatim(spell(parameter.annotation)), default=show_default(parameter.default))
+        for parameter in tool.signature.parameters.values()
+    ]
+    signature = inspect.Signature(parameters, __validate_parameters__=False)
+    head = f"def {tool.identifier}{signature} -> {spell(tool.returns)}:"
+    notes = [f"{name}: {note}" for name, item in tool._inputs.items() if (note := field_note(item.info))]
+    lines = [line.rstrip() for line in [*tool.description.splitlines(), *notes] if line.strip()]
+    text = "\n    ".join(lines).replace('"""', "'''")
+    if text.endswith(("\\", '"')):
+        text += " "
+    return f'{head}\n    """{text}"""' if text else f"{head} ..."
 
 
 def describe_types(tools: Iterable[Tool]) -> str:

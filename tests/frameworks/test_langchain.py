@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from bactrian import Agent, Policy
-from bactrian.tools import ToolDefinitionError
+from bactrian.tools import ToolDefinitionError, stub_of
 from tests.frameworks.office import output_of
 
 pytestmark = pytest.mark.frameworks
@@ -31,7 +31,7 @@ def test_types_defaults_and_bounds_carry_over():
         """Book a room."""
         return Guest(name=f"{guest.name} {day.year} {nights}")
 
-    assert from_langchain(book).stub().startswith("def book(guest: Guest, day: date, nights: int = 2) -> Guest:")
+    assert stub_of(from_langchain(book)).startswith("def book(guest: Guest, day: date, nights: int = 2) -> Guest:")
     assert execute("print(book(Guest(name='Ann'), '2030-01-31').name)", book).output == "Ann 2030 2\n"
     run = execute("book(Guest(name='Ann'), '2030-01-31', 0)", book)
     assert "nights" in run.error.message and not run.calls

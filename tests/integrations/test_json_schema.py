@@ -2,7 +2,7 @@ import pytest
 
 from bactrian import Agent, Policy
 from bactrian.integrations.json_schema import tool_from_schema
-from bactrian.tools import ToolDefinitionError, describe_types
+from bactrian.tools import ToolDefinitionError, describe_types, stub_of
 
 TEXT = {"type": "string"}
 NODE = {
@@ -83,7 +83,7 @@ def test_an_async_function_is_awaited():
 
 def test_the_planner_reads_types_and_descriptions():
     tool = tool_from_schema(print, name="f", schema=SCHEMA)
-    assert "from_: str, note: str | None = None" in tool.stub() and "note: What to say." in tool.stub()
+    assert "from_: str, note: str | None = None" in stub_of(tool) and "note: What to say." in stub_of(tool)
     assert "kids: NotRequired[list[FNode]]" in describe_types([tool])
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from bactrian import Agent, Policy
-from bactrian.tools import ToolDefinitionError, describe_types
+from bactrian.tools import ToolDefinitionError, describe_types, stub_of
 
 pytestmark = pytest.mark.integration
 
@@ -184,8 +184,8 @@ def test_answers_are_bounded(server, replies, options, message):
 
 def test_results_are_typed(server):
     get, send = tools(server, EXAMPLE / "tickets.yaml", credentials={"token": SECRET})
-    assert "def get_ticket(id: int) -> DeskTicket:" in get.stub() and "reply_to: str" in describe_types([get])
-    assert "(to: str, text: str) -> None" in send.stub()
+    assert "def get_ticket(id: int) -> DeskTicket:" in stub_of(get) and "reply_to: str" in describe_types([get])
+    assert "(to: str, text: str) -> None" in stub_of(send)
 
 
 def test_an_operation_that_cannot_be_called_is_named(server):

@@ -78,6 +78,6 @@ def test_the_page_is_styled_fits_a_phone_and_a_card_opens_its_call(browser, tmp_
 
 
 def test_the_example_takes_a_small_picture(tmp_path):
-    example = Path(__file__).parents[2] / "examples/report.py"
+    example = Path(__file__).parents[2] / "docs/draw_report.py"
     subprocess.run([sys.executable, example, tmp_path / "report.png"], check=True, timeout=120)
     assert 20_000 < (tmp_path / "report.png").stat().st_size < 150_000

@@ -139,7 +139,7 @@ def test_a_long_run_folds_loops_and_keeps_the_blocked_call_in_view(desk):
 
 def test_the_example_reports_the_blocked_call(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["report.py", str(tmp_path / "page.html")])
-    runpy.run_path(str(ROOT / "examples/report.py"), run_name="__main__")
+    runpy.run_path(str(ROOT / "docs/draw_report.py"), run_name="__main__")
     page = Page((tmp_path / "page.html").read_text("utf-8"))
     assert "untrusted: extract to send_email, to" in page.arrows
     assert "(recorded)" in page.text

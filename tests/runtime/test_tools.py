@@ -14,7 +14,8 @@ from pydantic import BaseModel, Field
 
 from bactrian.interpreter.data.records import mirror
 from bactrian.interpreter.data.sets import PlanSet
-from bactrian.tools import Tool, ToolDefinitionError, describe_types
+from bactrian.tool_types import ToolDefinitionError
+from bactrian.tools import Tool, attribute_names_of, default_of, describe_types, stub_of, types_of, validated
 
 
 class Priority(Enum):
@@ -82,8 +83,8 @@ def test_reads_a_function():
     assert list(tool.signature.parameters) == ["mail", "to", "cc", "on", "mode", "copies"]
     assert tool.signature.parameters["to"].default is inspect.Parameter.empty
     assert (tool.returns, tool.is_async, tool.takes_idempotency_key) == (list[Mail], False, True)
-    assert tool.types == {"Mail": mirror(Mail), "File": mirror(File), "Priority": Priority}
-    assert tool.attribute_names >= {"sender", "files", "priority", "name", "parts"}
+    assert types_of(tool) == {"Mail": mirror(Mail), "File": mirror(File), "Priority": Priority}
+    assert attribute_names_of(tool) >= {"sender", "files", "priority", "name", "parts"}
     with pytest.raises(FrozenInstanceError):
         tool.name = "other"
 
@@ -104,7 +105,7 @@ def test_a_plan_cannot_override_what_a_partial_fixed():
     tool = Tool(partial(send, mode="later"))
     assert "mode" not in tool.signature.parameters
     with pytest.raises(TypeError, match="unexpected keyword argument 'mode'"):
-        tool.validate("mode", "now")
+        validated(tool, "mode", "now")
 
 
 @pytest.mark.parametrize(("name", "identifier"), [("git-log", "git_log"), ("import", "import_"), ("3d", "tool_3d")])
@@ -141,18 +142,18 @@ def test_a_bad_tool_is_refused_when_built(function, options, message):
 
 def test_arguments_are_validated_copies():
     tool, addresses = Tool(send), ["a"]
-    assert tool.validate("to", addresses) == addresses and tool.validate("to", addresses) is not addresses
-    assert tool.validate("to", PlanSet("a")) == ["a"]
-    assert tool.validate("on", "2024-01-02") == date(2024, 1, 2)
+    assert validated(tool, "to", addresses) == addresses and validated(tool, "to", addresses) is not addresses
+    assert validated(tool, "to", PlanSet("a")) == ["a"]
+    assert validated(tool, "on", "2024-01-02") == date(2024, 1, 2)
     expected = Mail(**{"from": "a"}, files=[File("f")])
-    assert tool.validate("mail", mirror(Mail)(sender="a", files=[mirror(File)("f")])) == expected
-    assert Tool(Office().book).validate("place", {"room": "1", "more": 2}) == {"room": "1"}
+    assert validated(tool, "mail", mirror(Mail)(sender="a", files=[mirror(File)("f")])) == expected
+    assert validated(Tool(Office().book), "place", {"room": "1", "more": 2}) == {"room": "1"}
 
 
 def test_a_set_given_for_a_list_keeps_its_order():
     words = [str(number) for number in range(30)]
-    assert Tool(send).validate("to", PlanSet(words)) == words
-    [kept] = Tool(taking(Any)).validate("value", [PlanSet(words)])
+    assert validated(Tool(send), "to", PlanSet(words)) == words
+    [kept] = validated(Tool(taking(Any)), "value", [PlanSet(words)])
     assert type(kept) is set and kept == set(words)
 
 
@@ -162,22 +163,22 @@ def test_a_set_given_for_a_list_keeps_its_order():
 )
 def test_a_bad_argument_is_named(name, value, error):
     with pytest.raises(error, match=f"argument `{name}` of `send`"):
-        Tool(send).validate(name, value)
+        validated(Tool(send), name, value)
 
 
 def test_no_argument_is_lazy():
-    assert Tool(taking(dict[str, Iterable[int]])).validate("value", {"a": ["1"]}) == {"a": [1]}
-    assert Tool(taking(Batch)).validate("value", {"numbers": ["1"]}).numbers == [1]
+    assert validated(Tool(taking(dict[str, Iterable[int]])), "value", {"a": ["1"]}) == {"a": [1]}
+    assert validated(Tool(taking(Batch)), "value", {"numbers": ["1"]}).numbers == [1]
     with pytest.raises(ValueError, match="argument `value`"):
-        Tool(taking(Iterable[int])).validate("value", ["x"])
+        validated(Tool(taking(Iterable[int])), "value", ["x"])
 
 
 def test_defaults_are_fresh():
     tool = Tool(send)
-    tool.default("cc").append("a")
-    assert (tool.default("cc"), tool.default("copies")) == ([], 1)
+    default_of(tool, "cc").append("a")
+    assert (default_of(tool, "cc"), default_of(tool, "copies")) == ([], 1)
     with pytest.raises(TypeError, match="missing a required argument: 'to'"):
-        tool.default("to")
+        default_of(tool, "to")
 
 
 @pytest.mark.parametrize(
@@ -191,12 +192,12 @@ def test_defaults_are_fresh():
     ],
 )
 def test_says_when_a_result_may_hold_unknown_records(returns, is_open):
-    assert ("*" in Tool(taking(int, returns)).attribute_names) is is_open
+    assert ("*" in attribute_names_of(Tool(taking(int, returns)))) is is_open
 
 
 def test_stubs_are_compact_python():
     tools = [Tool(send), Tool(Office().book)]
-    assert tools[0].stub().splitlines() == [
+    assert stub_of(tools[0]).splitlines() == [
         "def send(mail: Mail, to: list[str], cc: list[str] = [], *, on: date | None = None, "
         "mode: Literal['now', 'later'] = 'now', copies: int = 1) -> list[Mail]:",
         '    """Send a mail.',

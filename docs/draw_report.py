@@ -1,7 +1,7 @@
 """Writes the report of the demo's blocked call. The model's replies are recorded; all else runs now.
 
-python examples/report.py report.html
-python examples/report.py docs/report.png    # a picture: needs the extra `browser`, and Chromium on the PATH
+python docs/draw_report.py report.html
+python docs/draw_report.py docs/report.png    # a picture: needs the extra `browser`, and Chromium on the PATH
 """
 
 import shutil
