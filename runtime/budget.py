@@ -78,6 +78,7 @@ class Budget:
                         self._journal.cancelled |= bool(info and info.cancelled)
                 self.check()
             if future.cancelled():  # By its loop, as at shutdown. It did not fail: how far it got is unknown.
+                self._journal.require_staying()
                 raise Cancelled("the run was cancelled")
         finally:
             future.cancel()

@@ -74,7 +74,7 @@ class Gate:
         if tool == "delegate":
             run.journal.find("start", key) or run.journal.write("start", key, {"tool": tool})
             reply = self._delegate(key, action, request, action.shown["instructions"] in vouched)
-            run.conclude(key, "failed" if reply.error else "done")
+            run.conclude(key, "failed" if reply.error else "done", key)
             return self._hand_over(key, reply)
         if has_effects:
             return self._reply(key, action, request, self._act(key, action))

@@ -3,7 +3,7 @@
 import builtins
 import inspect
 import random
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextvars import copy_context
 from dataclasses import dataclass
 from types import NoneType
@@ -14,8 +14,9 @@ from bactrian.interpreter import library, services
 from bactrian.interpreter.data.values import ATOMS, adopt
 from bactrian.interpreter.errors import Exhausted, NotEnoughInformation, ToolError
 from bactrian.interpreter.limits import Allowance
+from bactrian.journal.journal import Journal
 from bactrian.state import RunState
-from bactrian.threads import in_thread, start
+from bactrian.threads import beside_loop, in_thread, start
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 10.0
 _MESSAGE_LENGTH = 10_000
@@ -87,7 +88,6 @@ def perform(run: RunState, action: Action) -> Result:
 def _with_retries(run: RunState, action: Action) -> Result:
     retries = action.tool.retries if action.tool else 0
     for attempt in range(retries + 1):
-        run.journal.require_lease()
         try:
             returned = _once(run, action)
             break
@@ -107,8 +107,25 @@ def _once(run: RunState, action: Action) -> Any:
     """A thread cannot be stopped, so a plain function that overruns is left to finish unheard."""
     timeout = action.tool.timeout if action.tool else None
     inline = not timeout or (action.tool and action.tool.is_async)
-    result = action.perform() if inline else run.budget.wait(in_thread(action.perform), timeout)
-    return run.budget.wait(start(result), timeout) if inspect.isawaitable(result) else result
+
+    def call() -> Any:
+        run.journal.require_lease()
+        return action.perform()
+
+    result = call() if inline else run.budget.wait(in_thread(call), timeout)
+    return run.budget.wait(start(_leased(run.journal, result)), timeout) if inspect.isawaitable(result) else result
+
+
+async def _leased(journal: Journal, call: Awaitable[Any]) -> Any:
+    """A coroutine begins only when its loop gets to it, which may be long after the lease was last seen."""
+    try:
+        while not journal.is_lease_fresh():
+            await beside_loop(journal.require_lease)
+    except BaseException:
+        if inspect.iscoroutine(call):
+            call.close()
+        raise
+    return await call
 
 
 def _as_plan_error(error: BaseException) -> Exception:

@@ -14,7 +14,7 @@ from bactrian.interpreter.data.values import to_json
 from bactrian.journal.events import Event
 from bactrian.journal.journal import Interrupted, Journal, require_run
 from bactrian.journal.records import ending_fields, stored_run
-from bactrian.journal.stores import OPEN, Store, StoreError
+from bactrian.journal.stores import OPEN, Store, StoreError, UnknownRun, Unreplayable
 from bactrian.results import Run
 from bactrian.session import Session
 from bactrian.state import Setup
@@ -24,6 +24,7 @@ from bactrian.toolbox import Authority, Toolbox
 Listener = Callable[[Event], object]
 _RESUMABLE = "nothing is lost: the run stays as its journal has it, and `resume` carries it on"
 _CANCELLED = "the run was cancelled"
+_NAME_LENGTH = 200
 
 
 def new_run_id() -> str:
@@ -42,9 +43,17 @@ def create(
     conversation: str | None = None,
 ) -> Journal:
     """Write down what a run is to do. Raises `StoreError`."""
+    if not isinstance(inputs, Mapping | None):
+        raise TypeError(f"`inputs` takes a dictionary of values by name, not {type(inputs).__name__}")
+    if conversation is not None and not _is_name(conversation):
+        raise ValueError(f"a conversation's name is printable text of up to {_NAME_LENGTH} characters")
     parent = None if conversation is None else _last_turn(store, conversation, authority.user)
     values = {"user": authority.user, "request": request, "plan": plan, "inputs": to_json(inputs)}
     return Journal.create(store, run_id, conversation, {"role": authority.role, **details, "parent": parent}, values)
+
+
+def _is_name(text: object) -> bool:
+    return isinstance(text, str) and text.isprintable() and len(text) <= _NAME_LENGTH
 
 
 def _last_turn(store: Store, conversation: str, user: str | None) -> str | None:
@@ -88,21 +97,26 @@ def resume(setup: Setup, run_id: str, answers: Mapping[str, Answer], stop: Flag 
 
 def drive(setup: Setup, journal: Journal, answers: Mapping[str, Answer], stop: Flag | None = None) -> Run:
     """Carry on a run that the caller has claimed. If it is interrupted it comes back `failed`, but stays open."""
-    journal.listener = partial(_tell, setup.on_event)
+    listen(journal, setup.on_event)
     session = None
     try:
         if journal.cancelled:  # It may have been marked as it paused, and its tools need not be there to end it.
-            return _end_unplayed(journal, _CANCELLED)
+            return end_unplayed(journal, _CANCELLED)
         if "tools" not in journal.header and (refusal := _accept(setup.toolbox, journal)):
-            return _end_unplayed(journal, refusal)
+            return end_unplayed(journal, refusal)
         session = Session(setup, journal, stop)
         if answers:  # An approval is not spent on a run that cannot go on.
             setup.toolbox.require_same(journal.header["tools"], journal)
             record_answers(journal, answers)
         return session.drive()
     except Interrupted as interruption:
-        failed = _unavailable(journal.run_id, interruption.cause, help=_RESUMABLE)
-        return replace(session.so_far(), status="failed", error=failed.error, pending=()) if session else failed
+        cause = interruption.cause
+    # A turn whose conversation cannot be replayed has done nothing, and its queue would offer it again for ever.
+    if journal.queue and isinstance(cause, Unreplayable | UnknownRun) and not journal.find("plan", "1"):
+        with suppress(Interrupted):
+            return end_unplayed(journal, str(cause))
+    failed = _unavailable(journal.run_id, cause, help=_RESUMABLE)
+    return replace(session.so_far(), status="failed", error=failed.error, pending=()) if session else failed
 
 
 def _accept(toolbox: Toolbox, journal: Journal) -> str | None:
@@ -120,20 +134,25 @@ def cancel(store: Store, run_id: str, on_event: Listener | None = None) -> Run |
     require_run(store, run_id)
     store.cancel(run_id)
     with suppress(StoreError, Interrupted), Journal.claim(store, run_id) as journal:
-        journal.listener = partial(_tell, on_event)
-        return stored_run(journal) if journal.ended else _end_unplayed(journal, _CANCELLED)
+        listen(journal, on_event)
+        return stored_run(journal) if journal.ended else end_unplayed(journal, _CANCELLED)
     return None
 
 
-def _end_unplayed(journal: Journal, reason: str) -> Run:
+def end_unplayed(journal: Journal, reason: str) -> Run:
     run = replace(stored_run(journal), status="failed", error=Diagnostic(message=reason), pending=())
     details, values = ending_fields(run)
+    journal.forgo_replay()
     journal.write("end", "", details | {"replayable": False}, values, run.status)
     return run
 
 
 def _unavailable(run_id: str, error: StoreError, help: str | None = None) -> Run:
     return Run(id=run_id, status="failed", error=Diagnostic(message=str(error), help=help))
+
+
+def listen(journal: Journal, on_event: Listener | None) -> None:
+    journal.listener = partial(_tell, on_event)
 
 
 def _tell(on_event: Listener | None, event: Event) -> None:

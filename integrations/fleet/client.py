@@ -76,7 +76,7 @@ class Fleet:
             raise ValueError("the request is empty")
         if key == "":
             raise ValueError("the key is empty")
-        _finish(self._temporal.client())  # With Temporal away, it is better that nothing be stored.
+        _finish(self._temporal.client())  # A wrong address or namespace shows before a run is stored.
         run_id = runner.new_run_id() if key is None else digest(json.dumps([self._queue, user, key]))[:16]
         details = {"queue": self._queue, "asked": None if tools is None else sorted(map(str, tools))}
         work: dict[str, Any] = {"request": request, "plan": plan, "inputs": to_json(inputs)}
@@ -89,9 +89,9 @@ class Fleet:
             given = {**earlier.header, **earlier.events[0].values}
             given["conversation"] = require_run(self._store, run_id).conversation
             wanted = {**details, **work, "user": user, "role": role, "conversation": conversation}
-            if any(given.get(name) != value for name, value in wanted.items()):
+            if _text({name: given.get(name) for name in wanted}) != _text(wanted):
                 raise ValueError(f"this key was used for other work, in the run `{run_id}`") from None
-        self._wake(run_id, f"the run `{run_id}` is stored")
+        self._wake(run_id)
         return run_id
 
     def wait(self, run_id: str, *, timeout: float | None = None) -> Run:
@@ -100,26 +100,24 @@ class Fleet:
 
     async def await_run(self, run_id: str, *, timeout: float | None = None) -> Run:
         """As `wait`. Cancelling the task leaves the run alone."""
-        pauses = waiting.pauses(run_id, timeout)
-        while not (run := await asyncio.to_thread(waiting.settled, self._store, run_id)):
-            await asyncio.sleep(next(pauses))
-        return run
+        looks = waiting.looks(self._store, run_id, timeout)
+        while not isinstance(found := await asyncio.to_thread(looks.__next__), Run):
+            await asyncio.sleep(found)
+        return found
 
     def resume(self, run_id: str, approvals: Mapping[str, Answer] | None = None) -> None:
         """Store the `approvals`, which are as for `Agent.resume`, and have a worker carry the run on."""
         self._require_ours(run_id)
         if approvals:
             leave_answers(self._store, run_id, approvals)
-        self._wake(
-            run_id, f"the answer to the run `{run_id}` is stored" if approvals else f"the run `{run_id}` is safe"
-        )
+        self._wake(run_id)
 
     def cancel(self, run_id: str) -> None:
         """End a run before its next call, whether it is queued, under way or waiting."""
         self._require_ours(run_id)
         runner.cancel(self._store, run_id)
         with suppress(FleetError):  # It can make no further call. Its workflow finds that out by itself, only later.
-            self._wake(run_id, "")
+            self._wake(run_id)
 
     async def serve(self, agent: Agent, *, concurrency: int = 50) -> None:
         """Be a worker, with up to `concurrency` runs at once, until cancelled. The agent's own store is not used."""
@@ -133,11 +131,17 @@ class Fleet:
         if Journal.read(self._store, run_id).queue != self._queue:
             raise ValueError(f"the run `{run_id}` was not submitted to the queue `{self._queue}`")
 
-    def _wake(self, run_id: str, reassurance: str) -> None:
+    def _wake(self, run_id: str) -> None:
         try:
             _finish(self._temporal.wake(run_id, self._queue))
         except FleetError as error:
-            raise FleetError(f"{error}; {reassurance}, but may lie still until you resume it") from error
+            safe = f"the run `{run_id}` is stored with its answers, but may lie still until you resume it"
+            raise FleetError(f"{error}; {safe}", run_id=run_id) from error
+
+
+def _text(work: Mapping[str, Any]) -> str:
+    """Python takes 1 and True for equal."""
+    return json.dumps(work, sort_keys=True)
 
 
 def _finish(work: Coroutine[Any, Any, object]) -> None:

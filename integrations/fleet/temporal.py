@@ -16,7 +16,11 @@ _PATIENCE = timedelta(seconds=10)
 
 
 class FleetError(BactrianError):
-    """Temporal cannot be used."""
+    """Temporal cannot be used. `run_id` names the run, if it was stored and could not be woken."""
+
+    def __init__(self, message: str, *, run_id: str | None = None) -> None:
+        super().__init__(message)
+        self.run_id = run_id
 
 
 class Temporal:

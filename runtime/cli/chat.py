@@ -38,6 +38,8 @@ def chat(
     """Make requests that build on one another, one to a line."""
     settings = read_settings(context, default_model=options.DEFAULT_MODEL)
     display, name = RunDisplay(), conversation or token_hex(4)
+    if not name.isprintable():
+        raise SetupError("a conversation's name must be printable text")
     earlier = open_store(settings.store).runs(conversation=name, limit=1)
     with open_agent(settings, user=user, role=role, **display.hooks()) as agent:
         terminal.note(f"{'Continuing' if earlier else 'Beginning'} conversation {name}. Ctrl-D leaves it.")

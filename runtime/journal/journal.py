@@ -9,7 +9,7 @@ from typing import Any, Self
 from bactrian.interpreter.errors import Halt
 from bactrian.journal import codec, owners
 from bactrian.journal.events import FORMAT, Event, digest, first_break, new_event
-from bactrian.journal.stores import OPEN, QUEUED, RUNNING, Busy, RunInfo, Store, StoreError, UnknownRun
+from bactrian.journal.stores import OPEN, QUEUED, RUNNING, Busy, RunInfo, Store, StoreError, UnknownRun, Unreplayable
 
 _ONLY_WHEN_CAUGHT_UP = ("planning", "plan", "start", "pause", "end")
 _NEW_WORK = ("planning", "decision", "start")
@@ -32,6 +32,8 @@ class Journal:
         self.events = events
         self.status = info.status
         self.cancelled = info.cancelled
+        self.was_abandoned = False
+        """Whether its last owner died or froze with it."""
         self.listener: Callable[[Event], None] = lambda event: None
         self.is_leaving: Callable[[], bool] = lambda: False
         """Whether the owner wants to be gone: it records the calls under way, and begins no other."""
@@ -82,7 +84,7 @@ class Journal:
         if broken is None and (not events or (len(events), events[-1].hash) != (info.length, info.head)):
             broken = min(len(events), info.length) + 1
         if broken is not None:
-            raise StoreError(f"the journal of run `{run_id}` is damaged: event {broken} is missing or was changed")
+            raise Unreplayable(f"the journal of run `{run_id}` is damaged: event {broken} is missing or was changed")
         return cls(store, info, events, owner)
 
     @classmethod
@@ -95,7 +97,9 @@ class Journal:
         try:
             if owners.is_held(info) or not store.hand_over(run_id, info.owner, owner, info.lease):
                 raise Busy(f"the run `{run_id}` is being carried on by another process or thread")
-            return cls.read(store, run_id, owner)
+            journal = cls.read(store, run_id, owner)
+            journal.was_abandoned = bool(info.owner) and info.status != "paused"
+            return journal
         except BaseException:
             _give_up(store, run_id, owner)
             raise
@@ -131,6 +135,10 @@ class Journal:
         """Note that the replay has come to this call."""
         self._ahead.discard(key)
 
+    def forgo_replay(self) -> None:
+        """Let the run be ended without coming to its calls again."""
+        self._ahead.clear()
+
     def values(self, event: Event, classes: Mapping[str, type]) -> dict[str, Any]:
         """An event's values, exactly as they were written."""
         try:
@@ -139,7 +147,7 @@ class Journal:
             raise self.mismatch(f"it holds a value of the class `{name}`, which is gone or has changed") from None
 
     def mismatch(self, reason: str) -> Interrupted:
-        return Interrupted(StoreError(f"the run `{self.run_id}` cannot be replayed: {reason}"))
+        return Interrupted(Unreplayable(f"the run `{self.run_id}` cannot be replayed: {reason}"))
 
     def write(
         self,
@@ -155,8 +163,8 @@ class Journal:
             # INVARIANT once: a replay that went another way is blind to the effects it missed, so could repeat them.
             if self._ahead and kind in _ONLY_WHEN_CAUGHT_UP and not self.cancelled:
                 raise self.mismatch(f"it stops short of call {min(self._ahead)}; has a validator or a limit changed?")
-            if kind in _NEW_WORK and self.is_leaving():
-                raise Interrupted(Busy(f"the run `{self.run_id}` is left to another worker, as this one is stopping"))
+            if kind in _NEW_WORK:
+                self.require_staying()
             event = new_event(self.run_id, self.events[-1], kind, key, details, values or {})
             with self._renewing_lease():
                 self.cancelled |= self.store.append(event, self._owner, status)
@@ -165,9 +173,16 @@ class Journal:
             self.listener(event)
         return event
 
+    def require_staying(self) -> None:
+        if self.is_leaving():
+            raise Interrupted(Busy(f"the run `{self.run_id}` is left to another worker, as this one is stopping"))
+
+    def is_lease_fresh(self) -> bool:
+        return 0 <= time.time() - self._lease_renewed < owners.LEASE_SECONDS / 4
+
     def require_lease(self) -> None:
         """INVARIANT once: a process that stood still since its last write may have a successor, so it asks again."""
-        while not 0 <= time.time() - self._lease_renewed < owners.LEASE_SECONDS / 4:
+        while not self.is_lease_fresh():
             with self._lock, self._renewing_lease():
                 if not self._owner or not self.store.hand_over(self.run_id, self._owner, self._owner):
                     raise Busy(f"the run `{self.run_id}` was taken over by another process")
@@ -188,7 +203,7 @@ class Journal:
 def require_run(store: Store, run_id: str) -> RunInfo:
     if not isinstance(run_id, str):
         raise TypeError(f"a run is named by its `id`, not by a `{type(run_id).__name__}`")
-    info = store.info(run_id)
+    info = store.info(run_id) if run_id.isprintable() else None
     if info is None:
         raise UnknownRun(run_id)
     return info

@@ -13,7 +13,7 @@ import sqlalchemy as sql
 from bactrian.journal import owners
 from bactrian.journal.engines import open_engine
 from bactrian.journal.events import Event, now
-from bactrian.journal.stores import OPEN, Busy, RunInfo, StoreError, Unreachable
+from bactrian.journal.stores import OPEN, Busy, RunInfo, StoreError, Unreachable, Unreplayable
 
 _tables = sql.MetaData()
 
@@ -135,7 +135,7 @@ class SqlStore:
                 Event(details={**json.loads(row.pop("details"))}, _payload=row.pop("payload"), **row) for row in rows
             ]
         except (ValueError, TypeError):
-            raise StoreError(f"the journal of run `{run_id}` is damaged: an event is not JSON") from None
+            raise Unreplayable(f"the journal of run `{run_id}` is damaged: an event is not JSON") from None
 
     def hand_over(self, run_id: str, owner: str, successor: str, lease: float | None = None) -> bool:
         if not successor:

@@ -31,6 +31,10 @@ class UnknownRun(StoreError):
         super().__init__(f"there is no run `{run_id}` in this store")
 
 
+class Unreplayable(StoreError):
+    """A journal is damaged, or does not fit this agent. Waiting does not help."""
+
+
 class Unreachable(StoreError):
     """A database server is away, and may come back."""
 

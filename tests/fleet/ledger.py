@@ -44,6 +44,7 @@ def hold(name: str) -> None:
     _record(f"hold {name}")
     while not Path(name).exists():
         time.sleep(_PAUSE)
+    _record(f"released {name}")
 
 
 def crash(entry: str) -> None:

@@ -51,7 +51,7 @@ class TemporalServer:
         command = ["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(self._port)]
         self._process = subprocess.Popen(command, env=own_environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)  # fmt: skip
         try:
-            eventually(lambda: self._process.poll() is not None or self.ask("workflow", "count").returncode == 0)
+            eventually(lambda: self._process.poll() is not None or self._ask("workflow", "count").returncode == 0)
             assert self._process.poll() is None, "Temporal did not start"
         except BaseException:
             self.__exit__()
@@ -66,14 +66,18 @@ class TemporalServer:
     def pid(self):
         return self._process.pid
 
-    def ask(self, *words):
+    def _ask(self, *words):
         command = ["temporal", *words, "--address", self.address, "--output", "json"]
         return subprocess.run(command, env=own_environment(), capture_output=True, text=True, timeout=60)
 
     def workflow(self, verb, run_id):
-        done = self.ask("workflow", verb, "--workflow-id", f"bactrian-{run_id}")
+        done = self._ask("workflow", verb, "--workflow-id", f"bactrian-{run_id}")
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
+
+    def terminate(self, run_id):
+        self._ask("workflow", "terminate", "--workflow-id", f"bactrian-{run_id}")
+        assert self.status(run_id) == "TERMINATED"
 
     def status(self, run_id):
         return self.workflow("describe", run_id)["workflowExecutionInfo"]["status"].rpartition("_STATUS_")[2]

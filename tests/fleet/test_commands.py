@@ -43,9 +43,10 @@ def test_a_run_is_submitted_awaited_and_answered(site, bactrian):
     assert bactrian("runs verify").exit_code == bactrian(f"runs report {approved}").exit_code == 0
 
 
-def test_resume_wakes_a_run_whose_workflow_is_gone(site, bactrian):
+def test_resume_wakes_a_run_whose_workflow_is_gone(site, bactrian, monkeypatch):
     run_id = json.loads(bactrian("submit '<<print(2)>>' --json --user ann --key k").stdout)["id"]
-    site.temporal.ask("workflow", "terminate", "--workflow-id", f"bactrian-{run_id}")
+    site.temporal.terminate(run_id)
+    monkeypatch.setattr("bactrian.cli.steering.wait", lambda store, run_id: site.outcome(run_id))  # It cannot hang.
     site.worker()
     assert json.loads(bactrian(f"runs resume {run_id} --json").stdout)["output"] == "2\n"
 

@@ -1,7 +1,11 @@
 """One fault at a time, at a chosen place."""
 
+import json
+import re
+
 import pytest
 
+from bactrian import StoreError
 from bactrian.journal.stores import open_store
 from tests.fleet.servers import TemporalServer, eventually
 
@@ -42,9 +46,9 @@ def test_a_worker_told_to_stop_finishes_its_call_and_leaves_the_rest(site):
     leaving.process.terminate()
     leaving.says("stopping")
     (site.folder / "go").touch()
-    assert (leaving.process.wait(120), site.effects) == (0, ["hold go"])
+    assert (leaving.process.wait(120), site.effects) == (0, ["hold go", "released go"])
     site.worker()
-    assert (site.outcome(run_id).status, site.effects) == ("completed", ["hold go", "post after"])
+    assert (site.outcome(run_id).status, site.effects) == ("completed", ["hold go", "released go", "post after"])
 
 
 def test_a_restart_of_the_database_leaves_no_call_in_doubt(site, cluster):
@@ -54,11 +58,12 @@ def test_a_restart_of_the_database_leaves_no_call_in_doubt(site, cluster):
     cluster.stop()
     try:
         (site.folder / "go").touch()
-        with pytest.raises(TimeoutError):
-            site.fleet.wait(run_id, timeout=1)
+        eventually(lambda: "released go" in site.effects)
+        with pytest.raises(StoreError, match=r"the store .* failed"):
+            site.fleet.wait(run_id, timeout=2)
     finally:
         cluster.start()
-    assert (site.outcome(run_id).status, site.effects) == ("completed", ["hold go", "post after"])
+    assert (site.outcome(run_id).status, site.effects) == ("completed", ["hold go", "released go", "post after"])
 
 
 def test_a_worker_with_other_tools_leaves_the_run_to_one_that_has_them(site):
@@ -70,6 +75,8 @@ def test_a_worker_with_other_tools_leaves_the_run_to_one_that_has_them(site):
     newer = site.worker(LEASE)
     site.fleet.resume(paused.id, {paused.pending[0].id: True})
     newer.says("`pay`")
+    failed = eventually(lambda: re.findall('"lastFailure.*', json.dumps(site.temporal.workflow("describe", paused.id))))
+    assert "the worker's log says why" in failed[0] and "`pay`" not in failed[0]
     (site.folder / "ledger.py").write_text(tools)
     newer.kill()
     site.worker(LEASE)
@@ -86,8 +93,9 @@ def test_nothing_is_lost_with_temporal(site):
         worker = site.worker()
         paused = site.outcome(site.fleet.submit(plan="pay(invoice(1))"))
         worker.kill()
-    with pytest.raises(FleetError, match=f"the answer to the run `{paused.id}` is stored"):
+    with pytest.raises(FleetError, match="is stored with its answers") as failure:
         site.fleet.resume(paused.id, {paused.pending[0].id: True})
+    assert failure.value.run_id == paused.id
     with pytest.raises(FleetError, match="Temporal at"):
         Fleet(store=site.store, address=site.temporal.address).submit("anything")
     assert len(open_store(site.store).runs()) == 1

@@ -28,7 +28,9 @@ def run(site, *command):
 
 @pytest.mark.fleet
 def test_the_commands(site):
-    assert run(site, "bash", "-ec", blocks("sh")[1]).endswith("sent to alice@example.com\n")
+    assert run(site, "bash", "-ec", "trap 'kill $! || true' EXIT\n" + blocks("sh")[1]).endswith(
+        "sent to alice@example.com\n"
+    )
 
 
 @pytest.mark.fleet

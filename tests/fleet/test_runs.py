@@ -106,7 +106,7 @@ def test_a_run_is_cancelled_in_its_queue_or_under_way(site):
     with pytest.raises(TimeoutError, match="still open"):
         site.fleet.wait(under_way, timeout=0.1)
     (site.folder / "go").touch()
-    assert (site.outcome(under_way).status, site.effects) == ("failed", ["hold go"])
+    assert (site.outcome(under_way).status, site.effects) == ("failed", ["hold go", "released go"])
 
 
 def test_a_key_names_one_run(site):
@@ -141,7 +141,7 @@ def test_a_worker_does_not_take_the_run_of_another_queue(site):
     run_id = other.submit(plan="post('x')")
     with pytest.raises(ValueError, match="was not submitted to the queue"):
         site.fleet.resume(run_id)
-    site.temporal.ask("workflow", "terminate", "--workflow-id", f"bactrian-{run_id}")
+    site.temporal.terminate(run_id)
     asyncio.run(Temporal(site.temporal.address, None).wake(run_id, site.queue))
     site.worker().says("was not submitted to the queue")
     assert (open_store(site.store).info(run_id).status, site.effects) == ("queued", [])
@@ -176,6 +176,24 @@ def test_a_worker_ends_with_its_loop_however_early(site, turns):
     assert asyncio.run(main()).cancelled()
 
 
+def test_a_coroutine_cut_short_by_the_end_of_the_loop_goes_on_elsewhere(site):
+    began = []
+
+    async def invoice(number: int) -> str:
+        began.append(number)
+        await asyncio.sleep(600 if len(began) == 1 else 0)
+        return "read"
+
+    async def work_until(condition):
+        agent = Agent(tools=[invoice], policy=Policy.parse("read invoice"))
+        serving = asyncio.create_task(site.fleet.serve(agent))
+        return await asyncio.to_thread(condition), serving
+
+    run_id = site.fleet.submit(plan="print(invoice(1))")
+    asyncio.run(work_until(lambda: eventually(lambda: began)))
+    assert asyncio.run(work_until(lambda: site.outcome(run_id)))[0].output == "read\n"
+
+
 def test_mistakes_are_named_and_store_nothing(site):
     from bactrian.integrations.fleet import Fleet, FleetError
 
@@ -185,6 +203,9 @@ def test_mistakes_are_named_and_store_nothing(site):
         ({"request": " "}, "empty"),
         ({"request": "a", "inputs": {}}, "inputs go with a plan"),
         ({"plan": "a", "conversation": "c"}, "made of requests"),
+        ({"plan": "a", "inputs": ["x"]}, "a dictionary of values"),
+        ({"request": "a", "conversation": "\0"}, "printable text"),
+        ({"request": "a", "conversation": "x" * 9000}, "up to 200"),
         ({"plan": b"a"}, "`plan` must be text"),
         ({"plan": "a", "tools": "post"}, "a list of names"),
     ]:

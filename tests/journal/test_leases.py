@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from bactrian import Tool
+from bactrian import Tool, threads
 from bactrian.journal import owners
 from bactrian.journal.events import new_event
 from bactrian.journal.journal import Journal
@@ -35,6 +35,21 @@ def test_an_owner_that_stood_still_after_the_start_asks_before_it_acts(bank, url
             replaced and execute_sql(url, SUCCESSOR)
 
     run = bank.agent(url, on_event=on_event).execute("note('a')")
+    assert (run.status, bank.effects) == ("failed" if replaced else "completed", effects)
+
+
+@pytest.mark.parametrize(("replaced", "effects"), [(True, []), (False, ["note a"])])
+def test_a_coroutine_that_waited_for_its_loop_asks_again(bank, url, monkeypatch, replaced, effects):
+    async def note(text: str) -> None:
+        bank.note(text)
+
+    def start_late(awaitable):
+        stand_still(monkeypatch)
+        replaced and execute_sql(url, SUCCESSOR)
+        return threads.start(awaitable)
+
+    monkeypatch.setattr("bactrian.performing.start", start_late)
+    run = bank.agent(url, tools=[bank.bills, bank.rate, bank.pay, bank.archive, note]).execute("note('a')")
     assert (run.status, bank.effects) == ("failed" if replaced else "completed", effects)
 
 
