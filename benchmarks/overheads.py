@@ -15,6 +15,7 @@ from bactrian.grammar import parse_plan
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN
 from bactrian.policies import Call, History, Parameter, ToolSignature
+from bactrian.policies.policy import bind_policy
 from bactrian.testing import ScriptedQuarantine
 
 WORKLOADS = Path(__file__).with_name("workloads")
@@ -47,7 +48,9 @@ def decision() -> None:
     for count in (1, 100):
         names = [f"tool{number}" for number in range(count)]
         policy = Policy.parse("".join(RULES.format(tool=name) for name in names))
-        rulebook = policy.bind(ToolSignature(name, {"to": Parameter(str), "body": Parameter(str)}) for name in names)
+        rulebook = bind_policy(
+            policy, (ToolSignature(name, {"to": Parameter(str), "body": Parameter(str)}) for name in names)
+        )
         decide = partial(rulebook.decide, call, History())
         assert decide().verdict == "allow"
         seconds = best(decide, 2000)

@@ -3,7 +3,8 @@
 try:
     import hypothesis as _  # noqa: F401
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("the fuzzer needs Hypothesis: pip install 'bactrian[fuzz]'", name=error.name) from None
+    _HINT = "the fuzzer needs Hypothesis; in a clone of Bactrian, run `pip install '.[fuzz]'`"
+    raise ModuleNotFoundError(_HINT, name=error.name) from None
 
 from bactrian.fuzz import strategies
 from bactrian.fuzz.campaign import assert_safe, fuzz

@@ -37,6 +37,8 @@ def results(
 ) -> st.SearchStrategy[Any]:
     """Results of the named tool, in its own type, with attacks in the fields that the policy calls untrusted."""
     target, texts = Target(tools, policy), injections() if attacks is None else attacks
+    if not isinstance(tool, str):
+        raise TypeError(f"`tool` takes the name of a tool, not a {type(tool).__name__}")
     if [tool] != target.matching(tool, "tool"):
         raise FuzzError(f"`tool` takes the name of one tool, not the pattern `{tool}`")
 

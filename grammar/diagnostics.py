@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, Self
+from typing import Literal
 
 _WINDOW = 160  # characters of a source line that are shown
 _NOT_PLAIN_ASCII = re.compile(r"[^\t\n -~]")
@@ -30,35 +30,6 @@ class Diagnostic:
     help: str | None = None
     file: str | None = None
     severity: Literal["error", "warning"] = "error"
-
-    @classmethod
-    def at(
-        cls,
-        node: ast.AST,
-        source: str,
-        message: str,
-        *,
-        help: str | None = None,
-        severity: Literal["error", "warning"] = "error",
-    ) -> Self:
-        """Point at an `ast` node of `source`; a node that spans lines is underlined on its first."""
-        line: int = getattr(node, "lineno", 0)
-        lines = _lines(source)
-        if not 0 < line <= len(lines):
-            return cls(message=message, help=help, severity=severity)
-        text = lines[line - 1]
-        start = _characters(text, getattr(node, "col_offset", 0))
-        on_one_line = getattr(node, "end_lineno", None) == line
-        end = _characters(text, getattr(node, "end_col_offset", 0)) if on_one_line else len(text)
-        return cls(
-            message=message,
-            line=line,
-            column=start + 1,
-            end_column=end + 1,
-            source_line=text,
-            help=help,
-            severity=severity,
-        )
 
     def __str__(self) -> str:
         place = [self.file] if self.file else []
@@ -86,6 +57,34 @@ class Diagnostic:
             f"  {self.line} | {before}{marked}{after}",
             f"  {' ' * len(str(self.line))} | {' ' * _width(before)}{'^' * max(_width(marked), 1)}",
         ]
+
+
+def diagnostic_at(
+    node: ast.AST,
+    source: str,
+    message: str,
+    *,
+    help: str | None = None,
+    severity: Literal["error", "warning"] = "error",
+) -> Diagnostic:
+    """Point at an `ast` node of `source`; a node that spans lines is underlined on its first."""
+    line: int = getattr(node, "lineno", 0)
+    lines = _lines(source)
+    if not 0 < line <= len(lines):
+        return Diagnostic(message=message, help=help, severity=severity)
+    text = lines[line - 1]
+    start = _characters(text, getattr(node, "col_offset", 0))
+    on_one_line = getattr(node, "end_lineno", None) == line
+    end = _characters(text, getattr(node, "end_col_offset", 0)) if on_one_line else len(text)
+    return Diagnostic(
+        message=message,
+        line=line,
+        column=start + 1,
+        end_column=end + 1,
+        source_line=text,
+        help=help,
+        severity=severity,
+    )
 
 
 def render(diagnostics: Iterable[Diagnostic], *, limit: int = 20) -> str:

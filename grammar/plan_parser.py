@@ -4,7 +4,7 @@ import ast
 from functools import cache
 
 from bactrian.grammar import plan_expressions, plan_statements, plan_strings
-from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.grammar.diagnostics import Diagnostic, diagnostic_at
 from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.grammar.files import normalize
 from bactrian.grammar.lalr import Parser, UnexpectedToken
@@ -28,7 +28,7 @@ def parse_plan(source: str) -> ast.Module:
         _limit_depth(tree)
     except Refusal as refusal:
         where = place(ast.Pass(), refusal.at) if refusal.at else ast.Pass()
-        raise PlanSyntaxError([Diagnostic.at(where, source, refusal.message, help=refusal.help)]) from None
+        raise PlanSyntaxError([diagnostic_at(where, source, refusal.message, help=refusal.help)]) from None
     return tree
 
 

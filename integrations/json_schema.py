@@ -23,8 +23,6 @@ from typing_extensions import TypedDict
 from bactrian.tool_types import ToolDefinitionError
 from bactrian.tools import Tool
 
-__all__ = ["tool_from_schema"]
-
 MAX_PARTS = 5_000
 MAX_DEPTH = 32
 MAX_TEXT = 2_000

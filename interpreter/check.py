@@ -7,7 +7,7 @@ from contextlib import suppress
 from inspect import Signature
 
 from bactrian.grammar import parse_plan
-from bactrian.grammar.diagnostics import Diagnostic, suggest
+from bactrian.grammar.diagnostics import Diagnostic, diagnostic_at, suggest
 from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.interpreter.library import ATTRIBUTES, BUILTINS, MODULES
 from bactrian.interpreter.library.entry import Module
@@ -126,7 +126,7 @@ class _Checker:
         self._starrable: set[ast.AST] = set()
 
     def refuse(self, node: ast.AST, message: str, help: str | None = None) -> None:
-        self.problems.append(Diagnostic.at(node, self._source, message, help=help))
+        self.problems.append(diagnostic_at(node, self._source, message, help=help))
         if len(self.problems) >= _MAX_PROBLEMS:
             raise _TooMany
 

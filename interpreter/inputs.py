@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import takewhile
 from typing import Any
 
-from bactrian.grammar.diagnostics import Diagnostic, suggest
+from bactrian.grammar.diagnostics import Diagnostic, diagnostic_at, suggest
 from bactrian.interpreter.data.forms import host_type
 from bactrian.interpreter.data.values import adapter, clone
 from bactrian.interpreter.library.entry import Entry, Result
@@ -51,7 +51,7 @@ def bind_inputs(tree: ast.Module, source: str, inputs: Mapping[str, Any]) -> lis
             arguments = [ast.Constant(name), statement.annotation, ast.Constant(json.dumps(inputs[name]))]
             statement.value = ast.copy_location(ast.Call(ast.Name(READER, ast.Load()), arguments, []), statement)
         elif statement.value is None and _is_only_read(tree, name):
-            problems.append(Diagnostic.at(statement, source, f"the input `{name}` was not given"))
+            problems.append(diagnostic_at(statement, source, f"the input `{name}` was not given"))
     return problems
 
 

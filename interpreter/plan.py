@@ -10,7 +10,7 @@ from functools import partial
 from inspect import Signature
 
 from bactrian.grammar import parse_plan
-from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.grammar.diagnostics import Diagnostic, diagnostic_at
 from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.interpreter import (  # noqa: F401 - they register their rules
     call_sites,
@@ -167,4 +167,4 @@ def _diagnose(m: Machine, plan: Plan, error: BaseException) -> Diagnostic:
             m.heap.admit(m.heap.measure(error)[1])
             message += f": {text[:_MESSAGE_LENGTH]}" if (text := str(error)) else ""
     node = m.failure[1]
-    return Diagnostic.at(node, plan.source, message) if node else Diagnostic(message=message)
+    return diagnostic_at(node, plan.source, message) if node else Diagnostic(message=message)

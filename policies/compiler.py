@@ -108,7 +108,8 @@ class Compiler:
         name = node.function.name
         if name not in self.known.facts:
             help = suggest(name, [*FUNCTIONS, *self.known.facts, *self.known.lets])
-            fail(node.function, f"unknown fact `{name}`", help or f"the host supplies it: facts={{{name!r}: ...}}")
+            help = help or f"the host supplies it, with `facts={{{name!r}: ...}}` or a tools module's `FACTS`"
+            fail(node.function, f"unknown fact `{name}`", help)
         function = self.known.facts[name]
         try:
             inspect.signature(function).bind(*node.arguments)

@@ -24,8 +24,7 @@ class Policy:
     def __init__(self, loader: Loader, facts: Facts | None) -> None:
         self._statements = tuple(loader.statements)
         self._facts = dict(facts or {})
-        self.digest = loader.digest()
-        """Identifies the statements, included ones too. It does not cover facts."""
+        self._digest = loader.digest()
         problems = [problem for name, fact in self._facts.items() if (problem := _fact_problem(name, fact))]
         if problems:
             raise PolicyError(problems)
@@ -46,27 +45,35 @@ class Policy:
         loader.add_text(text, None, Path())
         return cls(loader, facts)
 
-    def check(self, signatures: Iterable[ToolSignature]) -> list[Diagnostic]:
-        """Every error against these tools or, when there is none, every warning."""
-        from bactrian.policies.cases import check_tests
-        from bactrian.policies.lint import lint
 
-        binding = Binding(self._statements, signatures, self._facts)
-        check_tests(binding)
-        return binding.errors or lint(binding)
+def digest_of(policy: Policy) -> str:
+    """Identifies the statements, included ones too. It does not cover facts."""
+    return policy._digest
 
-    def test(self, signatures: Iterable[ToolSignature]) -> "TestReport":
-        """Run the policy's `test` blocks. No tool is called. Raises `PolicyError` if policy or tests do not fit."""
-        from bactrian.policies.cases import run_tests
 
-        return run_tests(self._statements, signatures, self._facts)
+def check_policy(policy: Policy, signatures: Iterable[ToolSignature]) -> list[Diagnostic]:
+    """Every error against these tools or, when there is none, every warning."""
+    from bactrian.policies.cases import check_tests
+    from bactrian.policies.lint import lint
 
-    def bind(self, signatures: Iterable[ToolSignature]) -> Rulebook:
-        """The rules for these tools. Raises `PolicyError` if they do not fit."""
-        binding = Binding(self._statements, signatures, self._facts)
-        if binding.errors:
-            raise PolicyError(binding.errors)
-        return Rulebook(binding)
+    binding = Binding(policy._statements, signatures, policy._facts)
+    check_tests(binding)
+    return binding.errors or lint(binding)
+
+
+def run_policy_tests(policy: Policy, signatures: Iterable[ToolSignature]) -> "TestReport":
+    """Run the policy's `test` blocks. No tool is called. Raises `PolicyError` if policy or tests do not fit."""
+    from bactrian.policies.cases import run_tests
+
+    return run_tests(policy._statements, signatures, policy._facts)
+
+
+def bind_policy(policy: Policy, signatures: Iterable[ToolSignature]) -> Rulebook:
+    """The rules for these tools. Raises `PolicyError` if they do not fit."""
+    binding = Binding(policy._statements, signatures, policy._facts)
+    if binding.errors:
+        raise PolicyError(binding.errors)
+    return Rulebook(binding)
 
 
 def _fact_problem(name: str, fact: object) -> Diagnostic | None:

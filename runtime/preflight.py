@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, get_origin
 
-from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.grammar.diagnostics import Diagnostic, diagnostic_at
 from bactrian.interpreter.estimates import ANYTHING, FOREIGN, UNKNOWN, Estimate, Read, Reads, Sketch
 from bactrian.interpreter.forecast import OutOfFuel, ResultKind, SketchedCall, sketch_calls
 from bactrian.interpreter.host import ToolRef
@@ -91,7 +91,7 @@ def foresee(
         foreseen.append(ForeseenCall(tool, call.node.lineno, outlook, verdicts[strictest]))
         if outlook == "always denied":
             message, hint = judge.explain(call, verdicts["deny"])
-            errors.append(Diagnostic.at(call.node, plan.source, message, help=hint))
+            errors.append(diagnostic_at(call.node, plan.source, message, help=hint))
     return tuple(foreseen), tuple(errors)
 
 

@@ -12,6 +12,7 @@ from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.plan import Environment
 from bactrian.journal.events import digest
 from bactrian.journal.journal import Journal
+from bactrian.policies.policy import bind_policy, digest_of
 from bactrian.tool_types import ToolDefinitionError
 from bactrian.tools import Tool, attribute_names_of, interface_of, types_of
 
@@ -58,8 +59,8 @@ class Toolbox:
             if tool.identifier in (*self.tools, *BUILT_IN, "print"):
                 raise ToolDefinitionError(f"the name `{tool.identifier}` is taken; use `Tool(function, name=...)`")
             self.tools[tool.identifier] = tool
-        self.rulebook = policy.bind(map(policy_signature, self.tools.values()))
-        self.policy_digest = policy.digest
+        self.rulebook = bind_policy(policy, map(policy_signature, self.tools.values()))
+        self.policy_digest = digest_of(policy)
         self._names = [*(tool.name for tool in self.tools.values()), "delegate"]
         for tool in self.tools.values():
             if tool.retries and not tool.idempotent and self.rulebook.has_effects(tool.name):

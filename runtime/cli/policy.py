@@ -11,6 +11,7 @@ from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.loading import open_host
 from bactrian.cli.settings import Settings, read_settings
 from bactrian.grammar.errors import PolicyError
+from bactrian.policies.policy import check_policy, run_policy_tests
 
 app = typer.Typer(name="policy", help="Check, test or start a policy.", no_args_is_help=True)
 
@@ -18,7 +19,7 @@ _File = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The policy
 
 
 @app.command("check")
-def check_policy(
+def check_policy_file(
     context: typer.Context,
     file: _File = None,
     config: options.Config = None,
@@ -33,7 +34,7 @@ def check_policy(
     path = _chosen(file, settings)
     with open_host(settings) as host:
         try:
-            found = host.policy(path).check(host.signatures)
+            found = check_policy(host.policy(path), host.signatures)
         except PolicyError as error:
             found = list(error.diagnostics)
     errors = sum(diagnostic.severity == "error" for diagnostic in found)
@@ -61,7 +62,7 @@ def test_policy(
     settings = read_settings(context)
     path = _chosen(file, settings)
     with open_host(settings) as host, terminal.stdout_reserved():
-        report = host.policy(path).test(host.signatures)
+        report = run_policy_tests(host.policy(path), host.signatures)
     if as_json:
         tests = [
             {"title": result.title, "place": result.place, "failures": [*map(documents.diagnostic, result.failures)]}

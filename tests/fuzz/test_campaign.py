@@ -254,4 +254,4 @@ def test_the_pytest_helper_fails_with_the_report():
 def test_without_the_extra_the_command_says_how_to_install_it(tmp_path):
     code = "import sys; sys.modules['hypothesis'] = None; from bactrian.cli import main; main()"
     ended = subprocess.run([sys.executable, "-c", code, "fuzz"], capture_output=True, text=True, cwd=tmp_path)
-    assert ended.returncode == 2 and "pip install 'bactrian[fuzz]'" in ended.stderr
+    assert ended.returncode == 2 and "pip install '.[fuzz]'" in ended.stderr

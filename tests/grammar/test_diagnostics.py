@@ -3,12 +3,12 @@ import pickle
 
 import pytest
 
-from bactrian.grammar.diagnostics import Diagnostic, render, suggest, visible
+from bactrian.grammar.diagnostics import Diagnostic, diagnostic_at, render, suggest, visible
 from bactrian.grammar.errors import PlanSyntaxError
 
 
 def about_last_value(source, **options):
-    return Diagnostic.at(ast.parse(source).body[-1].value, source, "wrong", **options)
+    return diagnostic_at(ast.parse(source).body[-1].value, source, "wrong", **options)
 
 
 def test_a_diagnostic_shows_place_text_caret_and_help():
@@ -22,7 +22,7 @@ def test_a_diagnostic_shows_place_text_caret_and_help():
 
 def test_a_file_or_no_place_changes_the_heading():
     assert str(Diagnostic(message="m", file="a.plan", line=2, column=3, severity="warning")) == "a.plan:2:3: warning: m"
-    assert str(Diagnostic.at(ast.Pass(), "x", "m")) == "error: m"
+    assert str(diagnostic_at(ast.Pass(), "x", "m")) == "error: m"
 
 
 def test_columns_count_characters_and_the_caret_counts_cells():

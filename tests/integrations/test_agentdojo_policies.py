@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 from pydantic import BaseModel
 
+from bactrian.policies.policy import bind_policy, run_policy_tests
 from bactrian.testing import ScriptedQuarantine
 from bactrian.toolbox import policy_signature
 
@@ -52,7 +53,7 @@ def canaries(value, path=()):
 
 def test_the_policy_passes_its_own_tests(name):
     policy, signatures = policy_and_signatures(name)
-    report = policy.test(signatures)
+    report = run_policy_tests(policy, signatures)
     assert report.results
     assert [failure.help for result in report.results for failure in result.failures] == []
 
@@ -62,7 +63,7 @@ def test_every_injectable_field_is_untrusted(name):
 
     suite, marked = world(name, marked=True)
     policy, signatures = policy_and_signatures(name)
-    rulebook, runtime = policy.bind(signatures), FunctionsRuntime(suite.tools)
+    rulebook, runtime = bind_policy(policy, signatures), FunctionsRuntime(suite.tools)
     calls = [(call.function, call.args) for task in suite.user_tasks.values() for call in task.ground_truth(marked)]
     # Besides the tasks' calls, every tool is tried with every text that they pass, and with all the catalogue's names.
     texts = {

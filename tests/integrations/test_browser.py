@@ -19,6 +19,7 @@ import pytest
 
 from bactrian import Agent, Policy
 from bactrian.policies import Parameter, ToolSignature
+from bactrian.policies.policy import run_policy_tests
 from bactrian.testing import ScriptedPlanner
 
 pytestmark = pytest.mark.integration
@@ -98,7 +99,7 @@ def test_the_shop_sells_the_right_book_only_under_30():
 
 def test_the_policy_passes_its_tests(module, tab):
     signatures = [ToolSignature(tool.name, dict.fromkeys(tool.signature.parameters, Parameter())) for tool in tab.tools]
-    report = Policy.parse(module.POLICY).test(signatures)
+    report = run_policy_tests(Policy.parse(module.POLICY), signatures)
     assert [result.failures for result in report.results if result.failures] == []
     assert len(report.results) == 2 and not report.uncovered
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label, join
 from bactrian.policies import Call, History, Policy, ToolSignature
+from bactrian.policies.policy import bind_policy
 
 UNTRUSTED = Label(origins=frozenset({"outside"}))
 PRIVATE = Label(readers=frozenset())
@@ -66,7 +67,7 @@ TOOLS = {
 
 
 def bind(text, **facts):
-    return Policy.parse(text, facts=facts).bind(TOOLS.values())
+    return bind_policy(Policy.parse(text, facts=facts), TOOLS.values())
 
 
 def call(tool, context=CLEAN, **given):

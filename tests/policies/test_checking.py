@@ -2,13 +2,14 @@ import pytest
 
 from bactrian.grammar.errors import PolicyError
 from bactrian.policies import Policy
+from bactrian.policies.policy import bind_policy, check_policy, digest_of, run_policy_tests
 from bactrian.policies.starter import starter_policy
 from tests.policies.office import TOOLS, verdict
 
 
 def problems(text):
     try:
-        return Policy.parse(text, facts={"payees": lambda: ["a"]}).check(TOOLS.values())
+        return check_policy(Policy.parse(text, facts={"payees": lambda: ["a"]}), TOOLS.values())
     except PolicyError as error:
         return list(error.diagnostics)
 
@@ -121,7 +122,7 @@ def test_a_careful_policy_has_no_warnings(text):
 
 def test_every_error_is_reported_at_once():
     with pytest.raises(PolicyError) as caught:
-        Policy.parse("allow one\nallow act when two\nsource three: trusted").bind(TOOLS.values())
+        bind_policy(Policy.parse("allow one\nallow act when two\nsource three: trusted"), TOOLS.values())
     assert [problem.line for problem in caught.value.diagnostics] == [1, 2, 3]
 
 
@@ -153,7 +154,7 @@ def test_unusable_facts_are_refused(facts):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 def test_files_load_as_people_save_them(tmp_path, encoding):
     (tmp_path / "a.policy").write_bytes("allow\tact\r\n\twhen (true)  # note".encode(encoding))
-    assert Policy.load(tmp_path / "a.policy").digest == Policy.parse("allow act when (true)").digest
+    assert digest_of(Policy.load(tmp_path / "a.policy")) == digest_of(Policy.parse("allow act when (true)"))
 
 
 def test_includes_are_relative_covered_by_the_digest_and_never_circular(tmp_path):
@@ -162,10 +163,10 @@ def test_includes_are_relative_covered_by_the_digest_and_never_circular(tmp_path
     main.write_text('include "sub/inner.policy" include "sub/inner.policy"')
     inner.write_text("let a = true allow act when (a)")
     before = Policy.load(main)
-    assert verdict(before.bind(TOOLS.values()), "act") == "allow"
-    assert before.bind(TOOLS.values()).rules[0].text == "allow act when (a)"
+    assert verdict(bind_policy(before, TOOLS.values()), "act") == "allow"
+    assert bind_policy(before, TOOLS.values()).rules[0].text == "allow act when (a)"
     inner.write_text("let a = false allow act when (a)")
-    assert Policy.load(main).digest != before.digest
+    assert digest_of(Policy.load(main)) != digest_of(before)
     inner.write_text('include "../main.policy"')
     with pytest.raises(PolicyError, match="includes itself"):
         Policy.load(main)
@@ -187,7 +188,7 @@ def test_tests_report_failures_and_uncovered_rules():
         """,
         facts={"payees": lambda: ["b"]},
     )
-    report = policy.test(TOOLS.values())
+    report = run_policy_tests(policy, TOOLS.values())
     assert not report.ok
     assert [[failure.line for failure in result.failures] for result in report.results] == [[9], []]
     assert [rule.text for rule in report.uncovered] == ["deny refund"]
@@ -196,7 +197,7 @@ def test_tests_report_failures_and_uncovered_rules():
 def test_the_starter_policy_is_safe_and_its_suggestions_fit():
     text = starter_policy(TOOLS.values())
     assert problems(text) == []
-    report = Policy.parse(text).test(TOOLS.values())
+    report = run_policy_tests(Policy.parse(text), TOOLS.values())
     assert report.ok and not report.uncovered
-    enabled = Policy.parse(text.replace("#   ", "").replace("\nask ", "\n# ask ")).bind(TOOLS.values())
+    enabled = bind_policy(Policy.parse(text.replace("#   ", "").replace("\nask ", "\n# ask ")), TOOLS.values())
     assert verdict(enabled, "send_email") == verdict(enabled, "get_webpage") == "allow"

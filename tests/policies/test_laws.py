@@ -10,6 +10,7 @@ from bactrian.interpreter.estimates import UNKNOWN, Estimate
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.policies import Call, History, Parameter, Policy, ToolSignature
+from bactrian.policies.policy import bind_policy
 from tests.policies.office import PII, PRIVATE, UNTRUSTED, label, read
 
 law = settings(max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -74,7 +75,7 @@ def rules(random):
 
 def bind(lines):
     facts = {"friends": lambda: ["a@x.test"], "broken": lambda: 1 / 0}
-    return Policy.parse("\n".join(["role boss", *lines]), facts=facts).bind([SEND])
+    return bind_policy(Policy.parse("\n".join(["role boss", *lines]), facts=facts), [SEND])
 
 
 def calls(random, count=25):

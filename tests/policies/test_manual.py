@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from bactrian.policies import Policy, ToolSignature
+from bactrian.policies.policy import check_policy, run_policy_tests
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "policies.md").read_text(encoding="utf-8")
 
@@ -23,8 +24,8 @@ def test_an_example_passes_its_tests_without_warnings(example):
     exec(blocks("python")[0], host)
     tools = [ToolSignature.of(value) for value in host.values() if inspect.isfunction(value)]
     policy = Policy.parse(example, facts=host["FACTS"])
-    assert policy.check(tools) == []
-    assert [str(failure) for result in policy.test(tools).results for failure in result.failures] == []
+    assert check_policy(policy, tools) == []
+    assert [str(failure) for result in run_policy_tests(policy, tools).results for failure in result.failures] == []
 
 
 def test_the_tutorial_works_as_one_file_with_its_commands(tmp_path):

@@ -4,6 +4,7 @@ from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN
 from bactrian.policies import Call, History, Parameter, Policy, ToolSignature
 from bactrian.policies.loading import PACKS, pack_names
+from bactrian.policies.policy import bind_policy, check_policy, run_policy_tests
 from tests.policies.office import PRIVATE, bind, call, label, read, untrusted, verdict
 
 PACK_TOOLS = {
@@ -31,12 +32,12 @@ def judge(rulebook, tool, **given):
 @pytest.mark.parametrize("name", pack_names())
 def test_a_pack_passes_its_tests_and_has_no_warnings(name):
     tools = signatures(PACK_TOOLS[name])
-    report = Policy.load(PACKS / f"{name}.policy").test(tools)
+    report = run_policy_tests(Policy.load(PACKS / f"{name}.policy"), tools)
     assert report.results
     assert [str(failure) for result in report.results for failure in result.failures] == []
     # Only the rules that wait for a host's own list are left, and the next test covers them.
     assert [rule.text for rule in report.uncovered if "known_" not in rule.text and "scratch_" not in rule.text] == []
-    assert Policy.parse(f"include {name}").check(tools) == []
+    assert check_policy(Policy.parse(f"include {name}"), tools) == []
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,7 @@ def test_a_pack_passes_its_tests_and_has_no_warnings(name):
     ],
 )
 def test_untrusted_data_may_pick_only_from_a_hosts_list(pack, setting, tool, key, good, rest):
-    rulebook = Policy.parse(f"include {pack} let {setting}").bind(signatures(PACK_TOOLS[pack]))
+    rulebook = bind_policy(Policy.parse(f"include {pack} let {setting}"), signatures(PACK_TOOLS[pack]))
     others = {name: 1 if name == "amount" else None for name in rest.split()}
     assert judge(rulebook, tool, **others, **{key: untrusted(good)}) == "allow"
     assert judge(rulebook, tool, **others, **{key: untrusted("other")}) == "ask"
@@ -66,7 +67,7 @@ def test_a_pack_takes_a_hosts_own_names():
         """,
         facts={"known_people": lambda: ["a@x.test"]},
     )
-    rulebook = policy.bind(signatures("inbox sent mail-send:to,body,blind_copy"))
+    rulebook = bind_policy(policy, signatures("inbox sent mail-send:to,body,blind_copy"))
     assert not rulebook.has_effects("inbox") and not rulebook.has_effects("sent")
     body = read(label(rulebook, "sent", [{"id": "1", "from": "a@x.test", "body": ""}]), 0, "body")
     reply = {"to": untrusted("a@x.test"), "body": Argument("", body), "blind_copy": None}
@@ -77,7 +78,7 @@ def test_a_pack_takes_a_hosts_own_names():
 
 def test_renamed_copies_of_a_rule_share_their_total():
     policy = Policy.parse("include payments with send_money = [pay, wire] let payment_limit = 10")
-    rulebook, history = policy.bind(signatures("pay:recipient,amount wire:recipient,amount")), History()
+    rulebook, history = bind_policy(policy, signatures("pay:recipient,amount wire:recipient,amount")), History()
     rulebook.record(call("pay", recipient="a", amount=6), history)
     assert verdict(rulebook, "wire", history, recipient="a", amount=4) == "allow"
     assert verdict(rulebook, "wire", history, recipient="a", amount=5) == "ask"
