@@ -230,11 +230,17 @@ def validate_through_host(cls: type[Declared], value: Any) -> Any:
         return clone(export(value, partial(adapter(host_class(cls)).validate_python, by_name=True)))
 
 
+_PRINTABLE_BITS = 14_000
+"""CPython refuses to write more than 4,300 decimal digits."""
+
+
 def to_json(value: Any, depth: int = 0) -> Any:
     """A plan or host value as data that `json.dumps` accepts, for showing. What is not data shows as text."""
     kind = type(value)
-    if value is None or kind in (str, int, bool):
+    if value is None or kind in (str, bool):
         return value
+    if kind is int:
+        return value if value.bit_length() <= _PRINTABLE_BITS else hex(value)
     if depth >= MAX_DEPTH:
         raise TypeError(f"a `{kind.__name__}` contains itself or is nested more than {MAX_DEPTH} deep")
     depth += 1

@@ -194,3 +194,13 @@ def test_time_spans_pauses_and_crashes_but_leaves_out_waiting_for_a_person(bank,
     clock.advance(9_000)
     run = answer(agent, run)
     assert (run.status, run.usage.seconds, len(bank.effects)) == ("exhausted", 120, 2)
+
+
+def test_an_argument_too_long_to_print_does_not_fail_its_effect(bank):
+    taken = []
+
+    def pay(to: str, amount: int) -> None:
+        taken.append(amount)
+
+    run = bank.agent(tools=[bank.bills, bank.rate, pay, bank.note, bank.archive]).execute("pay('me', 10**5000)")
+    assert (run.status, taken == [10**5000]) == ("completed", True)
