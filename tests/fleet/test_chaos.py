@@ -53,6 +53,8 @@ class Faults:
             self.made["freeze"] += 1
 
     def restart_database(self):
+        for worker in self.workers:  # One that finds no database as it starts exits, and nothing here restarts it.
+            worker.ready()
         self.cluster.stop()
         time.sleep(1)
         self.cluster.start()
