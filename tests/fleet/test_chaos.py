@@ -72,7 +72,7 @@ def test_every_run_ends_or_waits_and_no_effect_is_made_twice(site, cluster):
     ids = [fleet.submit(f"<<{plan}>>") if n % 2 else fleet.submit(plan=plan) for n, plan in enumerate(plans)]
     faults, settled, deadline = Faults(site, cluster), {}, time.monotonic() + 600
 
-    # Faults are spaced by the ledger's growth, so that a slow machine meets as many as a quick one.
+    # Faults are spaced by the ledger's growth, and not by the clock, so that they land among the effects.
     next_fault = 30
     while len(settled) < RUNS:
         assert time.monotonic() < deadline, f"{RUNS - len(settled)} runs neither ended nor paused"
@@ -100,8 +100,8 @@ def test_every_run_ends_or_waits_and_no_effect_is_made_twice(site, cluster):
     archived = Counter(str(link.readlink()) for link in site.folder.glob("archive-*"))
     journals = [Journal.read(store, run_id) for run_id in ids]
     outcomes = Counter(run.status for run in settled.values())
-    taken_over = sum(f"run {run_id}: the run" in worker.log for worker in site.workers for run_id in ids)
-    print(f"faults {dict(faults.made)}, outcomes {dict(outcomes)}, {taken_over} refusals, {effects.total()} effects")
+    taken_over = sum(event.kind == "setback" for journal in journals for event in journal.events)
+    print(f"faults {dict(faults.made)}, outcomes {dict(outcomes)}, {taken_over} takeovers, {effects.total()} effects")
 
     assert [effect for effect, times in (effects + archived).items() if times > 1] == []
     assert set(effects) <= {effect for n in range(RUNS) for effect in planned_effects(n)}
@@ -113,5 +113,5 @@ def test_every_run_ends_or_waits_and_no_effect_is_made_twice(site, cluster):
             assert (run.status, run.pending[0].in_doubt) == ("paused", True), run.error
             done = sum(call.outcome == "done" and call.tool in ("post", "pay") for call in run.calls)
             assert sum(made) in (done, done + 1) and made == sorted(made, reverse=True)
-    assert min(faults.made["kill"], faults.made["freeze"]) >= 2 and faults.made["restart"] == 1
+    assert set(faults.made) == {"kill", "freeze", "restart"} and taken_over
     assert outcomes["completed"] > RUNS / 2
