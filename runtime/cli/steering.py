@@ -174,12 +174,11 @@ def cancel_run(
     info = find_run(runs, name)
     if info.status not in OPEN:
         raise SetupError(f"the run `{info.id}` has ended already: its status is `{info.status}`")
-    journal = Journal.read(runs, info.id)
     if run := runner.cancel(runs, info.id):
         terminal.write(f"Run {info.id} is cancelled.")
         warn_of_doubts(run)
     else:
         terminal.write(f"Run {info.id} is under way, and will stop before its next call.")
     with suppress(BactrianError):  # It can make no further call. Waking it only lets Temporal forget it sooner.
-        if fleet := fleet_of(context, journal):
+        if fleet := fleet_of(context, Journal.read(runs, info.id)):
             fleet.resume(info.id)
