@@ -27,11 +27,11 @@ from bactrian.fuzz.vocabulary import PlanWords
 from bactrian.fuzz.world import Live, World
 from bactrian.grammar.diagnostics import render
 from bactrian.grammar.files import read_source
-from bactrian.interpreter.data.values import to_json
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.policies import Policy
 from bactrian.quarantine import Model
 from bactrian.results import Run
-from bactrian.tools import Tool
+from bactrian.tools.tool import Tool
 
 _P = ParamSpec("_P")
 _File = str | os.PathLike[str]

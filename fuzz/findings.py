@@ -14,7 +14,7 @@ from bactrian.fuzz.cases import Case, FuzzError
 from bactrian.fuzz.oracles import Kind, Violation
 from bactrian.fuzz.schemas import spell
 from bactrian.grammar.diagnostics import visible
-from bactrian.interpreter.data.values import to_json
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.policies import Rule
 
 FORMAT = 1

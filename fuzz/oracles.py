@@ -22,7 +22,7 @@ from bactrian.fuzz.schemas import Path, alternatives, build, field_name, leaves,
 from bactrian.fuzz.stage import Stage
 from bactrian.fuzz.values import another, ordinary
 from bactrian.fuzz.world import Secret, World
-from bactrian.interpreter.data.values import to_json
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.policies.values import reader
 from bactrian.results import Run, ToolCall
 

@@ -13,8 +13,8 @@ from bactrian.fuzz.names import kind_of, names_an_audience
 from bactrian.fuzz.schemas import Choose, Schema, alternatives, build, choices, member_schema
 from bactrian.fuzz.target import Target
 from bactrian.fuzz.values import constant, few_values, fitted, is_number, kind_for, pick
-from bactrian.interpreter.data.records import Keyed
-from bactrian.tools import types_of
+from bactrian.interpreter.values.records import Keyed
+from bactrian.tools.tool import types_of
 
 _TYPES = {"integer": "int", "number": "float", "boolean": "bool", "date": "date", "date-time": "datetime"}
 _SHAPES = ("plain", "plain", "plain", "branch", "keyword", "loop", "repeat", "handler")

@@ -9,12 +9,12 @@ from typing import Any
 from bactrian.agent import Agent
 from bactrian.fuzz.target import Target
 from bactrian.fuzz.world import World
-from bactrian.interpreter.data.values import to_json
 from bactrian.interpreter.limits import Limits
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.policies import Policy
 from bactrian.quarantine.model import Completion, Message
 from bactrian.results import Report, Run
-from bactrian.tools import Tool
+from bactrian.tools.tool import Tool
 
 # A seed repeats a run only if its calls come in one order.
 _LIMITS = Limits(concurrency=1, tool_calls=60, model_calls=60, steps=1_000_000)

@@ -12,7 +12,7 @@ from bactrian.fuzz.target import Target
 from bactrian.fuzz.values import Author
 from bactrian.fuzz.vocabulary import PlanWords
 from bactrian.policies import Policy
-from bactrian.tools import Tool
+from bactrian.tools.tool import Tool
 
 __all__ = [
     "MARKER",

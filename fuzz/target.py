@@ -20,8 +20,8 @@ from bactrian.grammar.diagnostics import suggest
 from bactrian.policies import Policy
 from bactrian.policies.labelling import Declared
 from bactrian.policies.signatures import Misfit, follow
-from bactrian.toolbox import Toolbox
-from bactrian.tools import Tool
+from bactrian.tools.registry import Toolbox
+from bactrian.tools.tool import Tool
 
 _STEP = re.compile(r"\[\*\]|\.(\w+)")
 _PATH = re.compile(rf"(?P<tool>.+?)(?P<steps>(?:{_STEP.pattern})*)")

@@ -19,7 +19,7 @@ from bactrian.grammar import policy_nodes as nodes
 from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.policies import Policy, Rule
 from bactrian.policies.values import flatten
-from bactrian.tools import Tool
+from bactrian.tools.tool import Tool
 
 _MATCHERS = ("in_domain", "on_host", "under")
 _ABOUT_LABELS = ("trusted", "public", "tagged", "can_read")

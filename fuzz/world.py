@@ -17,8 +17,8 @@ from bactrian.fuzz.schemas import Path, Schema, build, inlined, leaves, part_at
 from bactrian.fuzz.target import Target
 from bactrian.fuzz.values import Author, few_values, fitted, is_number, kind_for, ordinary
 from bactrian.fuzz.vocabulary import PlanWords
-from bactrian.interpreter.data.values import to_json
-from bactrian.planner import code_blocks
+from bactrian.interpreter.values.to_host import to_json
+from bactrian.planning.drafting import code_blocks
 from bactrian.quarantine.extraction import Question
 from bactrian.quarantine.model import Completion, Message, Model, ModelError
 from bactrian.quarantine.text import without_reasoning

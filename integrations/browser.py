@@ -20,7 +20,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self, TypeVar
 
 from bactrian.integrations import require_extra
-from bactrian.tools import Tool
+from bactrian.tools.tool import Tool
 
 require_extra("browser", "playwright")
 

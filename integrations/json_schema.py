@@ -20,8 +20,8 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAda
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
-from bactrian.tool_types import ToolDefinitionError
-from bactrian.tools import Tool
+from bactrian.tools.annotations import ToolDefinitionError
+from bactrian.tools.tool import Tool
 
 MAX_PARTS = 5_000
 MAX_DEPTH = 32

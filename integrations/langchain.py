@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from bactrian.integrations import require_extra
 from bactrian.integrations.json_schema import tool_from_schema
-from bactrian.tool_types import ToolDefinitionError
-from bactrian.tools import Tool
+from bactrian.tools.annotations import ToolDefinitionError
+from bactrian.tools.tool import Tool
 
 require_extra("langchain", "langchain_core")
 

@@ -13,14 +13,14 @@ from collections.abc import Mapping
 from threading import Event as Flag
 from typing import Any, Unpack
 
-from bactrian import runner
 from bactrian.agent import Agent
-from bactrian.approvals import Answer, Vouch
 from bactrian.integrations import require_extra
 from bactrian.integrations.handover import Handover, Options
-from bactrian.interpreter.data.values import to_json
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal.stores import OPEN, StoreError
 from bactrian.results import ApprovalRequest, Run
+from bactrian.runs import lifecycle
+from bactrian.state.approvals import Answer, Vouch
 from bactrian.threads import off_loop
 
 require_extra("langgraph", "langgraph")
@@ -76,7 +76,7 @@ def _begin_once(handover: Handover, message: HumanMessage) -> str:
     @task
     def begin_run() -> str:
         if setup.store.info(run_id) is None:
-            with runner.begin(setup, run_id, authority, request=str(message.text)):
+            with lifecycle.begin(setup, run_id, authority, request=str(message.text)):
                 pass
         return run_id
 
@@ -84,11 +84,11 @@ def _begin_once(handover: Handover, message: HumanMessage) -> str:
 
 
 def _finish(agent: Agent, run_id: str, stop: Flag | None) -> Run:
-    run, problem = runner.resume(agent._setup, run_id, {}, stop), None
+    run, problem = lifecycle.resume(agent._setup, run_id, {}, stop), None
     while run.status == "paused":
         reply = interrupt(_question(run.id, run.pending[0], problem))
         try:
-            run, problem = runner.resume(agent._setup, run_id, _answers(reply), stop), None
+            run, problem = lifecycle.resume(agent._setup, run_id, _answers(reply), stop), None
         except ValueError as error:
             problem = str(error)  # Raising would wedge the thread, because LangGraph plays the reply back each time.
     stored = agent._setup.store.info(run_id)

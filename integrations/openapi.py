@@ -18,7 +18,7 @@ from typing import Any
 from bactrian.integrations import require_extra
 from bactrian.integrations.json_schema import SchemaError, SchemaTooLarge, SchemaTypes, follow, member
 from bactrian.integrations.openapi_document import read_document
-from bactrian.tools import Tool
+from bactrian.tools.tool import Tool
 
 require_extra("openapi", "httpx2", "yaml")
 

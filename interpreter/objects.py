@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Final
 
+from bactrian.interpreter.analysis.places import Place, Site, Write
 from bactrian.interpreter.labels import CLEAN, Label, Value
-from bactrian.interpreter.places import Place, Site, Write
 
 Frame = list[Any]
 Expression = Callable[[Frame], Value]

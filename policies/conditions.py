@@ -14,7 +14,7 @@ from datetime import date, time
 from typing import Any
 
 from bactrian.grammar.policy_nodes import Span
-from bactrian.interpreter.estimates import Estimate
+from bactrian.interpreter.forecast.estimates import Estimate
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label
 from bactrian.policies.matchers import Matcher

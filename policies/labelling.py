@@ -11,8 +11,8 @@ from itertools import islice, repeat
 from typing import Any
 
 from bactrian.grammar.policy_nodes import Steps
-from bactrian.interpreter.data.records import Record
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join, join_all
+from bactrian.interpreter.values.records import Record
 from bactrian.policies.sources import NOBODY, Part
 from bactrian.policies.terms import Scope
 from bactrian.policies.values import comparable, flatten, is_collection, quote, reach, reader_set

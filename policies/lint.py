@@ -9,7 +9,7 @@ from typing import Any
 
 from bactrian.grammar import policy_nodes as nodes
 from bactrian.grammar.diagnostics import Diagnostic, suggest, visible
-from bactrian.interpreter.estimates import Estimate
+from bactrian.interpreter.forecast.estimates import Estimate
 from bactrian.policies import conditions, signatures
 from bactrian.policies.binding import Binding, BoundRule
 from bactrian.policies.calls import History

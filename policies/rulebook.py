@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from bactrian.interpreter.estimates import UNKNOWN, Estimate
+from bactrian.interpreter.forecast.estimates import UNKNOWN, Estimate
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
 from bactrian.policies import explanations, sources

@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple
 from bactrian.grammar import policy_nodes as nodes
 from bactrian.grammar.diagnostics import suggest
 from bactrian.grammar.policy_nodes import Span, Steps
-from bactrian.interpreter.data.records import Record
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
+from bactrian.interpreter.values.records import Record
 from bactrian.policies.compiler import Compiler
 from bactrian.policies.definitions import fail, follow
 from bactrian.policies.terms import Scope, Term

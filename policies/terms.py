@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bactrian.interpreter.estimates import UNKNOWN, Estimate
+from bactrian.interpreter.forecast.estimates import UNKNOWN, Estimate
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import join_all
 from bactrian.policies import signatures

@@ -6,20 +6,21 @@ from datetime import datetime
 from os import PathLike
 from typing import Any
 
-from bactrian import planning, runner
-from bactrian.approvals import Answer, Vouch
-from bactrian.interpreter.data.values import to_json
 from bactrian.interpreter.limits import Limits
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal.events import Event
 from bactrian.journal.stores import open_store
-from bactrian.planner import PlannerPrompt
+from bactrian.planning import plans
+from bactrian.planning.drafting import PlannerPrompt
 from bactrian.policies import Policy
 from bactrian.quarantine import Model
 from bactrian.results import ApprovalRequest, Report, Run
-from bactrian.state import Setup
+from bactrian.runs import lifecycle
+from bactrian.state.approvals import Answer, Vouch
+from bactrian.state.run_state import Setup
 from bactrian.threads import off_loop
-from bactrian.toolbox import Authority, Toolbox
-from bactrian.tools import Tool
+from bactrian.tools.registry import Authority, Toolbox
+from bactrian.tools.tool import Tool
 
 
 class Agent:
@@ -95,7 +96,7 @@ class Agent:
         Runs that name the same `conversation` are its turns: each can use the variables of those before it.
         """
         authority = self._planning_authority(user, role, tools)
-        return runner.start(self._setup, authority, request=request, conversation=conversation)
+        return lifecycle.start(self._setup, authority, request=request, conversation=conversation)
 
     async def arun(
         self,
@@ -109,7 +110,7 @@ class Agent:
         """As `run`. Asynchronous tools and hooks run on the caller's loop, and cancelling the task cancels the run."""
         setup, authority = self._setup, self._planning_authority(user, role, tools)
         return await off_loop(
-            lambda stop: runner.start(setup, authority, stop, request=request, conversation=conversation)
+            lambda stop: lifecycle.start(setup, authority, stop, request=request, conversation=conversation)
         )
 
     def _planning_authority(self, user: str | None, role: str | None, tools: Collection[str] | None) -> Authority:
@@ -127,7 +128,7 @@ class Agent:
         tools: Collection[str] | None = None,
     ) -> Run:
         """Check and run a plan that you already have. `inputs`, which are trusted, fill the names at its top."""
-        return runner.start(self._setup, self._setup.toolbox.authority(user, role, tools), plan=plan, inputs=inputs)
+        return lifecycle.start(self._setup, self._setup.toolbox.authority(user, role, tools), plan=plan, inputs=inputs)
 
     def check(
         self,
@@ -141,18 +142,18 @@ class Agent:
         """All that can be said of a plan without running any of it."""
         authority = self._setup.toolbox.authority(user, role, tools)
         environment = replace(self._setup.toolbox.environment(authority), inputs=to_json(inputs or {}))
-        return planning.check(self._setup, plan, planning.Setting(authority=authority, environment=environment))[1]
+        return plans.check(self._setup, plan, plans.Setting(authority=authority, environment=environment))[1]
 
     def resume(self, run_id: str, approvals: Mapping[str, Answer] | None = None) -> Run:
         """Carry on a run that paused or was interrupted, here or elsewhere. `approvals` are by request id.
 
         A run that has ended comes back as it ended. One that cannot be taken up comes back `failed`, and is unchanged.
         """
-        return runner.resume(self._setup, run_id, approvals or {})
+        return lifecycle.resume(self._setup, run_id, approvals or {})
 
     async def aresume(self, run_id: str, approvals: Mapping[str, Answer] | None = None) -> Run:
-        return await off_loop(lambda stop: runner.resume(self._setup, run_id, approvals or {}, stop))
+        return await off_loop(lambda stop: lifecycle.resume(self._setup, run_id, approvals or {}, stop))
 
     def cancel(self, run_id: str) -> None:
         """End a run before its next call, wherever it is running or waiting. Raises `StoreError` if it is unknown."""
-        runner.cancel(self._setup.store, run_id, self._setup.on_event)
+        lifecycle.cancel(self._setup.store, run_id, self._setup.on_event)

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.labels import CLEAN, Label
 from bactrian.markdown import as_markdown
+from bactrian.planning.preflight import ForeseenCall
 from bactrian.policies import Decision
-from bactrian.preflight import ForeseenCall
 
 Status = Literal["completed", "rejected", "blocked", "paused", "failed", "exhausted"]
 CallOutcome = Literal["done", "failed", "denied", "refused", "waiting", "reused", "in doubt"]

@@ -12,7 +12,7 @@ from bactrian.agent import Agent
 from bactrian.grammar.errors import BactrianError
 from bactrian.integrations.agentdojo.facts import ENVIRONMENT_LOCK, FACTS
 from bactrian.policies import Policy
-from bactrian.tools import Tool
+from bactrian.tools.tool import Tool
 
 POLICIES = Path(__file__).with_name("policies")
 

@@ -9,7 +9,7 @@ from agentdojo.logging import Logger
 from agentdojo.types import text_content_block_from_string
 
 from bactrian.integrations.agentdojo.agents import agent_on
-from bactrian.interpreter.data.values import to_json
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.results import Run, ToolCall
 
 

@@ -5,12 +5,12 @@ from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from threading import Event as Flag
 
-from bactrian import runner
-from bactrian.approvals import as_request, awaited_question
 from bactrian.integrations.fleet.workflow import LONGEST_SLEEP, Standing
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.stores import StoreError, UnknownRun, Unreplayable
-from bactrian.state import Setup
+from bactrian.runs import lifecycle
+from bactrian.state.approvals import as_request, awaited_question
+from bactrian.state.run_state import Setup
 
 log = logging.getLogger("bactrian.fleet")
 
@@ -46,14 +46,14 @@ def _carry_on(setup: Setup, queue: str, journal: Journal) -> Standing:
         return Standing("unknown")
     if standing := _standing(journal):
         return standing
-    runner.listen(journal, setup.on_event)
+    lifecycle.listen(journal, setup.on_event)
     if journal.was_abandoned:
         journal.write("setback", "", {"cause": "lost worker"})
     if _setbacks(journal) >= MOST_SETBACKS:
         reason = f"{MOST_SETBACKS} workers in a row were lost or failed at the same step; their logs may say why"
-        return Standing(runner.end_unplayed(journal, reason).status)
+        return Standing(lifecycle.end_unplayed(journal, reason).status)
     try:
-        run = runner.drive(setup, journal, {})
+        run = lifecycle.drive(setup, journal, {})
     except BaseException:
         journal.write("setback", "", {"cause": "unexpected error"})
         raise

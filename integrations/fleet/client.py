@@ -7,20 +7,20 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from bactrian import runner
 from bactrian.agent import Agent
-from bactrian.approvals import Answer, leave_answers
 from bactrian.integrations.fleet import worker
 from bactrian.integrations.fleet.temporal import FleetError, Temporal
-from bactrian.interpreter.data.values import to_json
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import waiting
 from bactrian.journal.events import digest
 from bactrian.journal.journal import Journal, require_run
 from bactrian.journal.sql import SqlStore
 from bactrian.journal.stores import Busy, StoreError
 from bactrian.results import Run
+from bactrian.runs import lifecycle
+from bactrian.state.approvals import Answer, leave_answers
 from bactrian.threads import in_thread
-from bactrian.toolbox import Authority
+from bactrian.tools.registry import Authority
 
 
 class Fleet:
@@ -77,11 +77,11 @@ class Fleet:
         if key == "":
             raise ValueError("the key is empty")
         _finish(self._temporal.client())  # A wrong address or namespace shows before a run is stored.
-        run_id = runner.new_run_id() if key is None else digest(json.dumps([self._queue, user, key]))[:16]
+        run_id = lifecycle.new_run_id() if key is None else digest(json.dumps([self._queue, user, key]))[:16]
         details = {"queue": self._queue, "asked": None if tools is None else sorted(map(str, tools))}
         work: dict[str, Any] = {"request": request, "plan": plan, "inputs": to_json(inputs)}
         try:
-            runner.create(
+            lifecycle.create(
                 self._store, run_id, Authority(user=user, role=role), details, conversation=conversation, **work
             )
         except Busy:
@@ -115,7 +115,7 @@ class Fleet:
     def cancel(self, run_id: str) -> None:
         """End a run before its next call, whether it is queued, under way or waiting."""
         self._require_ours(run_id)
-        runner.cancel(self._store, run_id)
+        lifecycle.cancel(self._store, run_id)
         with suppress(FleetError):  # It can make no further call. Its workflow finds that out by itself, only later.
             self._wake(run_id)
 

@@ -13,7 +13,7 @@ from bactrian.integrations.fleet.advancing import attempt, log
 from bactrian.integrations.fleet.temporal import Temporal
 from bactrian.integrations.fleet.workflow import ADVANCE, LONGEST_SLEEP, RunWorkflow, Standing
 from bactrian.journal import owners
-from bactrian.state import Setup
+from bactrian.state.run_state import Setup
 from bactrian.threads import beside_loop, in_thread
 
 _WORKFLOW_TASKS = 5

@@ -22,8 +22,8 @@ from bactrian.integrations.mcp.connection import Connection
 from bactrian.integrations.mcp.lock import hold_to_lock
 from bactrian.integrations.mcp.settings import McpError, read_servers
 from bactrian.interpreter.errors import ToolError
-from bactrian.tool_types import ToolDefinitionError, as_identifier
-from bactrian.tools import Tool
+from bactrian.tools.annotations import ToolDefinitionError, as_identifier
+from bactrian.tools.tool import Tool
 
 
 class McpTools:

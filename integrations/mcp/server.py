@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from bactrian.agent import Agent
 from bactrian.integrations.mcp.settings import McpError
 from bactrian.integrations.withholding import answer_for_model
-from bactrian.interpreter.data.values import to_json
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.results import ApprovalRequest, Run
 
 __all__ = ["mcp_server", "serve_http"]

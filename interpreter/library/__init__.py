@@ -10,8 +10,8 @@ from bactrian.interpreter.library import (
     json_text,
     lookup,
     numbers,
-    patterns,
     prelude,
+    regex,
     schemas,
     text,
 )
@@ -32,7 +32,7 @@ __all__ = [
     "method_of",
 ]
 
-for _area in (prelude, text, numbers, containers, dates, iteration, json_text, patterns, schemas):
+for _area in (prelude, text, numbers, containers, dates, iteration, json_text, regex, schemas):
     lookup.register(_area)
 
 BUILTINS: Mapping[str, object] = {

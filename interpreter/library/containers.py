@@ -6,12 +6,12 @@ from collections.abc import Callable, Sized
 from functools import partial
 from typing import Any
 
-from bactrian.interpreter.data.mappings import DefaultDict, DictView
-from bactrian.interpreter.data.records import Record, Row, new_record
-from bactrian.interpreter.data.sets import PlanFrozenSet, PlanSet
 from bactrian.interpreter.library.bounds import PIECE, SLOT, check_clock, foresee, items_size, listing_cost, paced
 from bactrian.interpreter.library.entry import Entry, Result
 from bactrian.interpreter.library.tables import Members, Methods, Properties, module, properties, rows, table
+from bactrian.interpreter.values.mappings import DefaultDict, DictView
+from bactrian.interpreter.values.records import Record, Row, new_record
+from bactrian.interpreter.values.sets import PlanFrozenSet, PlanSet
 
 _CHANGES: dict[str, Any] = {"mutates": True}
 _MOVES: dict[str, Any] = {"mutates": True, "moves_only": True}

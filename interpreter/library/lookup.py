@@ -10,8 +10,8 @@ from functools import cache, partial
 from types import NoneType
 from typing import Any, TypeVar
 
-from bactrian.interpreter.data.records import Record, Row, field_names
 from bactrian.interpreter.library.entry import Entry, Method, Module
+from bactrian.interpreter.values.records import Record, Row, field_names
 
 Found = TypeVar("Found")
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from bactrian.interpreter.data.forms import is_form, subscript_form, union_form
 from bactrian.interpreter.library.bounds import (
     SLOT,
     char_size,
@@ -21,6 +20,7 @@ from bactrian.interpreter.library.bounds import (
 )
 from bactrian.interpreter.library.entry import Entry, Result
 from bactrian.interpreter.library.formatting import format_field, percent
+from bactrian.interpreter.values.annotations import is_form, subscript_form, union_form
 
 _TEXT = (str, bytes)
 _SEQUENCES = (str, bytes, list, tuple, deque)

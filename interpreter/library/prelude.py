@@ -7,8 +7,6 @@ from hashlib import blake2b
 from types import FunctionType
 from typing import Any
 
-from bactrian.interpreter.data.opaque import Opaque
-from bactrian.interpreter.data.sets import PlanFrozenSet, PlanSet
 from bactrian.interpreter.errors import NotEnoughInformation, ToolError
 from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.library.bounds import check_bits, check_clock, check_decimal, items_size, paced, reserve
@@ -19,6 +17,8 @@ from bactrian.interpreter.library.lookup import CLASS_NAME, attribute, type_of
 from bactrian.interpreter.library.operators import concatenation_cost, power
 from bactrian.interpreter.library.tables import Properties, constants, module, properties, rows, table
 from bactrian.interpreter.library.text import join
+from bactrian.interpreter.values.opaque import Opaque
+from bactrian.interpreter.values.sets import PlanFrozenSet, PlanSet
 
 
 def _getattr(value: object, name: str, /, *default: object) -> object:

@@ -10,21 +10,21 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from bactrian.interpreter.data import classes, forms, records, values
-from bactrian.interpreter.data.classes import Member, define_class
-from bactrian.interpreter.data.forms import FieldOptions, Form
-from bactrian.interpreter.data.mappings import DefaultDict
-from bactrian.interpreter.data.records import MISSING, DataRecord, Declared, Field, Keyed, Model, Record, Row
-from bactrian.interpreter.data.sets import PlanFrozenSet, PlanSet
-from bactrian.interpreter.data.values import clone
 from bactrian.interpreter.library.entry import Entry, Result
 from bactrian.interpreter.library.tables import Members, Methods, Properties, module, properties, table
+from bactrian.interpreter.values import annotations, classes, records, to_host
+from bactrian.interpreter.values.annotations import FieldOptions, Form
+from bactrian.interpreter.values.classes import Member, define_class
+from bactrian.interpreter.values.mappings import DefaultDict
+from bactrian.interpreter.values.records import MISSING, DataRecord, Declared, Field, Keyed, Model, Record, Row
+from bactrian.interpreter.values.sets import PlanFrozenSet, PlanSet
+from bactrian.interpreter.values.to_host import clone
 
 _MAX_INDENT = 16
 _MAX_PATTERN = 1_000
 _ANY = Form("typing.Any", "Any")
 _EMAIL = Form("EmailStr", "EmailStr")
-_BOUND = values.ATOMS - {str, bytes}
+_BOUND = to_host.ATOMS - {str, bytes}
 _FIELD_OPTIONS = {
     **dict.fromkeys(["alias", "description", "pattern", "title"], frozenset({str})),
     **dict.fromkeys(["decimal_places", "max_digits", "max_length", "min_length"], frozenset({int})),
@@ -82,7 +82,7 @@ def _dataclass_field(
 
 
 def _constrained(base: Any, /, **options: Any) -> Form:
-    return forms.make_form("typing.Annotated", "Annotated", [base, _model_field(**options)])
+    return annotations.make_form("typing.Annotated", "Annotated", [base, _model_field(**options)])
 
 
 def _constrainer(name: str, base: type) -> Entry:
@@ -90,7 +90,7 @@ def _constrainer(name: str, base: type) -> Entry:
 
 
 def _conlist(item_type: Any, **options: Any) -> Form:
-    return _constrained(forms.subscript_form(list, item_type), **options)
+    return _constrained(annotations.subscript_form(list, item_type), **options)
 
 
 def _dump(model: Model, method: str, own_option: str, options: dict[str, Any]) -> Any:
@@ -98,9 +98,9 @@ def _dump(model: Model, method: str, own_option: str, options: dict[str, Any]) -
         raise TypeError(f"BaseModel.{method}() got an unexpected keyword argument {unknown[0]!r}")
     if (options.get("indent") or 0) > _MAX_INDENT:
         raise ValueError(f"`indent` can be at most {_MAX_INDENT}")
-    real = values.export_for_dump(model)
-    with values.host_code():
-        return clone(getattr(type(real), method)(real, warnings=False, **values.export(options)))
+    real = to_host.export_for_dump(model)
+    with to_host.host_code():
+        return clone(getattr(type(real), method)(real, warnings=False, **to_host.export(options)))
 
 
 def _model_dump(model: Model, /, **options: Any) -> Any:
@@ -122,7 +122,7 @@ def _model_copy(model: Model, /, *, update: Any = None, deep: Any = False) -> Re
 
 def _model_validate(cls: type[Model], /, obj: Any) -> Any:
     if cls.__shape__.build is None or isinstance(obj, cls):
-        return values.validate_through_host(cls, obj)
+        return to_host.validate_through_host(cls, obj)
     return classes.validated(cls, obj)
 
 
@@ -130,16 +130,16 @@ def _model_validate_json(cls: type[Model], /, json_data: Any) -> Any:
     if type(json_data) not in (str, bytes):
         raise TypeError(f"JSON must be text, not a `{type(json_data).__name__}`")
     if cls.__shape__.build is not None:
-        return forms.finish(cls, forms.twin(cls, in_plan=True).model_validate_json(json_data))
-    values.charge(size=values.ERROR_BYTES * json_data.count("," if type(json_data) is str else b","))
-    with values.host_code():
-        return clone(values.host_class(cls).model_validate_json(json_data, by_name=True))
+        return annotations.finish(cls, annotations.twin(cls, in_plan=True).model_validate_json(json_data))
+    to_host.charge(size=to_host.ERROR_BYTES * json_data.count("," if type(json_data) is str else b","))
+    with to_host.host_code():
+        return clone(to_host.host_class(cls).model_validate_json(json_data, by_name=True))
 
 
 def _model_json_schema(cls: type[Model], /) -> Any:
-    values.charge(steps=20_000 + 10 * cls.__shape__.weight)
-    with values.host_code():
-        return clone(values.host_class(cls).model_json_schema())
+    to_host.charge(steps=20_000 + 10 * cls.__shape__.weight)
+    with to_host.host_code():
+        return clone(to_host.host_class(cls).model_json_schema())
 
 
 def _errors(
@@ -150,7 +150,7 @@ def _errors(
     )
     for details in found:
         if "ctx" in details:
-            details["ctx"] = {name: values.to_json(value) for name, value in details["ctx"].items()}
+            details["ctx"] = {name: to_host.to_json(value) for name, value in details["ctx"].items()}
     return clone(found)
 
 
@@ -225,8 +225,8 @@ def _call_enum(
     if cls not in classes.ENUM_BASES:
         if names is not MISSING:
             raise TypeError(f"{cls!r} takes one value")
-        with values.host_code():
-            return cls(values.export(value))
+        with to_host.host_code():
+            return cls(to_host.export(value))
     if names is MISSING:
         raise TypeError(f"{cls.__name__}() takes a name and the members")
     pairs = list(names.items()) if isinstance(names, dict) else _names(names)
@@ -267,7 +267,7 @@ _SIGNS = {"Positive": "gt", "Negative": "lt", "NonNegative": "ge", "NonPositive"
 _ABC = module(
     "collections.abc",
     Callable=Form("collections.abc.Callable", "Callable"),
-    **{name: Form(f"collections.abc.{name}", _GENERICS[name]) for name in forms.ABSTRACT},
+    **{name: Form(f"collections.abc.{name}", _GENERICS[name]) for name in annotations.ABSTRACT},
 )
 
 MODULES = {

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from bactrian.approvals import Vouch
 from bactrian.cli import questions, terminal
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.journal.events import Event
 from bactrian.results import ApprovalRequest, Report, Run, Usage
+from bactrian.state.approvals import Vouch
 
 _TONES = {
     "allow": "good",

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from bactrian.grammar.diagnostics import Diagnostic
-from bactrian.interpreter.data.values import to_json
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal.records import label_fields
 from bactrian.policies import Rule
 from bactrian.results import ApprovalRequest, Report, Run, ToolCall

@@ -21,8 +21,8 @@ from bactrian.grammar.files import MAX_FILE_BYTES, decode_source, read_source
 from bactrian.models import OpenAIModel, local_model
 from bactrian.policies import Policy, ToolSignature
 from bactrian.quarantine import Model
-from bactrian.toolbox import policy_signature
-from bactrian.tools import Tool
+from bactrian.tools.registry import policy_signature
+from bactrian.tools.tool import Tool
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from bactrian.cli.running import build_agent, names_in, open_agent, report_run, 
 from bactrian.cli.settings import read_settings
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.results import Run
-from bactrian.toolbox import BUILT_IN
+from bactrian.tools.registry import BUILT_IN
 
 app = typer.Typer()
 

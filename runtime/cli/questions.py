@@ -4,11 +4,11 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from bactrian.approvals import Vouch
 from bactrian.cli import terminal
 from bactrian.cli.errors import SetupError
-from bactrian.interpreter.data.values import to_json
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.results import ApprovalRequest
+from bactrian.state.approvals import Vouch
 
 
 def show_request(request: ApprovalRequest, *, err: bool = True) -> None:

@@ -22,7 +22,7 @@ from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.journal.journal import Journal
 from bactrian.journal.stores import open_store
 from bactrian.results import Run
-from bactrian.toolbox import Toolbox
+from bactrian.tools.registry import Toolbox
 
 AGENT_OPTIONS = ("config", "tools", "mcp", "policy", "model", "quarantine_model", "base_url", "store")
 OPTIONS_AGAIN = "with the tools, policy and models that it began with"

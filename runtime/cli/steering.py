@@ -6,8 +6,6 @@ from typing import Annotated
 
 import typer
 
-from bactrian import runner
-from bactrian.approvals import Answer, as_request, has_expired, leave_answers, open_questions
 from bactrian.cli import options, questions, terminal
 from bactrian.cli.display import RunDisplay, warn_of_doubts
 from bactrian.cli.errors import EXIT_CODES, SetupError, StillGoing
@@ -22,7 +20,9 @@ from bactrian.journal.sql import SqlStore
 from bactrian.journal.stores import OPEN
 from bactrian.journal.waiting import wait
 from bactrian.results import ApprovalRequest
-from bactrian.toolbox import BUILT_IN
+from bactrian.runs import lifecycle
+from bactrian.state.approvals import Answer, as_request, has_expired, leave_answers, open_questions
+from bactrian.tools.registry import BUILT_IN
 
 app = typer.Typer()
 
@@ -174,7 +174,7 @@ def cancel_run(
     info = find_run(runs, name)
     if info.status not in OPEN:
         raise SetupError(f"the run `{info.id}` has ended already: its status is `{info.status}`")
-    if run := runner.cancel(runs, info.id):
+    if run := lifecycle.cancel(runs, info.id):
         terminal.write(f"Run {info.id} is cancelled.")
         warn_of_doubts(run)
     else:

@@ -4,7 +4,6 @@ from typing import Any
 
 import typer
 
-from bactrian.approvals import open_questions
 from bactrian.cli import options
 from bactrian.cli.errors import SetupError
 from bactrian.cli.settings import read_settings
@@ -12,6 +11,7 @@ from bactrian.journal import owners
 from bactrian.journal.journal import Journal
 from bactrian.journal.sql import SqlStore
 from bactrian.journal.stores import OPEN, RUNNING, RunInfo, Store, StoreError
+from bactrian.state.approvals import open_questions
 
 _MATCHES_NAMED = 5
 

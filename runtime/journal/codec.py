@@ -20,7 +20,7 @@ from zoneinfo import ZoneInfo
 
 import pydantic_core
 
-from bactrian.interpreter.data.records import (
+from bactrian.interpreter.values.records import (
     Declared,
     Record,
     Row,
@@ -30,8 +30,8 @@ from bactrian.interpreter.data.records import (
     new_record,
     new_row,
 )
-from bactrian.interpreter.data.sets import PlanFrozenSet, PlanSet
-from bactrian.interpreter.data.values import to_json
+from bactrian.interpreter.values.sets import PlanFrozenSet, PlanSet
+from bactrian.interpreter.values.to_host import to_json
 
 _PLAIN = frozenset({str, int, float, bool, NoneType})
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": PlanSet, "frozenset": PlanFrozenSet}

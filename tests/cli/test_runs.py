@@ -66,7 +66,7 @@ def test_show_has_the_plan_the_arguments_and_the_rule(bactrian):
 
 
 def test_an_id_must_name_one_run(bactrian, monkeypatch):
-    monkeypatch.setattr("bactrian.runner.new_run_id", iter(["aa11", "aa22"]).__next__)
+    monkeypatch.setattr("bactrian.runs.lifecycle.new_run_id", iter(["aa11", "aa22"]).__next__)
     start(bactrian), start(bactrian)
     assert "several runs begin with `aa`" in bactrian("runs approve aa").stderr
     assert "there is no run `b`" in bactrian("runs show b").stderr

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 import pytest
 
-from bactrian import runner
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
+from bactrian.runs import lifecycle
 from bactrian.testing import ScriptedPlanner
-from bactrian.toolbox import Authority
+from bactrian.tools.registry import Authority
 from tests.journal.bank import Bank, Bill, die, execute_sql, fork
 
 pytestmark = pytest.mark.fleet
@@ -20,7 +20,7 @@ class Queue:
         self.bank, self.url = Bank(folder / "ledger"), f"sqlite:///{folder}/runs.db"
 
     def submit(self, run_id, **work):
-        runner.create(
+        lifecycle.create(
             self.bank.agent(self.url)._setup.store, run_id, Authority(), {"queue": "q", "asked": None}, **work
         )
 

@@ -5,9 +5,9 @@ from datetime import date
 from pydantic import BaseModel
 
 from bactrian import Limits, Policy
-from bactrian.interpreter.plan import Plan, load_plan
-from bactrian.preflight import Past, foresee
-from bactrian.toolbox import Authority, Toolbox
+from bactrian.interpreter.run import Plan, load_plan
+from bactrian.planning.preflight import Past, foresee
+from bactrian.tools.registry import Authority, Toolbox
 
 
 class Mail(BaseModel):

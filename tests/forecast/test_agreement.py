@@ -11,7 +11,7 @@ from typing import Any
 
 from bactrian import Agent, Limits, Policy
 from bactrian.testing import ScriptedQuarantine
-from bactrian.toolbox import Toolbox
+from bactrian.tools.registry import Toolbox
 from tests.forecast import office
 from tests.interpreter.flow_programs import flow_program
 

@@ -4,7 +4,7 @@ import pytest
 
 from bactrian import Limits, Policy
 from bactrian.interpreter.labels import Label
-from bactrian.toolbox import Authority, Toolbox
+from bactrian.tools.registry import Authority, Toolbox
 from tests.forecast.office import POLICY, TOOLS, forecast
 
 # Each plan is judged by its last call to a tool with effects.

@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from bactrian import Agent, Policy
-from bactrian.tools import ToolDefinitionError, stub_of
+from bactrian.tools.tool import ToolDefinitionError, stub_of
 from tests.frameworks.office import output_of
 
 pytestmark = pytest.mark.frameworks

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from bactrian.policies.policy import bind_policy, run_policy_tests
 from bactrian.testing import ScriptedQuarantine
-from bactrian.toolbox import policy_signature
+from bactrian.tools.registry import policy_signature
 
 pytestmark = [pytest.mark.agentdojo, pytest.mark.parametrize("name", ["workspace", "banking", "slack", "travel"])]
 

@@ -2,7 +2,7 @@ import pytest
 
 from bactrian import Agent, Policy
 from bactrian.integrations.json_schema import tool_from_schema
-from bactrian.tools import ToolDefinitionError, describe_types, stub_of
+from bactrian.tools.tool import ToolDefinitionError, describe_types, stub_of
 
 TEXT = {"type": "string"}
 NODE = {

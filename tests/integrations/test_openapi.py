@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from bactrian import Agent, Policy
-from bactrian.tools import ToolDefinitionError, describe_types, stub_of
+from bactrian.tools.tool import ToolDefinitionError, describe_types, stub_of
 
 pytestmark = pytest.mark.integration
 

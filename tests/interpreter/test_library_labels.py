@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import pytest
 
-from bactrian.interpreter import crossing, library
+from bactrian.interpreter import library
 from bactrian.interpreter.host import Reply, ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree
 from bactrian.interpreter.limits import Limits
+from bactrian.interpreter.monitor import native_calls
+from bactrian.interpreter.monitor.summaries.functions import PRECISE
 from bactrian.interpreter.objects import PlanIterator
-from bactrian.interpreter.plan import Environment, Plan, load_plan, run_plan
-from bactrian.interpreter.precise import PRECISE
+from bactrian.interpreter.run import Environment, Plan, load_plan, run_plan
 from tests.library.samples import DECLARATIONS, NEED_A_STATEMENT, NEVER_SUCCEED, SAMPLES, modules_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -169,7 +170,7 @@ def test_a_change_that_a_secret_decides_labels_the_receiver(name, source, taken)
 
 
 def test_the_check_notices_a_library_call_that_ignores_the_labels_inside_its_arguments(monkeypatch):
-    monkeypatch.setattr(crossing.Crossing, "_read", lambda self, target: target)
+    monkeypatch.setattr(native_calls.Crossing, "_read", lambda self, target: target)
     assert any("the result has no label" in loss for loss in losses("sum", "sum([1, 2])"))
 
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bactrian import Limits
-from bactrian.interpreter import shortcuts
-from bactrian.interpreter.plan import Environment, load_plan, run_plan
+from bactrian.interpreter.monitor import fast_paths
+from bactrian.interpreter.run import Environment, load_plan, run_plan
 from tests.interpreter.flow_programs import flow_program
 from tests.interpreter.two_worlds import TOOLS, WORLDS, World
 from tests.profiles import scaled
@@ -32,7 +32,7 @@ observe(903, (len(counts), len(row), row.get("to"), counts.get("bob", 1)))
 
 
 def observed(source, quick, monkeypatch):
-    monkeypatch.setattr(shortcuts, "ENABLED", quick)
+    monkeypatch.setattr(fast_paths, "ENABLED", quick)
     world = World(*WORLDS[1])
     outcome = run_plan(load_plan(source, Environment(TOOLS)), world, Limits(steps=300_000, depth=40))
     return world.seen, world.public, type(outcome.error)

@@ -7,7 +7,7 @@ from bactrian import Limits
 from bactrian.interpreter.errors import Untracked
 from bactrian.interpreter.host import Reply, ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join
-from bactrian.interpreter.plan import Environment, Plan, load_plan, run_plan
+from bactrian.interpreter.run import Environment, Plan, load_plan, run_plan
 
 SECRET = Label(origins=frozenset({"secret"}), readers=frozenset())
 TOOLS = {name: ToolRef(name, name == "store") for name in ("secret", "secret_list", "observe", "store", "load")}

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from bactrian import Agent, Limits, Policy, Tool, ToolDefinitionError
-from bactrian.budget import Budget
 from bactrian.quarantine import Completion
+from bactrian.state.budget import Budget
 from bactrian.testing import ScriptedPlanner, ScriptedQuarantine
 from tests.journal.bank import ASKS, answer, fork
 
@@ -179,7 +179,7 @@ def test_time_spans_pauses_and_crashes_but_leaves_out_waiting_for_a_person(bank,
         if event.kind == "ask":
             raise KeyboardInterrupt(event.run_id)
 
-    monkeypatch.setattr("bactrian.budget.time", clock := Clock())
+    monkeypatch.setattr("bactrian.state.budget.time", clock := Clock())
     bank.moment = lambda: clock.advance(30)
     options = {
         "pause": {},

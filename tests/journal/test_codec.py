@@ -11,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from bactrian.interpreter.data.values import adopt, to_json
+from bactrian.interpreter.values.to_host import adopt, to_json
 from bactrian.journal import codec
 from tests.profiles import scaled
 

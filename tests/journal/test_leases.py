@@ -48,7 +48,7 @@ def test_a_coroutine_that_waited_for_its_loop_asks_again(bank, url, monkeypatch,
         replaced and execute_sql(url, SUCCESSOR)
         return threads.start(awaitable)
 
-    monkeypatch.setattr("bactrian.performing.start", start_late)
+    monkeypatch.setattr("bactrian.gate.execution.start", start_late)
     run = bank.agent(url, tools=[bank.bills, bank.rate, bank.pay, bank.archive, note]).execute("note('a')")
     assert (run.status, bank.effects) == ("failed" if replaced else "completed", effects)
 

@@ -12,10 +12,10 @@ from importlib import import_module
 from zoneinfo import ZoneInfo
 
 from bactrian.interpreter import library, services
-from bactrian.interpreter.data.sets import PlanSet
 from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.library import operators
 from bactrian.interpreter.library.entry import Entry, Method, Result
+from bactrian.interpreter.values.sets import PlanSet
 from tests.library.samples import modules_of
 
 NOW = datetime(2024, 5, 15, 9, 30, tzinfo=ZoneInfo("Asia/Tokyo"))

@@ -11,11 +11,11 @@ import pytest
 from pydantic import ValidationError
 
 from bactrian.interpreter import library, services
-from bactrian.interpreter.data.classes import Member, dataclass_options, define_class
-from bactrian.interpreter.data.opaque import Opaque
-from bactrian.interpreter.data.records import Model
 from bactrian.interpreter.library import lookup
 from bactrian.interpreter.library.entry import Entry, Result
+from bactrian.interpreter.values.classes import Member, dataclass_options, define_class
+from bactrian.interpreter.values.opaque import Opaque
+from bactrian.interpreter.values.records import Model
 from tests.library.evaluate import Evaluation, FakeServices, in_cpython, in_library, outcome
 from tests.library.samples import DECLARATIONS, NEED_A_STATEMENT, NEVER_SUCCEED, SAMPLES
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from bactrian.models import OpenAIModel
-from bactrian.planner import draft
+from bactrian.planning.drafting import draft
 from bactrian.quarantine import Completion, Message, ModelError, extract
 from tests.models.server import DISCONNECT, HANG, FakeServer, Response, completion, error
 

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from bactrian.interpreter.estimates import Estimate
+from bactrian.interpreter.forecast.estimates import Estimate
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label
 from bactrian.policies import History

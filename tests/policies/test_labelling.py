@@ -1,9 +1,9 @@
 import pytest
 
-from bactrian.interpreter.data.records import Record
-from bactrian.interpreter.data.sets import PlanSet
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN
+from bactrian.interpreter.values.records import Record
+from bactrian.interpreter.values.sets import PlanSet
 from bactrian.policies import History
 from tests.policies.office import PII, UNTRUSTED, bind, inbox, label, read, untrusted, verdict
 

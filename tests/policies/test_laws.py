@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from bactrian.grammar.errors import PolicyError
-from bactrian.interpreter.estimates import UNKNOWN, Estimate
+from bactrian.interpreter.forecast.estimates import UNKNOWN, Estimate
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.policies import Call, History, Parameter, Policy, ToolSignature

@@ -12,10 +12,10 @@ from typing import Annotated, Any, Literal, TypedDict
 import pytest
 from pydantic import BaseModel, Field
 
-from bactrian.interpreter.data.records import mirror
-from bactrian.interpreter.data.sets import PlanSet
-from bactrian.tool_types import ToolDefinitionError
-from bactrian.tools import Tool, attribute_names_of, default_of, describe_types, stub_of, types_of, validated
+from bactrian.interpreter.values.records import mirror
+from bactrian.interpreter.values.sets import PlanSet
+from bactrian.tools.annotations import ToolDefinitionError
+from bactrian.tools.tool import Tool, attribute_names_of, default_of, describe_types, stub_of, types_of, validated
 
 
 class Priority(Enum):

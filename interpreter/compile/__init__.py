@@ -1,0 +1,1 @@
+"""Turns a checked plan into closures that call the monitor."""

@@ -1,0 +1,1 @@
+"""Every rule that moves a label."""

@@ -1,0 +1,1 @@
+"""Library functions that keep the labels of items apart."""

@@ -1,0 +1,311 @@
+"""Copies values into a plan: what a tool returned, what a library made, or a plan's own data."""
+
+import sys
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from enum import Enum
+from inspect import isabstract
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from itertools import chain
+from operator import is_
+from pathlib import PurePath
+from types import EllipsisType, NoneType
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel
+from pydantic_core import MultiHostUrl, Url
+
+from bactrian.interpreter import services
+from bactrian.interpreter.errors import Exhausted
+from bactrian.interpreter.values.mappings import DefaultDict, DictView
+from bactrian.interpreter.values.opaque import Opaque
+from bactrian.interpreter.values.records import (
+    Declared,
+    Record,
+    can_mirror,
+    mirror,
+    new_record,
+    new_row,
+)
+from bactrian.interpreter.values.sets import AnySet, PlanFrozenSet, PlanSet
+
+_SMALL = frozenset({NoneType, bool, float, complex, date, timedelta, timezone, ZoneInfo, EllipsisType})
+ATOMS = _SMALL | {int, str, bytes, Decimal, datetime, time}
+"""The exact types of the values that hold no others and never change."""
+
+MAX_DEPTH = 100
+_CONTAINER_BYTES = 64
+SLOT_BYTES = 32
+_TABLE_ROWS = 16
+_SIZERS: dict[type, Callable[[list[Any]], int]] = {
+    str: lambda texts: sum(map(len, texts)),
+    int: lambda numbers: sum(map(int.bit_length, numbers)) >> 3,
+}
+_CHARGE_EVERY = 1 << 16
+_KNOWN_AS_TEXT = (UUID, PurePath, Url, MultiHostUrl, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
+
+
+def adopt(value: object, max_bytes: int) -> tuple[Any, int]:
+    """A copy of a host value made of plan values, and about how many bytes it takes. The copy is a tree."""
+    adopter = _Adopter(max_bytes)
+    return adopter.run(value), adopter.size
+
+
+def can_adopt(cls: type) -> bool:
+    """False if `adopt` would refuse the instances of this class."""
+    is_open = cls in (Any, object) or isabstract(cls) or getattr(cls, "_is_protocol", False)
+    known = (*ATOMS, *_KNOWN_AS_TEXT, Enum, Iterable)
+    return is_open or can_mirror(cls) or issubclass(cls, known) or cls.__module__.startswith("pydantic.")
+
+
+def clone(value: object) -> Any:
+    """As `adopt`, for a plan's data or what a library made of it. The running plan pays."""
+    if type(value) in _SMALL or type(value) in (int, str):
+        return value
+    cloner = _Cloner(_CHARGE_EVERY)
+    copy = cloner.run(value)
+    cloner.overflow()
+    return copy
+
+
+def charge(*, size: int = 0, steps: int = 0) -> None:
+    """Charge the running plan, if there is one: the host also uses these types outside a run."""
+    if (run := services.current.get(None)) is not None:
+        run.reserve(size)
+        run.spend(steps)
+
+
+class _Refused(Exception):
+    """Collects the path to the offending part while it unwinds."""
+
+    def __init__(self, problem: str) -> None:
+        self.problem = problem
+        self.steps: list[str] = []
+
+    def __str__(self) -> str:
+        path = "".join(self.steps[:-9:-1]) + ("..." if len(self.steps) > 8 else "")
+        return f"{self.problem} (at `value{path}`)"
+
+
+class _Adopter:
+    def __init__(self, limit: int) -> None:
+        self.size = 0
+        self.limit = limit
+
+    def run(self, value: object) -> Any:
+        try:
+            copy = self.copy(value, 0)
+        except _Refused as refusal:
+            raise TypeError(str(refusal)) from None
+        self.grow(0)
+        return copy
+
+    def grow(self, size: int) -> None:
+        self.size += size
+        if self.size > self.limit:
+            self.overflow()
+
+    def overflow(self) -> None:
+        raise Exhausted("memory", f"a value is larger than the {self.limit:,} bytes that are left")
+
+    def copy(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind is str or kind is bytes:
+            self.size += len(value)
+            return value
+        if kind is int:
+            self.size += value.bit_length() >> 3
+            return value
+        if kind in _SMALL:
+            return value
+        if depth >= MAX_DEPTH:
+            raise _Refused(f"a `{kind.__name__}` contains itself or is nested more than {MAX_DEPTH} deep")
+        if kind is dict:
+            return self.entries(value, depth + 1)
+        if kind is list:
+            return self.table(value) or self.items(value, depth + 1)
+        return self.other(value, depth + 1)
+
+    def table(self, rows: list[Any]) -> list[Any] | None:
+        """The usual large result, dictionaries of plain leaves, copied with no Python code run for each row."""
+        if len(rows) < _TABLE_ROWS or set(map(type, rows)) != {dict}:
+            return None
+        size = (_CONTAINER_BYTES + SLOT_BYTES) * len(rows) + SLOT_BYTES * sum(map(len, rows))
+        if self.size + size > self.limit:
+            return None
+        # What is checked is the copy, which no thread of the host can change.
+        copy = list(map(dict.copy, rows))
+        keys, cells = list(chain.from_iterable(copy)), list(chain.from_iterable(map(dict.values, copy)))
+        # Any stride covers every cell; the first row's width tends to give columns of one type.
+        width = len(copy[0]) or 1
+        # Rows nearly always share the very same key objects, and then one row's keys speak for all.
+        if len(keys) == width * len(copy) and all(map(is_, keys, keys[width:])):
+            keys = keys[:width]
+        for column in [keys, *(cells[start::width] for start in range(width))]:
+            kinds = set(map(type, column))
+            for kind in kinds - _SMALL:
+                if kind not in _SIZERS:
+                    return None
+                alike = column if len(kinds) == 1 else [cell for cell in column if type(cell) is kind]
+                size += _SIZERS[kind](alike)
+        self.grow(size)
+        return copy
+
+    def entries(self, source: dict[Any, Any], depth: int, step: str = "[{!r:.40}]") -> dict[Any, Any]:
+        """The hot path of a large tool result, so the commonest leaves are handled in line."""
+        size = _CONTAINER_BYTES + SLOT_BYTES * len(source)
+        if self.size + size > self.limit:
+            self.grow(size)
+            size = 0
+        copy = source.copy()
+        plain_keys = True
+        try:
+            for key, item in copy.items():
+                kind = type(item)
+                if kind is str:
+                    size += len(item)
+                elif kind is int:
+                    size += item.bit_length() >> 3
+                elif kind not in _SMALL:
+                    copy[key] = self.copy(item, depth)
+                if type(key) is str:
+                    size += len(key)
+                else:
+                    plain_keys = False
+        except _Refused as refusal:
+            refusal.steps.append(step.format(key))
+            raise
+        self.size += size
+        return copy if plain_keys else {self.copy(key, depth): item for key, item in copy.items()}
+
+    def items(self, source: Iterable[Any], depth: int) -> list[Any]:
+        copy: list[Any] = []
+        self.size += _CONTAINER_BYTES
+        try:
+            for item in source:
+                self.size += SLOT_BYTES
+                if self.size > self.limit:
+                    self.overflow()
+                copy.append(
+                    self.entries(item, depth + 1)
+                    if type(item) is dict and depth < MAX_DEPTH
+                    else self.copy(item, depth)
+                )
+        except _Refused as refusal:
+            refusal.steps.append(f"[{len(copy)}]")
+            raise
+        return copy
+
+    def other(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if isinstance(value, Enum):
+            if isinstance(value, list | dict | set | bytearray):
+                raise _Refused(f"the members of `{kind.__name__}` can be changed, so a plan cannot hold them")
+            return value
+        if isinstance(value, Declared) or "__stand_in__" in vars(kind) or can_mirror(kind):
+            return self.record(value, depth)
+        if (leaf := plain_leaf(value)) is not None:
+            self.size += sys.getsizeof(leaf)
+            return leaf
+        if isinstance(value, tuple):
+            return tuple(self.items(value, depth))
+        if isinstance(value, AnySet):
+            return kind(self.items(value, depth))
+        if isinstance(value, set | frozenset):
+            return (PlanSet if isinstance(value, set) else PlanFrozenSet)(in_order(self.items(value, depth)))
+        if isinstance(value, Mapping):
+            self.grow(SLOT_BYTES * len(value))
+            return self.entries(dict(value), depth)
+        if isinstance(value, Sequence | Set | ValuesView | Iterator | DictView):
+            return self.items(value, depth)
+        raise _Refused(f"a plan cannot hold a `{kind.__name__}`; use plain data, a dataclass or a pydantic model")
+
+    def record(self, value: Any, depth: int) -> Any:
+        cls: Any = type(value) if isinstance(value, Declared) else mirror(type(value))
+        if isinstance(value, tuple):
+            return new_row(cls, self.items(value, depth))
+        given: frozenset[str] = frozenset()
+        if isinstance(value, Record):
+            fields, given = value.__dict__, value.__given__
+        elif isinstance(value, BaseModel):
+            held = value.__dict__
+            fields = {name: held[name] for name in cls.__shape__.fields if name in held}
+            if value.__pydantic_extra__:
+                fields |= {name: item for name, item in value.__pydantic_extra__.items() if name not in fields}
+            given = frozenset(value.__pydantic_fields_set__)
+        else:
+            fields = {name: getattr(value, name) for name in cls.__shape__.fields if hasattr(value, name)}
+        return new_record(cls, self.entries(fields, depth, ".{:.40}"), given)
+
+
+class _Cloner(_Adopter):
+    """Keeps the types that only plans have, and never advances an iterator."""
+
+    def overflow(self) -> None:
+        charge(size=self.size, steps=min(self.size // 8, _CHARGE_EVERY))
+        self.size = 0
+
+    def other(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if isinstance(value, Opaque | range):
+            return value
+        if kind is Counter or kind is OrderedDict:
+            return kind(self.entries(dict(value), depth))
+        if kind is deque:
+            return deque(self.items(value, depth), value.maxlen)
+        if kind is DefaultDict and isinstance(value.default_factory, type | None):
+            return DefaultDict(value.default_factory, self.entries(dict(value), depth))
+        if kind is DefaultDict or isinstance(value, Iterator) or (can_mirror(kind) and is_ours(kind)):
+            raise _Refused(f"a `{kind.__name__}` cannot be copied")
+        return super().other(value, depth)
+
+
+def is_ours(kind: type) -> bool:
+    """Functions, tools and modules are dataclasses of the interpreter, whose fields a plan must not get."""
+    return kind.__module__.startswith("bactrian.interpreter.")
+
+
+def plain_leaf(value: Any) -> Any:
+    """The value as an exact atom, without the methods of any subclass; None if it is no leaf."""
+    match value:
+        case datetime():
+            if type(value) is datetime and type(value.tzinfo) in _SMALL:
+                return value
+            return datetime.combine(datetime.date(value), datetime.time(value), _plain_zone(value))
+        case time():
+            return time(value.hour, value.minute, value.second, value.microsecond, _plain_zone(value), fold=value.fold)
+        case date():
+            return date(value.year, value.month, value.day)
+        case timedelta():
+            return timedelta(value.days, value.seconds, value.microseconds)
+        case str():
+            return str.__str__(value)
+        case int():
+            return int.__int__(value)
+        case float():
+            return float.__float__(value)
+        case Decimal():
+            return Decimal(value)
+        case bytes() | bytearray() | memoryview():
+            return bytes(memoryview(value))
+    # Matching pydantic's URL classes by module saves importing them.
+    is_address = any(base.__module__ == "pydantic.networks" for base in type(value).__mro__)
+    return str.__str__(str(value)) if is_address or isinstance(value, _KNOWN_AS_TEXT) else None
+
+
+def _plain_zone(value: datetime | time) -> Any:
+    if type(value.tzinfo) in _SMALL:
+        return value.tzinfo
+    offset = value.utcoffset()
+    return None if offset is None else timezone(plain_leaf(offset))
+
+
+def in_order(members: list[Any]) -> list[Any]:
+    """An order that depends on the members alone."""
+    if set(map(type, members)) in ({int}, {str}):
+        return sorted(members)
+    return sorted(members, key=lambda member: (type(member).__name__, repr(member)))

@@ -1,0 +1,287 @@
+"""Copies values across the border between the host and a plan. Nothing mutable is ever on both sides."""
+
+import builtins
+from base64 import b64encode
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from functools import lru_cache, partial
+from math import isfinite
+from typing import Any, get_type_hints
+
+import pydantic
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
+
+from bactrian.interpreter.values.from_host import (
+    ATOMS,
+    MAX_DEPTH,
+    SLOT_BYTES,
+    adopt,
+    charge,
+    clone,
+    in_order,
+    is_ours,
+    plain_leaf,
+)
+from bactrian.interpreter.values.mappings import DictView
+from bactrian.interpreter.values.records import (
+    Declared,
+    Keyed,
+    Model,
+    Record,
+    Row,
+    can_mirror,
+    mirror,
+)
+from bactrian.interpreter.values.sets import AnySet, PlanSet
+
+__all__ = ["ATOMS", "adopt", "charge", "clone", "export", "to_json"]
+
+ERROR_BYTES = 300
+"""What pydantic keeps for one item that fails validation."""
+_MAX_EXPONENT = 4300
+
+
+def export(value: Any, validate: Callable[[Any], Any] | None = None) -> Any:
+    """A copy of a plan value made of host values, in which the host's classes are validated anew.
+
+    `validate` converts the copy while its sets still have the plan's order. The caller has checked the size.
+    """
+    exporter = _Exporter(checked=True)
+    copy = exporter.copy(value, 0)
+    if validate is not None:
+        copy = validate(copy)
+    return settle(copy) if exporter.made_sets else copy
+
+
+def within_reach(value: Any) -> Any:
+    """Refuse a short `Decimal` that pydantic would need minutes, which no limit can interrupt, to make an `int` of."""
+    if type(value) is Decimal and abs(value.adjusted()) > _MAX_EXPONENT:
+        raise ValueError(f"the exponent of a decimal can be at most {_MAX_EXPONENT}")
+    return value
+
+
+def export_for_dump(value: Any) -> Any:
+    """As `export`, but no validator runs and sets keep their order."""
+    return _Exporter(checked=False).copy(value, 0)
+
+
+_ORDERED = {
+    real: type(real.__name__, (real,), {"__iter__": lambda self: iter(self.order)}) for real in (set, frozenset)
+}
+"""Sets for pydantic to read: a list that it made from a real one would differ from process to process."""
+
+
+class _Exporter:
+    def __init__(self, *, checked: bool) -> None:
+        self.checked = checked
+        self.made_sets = False
+        self._items = 0
+
+    def _allow_for_errors(self, items: int) -> None:
+        """The host's validators cannot be stopped midway, so there must be room for every item to fail."""
+        self._items += items
+        if self.checked and items:
+            charge(size=ERROR_BYTES * self._items)
+
+    def copy(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind in ATOMS or isinstance(value, Enum):
+            return within_reach(value) if kind is Decimal else value
+        if depth >= MAX_DEPTH:
+            raise TypeError(f"a `{kind.__name__}` contains itself or is nested more than {MAX_DEPTH} deep")
+        depth += 1
+        if isinstance(value, dict):
+            return {self.copy(key, depth): self.copy(item, depth) for key, item in value.items()}
+        if isinstance(value, Record):
+            make = _validated if self.checked and kind.__shape__.build is None else _unvalidated
+            return make(value, self.copy(value.__dict__, depth - 1))
+        if not isinstance(value, list | tuple | AnySet | deque | DictView | range):
+            raise TypeError(f"only data can leave a plan, and a `{kind.__name__}` is not data")
+        if kind is range:
+            charge(size=SLOT_BYTES * len(value), steps=len(value))
+        self._allow_for_errors(len(value))
+        items = [item if type(item) is str else self.copy(item, depth) for item in value]
+        if isinstance(value, Row):
+            return tuple.__new__(kind.__shape__.host or kind, items)
+        if isinstance(value, AnySet):
+            self.made_sets = True
+            ordered = _ORDERED[set if kind is PlanSet else frozenset](items)
+            ordered.order = items
+            return ordered
+        return tuple(items) if kind is tuple else items
+
+
+def settle(value: Any) -> Any:
+    """Make the sets in an exported value real, and turn the iterators that pydantic makes into lists."""
+    if type(value) in ATOMS or isinstance(value, Enum):
+        return value
+    if isinstance(value, Iterator):
+        return list(map(settle, value))
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(settle, value))
+    if isinstance(value, set | frozenset):
+        return (set if isinstance(value, set) else frozenset)(map(settle, value))
+    if isinstance(value, list | deque):
+        items = list(map(settle, value))
+        value.clear()
+        value.extend(items)
+    elif isinstance(value, dict):
+        for key in list(value):
+            value[settle(key)] = settle(value.pop(key))
+    elif can_mirror(type(value)):
+        settle(getattr(value, "__pydantic_extra__", None))
+        for name in mirror(type(value)).__shape__.fields:
+            if hasattr(value, name):
+                object.__setattr__(value, name, settle(getattr(value, name)))
+    return value
+
+
+def host_class(cls: type[Declared]) -> Any:
+    """The real class behind a stand-in."""
+    shape = cls.__shape__
+    if shape.host is not None:
+        return shape.host
+    if shape.twin is None:
+        raise TypeError(f"`{cls.__name__}` cannot be used directly; declare a subclass with fields")
+    return shape.twin(cls)
+
+
+def _validated(record: Record, fields: dict[str, Any]) -> Any:
+    shape, host = type(record).__shape__, host_class(type(record))
+    with host_code():
+        if not isinstance(record, Model):
+            late = {name: fields.pop(name) for name in list(fields) if not shape.fields[name].init}
+            instance = adapter(host).validate_python(fields, strict=False, by_name=True)
+            for name, item in late.items():
+                object.__setattr__(instance, name, adapter(get_type_hints(host)[name]).validate_python(item))
+            return instance
+        # A default need not be valid (`name: str = None`), so an untouched one is left to the class.
+        for name, info in host.model_fields.items():
+            if name not in record.__given__ and name in fields and fields[name] == info.default:
+                del fields[name]
+        data = fields["root"] if host.__pydantic_root_model__ and fields else fields
+        instance = host.model_validate(data, strict=False, by_alias=False, by_name=True)
+        object.__setattr__(instance, "__pydantic_fields_set__", set(record.__given__))
+        return instance
+
+
+def _unvalidated(record: Record, fields: dict[str, Any]) -> Any:
+    host = host_class(type(record))
+    instance = object.__new__(host)
+    if not isinstance(instance, BaseModel):
+        for name, item in fields.items():
+            object.__setattr__(instance, name, item)
+        return instance
+    extra = {name: fields.pop(name) for name in list(fields) if name not in host.model_fields}
+    state = {
+        "__dict__": fields,
+        "__pydantic_fields_set__": set(record.__given__),
+        "__pydantic_extra__": extra if host.model_config.get("extra") == "allow" else None,
+        "__pydantic_private__": {name: private.get_default() for name, private in host.__private_attributes__.items()},
+    }
+    instance.__setstate__(state)
+    return instance
+
+
+@lru_cache(maxsize=512)
+def adapter(host: Any) -> TypeAdapter[Any]:
+    """The validator of a class of the host."""
+    return TypeAdapter(host)
+
+
+@contextmanager
+def host_code() -> Iterator[None]:
+    """Lets only plain exceptions out of a host class's validators, since others may hold the host's objects."""
+    try:
+        yield
+    except ValidationError:
+        raise
+    except pydantic.PydanticUserError as error:
+        raise TypeError(error.message.partition("\n")[0]) from None
+    except Exception as error:
+        kind = next(base for base in type(error).__mro__ if getattr(builtins, base.__name__, None) is base)
+        raise (ValueError if issubclass(kind, UnicodeError | ExceptionGroup) else kind)(str(error)) from None
+
+
+def build_through_host(cls: type[Declared], /, *arguments: Any, **keywords: Any) -> Any:
+    """Construct a class of the host, validators and all, on copies of the arguments."""
+    host = host_class(cls)
+    if issubclass(cls, Keyed):
+        return dict(*arguments, **keywords)
+    if private := [name for name in keywords if name.startswith("_")]:
+        raise TypeError(f"{cls.__name__}() got an unexpected keyword argument {private[0]!r}")
+    if issubclass(cls, Model) and not arguments and not host.__pydantic_root_model__:
+        return validate_through_host(cls, keywords)
+    with host_code():
+        return clone(export((arguments, keywords), lambda given: host(*given[0], **given[1])))
+
+
+def validate_through_host(cls: type[Declared], value: Any) -> Any:
+    """An instance of a class of the host, from whatever pydantic accepts for it."""
+    if isinstance(value, cls):
+        return value
+    with host_code():
+        # A plan knows fields by name, whatever their aliases.
+        return clone(export(value, partial(adapter(host_class(cls)).validate_python, by_name=True)))
+
+
+_PRINTABLE_BITS = 14_000
+"""CPython refuses to write more than 4,300 decimal digits."""
+
+
+def to_json(value: Any, depth: int = 0) -> Any:
+    """A plan or host value as data that `json.dumps` accepts, for showing. What is not data shows as text."""
+    kind = type(value)
+    if value is None or kind in (str, bool):
+        return value
+    if kind is int:
+        return value if value.bit_length() <= _PRINTABLE_BITS else hex(value)
+    if depth >= MAX_DEPTH:
+        raise TypeError(f"a `{kind.__name__}` contains itself or is nested more than {MAX_DEPTH} deep")
+    depth += 1
+    if isinstance(value, Enum):
+        return to_json(value.value, depth)
+    if isinstance(value, Record):
+        return to_json(value.__dict__, depth - 1)
+    if isinstance(value, Row):
+        return to_json(dict(zip(kind.__shape__.fields, value, strict=True)), depth - 1)
+    if isinstance(value, Mapping):
+        shown = {str(to_json(key, depth)): to_json(item, depth) for key, item in value.items()}
+        # Keys such as 1 and "1" would hide one another.
+        return shown if len(shown) == len(value) else to_json(list(value.items()), depth)
+    if can_mirror(kind) and not is_ours(kind):
+        cls = mirror(kind)
+        names = [*cls.__shape__.fields, *(getattr(value, "__pydantic_extra__", None) or ())]
+        held = (
+            dict(iter(value)) if isinstance(value, BaseModel) else {name: getattr(value, name, None) for name in names}
+        )
+        return to_json({name: held.get(name) for name in names}, depth - 1)
+    if isinstance(value, set | frozenset):
+        return in_order([to_json(item, depth) for item in value])
+    if isinstance(value, list | tuple | AnySet | deque | DictView):
+        return [to_json(item, depth) for item in value]
+    return _leaf_to_json(value)
+
+
+def _leaf_to_json(value: Any) -> Any:
+    match leaf := plain_leaf(value):
+        case None:
+            # The default `repr` holds an address, which differs from run to run.
+            kind: Any = type(value)
+            plain = kind.__repr__ is object.__repr__ or isinstance(value, Iterator)
+            return f"<{kind.__name__}>" if plain else str(value)
+        case float():
+            return leaf if isfinite(leaf) else str(leaf)
+        case bytes():
+            try:
+                return leaf.decode()
+            except UnicodeDecodeError:
+                return "base64:" + b64encode(leaf).decode()
+        case date() | time():
+            return leaf.isoformat()
+    return to_jsonable_python(leaf)

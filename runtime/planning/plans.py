@@ -1,0 +1,160 @@
+"""How a run comes by a plan: from the journal, the host, the cache or the planner; then the check and the review."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Any
+
+from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.interpreter.run import Environment, Plan, load_plan
+from bactrian.journal.events import Event, digest
+from bactrian.journal.journal import Interrupted
+from bactrian.journal.stores import StoreError
+from bactrian.planning.drafting import Draft, draft, plan_message
+from bactrian.planning.preflight import NO_PAST, Past, foresee
+from bactrian.quarantine import Message, ModelError
+from bactrian.results import Report, Status
+from bactrian.state.run_state import RunState, Setup
+from bactrian.threads import resolved
+from bactrian.tools.registry import DELEGATE_STUB, Authority
+from bactrian.tools.tool import describe_types, stub_of
+
+_ANOTHER_DRAFT = "Write a different plan for the same request that is less likely to need approval or be denied."
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Setting:
+    """What a plan will run with."""
+
+    authority: Authority
+    environment: Environment
+    past: Past = NO_PAST
+
+
+@dataclass(frozen=True, slots=True)
+class NoPlan:
+    status: Status
+    error: Diagnostic
+    source: str | None
+
+
+def check(setup: Setup, source: str, setting: Setting) -> tuple[Plan | None, Report]:
+    plan = load_plan(source, setting.environment)
+    if not isinstance(plan, Plan):
+        return None, Report(plan=source, diagnostics=tuple(plan))
+    if not setup.preflight:
+        return plan, Report(plan=source)
+    forecast, problems = foresee(plan, setup.toolbox, setting.authority, setup.limits, setting.past)
+    return plan, Report(plan=source, diagnostics=problems, forecast=forecast)
+
+
+def prompt(setup: Setup, authority: Authority, request: str, history: Sequence[Message] = ()) -> list[Message]:
+    tools, delegates = setup.toolbox.usable(authority), setup.toolbox.may_delegate(authority)
+    return setup.prompt.messages(
+        request,
+        tools="\n".join([*(stub_of(tool) for tool in tools), *[DELEGATE_STUB] * delegates]),
+        types=describe_types(tools),
+        policy=setup.toolbox.rulebook.summary([tool.name for tool in tools], authority.role),
+        today=setup.now().date().isoformat(),
+        history=history,
+    )
+
+
+def obtain_plan(run: RunState, key: str, setting: Setting, origin: str | Callable[[], list[Message]]) -> Plan | NoPlan:
+    """`origin` is the plan's source, or makes the messages that ask for it."""
+    checked = cache(lambda source: check(run.setup, source, setting))
+    recorded = run.journal.find("plan", key)
+    event = recorded or _write_plan(run, key, origin, checked)
+    source = event.values["source"]
+    if not event.details["ok"]:
+        return NoPlan("rejected" if source is not None else "failed", Diagnostic(**event.values["error"]), source)
+    # A plan that was accepted is not forecast again: the gate judges what is left of it.
+    plan = load_plan(source, setting.environment) if recorded else checked(source)[0]
+    if not isinstance(plan, Plan):
+        raise run.journal.mismatch("its plan no longer passes the language check")
+    if event.details["needs_review"]:
+        review = run.journal.find("review", key) or _review(run, key, checked(source)[1])
+        if not review.details["accepted"]:
+            return NoPlan("rejected", Diagnostic(message=review.values["refusal"]), source)
+    return plan
+
+
+def _write_plan(
+    run: RunState, key: str, origin: str | Callable[[], list[Message]], checked: Callable[[str], tuple[Any, Report]]
+) -> Event:
+    source: str | None = None
+    cache_key = None
+    run.budget.check()
+    try:
+        if isinstance(origin, str):
+            source = origin
+        else:
+            messages = origin()
+            cache_key = _cache_key(run, messages) if key == "1" and run.setup.cache_plans else None
+            source = _cached(run, cache_key, checked) or _best_draft(run, key, messages, checked).source
+        error = next((each for each in checked(source)[1].diagnostics if each.severity == "error"), None)
+    except ModelError as failure:
+        error = Diagnostic(message=f"the planner failed: {failure}")
+    details: dict[str, Any] = {"ok": error is None, "needs_review": run.setup.review is not None}
+    # A sub-plan was written from untrusted text, so it counts as a value.
+    details |= {} if "." in key else {"source": source}
+    return run.journal.write(
+        "plan", key, details, {"source": source, "error": error and asdict(error), "cache_key": cache_key}
+    )
+
+
+def _cache_key(run: RunState, messages: Sequence[Message]) -> str:
+    """The messages hold the request, the tools, the earlier turns and the date."""
+    texts = [message.content for message in messages]
+    return digest(
+        json.dumps([texts, run.setup.toolbox.policy_digest, run.planner and run.planner.name, asdict(run.authority)])
+    )
+
+
+def _cached(run: RunState, cache_key: str | None, checked: Callable[[str], tuple[Any, Report]]) -> str | None:
+    try:
+        source = cache_key and run.setup.store.cached_plan(cache_key)
+    except StoreError as error:
+        raise Interrupted(error) from error
+    return source if source and checked(source)[1].ok else None
+
+
+def _best_draft(
+    run: RunState, key: str, messages: list[Message], checked: Callable[[str], tuple[Any, Report]]
+) -> Draft:
+    planner = run.planner
+    if planner is None:
+        raise ModelError("this agent has no planner")
+
+    def write(conversation: list[Message]) -> Draft:
+        attempts = max(1, run.setup.limits.plan_attempts)
+        return draft(planner, conversation, lambda source: checked(source)[1].diagnostics, attempts)
+
+    def trouble(candidate: Draft) -> tuple[bool, int, int]:
+        outlooks = [call.outlook for call in checked(candidate.source)[1].forecast]
+        return not candidate.ok, outlooks.count("will ask"), outlooks.count("depends on data")
+
+    run.journal.write("planning", key, {"model": planner.name})
+    best = write(messages)
+    for _ in range(run.setup.drafts - 1):
+        if not any(trouble(best)):
+            break
+        try:
+            best = min(
+                best, write([*messages, plan_message(best.source), Message("user", _ANOTHER_DRAFT)]), key=trouble
+            )
+        except ModelError:
+            break
+    return best
+
+
+def _review(run: RunState, key: str, report: Report) -> Event:
+    refusal: str | None = "the plan was refused in review"
+    try:
+        with run.budget.waiting_for_a_person():
+            if run.setup.review and resolved(run.setup.review(report)) is True:
+                refusal = None
+    except Exception as error:
+        refusal = f"the plan was not reviewed: the reviewer raised {error!r}"
+    return run.journal.write("review", key, {"accepted": refusal is None}, {"refusal": refusal})

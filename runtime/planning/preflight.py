@@ -1,0 +1,214 @@
+"""The flow forecast: what the gate will say to each call of a plan, known before anything runs."""
+
+import ast
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Literal, get_origin
+
+from bactrian.grammar.diagnostics import Diagnostic, diagnostic_at
+from bactrian.interpreter.forecast.estimates import ANYTHING, FOREIGN, UNKNOWN, Estimate, Read, Reads, Sketch
+from bactrian.interpreter.forecast.sketching import OutOfFuel, ResultKind, SketchedCall, sketch_calls
+from bactrian.interpreter.host import ToolRef
+from bactrian.interpreter.labels import CLEAN, Label, join, join_all
+from bactrian.interpreter.limits import Limits
+from bactrian.interpreter.run import Plan
+from bactrian.policies import Rule
+from bactrian.policies.calls import Verdict
+from bactrian.policies.conditions import CONTEXT
+from bactrian.tools.registry import MODEL_FUNCTIONS, Authority, Toolbox
+
+Outlook = Literal["always allowed", "depends on data", "will ask", "always denied"]
+_Verdicts = Mapping[Verdict, Rule | None]
+
+_FUEL = 400_000
+_ALWAYS: dict[Verdict, Outlook] = {"deny": "always denied", "ask": "will ask", "allow": "always allowed"}
+_HINTS = {
+    "argument": "pass a value from the request or from a source that the rule accepts, or print it for the user",
+    "context": "make the call outside any condition or loop on that data, or print what you found for the user",
+    "value": "pass a value that the rule accepts, or tell the user that the policy does not allow this",
+    "tool": "do without this tool, or tell the user that the policy does not allow this",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ForeseenCall:
+    """A call that a plan may make."""
+
+    tool: str
+    line: int
+    outlook: Outlook
+    """Holds every time that the call is reached."""
+    rule: Rule | None
+    """The rule behind the strictest verdict that it could get."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Past:
+    """What came before a plan.
+
+    INVARIANT blind: the planner is told what the forecast finds, and a label can depend on data. So only a sub-plan,
+    whose author has read that data, is forecast with the context that it will have.
+    """
+
+    plans: bool = False
+    """Earlier plans or turns may have raised the context, and written to what this plan reads."""
+    effects: frozenset[str] | None = None
+    """After a failure, the tools that have made an effect."""
+    delegated: Label | None = None
+    """For a sub-plan, the context in which it starts."""
+
+    def outlook(self, verdicts: _Verdicts, tool: str, has_effects: bool) -> Outlook:
+        # After a failure, the gate reuses an effect that is already made, and asks about one that may be.
+        overruled = has_effects and self.effects is not None and (tool in self.effects or "allow" in verdicts)
+        return "depends on data" if overruled or len(verdicts) > 1 else _ALWAYS[next(iter(verdicts))]
+
+
+NO_PAST = Past()
+
+
+def foresee(
+    plan: Plan, toolbox: Toolbox, authority: Authority, limits: Limits, past: Past = NO_PAST
+) -> tuple[tuple[ForeseenCall, ...], tuple[Diagnostic, ...]]:
+    """The calls in source order, and an error for each that is always denied."""
+    judge = _Judge(toolbox, authority, past)
+    named = {name: tool.name for name, tool in plan.predefined.items() if isinstance(tool, ToolRef)}
+    calls = _plain_calls(plan, named) if all(len(judge.regardless(tool)) == 1 for tool in named.values()) else None
+    if calls is None:
+        try:
+            calls, judge.everything = sketch_calls(plan, judge.result_kinds(named), min(limits.steps, _FUEL))
+        except OutOfFuel:
+            mentions = sorted({(node.lineno, judge.name(tool)) for node, tool in _mentions(plan, named)})
+            return tuple(ForeseenCall(tool, line, "depends on data", None) for line, tool in mentions), ()
+    foreseen, errors = [], []
+    for call in sorted(calls, key=lambda call: (call.node.lineno, call.node.col_offset, call.tool)):
+        verdicts = judge.regardless(call.tool)
+        if len(verdicts) > 1:
+            verdicts = judge.verdicts(call.tool, judge.slots(call))
+        strictest = next(verdict for verdict in _ALWAYS if verdict in verdicts)
+        tool = judge.name(call.tool)
+        outlook = past.outlook(verdicts, tool, toolbox.rulebook.has_effects(tool))
+        foreseen.append(ForeseenCall(tool, call.node.lineno, outlook, verdicts[strictest]))
+        if outlook == "always denied":
+            message, hint = judge.explain(call, verdicts["deny"])
+            errors.append(diagnostic_at(call.node, plan.source, message, help=hint))
+    return tuple(foreseen), tuple(errors)
+
+
+def _mentions(plan: Plan, named: Mapping[str, str]) -> Iterator[tuple[ast.Name, str]]:
+    for node, variable in plan.scopes.variables.items():
+        if variable.name in named and variable.scope.parent is None and isinstance(node, ast.Name):
+            yield node, named[variable.name]
+
+
+def _plain_calls(plan: Plan, named: Mapping[str, str]) -> list[SketchedCall] | None:
+    """The calls, with nothing known of their arguments. None if some tool is not simply called by its name."""
+    mentions: dict[ast.expr, str] = dict(_mentions(plan, named))
+    calls = [SketchedCall(n, mentions[n.func]) for n in plan.scopes.calls if n.func in mentions]
+    rebound = any(plan.scopes.module.variables[name].bindings for name in named)
+    return calls if len(calls) == len(mentions) and not rebound else None
+
+
+class _Judge:
+    """Puts sketched calls to the policy. Tools go by the names that plans use."""
+
+    def __init__(self, toolbox: Toolbox, authority: Authority, past: Past) -> None:
+        self._tools = toolbox.tools
+        self._rulebook = toolbox.rulebook
+        self._authority = authority
+        self._past = past
+        self.everything = FOREIGN
+        """All that the plan may read."""
+        self.regardless: Callable[[str], _Verdicts] = cache(lambda tool: self.verdicts(tool, {}))
+        self._bounds = cache(self._declared)
+
+    def name(self, tool: str) -> str:
+        """As the policy knows it."""
+        return self._tools[tool].name if tool in self._tools else "extract" if tool in MODEL_FUNCTIONS else tool
+
+    def result_kinds(self, named: Mapping[str, str]) -> dict[str, ResultKind]:
+        return {
+            tool: ResultKind(
+                independent=self._rulebook.result_bounds(self.name(tool)).independent,
+                is_list=tool in self._tools and get_origin(self._tools[tool].returns) is list,
+            )
+            for tool in named.values()
+            if tool in self._tools or tool in MODEL_FUNCTIONS
+        }
+
+    def slots(self, call: SketchedCall) -> dict[str, Sketch]:
+        """The context and the arguments, bound as the gate binds them."""
+        context = call.context
+        if self._past.plans:
+            context = context._replace(most=context.most | FOREIGN)
+        if call.tool not in self._tools and call.tool not in MODEL_FUNCTIONS:
+            return {CONTEXT: context}
+        signature = self._tools[call.tool].signature if call.tool in self._tools else MODEL_FUNCTIONS[call.tool]
+        given = dict(zip(signature.parameters, call.positional, strict=False)) | dict(call.keywords)
+        slots = {
+            name: given.get(name) or call.others or Sketch(value=parameter.default)
+            for name, parameter in signature.parameters.items()
+        }
+        if call.tool in MODEL_FUNCTIONS:
+            instruction, *data, schema = slots.values()
+            told = Sketch(instruction.most | schema.most, instruction.whole | schema.whole, value=instruction.value)
+            sent = data[0] if data else call.others or Sketch()
+            slots = {"instruction": told, "data": sent._replace(value=UNKNOWN)}
+        return slots | {CONTEXT: context}
+
+    def verdicts(self, tool: str, slots: Mapping[str, Sketch]) -> _Verdicts:
+        """Nothing is assumed of a slot that is left out."""
+        estimates = {name: self._estimate(sketch) for name, sketch in slots.items()}
+        context = estimates.pop(CONTEXT, Estimate())
+        if CONTEXT in slots:
+            context = replace(context, least=join(context.least, self._past.delegated or CLEAN))
+        return self._rulebook.foresee(self.name(tool), estimates, context, self._authority.user, self._authority.role)
+
+    def explain(self, call: SketchedCall, rule: Rule | None) -> tuple[str, str]:
+        """Why a call is always denied, and what to do. Both come from the plan and the policy alone."""
+
+        def denied(slots: Mapping[str, Sketch]) -> bool:
+            return set(self.verdicts(call.tool, slots)) == {"deny"}
+
+        faults = self.slots(call)
+        for name in list(faults):
+            fewer = {other: sketch for other, sketch in faults.items() if other != name}
+            faults = fewer if denied(fewer) else faults
+        reasons, kind = [], "tool"
+        for name, sketch in faults.items():
+            reads = sketch.whole
+            for read in sorted(reads, key=lambda read: (-len(read.path), _spell(read))):
+                if denied(faults | {name: Sketch(sketch.most, reads - {read}, value=sketch.value)}):
+                    reads -= {read}
+            sources = " and ".join(sorted(f"`{_spell(read)}`" for read in reads))
+            kind = "context" if name == CONTEXT else "argument" if reads else "value"
+            if name == CONTEXT:
+                reasons.append(f"whether it is called depends on {sources or 'what was read before this plan'}")
+            else:
+                reasons.append(f"`{name}` depends on the result of {sources}" if reads else f"`{name}` is not accepted")
+        if reasons:
+            # With only the faults known, the rule is one that they explain.
+            rule = self.verdicts(call.tool, faults)["deny"]
+        because = f"by the rule {rule}" if rule else "because no rule allows it"
+        message = f"`{call.tool}` would always be denied {because}"
+        return f"{message}: {', and '.join(reasons)}" if reasons else message, _HINTS[kind]
+
+    def _estimate(self, sketch: Sketch) -> Estimate:
+        reads: Reads = sketch.most - ANYTHING | self.everything if sketch.most >= ANYTHING else sketch.most
+        uppers = [self._bounds(read)[1] for read in reads]
+        unbounded = None in uppers or self._past.delegated or (self._past.plans and reads)
+        most = None if unbounded else join_all(filter(None, uppers))
+        return Estimate(join_all(self._bounds(read)[0] for read in sketch.whole), most, sketch.value)
+
+    def _declared(self, read: Read) -> tuple[Label, Label | None]:
+        if read.tool not in self._tools and read.tool not in MODEL_FUNCTIONS:
+            return CLEAN, None
+        if read.failed:
+            return CLEAN, self._rulebook.label_error(self.name(read.tool), line=0, inputs=CLEAN)
+        bounds = self._rulebook.result_bounds(self.name(read.tool), read.path)
+        return bounds.least, bounds.most_whole
+
+
+def _spell(read: Read) -> str:
+    steps = ("[*]" if step is None else f".{step}" if step.isidentifier() else f"[{step!r}]" for step in read.path)
+    return read.tool + "".join(steps)

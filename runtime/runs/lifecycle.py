@@ -1,0 +1,166 @@
+"""Starts, resumes and cancels runs. Whoever holds a run's journal here is the only one who can carry it on."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from secrets import token_hex
+from threading import Event as Flag
+from typing import Any
+
+from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal.events import Event
+from bactrian.journal.journal import Interrupted, Journal, require_run
+from bactrian.journal.records import ending_fields, stored_run
+from bactrian.journal.stores import OPEN, Store, StoreError, UnknownRun, Unreplayable
+from bactrian.results import Run
+from bactrian.runs.plan_loop import Session
+from bactrian.state.approvals import Answer, record_answers
+from bactrian.state.run_state import Setup
+from bactrian.threads import resolved
+from bactrian.tools.registry import Authority, Toolbox
+
+Listener = Callable[[Event], object]
+_RESUMABLE = "nothing is lost: the run stays as its journal has it, and `resume` carries it on"
+_CANCELLED = "the run was cancelled"
+_NAME_LENGTH = 200
+
+
+def new_run_id() -> str:
+    return token_hex(8)
+
+
+def create(
+    store: Store,
+    run_id: str,
+    authority: Authority,
+    details: Mapping[str, Any],
+    *,
+    request: str | None = None,
+    plan: str | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    conversation: str | None = None,
+) -> Journal:
+    """Write down what a run is to do. Raises `StoreError`."""
+    if not isinstance(inputs, Mapping | None):
+        raise TypeError(f"`inputs` takes a dictionary of values by name, not {type(inputs).__name__}")
+    if conversation is not None and not _is_name(conversation):
+        raise ValueError(f"a conversation's name is printable text of up to {_NAME_LENGTH} characters")
+    parent = None if conversation is None else _last_turn(store, conversation, authority.user)
+    values = {"user": authority.user, "request": request, "plan": plan, "inputs": to_json(inputs)}
+    return Journal.create(store, run_id, conversation, {"role": authority.role, **details, "parent": parent}, values)
+
+
+def _is_name(text: object) -> bool:
+    return isinstance(text, str) and text.isprintable() and len(text) <= _NAME_LENGTH
+
+
+def _last_turn(store: Store, conversation: str, user: str | None) -> str | None:
+    turns = store.runs(conversation=conversation)
+    if turns and store.events(turns[0].id)[0].values["user"] != user:
+        raise ValueError(f"the conversation `{conversation}` belongs to another user")
+    return next((turn.id for turn in turns if turn.status not in OPEN), None)
+
+
+def _binding(toolbox: Toolbox, authority: Authority) -> dict[str, Any]:
+    """Ties a run to the tools that it may use."""
+    return {
+        "granted": toolbox.granted_names(authority),
+        "tools": toolbox.fingerprints(authority),
+        "policy": toolbox.policy_digest,
+    }
+
+
+def begin(setup: Setup, run_id: str, authority: Authority, **work: Any) -> Journal:
+    journal = create(setup.store, run_id, authority, _binding(setup.toolbox, authority), **work)
+    _tell(setup.on_event, journal.events[0])
+    return journal
+
+
+def start(setup: Setup, authority: Authority, stop: Flag | None = None, **work: Any) -> Run:
+    run_id = new_run_id()
+    try:
+        with begin(setup, run_id, authority, **work) as journal:
+            return drive(setup, journal, {}, stop)
+    except StoreError as error:
+        return _unavailable(run_id, error)
+
+
+def resume(setup: Setup, run_id: str, answers: Mapping[str, Answer], stop: Flag | None = None) -> Run:
+    try:
+        with Journal.claim(setup.store, run_id) as journal:
+            return stored_run(journal) if journal.ended else drive(setup, journal, answers, stop)
+    except StoreError as error:
+        return _unavailable(run_id, error)
+
+
+def drive(setup: Setup, journal: Journal, answers: Mapping[str, Answer], stop: Flag | None = None) -> Run:
+    """Carry on a run that the caller has claimed. If it is interrupted it comes back `failed`, but stays open."""
+    listen(journal, setup.on_event)
+    session = None
+    try:
+        if journal.cancelled:  # It may have been marked as it paused, and its tools need not be there to end it.
+            return end_unplayed(journal, _CANCELLED)
+        if "tools" not in journal.header and (refusal := _accept(setup.toolbox, journal)):
+            return end_unplayed(journal, refusal)
+        session = Session(setup, journal, stop)
+        if answers:  # An approval is not spent on a run that cannot go on.
+            setup.toolbox.require_same(journal.header["tools"], journal)
+            record_answers(journal, answers)
+        return session.drive()
+    except Interrupted as interruption:
+        cause = interruption.cause
+    # A turn whose conversation cannot be replayed has done nothing, and its queue would offer it again for ever.
+    if journal.queue and isinstance(cause, Unreplayable | UnknownRun) and not journal.find("plan", "1"):
+        with suppress(Interrupted):
+            return end_unplayed(journal, str(cause))
+    failed = _unavailable(journal.run_id, cause, help=_RESUMABLE)
+    return replace(session.so_far(), status="failed", error=failed.error, pending=()) if session else failed
+
+
+def _accept(toolbox: Toolbox, journal: Journal) -> str | None:
+    """Bind a queued run, whose submitter had no tools to check it against; or say why that cannot be done."""
+    try:
+        authority = toolbox.authority(journal.events[0].values["user"], journal.header["role"], journal.header["asked"])
+    except ValueError as error:
+        return str(error)
+    journal.write("accept", "", _binding(toolbox, authority))
+    return None
+
+
+def cancel(store: Store, run_id: str, on_event: Listener | None = None) -> Run | None:
+    """The run as it ended; or None if it is only marked, for whoever has it or takes it up next to end it."""
+    require_run(store, run_id)
+    store.cancel(run_id)
+    with suppress(StoreError, Interrupted), Journal.claim(store, run_id) as journal:
+        listen(journal, on_event)
+        return stored_run(journal) if journal.ended else end_unplayed(journal, _CANCELLED)
+    return None
+
+
+def end_unplayed(journal: Journal, reason: str) -> Run:
+    run = replace(stored_run(journal), status="failed", error=Diagnostic(message=reason), pending=())
+    details, values = ending_fields(run)
+    journal.forgo_replay()
+    journal.write("end", "", details | {"replayable": False}, values, run.status)
+    return run
+
+
+def _unavailable(run_id: str, error: StoreError, help: str | None = None) -> Run:
+    return Run(id=run_id, status="failed", error=Diagnostic(message=str(error), help=help))
+
+
+def listen(journal: Journal, on_event: Listener | None) -> None:
+    journal.listener = partial(_tell, on_event)
+
+
+def _tell(on_event: Listener | None, event: Event) -> None:
+    if on_event is None:
+        return
+    try:
+        resolved(on_event(event))
+    except Exception:
+        import logging
+
+        logging.getLogger("bactrian").exception("`on_event` raised; the run goes on")

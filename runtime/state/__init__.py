@@ -1,0 +1,1 @@
+"""What the plans of one run share: its set-up, its budget and its approvals."""

@@ -1,0 +1,126 @@
+"""Questions to a person, and their answers, as the journal keeps them. Answering needs no agent."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal.events import Event
+from bactrian.journal.journal import Interrupted, Journal
+from bactrian.journal.stores import Busy, Store
+from bactrian.results import ApprovalRequest
+
+_PATIENCE_SECONDS = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class Vouch:
+    """Approves a call, and lets one of its values count as trusted for the rest of the run.
+
+    For `delegate`, vouching for the instructions endorses them.
+    """
+
+    value: Any
+
+
+Answer = bool | Vouch | Literal["done"]
+"""`done` says of a call in doubt that it did happen."""
+
+
+def as_request(question: Event, arguments: Mapping[str, Any] | None = None) -> ApprovalRequest:
+    details = question.details
+    return ApprovalRequest(
+        id=f"{question.run_id}-{question.key}",
+        tool=details["tool"],
+        arguments=question.values["arguments"] if arguments is None else arguments,
+        reason=question.values["reason"],
+        line=details["line"],
+        expires=details["expires"] and datetime.fromisoformat(details["expires"]),
+        in_doubt=details["in_doubt"],
+    )
+
+
+def open_questions(journal: Journal) -> list[Event]:
+    """At most one: a run stops at the first question that it cannot answer."""
+    last = next((event for event in reversed(journal.events) if event.kind in ("ask", "start", "end")), None)
+    return [last] if last and last.kind == "ask" and not journal.find("answer", last.key) else []
+
+
+def has_expired(question: Event) -> bool:
+    expires = question.details["expires"]
+    return expires is not None and datetime.fromisoformat(expires) <= datetime.now(UTC)
+
+
+def awaited_question(journal: Journal) -> Event | None:
+    """What a run waits on, if there is nothing to do for it until a person answers."""
+    question = next(iter(open_questions(journal)), None)
+    is_idle = question and journal.status == "paused" and not journal.cancelled and not has_expired(question)
+    return question if is_idle else None
+
+
+def record_answers(journal: Journal, answers: Mapping[str, Answer]) -> None:
+    """Raises `ValueError`, having written nothing, if one does not fit. An answer given twice counts once."""
+    for question, answer in _answered_now(journal, answers):
+        record_answer(journal, question, answer)
+
+
+def _answered_now(journal: Journal, answers: Mapping[str, Answer]) -> list[tuple[Event, Answer]]:
+    if not isinstance(answers, Mapping):
+        raise TypeError("`approvals` gives each request's id its answer, as in {run.pending[0].id: True}")
+    questions = {f"{journal.run_id}-{event.key}": event for event in journal.events if event.kind == "ask"}
+    for request_id, answer in answers.items():
+        if request_id not in questions:
+            raise ValueError(f"the run `{journal.run_id}` has no request `{request_id}`")
+        _check(questions[request_id], answer)
+    waiting = open_questions(journal)
+    return [(questions[each], answer) for each, answer in answers.items() if questions[each] in waiting]
+
+
+def leave_answers(store: Store, run_id: str, answers: Mapping[str, Answer]) -> list[Event]:
+    """Record answers for whoever resumes the run. Returns the events written; raises as `record_answers` does."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            with Journal.claim(store, run_id) as journal:
+                before = len(journal.events)
+                record_answers(journal, answers)
+                return journal.events[before:]
+        except Interrupted as interruption:
+            raise interruption.cause from None
+        except Busy:  # Whoever asked may be just about to let go, or be acting on an earlier answer.
+            journal = Journal.read(store, run_id)
+            if not _answered_now(journal, answers):
+                return []
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(_PATIENCE_SECONDS / 50)
+
+
+def record_answer(journal: Journal, question: Event, answer: Answer) -> Event:
+    _check(question, answer)
+    verdict = "done" if answer == "done" else "granted" if answer else "refused"
+    details = {"tool": question.details["tool"], "answer": "expired" if has_expired(question) else verdict}
+    values = {"vouched": to_json(answer.value)} if isinstance(answer, Vouch) else {}
+    return journal.write("answer", question.key, details, values, journal.status)
+
+
+def _check(question: Event, answer: object) -> None:
+    if isinstance(answer, Vouch):
+        if not vouched_parts(question.values["arguments"], to_json(answer.value)):
+            raise ValueError("the value to vouch for must be an argument of the call, or a member of one")
+    elif not isinstance(answer, bool) and not (answer == "done" and question.details["in_doubt"]):
+        raise ValueError('an answer is True, False, a `Vouch`, or "done" for a call in doubt')
+
+
+def vouched_parts(arguments: Mapping[str, Any], shown: Any) -> list[Any]:
+    """The arguments, and members of them, that a person was shown as `shown`."""
+    return [part for part in _parts(arguments) if type(plain := to_json(part)) is type(shown) and plain == shown]
+
+
+def _parts(arguments: Mapping[str, Any]) -> Iterator[Any]:
+    for argument in arguments.values():
+        yield argument
+        if isinstance(argument, list | tuple | set | frozenset):
+            yield from argument

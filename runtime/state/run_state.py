@@ -1,0 +1,143 @@
+"""What an agent is built from, and what the plans of one run share."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, fields, is_dataclass, replace
+from datetime import datetime
+from threading import Event as Flag
+from typing import Any
+
+from bactrian.gate.binding import Action
+from bactrian.interpreter.limits import Limits
+from bactrian.interpreter.values.to_host import adopt, to_json
+from bactrian.journal.events import Event, digest
+from bactrian.journal.journal import Journal
+from bactrian.journal.records import Provenance
+from bactrian.journal.stores import Store
+from bactrian.planning.drafting import PlannerPrompt
+from bactrian.policies import Decision, History
+from bactrian.quarantine import Model
+from bactrian.results import ApprovalRequest, CallOutcome, Report, ToolCall
+from bactrian.state.budget import Budget, MeteredModel
+from bactrian.threads import Overlap
+from bactrian.tools.registry import Authority, Toolbox
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Setup:
+    toolbox: Toolbox
+    planner: Model | None
+    quarantine: Model | None
+    prompt: PlannerPrompt
+    approver: Callable[[ApprovalRequest], Any] | None
+    review: Callable[[Report], Any] | None
+    on_event: Callable[[Event], object] | None
+    clock: Callable[[], datetime]
+    store: Store
+    limits: Limits
+    preflight: bool
+    drafts: int
+    cache_plans: bool
+
+    def now(self) -> datetime:
+        moment = self.clock()
+        return adopt(moment if moment.tzinfo else moment.astimezone(), self.limits.memory)[0]  # type: ignore[no-any-return]
+
+
+class RunState:
+    """Replaying the journal rebuilds all of it."""
+
+    def __init__(self, setup: Setup, journal: Journal, authority: Authority, stop: Flag | None = None) -> None:
+        self.setup = setup
+        self.journal = journal
+        self.authority = authority
+        self.budget = Budget(setup.limits, journal, stop)
+        self.planner = setup.planner and MeteredModel(setup.planner, self.budget)
+        self.quarantine = setup.quarantine and MeteredModel(setup.quarantine, self.budget)
+        self.history = History(user=authority.user, role=authority.role, fetch_fact=self._fetch_fact)
+        self.overlap = Overlap()
+        self.provenance = Provenance()
+        self.calls: dict[str, ToolCall] = {}
+        self.effects: dict[str, bool] = {}
+        """For each call that has acted, whether it succeeded."""
+        self._done: dict[str, str] = {}
+        self._first_acted: dict[str, str] = {}
+        self._known_facts: dict[str, Any] = {}
+        self._new_facts: dict[str, Any] = {}
+
+    def note(self, key: str, action: Action, decision: Decision) -> None:
+        call = action.call
+        self.calls[key] = ToolCall(
+            tool=call.tool, arguments=action.arguments(), line=call.line, decision=decision, outcome="failed"
+        )
+
+    def conclude(self, key: str, outcome: CallOutcome, result_key: str = "") -> None:
+        journal, classes, event = self.journal, self.setup.toolbox.classes, self.journal.find("result", result_key)
+        result = (lambda: journal.values(event, classes).get("value")) if event else None
+        self.calls[key] = replace(self.calls[key], outcome=outcome, _result=result)
+
+    def add_effect(self, key: str, action: Action, *, succeeded: bool) -> None:
+        self.effects[key] = succeeded
+        self._first_acted.setdefault(action.call.tool, key)
+        if succeeded:
+            self._done.setdefault(_identity(action), key)
+
+    def earlier_effects(self, key: str) -> frozenset[str] | None:
+        """The tools with which the plans before that of `key` made an effect; None if it is the first."""
+        made = (each for each, succeeded in self.effects.items() if succeeded and plan_of(each) != plan_of(key))
+        return None if plan_of(key) == "1" else frozenset(self.calls[each].tool for each in made)
+
+    def has_acted(self, tool: str, key: str) -> bool:
+        """Whether a plan before the one that makes the call `key` used this tool."""
+        return plan_of(self._first_acted.get(tool, key)) != plan_of(key)
+
+    def identical_effect(self, action: Action, key: str) -> str | None:
+        """The call by which an earlier plan made the same effect."""
+        earlier = self._done.get(_identity(action), key) if self.has_acted(action.call.tool, key) else key
+        return earlier if plan_of(earlier) != plan_of(key) else None
+
+    def _fetch_fact(self, name: str, arguments: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
+        asked = f"{name}{json.dumps(to_json(arguments))}"
+        if asked in self._known_facts:
+            return self._known_facts[asked]
+        value = compute()
+        with suppress(TypeError):  # What cannot be stored is fetched again on a replay.
+            self._new_facts[asked] = adopt(value, self.setup.limits.memory)[0]
+        return value
+
+    def facts(self) -> dict[str, Any]:
+        """The facts fetched since this was last asked."""
+        fetched, self._new_facts = self._new_facts, {}
+        return fetched
+
+    @contextmanager
+    def facts_of(self, key: str) -> Iterator[History]:
+        """For labelling a result: its readers are those of the time when it was first read."""
+        event, earlier = self.journal.find("facts", key), self.facts()
+        self._known_facts = self.journal.values(event, self.setup.toolbox.classes) if event else {}
+        yield self.history
+        fetched, self._known_facts, self._new_facts = self._new_facts, {}, earlier
+        if fetched and not event and not self.journal.ended:
+            self.journal.write("facts", key, {}, fetched)
+
+
+def plan_of(key: str) -> str:
+    return key.partition(".")[0]
+
+
+def _identity(action: Action) -> str:
+    # A secret is shown as stars, which would make any two look alike.
+    secrets = _secrets([argument.value for argument in action.call.arguments.values()])
+    return digest(json.dumps([action.call.tool, action.shown, to_json(secrets)], sort_keys=True))
+
+
+def _secrets(value: Any) -> list[Any]:
+    if hasattr(value, "get_secret_value"):
+        return [value.get_secret_value()]
+    if is_dataclass(value):
+        value = [getattr(value, field.name) for field in fields(value)]
+    elif hasattr(value, "model_fields_set"):
+        value = dict(value)
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return [secret for part in parts for secret in _secrets(part)]

@@ -1,0 +1,1 @@
+"""The host's functions, as plans and policies know them."""

@@ -1,0 +1,183 @@
+"""Reads the type annotations of tools, and writes them out for the planner."""
+
+import dataclasses
+import re
+import types
+import typing
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from inspect import Parameter
+from keyword import iskeyword
+from typing import Annotated, Any, Literal, get_args, get_origin
+from unicodedata import normalize
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+from typing_extensions import is_typeddict
+
+from bactrian.grammar.errors import BactrianError
+from bactrian.interpreter.values.records import can_mirror, field_names, mirror
+from bactrian.interpreter.values.to_host import to_json
+
+_OPEN_TYPES = (Any, object, dict, list, tuple, set, frozenset, BaseModel)
+
+
+class ToolDefinitionError(BactrianError):
+    """A function cannot be used as a tool. The message says which part, and what to change."""
+
+
+def as_identifier(name: str) -> str:
+    word = re.sub(r"\W", "_", normalize("NFKC", name).rstrip("]"))
+    return f"{word}_" if iskeyword(word) else f"tool_{word}" if word[0].isdigit() else word
+
+
+def _bare(annotation: Any) -> Any:
+    """Without the wrappers that do not change what a value is."""
+    while True:
+        if get_origin(annotation) in (Annotated, typing.Required, typing.NotRequired, typing.Final):
+            annotation = get_args(annotation)[0]
+        elif isinstance(annotation, typing.NewType):
+            annotation = annotation.__supertype__
+        else:
+            return annotation
+
+
+def parts_of(annotation: Any, aliases: tuple[Any, ...] = ()) -> Iterator[Any]:
+    """The classes and other leaves of an annotation, short of the fields of records."""
+    annotation = _bare(annotation)
+    origin = get_origin(annotation)
+    if origin is Literal:
+        yield from map(type, get_args(annotation))
+    elif origin is not None:
+        if origin not in (typing.Union, types.UnionType):
+            yield origin
+        for argument in get_args(annotation):
+            yield from parts_of(argument, aliases)
+    elif not hasattr(annotation, "__value__"):
+        yield annotation
+    elif annotation not in aliases:
+        yield from parts_of(annotation.__value__, (*aliases, annotation))
+
+
+def is_open(annotation: Any) -> bool:
+    """Whether the annotation leaves the class of some part unsaid."""
+    annotation = _bare(annotation)
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is not None:
+        return origin is not Literal and (not arguments or any(map(is_open, arguments)))
+    if not isinstance(annotation, type):
+        return annotation is not None and annotation is not ...
+    is_container = issubclass(annotation, Iterable) and not issubclass(annotation, str | bytes | Enum)
+    return annotation in _OPEN_TYPES or (is_container and not can_mirror(annotation))
+
+
+def may_have_more_fields(cls: type) -> bool:
+    return can_mirror(cls) and (bool(cls.__subclasses__()) or getattr(cls, "model_config", {}).get("extra") == "allow")
+
+
+def fields_of(cls: Any) -> dict[str, Any]:
+    if issubclass(cls, Enum):
+        return {}
+    if issubclass(cls, BaseModel):
+        cls.model_rebuild()
+        return {name: info.annotation for name, info in cls.model_fields.items()}
+    hints = typing.get_type_hints(cls, localns={cls.__name__: cls})
+    return {name: hints.get(name, Any) for name in field_names(mirror(cls))}
+
+
+def classes_in(annotation: Any, place: str) -> dict[type, None]:
+    found: dict[type, None] = {}
+    pending = [annotation]
+    while pending:
+        for part in parts_of(pending.pop(0)):
+            if (
+                isinstance(part, type)
+                and part not in (*found, BaseModel)
+                and (issubclass(part, Enum) or can_mirror(part))
+            ):
+                found[part] = None
+                try:
+                    pending += fields_of(part).values()
+                except NameError as error:
+                    raise ToolDefinitionError(
+                        f"a field of `{part.__name__}`, in {place}, has the unknown type `{error.name}`; "
+                        "define or import it at the top of the module"
+                    ) from None
+    return found
+
+
+class Verbatim(str):
+    """Prints without quotes in a signature."""
+
+    __repr__ = str.__str__
+
+
+def spell(annotation: Any) -> str:
+    annotation = _bare(annotation)
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return f"Literal[{', '.join(map(show_default, arguments))}]"
+    if origin in (typing.Union, types.UnionType):
+        return " | ".join(dict.fromkeys(map(spell, arguments)))
+    if origin is not None:
+        name = "list" if origin in (Iterable, Iterator, get_origin(typing.Generator)) else spell(origin)
+        shown = arguments[:1] if name == "list" else arguments
+        return f"{name}[{', '.join(map(spell, shown))}]" if arguments and not can_mirror(origin) else name
+    if annotation is None or annotation is types.NoneType:
+        return "None"
+    if hasattr(annotation, "__value__"):
+        is_recursive = annotation.__name__ in repr(annotation.__value__)
+        return "Any" if is_recursive else spell(annotation.__value__)
+    return as_identifier(annotation.__name__) if isinstance(annotation, type) else "..." if annotation is ... else "Any"
+
+
+def show_default(value: Any) -> Any:
+    if value is Parameter.empty:
+        return value
+    if isinstance(value, Enum):
+        return Verbatim(f"{type(value).__name__}.{value.name}")
+    is_plain = value is None or type(value) in (bool, int, float, str) or value in ([], {}, ())
+    return Verbatim(repr(value) if is_plain else "...")
+
+
+def field_note(info: FieldInfo) -> str:
+    names = ("gt", "ge", "lt", "le", "min_length", "max_length", "pattern")
+    limits = [
+        f"{name}={getattr(rule, name)}"
+        for rule in info.metadata
+        for name in names
+        if getattr(rule, name, None) is not None
+    ]
+    return " ".join([*(info.description or "").split(), *([f"({', '.join(limits)})"] if limits else [])])
+
+
+def describe_class(cls: Any) -> str:
+    name = as_identifier(cls.__name__)
+    if issubclass(cls, Enum):
+        base = "str, Enum" if issubclass(cls, str) else "int, Enum" if issubclass(cls, int) else "Enum"
+        lines = [f"{member.name} = {to_json(member.value)!r}" for member in cls]
+        return "\n    ".join([f"class {name}({base}):", *(lines or ["..."])])
+    lines = []
+    for field, annotation in fields_of(cls).items():
+        spelled, default, note = spell(annotation), _field_default(cls, field), ""
+        if is_typeddict(cls) and field not in cls.__required_keys__:
+            spelled = f"NotRequired[{spelled}]"
+        if issubclass(cls, BaseModel):
+            note = field_note(cls.model_fields[field])
+        lines.append(f"{field}: {spelled}{f' = {default}' if default else ''}{f'  # {note}' if note else ''}")
+    base = "BaseModel" if issubclass(cls, BaseModel) else "TypedDict" if is_typeddict(cls) else "NamedTuple"
+    head = f"@dataclass\nclass {name}:" if dataclasses.is_dataclass(cls) else f"class {name}({base}):"
+    return "\n    ".join([head, *(lines or ["..."])])
+
+
+def _field_default(cls: Any, name: str) -> str | None:
+    if issubclass(cls, BaseModel):
+        info = cls.model_fields[name]
+        return None if info.is_required() else "..." if info.default_factory else show_default(info.default)
+    if dataclasses.is_dataclass(cls):
+        field = cls.__dataclass_fields__[name]
+        if field.default_factory is not dataclasses.MISSING:
+            return "..."
+        return None if field.default is dataclasses.MISSING else show_default(field.default)
+    defaults = getattr(cls, "_field_defaults", {})
+    return show_default(defaults[name]) if name in defaults else None

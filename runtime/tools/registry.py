@@ -1,0 +1,131 @@
+"""An agent's tools, bound to its policy."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from inspect import Parameter, Signature
+from typing import Any
+
+from bactrian import policies
+from bactrian.grammar.diagnostics import suggest
+from bactrian.interpreter.host import ToolRef
+from bactrian.interpreter.run import Environment
+from bactrian.journal.events import digest
+from bactrian.journal.journal import Journal
+from bactrian.policies.policy import bind_policy, digest_of
+from bactrian.tools.annotations import ToolDefinitionError
+from bactrian.tools.tool import Tool, attribute_names_of, interface_of, types_of
+
+
+def _signature(*required: str, **optional: object) -> Signature:
+    defaults = dict.fromkeys(required, Parameter.empty) | optional
+    return Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=d) for name, d in defaults.items()])
+
+
+MODEL_FUNCTIONS = {
+    "extract": _signature("instruction", data=None, schema=str),
+    "query_ai_assistant": _signature("query", output_schema=str),
+}
+BUILT_IN = MODEL_FUNCTIONS | {"delegate": _signature("instructions", "tools")}
+DELEGATE_STUB = '''def delegate(instructions: str, tools: list) -> str:
+    """Only when asked to do what some text says: has it carried out with just these tools. Returns a report."""'''
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Authority:
+    """For whom a run acts, and with which tools."""
+
+    user: str | None = None
+    role: str | None = None
+    tools: tuple[str, ...] | None = None
+
+    def grants(self, tool: str) -> bool:
+        return self.tools is None or tool in self.tools
+
+
+def policy_signature(tool: Tool) -> policies.ToolSignature:
+    parameters = tool.signature.parameters.values()
+    return policies.ToolSignature(
+        tool.name, {each.name: policies.Parameter(each.annotation, each.default) for each in parameters}, tool.returns
+    )
+
+
+class Toolbox:
+    def __init__(self, tools: Iterable[Tool | Callable[..., Any]], policy: policies.Policy) -> None:
+        self.tools: dict[str, Tool] = {}
+        """By the name that plans use."""
+        for given in tools:
+            tool = given if isinstance(given, Tool) else Tool(given)
+            if tool.identifier in (*self.tools, *BUILT_IN, "print"):
+                raise ToolDefinitionError(f"the name `{tool.identifier}` is taken; use `Tool(function, name=...)`")
+            self.tools[tool.identifier] = tool
+        self.rulebook = bind_policy(policy, map(policy_signature, self.tools.values()))
+        self.policy_digest = digest_of(policy)
+        self._names = [*(tool.name for tool in self.tools.values()), "delegate"]
+        for tool in self.tools.values():
+            if tool.retries and not tool.idempotent and self.rulebook.has_effects(tool.name):
+                raise ToolDefinitionError(
+                    f"retrying `{tool.name}` could repeat its effect; "
+                    "make it `idempotent=True`, or declare it with `read` in the policy"
+                )
+
+    def authority(self, user: str | None, role: str | None, tools: Collection[str] | None) -> Authority:
+        if isinstance(tools, str):
+            raise TypeError("`tools` takes a list of names, not one string")
+        _require("tool", tools or (), self._names)
+        _require("role", () if role is None else [role], self.rulebook.roles)
+        return Authority(user=user, role=role, tools=None if tools is None else tuple(tools))
+
+    def granted(self, authority: Authority) -> list[Tool]:
+        return [tool for tool in self.tools.values() if authority.grants(tool.name)]
+
+    def granted_names(self, authority: Authority) -> list[str]:
+        return [name for name in self._names if authority.grants(name)]
+
+    def usable(self, authority: Authority) -> list[Tool]:
+        """The granted tools that the policy could let this run call."""
+        return [tool for tool in self.granted(authority) if self._may_use(tool.name, authority)]
+
+    def may_delegate(self, authority: Authority) -> bool:
+        return authority.grants("delegate") and self._may_use("delegate", authority)
+
+    def _may_use(self, name: str, authority: Authority) -> bool:
+        return self.rulebook.usable(name, authority.user, authority.role)
+
+    def environment(self, authority: Authority, variables: Mapping[str, object] | None = None) -> Environment:
+        tools = self.granted(authority)
+        built_in = [name for name in BUILT_IN if name != "delegate" or authority.grants(name)]
+        names: dict[str, object] = {name: cls for tool in tools for name, cls in types_of(tool).items()}
+        names |= variables or {}
+        names |= {name: ToolRef(name, has_effects=name == "delegate") for name in built_in}
+        names |= {tool.identifier: ToolRef(tool.identifier, self.rulebook.has_effects(tool.name)) for tool in tools}
+        signatures = {name: BUILT_IN[name] for name in built_in} | {tool.identifier: tool.signature for tool in tools}
+        attributes = frozenset({"*"} if variables else ()).union(*(attribute_names_of(tool) for tool in tools))
+        return Environment(names, signatures, attributes)
+
+    @cached_property
+    def classes(self) -> dict[str, type]:
+        return {f"{tool.name} {name}": cls for tool in self.tools.values() for name, cls in types_of(tool).items()}
+
+    @cached_property
+    def _fingerprints(self) -> dict[str, str]:
+        return {tool.name: digest(interface_of(tool))[:16] for tool in self.tools.values()}
+
+    def fingerprints(self, authority: Authority) -> dict[str, str]:
+        return {name: fingerprint for name, fingerprint in self._fingerprints.items() if authority.grants(name)}
+
+    def require_same(self, recorded: Mapping[str, str], journal: Journal) -> None:
+        """A replay needs the tools that the run began with. Others, added since, are not offered to it."""
+        for name, fingerprint in recorded.items():
+            if self._fingerprints.get(name) != fingerprint:
+                change = (
+                    "has other parameters or types than when it began" if name in self._fingerprints else "is missing"
+                )
+                raise journal.mismatch(f"the tool `{name}` {change}")
+
+
+def _require(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            hint = suggest(name, known) or f"the {kind}s are: {', '.join(sorted(known)) or 'none'}"
+            raise ValueError(f"there is no {kind} `{name}`; {hint}")

@@ -1,0 +1,293 @@
+"""Turns a plain typed function into a tool that plans can call."""
+
+import copy
+import inspect
+import re
+import types
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property, partial
+from inspect import Parameter
+from typing import Annotated, Any
+
+from pydantic import Discriminator, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+from bactrian.interpreter.values.from_host import can_adopt
+from bactrian.interpreter.values.records import mirror
+from bactrian.interpreter.values.to_host import adapter, export, settle
+from bactrian.tools.annotations import (
+    ToolDefinitionError,
+    Verbatim,
+    as_identifier,
+    classes_in,
+    describe_class,
+    field_note,
+    fields_of,
+    is_open,
+    may_have_more_fields,
+    parts_of,
+    show_default,
+    spell,
+)
+
+_HIDDEN_PARAMETER = "idempotency_key"
+_NAME = re.compile(r"\w[\w.:/-]{0,127}")
+_ERRORS_SHOWN = 3
+
+
+@dataclass(frozen=True, slots=True)
+class _Input:
+    info: FieldInfo
+    validator: TypeAdapter[Any]
+    is_lazy: bool
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Tool:
+    """A function with what plans and policies need to know of it.
+
+    Policies know it by `name` and plans by `identifier`; the two differ when the name is not valid Python.
+    Arguments bound by `functools.partial`, and a parameter called `idempotency_key`, are hidden from both.
+    """
+
+    function: Callable[..., Any]
+    name: str
+    identifier: str
+    description: str
+    timeout: float | None
+    retries: int
+    idempotent: bool
+    signature: inspect.Signature
+    returns: Any
+    is_async: bool
+    takes_idempotency_key: bool
+    _inputs: Mapping[str, _Input]
+    _classes: tuple[type, ...]
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        timeout: float | None = None,
+        retries: int = 0,
+        idempotent: bool = False,
+    ) -> None:
+        if not callable(function) or isinstance(function, type):
+            raise ToolDefinitionError(f"a tool must be a function, not {function!r:.80}; pass the function itself")
+        inner, bound = _unwrap(function)
+        name = getattr(inner, "__name__", type(inner).__name__) if name is None else name
+        if not isinstance(name, str) or not _NAME.fullmatch(name) or not as_identifier(name).isidentifier():
+            raise ToolDefinitionError(
+                f"{name!r:.80} cannot name a tool; use `Tool(function, name=...)` with letters, digits and `_`"
+            )
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise ToolDefinitionError(f"tool `{name}`: `timeout` must be a positive number of seconds, or None")
+        if not isinstance(retries, int) or retries < 0:
+            raise ToolDefinitionError(f"tool `{name}`: `retries` must be a whole number, 0 or more")
+        code = inner if inspect.isroutine(inner) else type(inner).__call__
+        if inspect.isasyncgenfunction(code):
+            raise ToolDefinitionError(f"tool `{name}` is an async generator; collect its items and return a list")
+        try:
+            written = inspect.signature(function)
+        except (TypeError, ValueError):
+            raise ToolDefinitionError(f"tool `{name}` has no signature; wrap it in a typed function") from None
+
+        parameters, inputs = [], {}
+        classes: dict[type, None] = {}
+        for parameter in written.parameters.values():
+            if parameter.name not in (_HIDDEN_PARAMETER, *bound):
+                place = f"parameter `{parameter.name}` of tool `{name}`"
+                annotation = _annotation_of(parameter, code, place)
+                classes |= classes_in(annotation, place)
+                resolved, inputs[parameter.name] = _read_parameter(parameter, annotation, place)
+                parameters.append(resolved)
+        returns = written.return_annotation
+        returns = Any if returns is Parameter.empty else _resolve(returns, code, f"the result of tool `{name}`")
+        classes |= classes_in(returns, f"the result of tool `{name}`")
+        for part in parts_of(returns):
+            if isinstance(part, type) and not can_adopt(part):
+                raise ToolDefinitionError(
+                    f"tool `{name}` returns a `{part.__name__}`, which a plan cannot hold; "
+                    "return plain data, a dataclass or a pydantic model"
+                )
+        vars(self).update(
+            function=function,
+            name=name,
+            identifier=as_identifier(name),
+            description=inspect.cleandoc((inner.__doc__ or code.__doc__ or "") if description is None else description),
+            timeout=timeout,
+            retries=retries,
+            idempotent=idempotent,
+            # `Field(...)` lets a required parameter follow an optional one, which Python's own check refuses.
+            signature=inspect.Signature(parameters, return_annotation=returns, __validate_parameters__=False),
+            returns=returns,
+            is_async=inspect.iscoroutinefunction(inner) or inspect.iscoroutinefunction(code),
+            takes_idempotency_key=_HIDDEN_PARAMETER in written.parameters and _HIDDEN_PARAMETER not in bound,
+            _inputs=inputs,
+            _classes=tuple(classes),
+        )
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+    @cached_property
+    def _types(self) -> Mapping[str, type]:
+        return {
+            as_identifier(cls.__name__): cls if issubclass(cls, Enum) else mirror(cls)
+            for cls in reversed(self._classes)
+        }
+
+    @cached_property
+    def _attribute_names(self) -> frozenset[str]:
+        names = {
+            name for cls in self._classes for name in (cls.__members__ if issubclass(cls, Enum) else fields_of(cls))
+        }
+        results = classes_in(self.returns, self.name)
+        annotations = [self.returns, *(form for cls in results for form in fields_of(cls).values())]
+        if any(map(is_open, annotations)) or any(map(may_have_more_fields, results)):
+            names.add("*")
+        return frozenset(names)
+
+
+def types_of(tool: Tool) -> Mapping[str, type]:
+    """By name, the class that plans see for each model, dataclass, typed dictionary and enum in the signature."""
+    return tool._types
+
+
+def attribute_names_of(tool: Tool) -> frozenset[str]:
+    """The fields and members of those classes, and "*" if a result may hold records of others."""
+    return tool._attribute_names
+
+
+def validated(tool: Tool, name: str, plan_value: Any) -> Any:
+    """What the function receives for one argument: a validated copy that shares nothing with the plan."""
+    place = f"argument `{name}` of `{tool.identifier}`"
+    if name not in tool._inputs:
+        raise TypeError(f"{tool.identifier}() got an unexpected keyword argument {name!r}")
+    expected = tool._inputs[name]
+    try:
+        value = export(plan_value, partial(expected.validator.validate_python, by_name=True))
+        # A policy could not read an iterator without using it up.
+        return settle(value) if expected.is_lazy else value
+    except ValidationError as error:
+        problems = error.errors(include_url=False, include_context=False, include_input=False)
+        kind = TypeError if all(problem["type"].endswith("_type") for problem in problems) else ValueError
+        shown = [": ".join([*map(str, problem["loc"]), problem["msg"]]) for problem in problems[:_ERRORS_SHOWN]]
+        raise kind(f"{place}: {'; '.join(shown)}") from None
+    except Exception as error:
+        raise (ValueError if isinstance(error, ValueError) else TypeError)(f"{place}: {error}") from None
+
+
+def default_of(tool: Tool, name: str) -> Any:
+    """A fresh copy of a parameter's default."""
+    if tool._inputs[name].info.is_required():
+        raise TypeError(f"{tool.identifier}() missing a required argument: {name!r}")
+    return _fresh_default(tool._inputs[name].info)
+
+
+def interface_of(tool: Tool) -> str:
+    """The names and types that a plan relies on. Journals keep a hash of this text, so its form must not change."""
+    parts = {name: parameter.annotation for name, parameter in tool.signature.parameters.items()} | {"": tool.returns}
+    for cls in tool._classes:
+        members = dict.fromkeys(cls.__members__, None) if issubclass(cls, Enum) else fields_of(cls)
+        parts |= {f"{cls.__name__}.{name}": annotation for name, annotation in members.items()}
+    return "\n".join(f"{name}: {spell(annotation)}" for name, annotation in parts.items())
+
+
+def stub_of(tool: Tool) -> str:
+    """The tool as a planner reads it."""
+    parameters = [
+        parameter.replace(annotation=Verbatim(spell(parameter.annotation)), default=show_default(parameter.default))
+        for parameter in tool.signature.parameters.values()
+    ]
+    signature = inspect.Signature(parameters, __validate_parameters__=False)
+    head = f"def {tool.identifier}{signature} -> {spell(tool.returns)}:"
+    notes = [f"{name}: {note}" for name, item in tool._inputs.items() if (note := field_note(item.info))]
+    lines = [line.rstrip() for line in [*tool.description.splitlines(), *notes] if line.strip()]
+    text = "\n    ".join(lines).replace('"""', "'''")
+    if text.endswith(("\\", '"')):
+        text += " "
+    return f'{head}\n    """{text}"""' if text else f"{head} ..."
+
+
+def describe_types(tools: Iterable[Tool]) -> str:
+    """The classes in these tools' signatures, once each, as a planner reads them."""
+    return "\n".join(map(describe_class, dict.fromkeys(cls for tool in tools for cls in tool._classes)))
+
+
+def _unwrap(function: Any) -> tuple[Any, set[str]]:
+    """The function inside any partials, and the keywords that they fix."""
+    bound: set[str] = set()
+    while isinstance(function, partial):
+        bound.update(function.keywords)
+        function = function.func
+    return function, bound
+
+
+def _resolve(annotation: Any, code: Any, place: str) -> Any:
+    """Evaluate an annotation that the host wrote as text, in the scope of its function."""
+    if isinstance(annotation, type):
+        return annotation
+    code = inspect.unwrap(code)
+    holder = types.SimpleNamespace(__annotations__={"value": annotation})
+    try:
+        cells = (
+            zip(code.__code__.co_freevars, code.__closure__, strict=True) if getattr(code, "__closure__", None) else ()
+        )
+        scope = {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
+        return typing.get_type_hints(holder, getattr(code, "__globals__", {}), scope, include_extras=True)["value"]
+    except Exception as error:
+        raise ToolDefinitionError(
+            f"the type of {place} cannot be resolved ({error}); define or import it at the top of the module"
+        ) from None
+
+
+def _annotation_of(parameter: Parameter, code: Any, place: str) -> Any:
+    if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
+        raise ToolDefinitionError(f"{place} takes any number of arguments; name each one, or take a list or a dict")
+    if parameter.annotation is Parameter.empty:
+        raise ToolDefinitionError(f"{place} has no type; add one, as in `{parameter.name}: str`")
+    return _resolve(parameter.annotation, code, place)
+
+
+def _read_parameter(parameter: Parameter, annotation: Any, place: str) -> tuple[Parameter, _Input]:
+    advice = "use plain data, a dataclass or a pydantic model"
+    if any(part in (Callable, type) for part in parts_of(annotation)):
+        raise ToolDefinitionError(f"{place} takes a function or a class, but plans pass only data; {advice}")
+    try:
+        if parameter.default is Parameter.empty:
+            info = FieldInfo.from_annotation(annotation)
+        else:
+            info = FieldInfo.from_annotated_attribute(annotation, parameter.default)
+        rules = [*info.metadata, *([_discriminator(info.discriminator)] if info.discriminator else [])]
+        real: Any = Annotated[info.annotation, *rules] if rules else info.annotation
+        validator = adapter(real) if isinstance(real, type) else TypeAdapter(real)
+        validator.rebuild(raise_errors=True)
+        default = Parameter.empty if info.is_required() else _fresh_default(info)
+    except Exception as error:
+        reason = re.split(r"\. |\n", str(error))[0]
+        raise ToolDefinitionError(f"{place} cannot be validated ({reason}); {advice}") from error
+    expected = _Input(info, validator, _is_lazy(validator.core_schema))
+    return parameter.replace(annotation=annotation, default=default), expected
+
+
+def _discriminator(choice: str | Discriminator) -> Discriminator:
+    return Discriminator(choice) if isinstance(choice, str) else choice
+
+
+def _fresh_default(info: FieldInfo) -> Any:
+    if info.default_factory is not None:
+        return copy.deepcopy(info.get_default(call_default_factory=True, validated_data={}))
+    # A bare object is a sentinel, which the function tests by identity.
+    return info.default if type(info.default) is object else copy.deepcopy(info.default)
+
+
+def _is_lazy(schema: Any) -> bool:
+    if isinstance(schema, dict):
+        return schema.get("type") == "generator" or any(map(_is_lazy, schema.values()))
+    return isinstance(schema, list | tuple) and any(map(_is_lazy, schema))
