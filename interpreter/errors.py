@@ -1,5 +1,7 @@
 """The exceptions that cross a plan: those it may catch, and those that end it."""
 
+from bactrian.interpreter.labels import CLEAN, Label
+
 
 class NotEnoughInformation(Exception):
     """The quarantined model found no answer in the data."""
@@ -11,6 +13,9 @@ class ToolError(Exception):
 
 class Halt(BaseException):
     """Ends a run. No `except` or `finally` of a plan sees it, and no `except Exception` of a library."""
+
+    decided_by: Label = CLEAN
+    """What the host had read, beyond the replies that it gave the plan, when it ended the run here."""
 
 
 class Exhausted(Halt):

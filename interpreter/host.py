@@ -45,6 +45,8 @@ class Request:
     """Whether the host may hand back a function that waits for the reply, in place of the reply."""
     settle: Callable[[], None] = lambda: None
     """Waits for every call before this one. If one of them failed, it ends the plan."""
+    charge: Callable[[float], None] = lambda seconds: None
+    """Counts processor time that the host spent on the plan's behalf. Raises `Exhausted` if none is left."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -78,3 +80,6 @@ class Host(Protocol):
 
     def now(self) -> datetime:
         """The current time, with a time zone."""
+
+    def remember(self, compute: Callable[[], Any]) -> Any:
+        """The plan value that `compute` gives, or that it gave when this point of the plan was first reached."""

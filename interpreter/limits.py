@@ -1,9 +1,11 @@
 """What a run may use, and the meter that holds a plan's own computation to it."""
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from time import thread_time
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from bactrian.interpreter.errors import Exhausted, Untracked
 
@@ -51,7 +53,7 @@ class Limits:
 class Meter:
     """Counts steps and processor time. Hot code subtracts from `fuel`, and calls `check` once it is negative."""
 
-    __slots__ = ("_allowances", "_granted", "_interval", "_started", "_steps", "fuel", "limits")
+    __slots__ = ("_allowances", "_granted", "_interval", "_started", "_steps", "_stopped", "fuel", "limits")
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
@@ -60,6 +62,7 @@ class Meter:
         self._steps = 0
         self._allowances = 1.0
         self._started = thread_time()
+        self._stopped: float | None = None
 
     def spend(self, steps: int) -> None:
         self.fuel -= steps
@@ -76,7 +79,7 @@ class Meter:
             raise Exhausted("compute_seconds", "the plan computed for too long")
 
     def seconds_left(self) -> float:
-        return self.limits.compute_seconds * self._allowances - (thread_time() - self._started)
+        return self.limits.compute_seconds * self._allowances - ((self._stopped or thread_time()) - self._started)
 
     def beware(self, size: int) -> None:
         """One step can compare two texts of this size, so the larger it is, the more often the clock is read."""
@@ -88,9 +91,22 @@ class Meter:
         """For work after the plan has ended, which a replay must do alike: only steps bound it."""
         self._steps, self._started = 0, math.inf
 
-    def excuse(self, seconds: float) -> None:
-        """Leave out processor time that was not the plan's."""
-        self._started += seconds
+    @contextmanager
+    def excused(self) -> Iterator[None]:
+        """Stop the clock while the host works. What it does on the plan's behalf comes back through `charge`."""
+        if self._stopped is not None:
+            yield
+            return
+        self._stopped = stopped = thread_time()
+        try:
+            yield
+        finally:
+            self._stopped = None
+            self._started += thread_time() - stopped
+
+    def charge(self, seconds: float) -> None:
+        self._started -= seconds
+        self.check()
 
     def admit(self, size: int) -> None:
         """Allow for the work that `size` bytes from a tool will need."""
@@ -110,6 +126,9 @@ class Allowance(Meter):
 
     def now(self) -> NoReturn:
         raise Untracked("only a plan can read the clock")
+
+    def remember(self, compute: Callable[[], Any]) -> Any:
+        return compute()
 
     def iterator(self, items: object, name: str) -> NoReturn:
         raise Untracked("only a plan can hold an iterator")

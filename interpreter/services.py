@@ -1,6 +1,6 @@
 """What label-free code (the library and the data types) may ask of the run that called it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, Protocol
@@ -18,6 +18,9 @@ class Services(Protocol):
 
     def now(self) -> datetime:
         """The host's clock, with a time zone."""
+
+    def remember(self, compute: Callable[[], Any]) -> Any:
+        """For code of the host that may give another value each time: a replay gets the first."""
 
     def iterator(self, items: Iterable[Any], name: str) -> Iterator[Any]:
         """An iterator that may be placed inside the result of a `LAZY` entry."""

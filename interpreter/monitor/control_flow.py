@@ -138,6 +138,9 @@ class Machine:
     def now(self) -> datetime:
         return self.host.now()
 
+    def remember(self, compute: Callable[[], Any]) -> Any:
+        return self.host.remember(compute)
+
     def iterator(self, items: Iterable[Any], name: str) -> Iterator[Any]:
         assert self.library_call
         return self.library_call.nest(items, name)

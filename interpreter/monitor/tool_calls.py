@@ -29,6 +29,7 @@ def call_tool(
         line=site.line,
         may_overlap=concurrency > 1 and not m.guards,
         settle=m.backlog.settle,
+        charge=m.meter.charge,
     )
     given = join_all([spread, *(argument.label for argument in (*request.positional, *request.keywords.values()))])
     m.guard(given)
@@ -54,11 +55,8 @@ def call_tool(
 
 
 def _in_host(m: Machine, work: Callable[[], _Result]) -> _Result:
-    left = m.meter.seconds_left()
-    try:
+    with m.meter.excused():
         return work()
-    finally:
-        m.meter.excuse(max(0.0, left - m.meter.seconds_left()))
 
 
 def _receive(m: Machine, site: Site, reply: Reply) -> Value:

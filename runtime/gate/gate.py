@@ -51,6 +51,9 @@ class Gate:
         event = journal.find("clock", key) or journal.write("clock", key, {}, {"now": self._run.setup.now()})
         return journal.values(event, {})["now"]  # type: ignore[no-any-return]
 
+    def remember(self, compute: Callable[[], Any]) -> Any:
+        return compute()
+
     def call(self, request: Request) -> Reply | Callable[[], Reply]:
         run, key = self._run, f"{self.key}.{self._calls + 1}"
         if self._floor is not None:
