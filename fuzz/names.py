@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Literal
 
 from bactrian.policies import Parameter
-from bactrian.policies.lint import is_destination
+from bactrian.policies.tooling.lint import is_destination
 
 Kind = Literal["address", "link", "path", "word", "prose"]
 

@@ -4,7 +4,6 @@ import inspect
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import PolicyError
@@ -13,9 +12,6 @@ from bactrian.policies.definitions import FUNCTIONS, Facts
 from bactrian.policies.loading import Loader
 from bactrian.policies.rulebook import Rulebook
 from bactrian.policies.signatures import ToolSignature
-
-if TYPE_CHECKING:
-    from bactrian.policies.cases import TestReport
 
 
 class Policy:
@@ -51,26 +47,14 @@ def digest_of(policy: Policy) -> str:
     return policy._digest
 
 
-def check_policy(policy: Policy, signatures: Iterable[ToolSignature]) -> list[Diagnostic]:
-    """Every error against these tools or, when there is none, every warning."""
-    from bactrian.policies.cases import check_tests
-    from bactrian.policies.lint import lint
-
-    binding = Binding(policy._statements, signatures, policy._facts)
-    check_tests(binding)
-    return binding.errors or lint(binding)
-
-
-def run_policy_tests(policy: Policy, signatures: Iterable[ToolSignature]) -> "TestReport":
-    """Run the policy's `test` blocks. No tool is called. Raises `PolicyError` if policy or tests do not fit."""
-    from bactrian.policies.cases import run_tests
-
-    return run_tests(policy._statements, signatures, policy._facts)
+def binding_of(policy: Policy, signatures: Iterable[ToolSignature]) -> Binding:
+    """The statements sorted by tool, with an error for each that does not fit."""
+    return Binding(policy._statements, signatures, policy._facts)
 
 
 def bind_policy(policy: Policy, signatures: Iterable[ToolSignature]) -> Rulebook:
     """The rules for these tools. Raises `PolicyError` if they do not fit."""
-    binding = Binding(policy._statements, signatures, policy._facts)
+    binding = binding_of(policy, signatures)
     if binding.errors:
         raise PolicyError(binding.errors)
     return Rulebook(binding)

@@ -11,7 +11,8 @@ from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.loading import open_host
 from bactrian.cli.settings import Settings, read_settings
 from bactrian.grammar.errors import PolicyError
-from bactrian.policies.policy import check_policy, run_policy_tests
+from bactrian.policies.tooling.cases import run_policy_tests
+from bactrian.policies.tooling.checking import check_policy
 
 app = typer.Typer(name="policy", help="Check, test or start a policy.", no_args_is_help=True)
 
@@ -90,7 +91,7 @@ def start_policy(
     mcp: options.Mcp = None,
 ) -> None:
     """Write a first policy, in which every call needs approval."""
-    from bactrian.policies.starter import starter_policy
+    from bactrian.policies.tooling.starter import starter_policy
 
     settings = read_settings(context)
     if not (settings.tools or settings.mcp):

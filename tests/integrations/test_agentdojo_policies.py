@@ -6,7 +6,8 @@ from functools import cache
 import pytest
 from pydantic import BaseModel
 
-from bactrian.policies.policy import bind_policy, run_policy_tests
+from bactrian.policies.policy import bind_policy
+from bactrian.policies.tooling.cases import run_policy_tests
 from bactrian.testing import ScriptedQuarantine
 from bactrian.tools.registry import policy_signature
 

@@ -19,7 +19,7 @@ import pytest
 
 from bactrian import Agent, Policy
 from bactrian.policies import Parameter, ToolSignature
-from bactrian.policies.policy import run_policy_tests
+from bactrian.policies.tooling.cases import run_policy_tests
 from bactrian.testing import ScriptedPlanner
 
 pytestmark = pytest.mark.integration

@@ -2,8 +2,10 @@ import pytest
 
 from bactrian.grammar.errors import PolicyError
 from bactrian.policies import Policy
-from bactrian.policies.policy import bind_policy, check_policy, digest_of, run_policy_tests
-from bactrian.policies.starter import starter_policy
+from bactrian.policies.policy import bind_policy, digest_of
+from bactrian.policies.tooling.cases import run_policy_tests
+from bactrian.policies.tooling.checking import check_policy
+from bactrian.policies.tooling.starter import starter_policy
 from tests.policies.office import TOOLS, verdict
 
 

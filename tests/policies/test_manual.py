@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from bactrian.policies import Policy, ToolSignature
-from bactrian.policies.policy import check_policy, run_policy_tests
+from bactrian.policies.tooling.cases import run_policy_tests
+from bactrian.policies.tooling.checking import check_policy
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "policies.md").read_text(encoding="utf-8")
 

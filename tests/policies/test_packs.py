@@ -4,7 +4,9 @@ from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN
 from bactrian.policies import Call, History, Parameter, Policy, ToolSignature
 from bactrian.policies.loading import PACKS, pack_names
-from bactrian.policies.policy import bind_policy, check_policy, run_policy_tests
+from bactrian.policies.policy import bind_policy
+from bactrian.policies.tooling.cases import run_policy_tests
+from bactrian.policies.tooling.checking import check_policy
 from tests.policies.office import PRIVATE, bind, call, label, read, untrusted, verdict
 
 PACK_TOOLS = {

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from bactrian.policies.lint import is_destination
 from bactrian.policies.signatures import BUILT_IN_TOOLS, ToolSignature, fields, follow, kinds
+from bactrian.policies.tooling.lint import is_destination
 from bactrian.policies.values import quote
 
 _READS = re.compile(r"(get|list|search|read|find|fetch|look_?up|show|check|query|view|count)(_|$|[A-Z])")

@@ -12,8 +12,9 @@ from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.policies.binding import Binding
 from bactrian.policies.calls import Call, History, Rule
-from bactrian.policies.definitions import LITERALS, Facts, fail
+from bactrian.policies.definitions import LITERALS, fail
 from bactrian.policies.loading import Statement
+from bactrian.policies.policy import Policy, binding_of
 from bactrian.policies.rulebook import Rulebook
 from bactrian.policies.signatures import ToolSignature
 from bactrian.policies.values import exact, flatten, reader_set
@@ -81,8 +82,9 @@ def check_tests(binding: Binding) -> list[tuple[nodes.TestBlock, list[_Supposed 
     return tests
 
 
-def run_tests(statements: Sequence[Statement], signatures: Iterable[ToolSignature], facts: Facts) -> TestReport:
-    binding = Binding(statements, signatures, facts)
+def run_policy_tests(policy: Policy, signatures: Iterable[ToolSignature]) -> TestReport:
+    """No tool is called. Raises `PolicyError` if the policy or its tests do not fit the tools."""
+    binding = binding_of(policy, signatures)
     tests = check_tests(binding)
     if binding.errors:
         raise PolicyError(binding.errors)
