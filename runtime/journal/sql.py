@@ -1,21 +1,23 @@
 """Journals in SQLite or PostgreSQL."""
 
 import json
-import threading
 import time
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import Any
 
 import sqlalchemy as sql
 
-from bactrian.journal import owners
+from bactrian.journal import forks, owners
 from bactrian.journal.engines import open_engine
 from bactrian.journal.events import Event, now
+from bactrian.journal.migrations import MIGRATIONS
 from bactrian.journal.stores import OPEN, Busy, RunInfo, StoreError, Unreachable, Unreplayable
 
 _tables = sql.MetaData()
+"""The tables as the last migration leaves them. To change one, add a migration too."""
 
 
 def _column(name: str, kind: Any = sql.Text, **options: Any) -> sql.Column[Any]:
@@ -46,8 +48,6 @@ _events = sql.Table(
 )
 _plans = sql.Table("bactrian_plans", _tables, _column("key", primary_key=True), _column("source"), _column("created"))
 
-MIGRATIONS: list[Callable[[sql.Connection], None]] = [_tables.create_all]
-"""Step n takes a database from version n to n + 1. A released step never changes."""
 _MIGRATION_LOCK = 0xBAC7_21A9
 _RETRY_SECONDS = 0.25
 
@@ -57,15 +57,15 @@ class SqlStore:
         self._engine = open_engine(url)
         self.is_server = self._engine.dialect.name != "sqlite"
         self._name = self._engine.url.set(query={}).render_as_string(hide_password=True)
-        self._leases: dict[str, str] = {}
-        self._lock = threading.Lock()
-        self._renewing = False
+        self._leases = owners.Leases(self._renew)
+        weakref.finalize(self, forks.disconnect, self._engine).atexit = False  # A thread may use it to the last.
         self._migrate()
+        forks.disconnect(self._engine)  # A server that loads its application and then forks may do so in C.
 
     @contextmanager
     def _transaction(self) -> Iterator[sql.Connection]:
         try:
-            with self._engine.begin() as connection:
+            with forks.transaction(self._engine) as connection:
                 yield connection
         except sql.exc.SQLAlchemyError as error:
             # The driver's own message, because SQLAlchemy's quotes the statement.
@@ -105,7 +105,7 @@ class SqlStore:
                 raise Busy(f"there is already a run `{run.id}`") from None
             raise
         if run.owner:
-            self._keep_lease(run.id, run.owner)
+            self._leases.keep(run.id, run.owner)
 
     def info(self, run_id: str) -> RunInfo | None:
         return next(iter(self._select_runs(_runs.select().where(_runs.c.id == run_id))), None)
@@ -138,18 +138,21 @@ class SqlStore:
             raise Unreplayable(f"the journal of run `{run_id}` is damaged: an event is not JSON") from None
 
     def hand_over(self, run_id: str, owner: str, successor: str, lease: float | None = None) -> bool:
+        if (successor or owner) in owners.inherited:
+            return False
         if not successor:
-            with self._lock:
-                self._leases.pop(owner, None)
+            self._leases.drop(owner)
         update = _owned(run_id, owner) if lease is None else _owned(run_id, owner).where(_runs.c.lease == lease)
         with self._transaction() as connection:
             changed = connection.execute(update.values(owner=successor, lease=_new_lease())).rowcount
         if changed and successor:
-            self._keep_lease(run_id, successor)
+            self._leases.keep(run_id, successor)
         return changed == 1
 
     def append(self, event: Event, owner: str, status: str) -> bool:
         """Outwaits a restart of the server, which would otherwise leave every effect under way in doubt."""
+        if owner in owners.inherited:
+            raise Busy(f"the run `{event.run_id}` belongs to the process that this one was forked from")
         deadline = time.monotonic() + owners.LEASE_SECONDS
         while True:
             try:
@@ -200,24 +203,10 @@ class SqlStore:
                 connection.execute(_events.delete().where(_events.c.run_id.in_(ids[start : start + 500])))
         return len(ids)
 
-    def _keep_lease(self, run_id: str, owner: str) -> None:
-        with self._lock:
-            self._leases[owner] = run_id
-            if not self._renewing:
-                self._renewing = True
-                threading.Thread(target=self._renew_leases, name="bactrian-leases", daemon=True).start()
-
-    def _renew_leases(self) -> None:
-        while True:
-            time.sleep(owners.LEASE_SECONDS / 4)
-            with self._lock:
-                leases = dict(self._leases)
-                if not leases:
-                    self._renewing = False
-                    return
-            held = _runs.update().where(_runs.c.id.in_(leases.values()), _runs.c.owner.in_(leases))
-            with suppress(StoreError), self._transaction() as connection:
-                connection.execute(held.values(lease=_new_lease()))
+    def _renew(self, leases: Mapping[str, str]) -> None:
+        held = _runs.update().where(_runs.c.id.in_(leases.values()), _runs.c.owner.in_(leases))
+        with suppress(StoreError), self._transaction() as connection:
+            connection.execute(held.values(lease=_new_lease()))
 
 
 def _owned(run_id: str, owner: str) -> sql.Update:

@@ -1,0 +1,56 @@
+"""The steps that bring a database to today's tables.
+
+A new store takes every step, as an old one did. So each step spells out its own change, and none may read the
+definitions in `sql.py`, which move on.
+"""
+
+from collections.abc import Callable
+
+import sqlalchemy as sql
+
+_VERSION_1 = (
+    "CREATE TABLE bactrian_version (version INTEGER NOT NULL)",
+    """CREATE TABLE bactrian_runs (
+        id TEXT NOT NULL,
+        status TEXT NOT NULL,
+        conversation TEXT,
+        created TEXT NOT NULL,
+        updated TEXT NOT NULL,
+        length INTEGER NOT NULL,
+        head TEXT NOT NULL,
+        owner TEXT NOT NULL,
+        lease {double} NOT NULL,
+        cancelled BOOLEAN NOT NULL,
+        PRIMARY KEY (id)
+    )""",
+    "CREATE INDEX ix_bactrian_runs_conversation ON bactrian_runs (conversation)",
+    "CREATE INDEX ix_bactrian_runs_updated ON bactrian_runs (updated)",
+    """CREATE TABLE bactrian_events (
+        run_id TEXT NOT NULL,
+        sequence INTEGER NOT NULL,
+        kind TEXT NOT NULL,
+        "key" TEXT NOT NULL,
+        time TEXT NOT NULL,
+        details TEXT NOT NULL,
+        values_hash TEXT NOT NULL,
+        hash TEXT NOT NULL,
+        payload TEXT NOT NULL,
+        PRIMARY KEY (run_id, sequence)
+    )""",
+    """CREATE TABLE bactrian_plans (
+        "key" TEXT NOT NULL,
+        source TEXT NOT NULL,
+        created TEXT NOT NULL,
+        PRIMARY KEY ("key")
+    )""",
+)
+
+
+def _create_version_1(connection: sql.Connection) -> None:
+    double = sql.Double().compile(connection.dialect)
+    for statement in _VERSION_1:
+        connection.exec_driver_sql(statement.format(double=double))
+
+
+MIGRATIONS: list[Callable[[sql.Connection], None]] = [_create_version_1]
+"""Step n takes a database from version n to n + 1. A released step never changes."""
