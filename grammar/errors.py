@@ -1,9 +1,11 @@
 """The exceptions that a host can meet.
 
 BactrianError
+├── ModelError        a model that gave no usable reply (defined beside `Model`)
 ├── PlanSyntaxError   plan text that cannot be parsed
 ├── PolicyError       a policy that cannot be loaded, or does not fit the tools
 ├── SourceError       a plan or policy file that cannot be read as text
+├── StoreError        a store that cannot be used (defined beside `Store`)
 └── ToolDefinitionError   a function that cannot be a tool (defined beside `Tool`)
 """
 

@@ -95,3 +95,13 @@ def _digest(data: bytes) -> bytes:
 def _with_integer_keys(mapping: dict[str, Any]) -> dict[str | int, Any]:
     """Undo what JSON does to the numbers that Lark gives its states and rules."""
     return {int(key) if key.isdecimal() else key: value for key, value in mapping.items()}
+
+
+def _after_fork_in_child() -> None:
+    """The thread that was building, if any, stayed with the parent."""
+    global _building
+    _building = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork_in_child)

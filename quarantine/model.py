@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from bactrian.grammar.errors import BactrianError
+
 
 @dataclass(frozen=True, slots=True)
 class Message:
@@ -20,7 +22,7 @@ class Completion:
     """In the currency of the model's prices; 0 if it was given none."""
 
 
-class ModelError(Exception):
+class ModelError(BactrianError):
     """A model gave no usable reply. The message says why, and what to try.
 
     It may quote a server, which may quote the request. `spent` is what the unusable reply used up.

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, EmailStr, Field
 
+from bactrian import BactrianError
 from bactrian.interpreter.errors import NotEnoughInformation
 from bactrian.quarantine import Completion, ModelError, extract
 from bactrian.quarantine.extraction import MAX_CHARACTERS
@@ -195,3 +196,8 @@ def test_a_script_can_abstain_or_fail(raised, seen):
 def test_a_planner_script_cannot_pass_for_an_answer():
     with pytest.raises(ModelError, match="no plan left"):
         extract(ScriptedPlanner("print(1)"), "Which?", "data")
+
+
+def test_a_host_catches_a_models_failure_with_the_other_errors():
+    with pytest.raises(BactrianError, match="no plan left"):
+        ScriptedPlanner().complete([])
