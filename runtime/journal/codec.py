@@ -5,33 +5,25 @@ JSON's own types stand for themselves. Any other value is an object whose key `$
 
 import json
 import re
-import sys
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum, Flag
+from functools import partial
 from itertools import chain
 from types import NoneType
 from typing import Any
-from weakref import WeakValueDictionary
 from zoneinfo import ZoneInfo
 
 import pydantic_core
 
-from bactrian.interpreter.values.records import (
-    Declared,
-    Record,
-    Row,
-    can_mirror,
-    field_names,
-    mirror,
-    new_record,
-    new_row,
-)
+from bactrian.interpreter.values.records import Record, Row, field_names, new_record, new_row
 from bactrian.interpreter.values.sets import PlanFrozenSet, PlanSet
 from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal.class_names import AmbiguousClass, find, full_name, remember
+from bactrian.journal.class_names import UnknownClass as UnknownClass
 
 _PLAIN = frozenset({str, int, float, bool, NoneType})
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": PlanSet, "frozenset": PlanFrozenSet}
@@ -55,11 +47,6 @@ _LEAVES: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] 
 }
 _KINDS = {kind: name for name, kind in _COLLECTIONS.items()} | {leaf[0]: name for name, leaf in _LEAVES.items()}
 _SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
-_seen: WeakValueDictionary[str, type] = WeakValueDictionary()
-
-
-class UnknownClass(Exception):
-    """A stored value is of a class that this process does not have."""
 
 
 def encode(value: Any) -> str:
@@ -87,7 +74,7 @@ def _tagged(value: Any) -> Any:
     if kind in _KINDS:
         name = _KINDS[kind]
         return {"$": name, "parts": _tagged(_LEAVES[name][1](value) if name in _LEAVES else list(value))}
-    _seen[name := f"{kind.__module__}:{kind.__qualname__}"] = kind
+    name = remember(kind)
     if isinstance(value, Record):
         return {"$": "record", "class": name, "parts": [_tagged(value.__dict__), sorted(value.__given__)]}
     if isinstance(value, Row):
@@ -106,8 +93,25 @@ def _is_flat(items: list[Any]) -> bool:
     return "$" not in keys and set(map(type, keys)) <= {str} and _PLAIN.issuperset(map(type, cells))
 
 
-def decode(text: str, classes: Mapping[str, type] | None = None) -> Any:
-    """`classes` are the tools' types, by name. Without them, records come back as dictionaries, for showing."""
+def decode(text: str, classes: Mapping[str, type] | None = None, tool: str | None = None) -> Any:
+    """`classes` are the tools' types; without them, records come back as dictionaries, for showing.
+
+    `tool` is where the value came from, which tells classes of one name apart.
+    """
+    known: dict[tuple[Any, ...], Any] = {}
+
+    def class_of(name: str, fits: Callable[..., bool], *evidence: Any) -> Any:
+        if (key := (name, fits, evidence)) not in known:
+            known[key] = find(name, partial(fits, *evidence), classes or {}, tool)
+        return known[key]
+
+    def record_class(name: str, fields: tuple[str, ...]) -> Any:
+        try:
+            return class_of(name, _is_record_of, fields)
+        except AmbiguousClass:
+            raise
+        except UnknownClass:  # A field may never have been set, or the class may have changed since.
+            return class_of(name, _may_have_changed, name, fields)
 
     def revive(found: dict[str, Any]) -> Any:
         if "$" not in found:
@@ -116,19 +120,20 @@ def decode(text: str, classes: Mapping[str, type] | None = None) -> Any:
         if kind in _LEAVES:
             return _LEAVES[kind][2](*parts)
         if kind == "unescaped":
-            return decode(b64decode(parts[0]).decode(errors="surrogatepass"), classes)
+            return decode(b64decode(parts[0]).decode(errors="surrogatepass"), classes, tool)
         if classes is None:
             return _for_showing(kind, parts)
         if "class" not in found:
             return _COLLECTIONS.get(kind, dict)(parts)
-        cls = _find(found["class"], classes)
-        if kind == "record" and issubclass(cls, Record):
-            return new_record(cls, parts[0], frozenset(parts[1]))
-        if kind == "row" and issubclass(cls, Row) and len(parts) == len(field_names(cls)):
-            return new_row(cls, parts)
-        if kind == "enum" and issubclass(cls, Enum) and (parts[0] in cls.__members__ or issubclass(cls, Flag)):
+        name = found["class"]
+        if kind == "record":
+            return new_record(record_class(name, tuple(parts[0])), parts[0], frozenset(parts[1]))
+        if kind == "row":
+            return new_row(class_of(name, _is_row_of, len(parts)), parts)
+        if kind == "enum":
+            cls = class_of(name, _is_member_of, parts[0], encode(parts[1]))
             return cls(parts[1]) if issubclass(cls, Flag) else cls[parts[0]]
-        raise UnknownClass(found["class"])
+        raise UnknownClass(name)
 
     # `int` refuses more than 4,300 digits.
     return json.loads(
@@ -143,17 +148,28 @@ def _for_showing(kind: str, parts: list[Any]) -> Any:
     return parts[0] if kind == "record" else parts[1] if kind == "enum" else parts
 
 
-def _find(name: str, classes: Mapping[str, type]) -> type:
-    """The tools' own class comes first, whatever its module is now called."""
-    module, _, path = name.partition(":")
-    candidates = [cls for cls in classes.values() if cls.__qualname__ == path]
-    found: Any = candidates[0] if candidates else _seen.get(name)
-    if found is None:
-        found = sys.modules.get(module)
-        for part in path.split("."):
-            found = vars(found).get(part) if hasattr(found, "__dict__") else None
-    if isinstance(found, type) and issubclass(found, Enum | Declared):
-        return found
-    if can_mirror(found):
-        return mirror(found)  # type: ignore[no-any-return]
-    raise UnknownClass(name)
+def _is_record_of(fields: tuple[str, ...], cls: Any) -> bool:
+    """The record has each field of the class, and others only if the class allows them."""
+    if not issubclass(cls, Record):
+        return False
+    declared = set(field_names(cls))
+    is_open = getattr(cls.__shape__.host, "model_config", {}).get("extra") == "allow"
+    return declared <= set(fields) if is_open else declared == set(fields)
+
+
+def _may_have_changed(name: str, fields: tuple[str, ...], cls: Any) -> bool:
+    """The class has other fields than the record, but the very name, or at least all that the record holds."""
+    return issubclass(cls, Record) and (full_name(cls) == name or set(fields) <= set(field_names(cls)))
+
+
+def _is_row_of(length: int, cls: Any) -> bool:
+    return issubclass(cls, Row) and len(field_names(cls)) == length
+
+
+def _is_member_of(name: str | None, value: str, cls: Any) -> bool:
+    """`value` is encoded. A combination of flags has a name too, which spells out its parts."""
+    if issubclass(cls, Flag):
+        with suppress(ValueError, TypeError):
+            return bool(cls(decode(value)).name == name)
+        return False
+    return issubclass(cls, Enum) and name in cls.__members__ and encode(to_json(cls[name].value)) == value

@@ -1,5 +1,6 @@
 """Where journals are kept: what a store must do, and the default one, in memory."""
 
+import os
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass, replace
@@ -92,13 +93,17 @@ def open_store(url: str | None) -> Store:
 class MemoryStore:
     """Keeps every open run and every conversation. Of the other runs it keeps the newest 64 MB."""
 
+    _lock = threading.RLock()
+    """One for all stores, which a fork takes too, so that a child finds no change half made."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
     def __init__(self) -> None:
         self._runs: dict[str, RunInfo] = {}
         self._events: dict[str, list[Event]] = {}
         self._spare: OrderedDict[str, int] = OrderedDict()
         self._spare_bytes = 0
         self._plans: OrderedDict[str, str] = OrderedDict()
-        self._lock = threading.Lock()
 
     def create(self, run: RunInfo, first: Event) -> None:
         with self._lock:

@@ -1,24 +1,22 @@
-import sqlite3
 import stat
-from contextlib import closing
-from pathlib import Path
 
 import pytest
+import sqlalchemy
 
 from bactrian import StoreError
 from bactrian.journal import sql
+from bactrian.journal.engines import open_engine
 from bactrian.journal.events import now
 from bactrian.journal.journal import Journal
 from bactrian.journal.stores import open_store
 from bactrian.testing import ScriptedPlanner
-from tests.journal.bank import ASKS, answer, execute_sql
+from tests.journal.bank import ASKS, answer, execute_sql, fork
+from tests.journal.dumps import restore
 
 
 def test_a_store_of_version_1_opens_and_its_runs_go_on(bank, tmp_path):
     """The dump was written by version 1, and is never to be made again: add another for a new version."""
-    with closing(sqlite3.connect(tmp_path / "old.db")) as connection:
-        connection.executescript(Path(__file__).with_name("version-1.sql").read_text())
-    agent = bank.agent(f"sqlite:///{tmp_path}/old.db", planner=ScriptedPlanner("print(bill.due.year, owed)"))
+    agent = bank.agent(restore("version-1.sql", tmp_path), planner=ScriptedPlanner("print(bill.due.year, owed)"))
     finished, paused = agent.resume("finished"), agent.resume("paused")
     assert (finished.status, finished.output, finished.calls[-1].result) == ("completed", "2\n", "archived")
     assert (paused.status, bank.effects) == ("paused", [])
@@ -52,6 +50,49 @@ def test_a_migration_runs_once_and_whole_or_not_at_all(bank, url, monkeypatch):
     open_store(url)
     assert answer(bank.agent(url), paused).status == "completed"
     assert execute_sql(url, "SELECT n, version FROM added, bactrian_version") == [(1, len(released) + 2)]
+
+
+def schema(url):
+    engine, tables = open_engine(url), sqlalchemy.MetaData()
+    tables.reflect(engine)
+    engine.dispose()
+    return described(tables)
+
+
+def described(tables):
+    return {
+        name: (
+            [(column.name, column.type.python_type, column.nullable, column.primary_key) for column in table.columns],
+            {index.name: index.columns.keys() for index in table.indexes},
+        )
+        for name, table in tables.tables.items()
+    }
+
+
+def test_the_first_migration_makes_the_tables_of_version_1(tmp_path, monkeypatch):
+    def definitions(url):
+        return {"".join(text.split()) for (text,) in execute_sql(url, "SELECT sql FROM sqlite_master WHERE sql > ''")}
+
+    monkeypatch.setattr(sql, "MIGRATIONS", sql.MIGRATIONS[:1])
+    open_store(fresh := f"sqlite:///{tmp_path}/fresh.db")
+    assert definitions(fresh) == definitions(restore("version-1.sql", tmp_path))
+
+
+def test_the_migrations_lead_to_the_tables_that_the_queries_use(url):
+    open_store(url)
+    assert schema(url) == described(sql._tables)
+
+
+def test_a_later_step_adds_a_column_to_fresh_and_old_stores_alike(url, tmp_path):
+    def next_release():
+        sql._runs.append_column(sqlalchemy.Column("added", sqlalchemy.Text))
+        sql.MIGRATIONS.append(lambda connection: connection.exec_driver_sql("ALTER TABLE bactrian_runs ADD added TEXT"))
+        for address in (url, restore("version-1.sql", tmp_path)):
+            open_store(address)
+            assert schema(address) == described(sql._tables)
+        return execute_sql(address, "SELECT count(*), count(added) FROM bactrian_runs")
+
+    assert fork(next_release)() == [(3, 0)]
 
 
 def test_only_the_owner_can_read_the_files(bank, tmp_path):
