@@ -1,12 +1,13 @@
 """`delegate`: a plan written from untrusted text, by a planner that is taken to be the attacker's."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from bactrian.gate.binding import Action
-from bactrian.gate.gate import Gate
+from bactrian.gate.gate import Delegate, Gate
 from bactrian.interpreter.errors import Exhausted, Halt, ToolError, Untracked
 from bactrian.interpreter.host import Reply, Request
-from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join, join_all
+from bactrian.interpreter.labels import Label, LabelTree, Source, join
 from bactrian.interpreter.run import run_plan
 from bactrian.planning.plans import NoPlan, Setting, obtain_plan, prompt
 from bactrian.planning.preflight import Past
@@ -20,11 +21,10 @@ _REQUEST = "Carry out these instructions, as far as your tools allow:\n\n"
 class Delegator:
     """Runs the sub-plans of one plan, whose authority they can only narrow."""
 
-    def __init__(self, run: RunState, authority: Authority) -> None:
+    def __init__(self, run: RunState, authority: Authority, new_gate: Callable[[str, Delegate, Label], Gate]) -> None:
         self._run = run
         self._authority = authority
-        self.cut_short = CLEAN
-        """All that a sub-plan had read and written when it was halted, which no reply can carry."""
+        self._new_gate = new_gate
 
     def __call__(self, key: str, action: Action, request: Request, endorsed: bool) -> Reply:
         run, setup = self._run, self._run.setup
@@ -42,12 +42,13 @@ class Delegator:
         plan = obtain_plan(run, key, setting, lambda: prompt(setup, authority, _REQUEST + neutralise(text.value)))
         if isinstance(plan, NoPlan):
             return self._reply(key, request, floor, error=f"there is no sub-plan: {plan.error.message}")
-        nested = Delegator(run, authority)
-        gate = Gate(run, key, nested, floor)
+        gate = self._new_gate(key, Delegator(run, authority, self._new_gate), floor)
         outcome = run_plan(plan, gate, setup.limits, context=context, world=request.world)
-        label = join_all([gate.seen(), outcome.label, nested.cut_short])
+        label = join(gate.seen(), outcome.label)
+        if isinstance(outcome.error, Halt):
+            label = join(label, outcome.error.decided_by)
         if isinstance(outcome.error, Halt) and not isinstance(outcome.error, Untracked):
-            self.cut_short = join(outcome.world, label)
+            outcome.error.decided_by = join(outcome.world, label)  # There is no reply to carry it.
             raise outcome.error
         failure = outcome.diagnostic
         error = f"the sub-plan failed on its line {failure.line}: {failure.message}" if failure else None

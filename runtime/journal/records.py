@@ -1,9 +1,9 @@
 """How decisions and endings are written as events, and a `Run` read back from them with no agent."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from heapq import nsmallest
-from typing import Any
+from typing import Any, NamedTuple
 
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
@@ -19,7 +19,7 @@ _NAME_LENGTH = 200
 
 
 class Provenance:
-    """Describes labels for a reader of the journal, each source with the call that gave it. Nothing is decided by it.
+    """Describes labels for a reader of the journal, each source with the call that gave it.
 
     A result is labelled only after it is stored. Its label travels with the next decision or the
     ending, which saves a commit.
@@ -77,6 +77,29 @@ def _summary(label: Label) -> Fields:
     return fields
 
 
+def described_labels(journal: Journal, strictest: Callable[[str], Label]) -> Iterator[Label]:
+    """Labels that together cover all that a run was handed. `strictest` covers any result of a tool."""
+    results: Fields = {}
+    for event in journal.events:
+        if event.kind == "inherit":
+            yield recorded_label(event.values["label"])
+        elif event.kind in ("decision", "pause", "end"):
+            values = event.values
+            results |= values.get("result_labels", {})
+            summaries = [*values.get("result_labels", {}).values(), *values.get("argument_labels", {}).values()]
+            yield from map(_covering, [*summaries, values.get("context_label", {})])
+    for event in journal.events:
+        if event.kind == "result" and event.key not in results:
+            yield strictest(event.details["tool"])
+
+
+def _covering(summary: Fields) -> Label:
+    """A reader whom the summary leaves out, or whose name it may have cut short, is not admitted."""
+    named = summary.get("readers")
+    readers = None if named is None else frozenset(name for name in named if len(name) < _NAME_LENGTH)
+    return Label(frozenset(summary.get("origins", ())), readers, frozenset(summary.get("tags", ())))
+
+
 def decision_fields(decision: Decision) -> tuple[Fields, Fields]:
     """The details, then the values: which clause failed depends on the data."""
     rule = decision.rule and asdict(decision.rule)
@@ -101,7 +124,7 @@ def label_fields(label: Label) -> Fields:
     return {"origins": sorted(label.origins), "readers": readers, "tags": sorted(label.tags)}
 
 
-def _label(fields: Fields) -> Label:
+def recorded_label(fields: Fields) -> Label:
     readers = None if fields["readers"] is None else frozenset(fields["readers"])
     return Label(frozenset(fields["origins"]), readers, frozenset(fields["tags"]))
 
@@ -117,6 +140,28 @@ def ending_fields(run: Run) -> tuple[Fields, Fields]:
         "error": run.error and asdict(run.error),
         "plan": run.plan,
     }
+
+
+class Bequest(NamedTuple):
+    """The labels that a turn leaves to the others, even if they cannot replay it."""
+
+    context: Label
+    world: Label
+
+    def fields(self) -> Fields:
+        return {"bequest": {"context": label_fields(self.context), "world": label_fields(self.world)}}
+
+
+def recorded_bequests(journal: Journal) -> tuple[list[Bequest], bool]:
+    """Those written with the run's pauses and its end, and whether they cover every step that it has taken."""
+    bequests, is_complete = [], True
+    for event in journal.events:
+        if event.kind in ("plan", "decision", "start", "result"):
+            is_complete = False
+        elif event.kind in ("pause", "end") and (left := event.values.get("bequest")):
+            bequests.append(Bequest(recorded_label(left["context"]), recorded_label(left["world"])))
+            is_complete = True
+    return bequests, is_complete
 
 
 def model_usage(events: Iterable[Event]) -> dict[str, ModelUsage]:
@@ -137,7 +182,7 @@ def stored_run(journal: Journal) -> Run:
     ending = journal.find("end") or journal.find("pause")
     details: Any = ending.details if ending else {"status": "paused", "seconds": 0.0, "tool_calls": 0}
     values = ending.values if ending else {}
-    labels = [*map(_label, values.get("labels", ()))] or [CLEAN]
+    labels = [*map(recorded_label, values.get("labels", ()))] or [CLEAN]
     keys = dict.fromkeys(event.key for event in journal.events if event.kind == "decision")
     return Run(
         id=journal.run_id,

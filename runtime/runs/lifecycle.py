@@ -13,8 +13,9 @@ from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal.events import Event
 from bactrian.journal.journal import Interrupted, Journal, require_run
 from bactrian.journal.records import ending_fields, stored_run
-from bactrian.journal.stores import OPEN, Store, StoreError, UnknownRun, Unreplayable
+from bactrian.journal.stores import Store, StoreError, UnknownRun, Unreplayable
 from bactrian.results import Run
+from bactrian.runs.conversations import last_turn
 from bactrian.runs.plan_loop import Session
 from bactrian.state.approvals import Answer, record_answers
 from bactrian.state.run_state import Setup
@@ -24,7 +25,6 @@ from bactrian.tools.registry import Authority, Toolbox
 Listener = Callable[[Event], object]
 _RESUMABLE = "nothing is lost: the run stays as its journal has it, and `resume` carries it on"
 _CANCELLED = "the run was cancelled"
-_NAME_LENGTH = 200
 
 
 def new_run_id() -> str:
@@ -45,22 +45,9 @@ def create(
     """Write down what a run is to do. Raises `StoreError`."""
     if not isinstance(inputs, Mapping | None):
         raise TypeError(f"`inputs` takes a dictionary of values by name, not {type(inputs).__name__}")
-    if conversation is not None and not _is_name(conversation):
-        raise ValueError(f"a conversation's name is printable text of up to {_NAME_LENGTH} characters")
-    parent = None if conversation is None else _last_turn(store, conversation, authority.user)
+    parent = None if conversation is None else last_turn(store, conversation, authority.user)
     values = {"user": authority.user, "request": request, "plan": plan, "inputs": to_json(inputs)}
     return Journal.create(store, run_id, conversation, {"role": authority.role, **details, "parent": parent}, values)
-
-
-def _is_name(text: object) -> bool:
-    return isinstance(text, str) and text.isprintable() and len(text) <= _NAME_LENGTH
-
-
-def _last_turn(store: Store, conversation: str, user: str | None) -> str | None:
-    turns = store.runs(conversation=conversation)
-    if turns and store.events(turns[0].id)[0].values["user"] != user:
-        raise ValueError(f"the conversation `{conversation}` belongs to another user")
-    return next((turn.id for turn in turns if turn.status not in OPEN), None)
 
 
 def _binding(toolbox: Toolbox, authority: Authority) -> dict[str, Any]:

@@ -3,30 +3,30 @@
 import builtins
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from threading import Event as Flag
 from typing import Any
 
 from bactrian.gate.approval import Blocked, Paused
 from bactrian.gate.delegation import Delegator
-from bactrian.gate.gate import Gate
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.errors import Exhausted, Halt, NotEnoughInformation, ToolError, Untracked
-from bactrian.interpreter.labels import CLEAN, Label, join, join_all
+from bactrian.interpreter.labels import CLEAN, join, join_all
 from bactrian.interpreter.monitor.saved_variables import kept_label
 from bactrian.interpreter.run import Outcome, run_plan
 from bactrian.journal.journal import Interrupted, Journal
-from bactrian.journal.records import ending_fields
+from bactrian.journal.records import Bequest, ending_fields
 from bactrian.journal.stores import StoreError
 from bactrian.planning.drafting import plan_message
 from bactrian.planning.plans import NoPlan, Setting, obtain_plan, prompt
 from bactrian.planning.preflight import Past
 from bactrian.quarantine import Message
 from bactrian.results import Run, Status
+from bactrian.runs.conversations import Conversation, Memory, TurnGate, is_replayable
 from bactrian.state.run_state import RunState, Setup
 from bactrian.tools.registry import Authority
 
-_TURNS_SHOWN = 20
 # All that the planner learns of an exception is the first of these that fits.
 _ERROR_KINDS: list[type] = [
     NotEnoughInformation,
@@ -35,17 +35,6 @@ _ERROR_KINDS: list[type] = [
     *(getattr(builtins, f"{name}Error") for name in ("Assertion", "Timeout", "Value")),
     StopIteration,
 ]
-
-
-@dataclass(slots=True)
-class Memory:
-    """What a plan inherits from those before it, in its run and its conversation."""
-
-    variables: dict[str, object] = field(default_factory=dict)
-    world: Label = CLEAN
-    context: Label = CLEAN
-    """What may have decided that a plan was replaced. It outlasts the turn, since later planners see both plans."""
-    turns: list[list[Message]] = field(default_factory=list)
 
 
 class Session:
@@ -57,22 +46,24 @@ class Session:
         granted = tuple(self._header.get("granted", ()))  # An earlier turn may have ended in its queue.
         authority = Authority(user=self._given["user"], role=self._header["role"], tools=granted)
         self._run = RunState(setup, journal, authority, stop)
+        self._conversation = Conversation(self._run)
         self._result = Run(id=journal.run_id, status="failed")
         self._sources: list[str] = []
 
     def drive(self) -> Run:
         """Go on until the run ends or pauses. Raises `Interrupted` if the journal cannot be followed or written."""
-        replayable = False
+        memory, replayable = Memory(), False
         try:
             self._setup.toolbox.require_same(self._header["tools"], self._journal)
-            replayable = self._work(self._recall(), last_turn=True)
+            self._recall(memory)
+            replayable = self._work(memory, last_turn=True)
         except Interrupted:
             raise
         except Halt as halt:
             self._conclude(*_ending(halt, Diagnostic(message=str(halt))))
         run = self.so_far()
         details, values = ending_fields(run)
-        values |= self._run.provenance.results()
+        values |= self._run.provenance.results() | Bequest(memory.context, memory.world).fields()
         kind = "pause" if run.status == "paused" else "end"
         self._journal.write(kind, "", details | {"replayable": replayable}, values, run.status)
         first = self._journal.find("planning", "1") and self._journal.find("plan", "1")
@@ -84,37 +75,27 @@ class Session:
     def so_far(self) -> Run:
         return replace(self._result, calls=tuple(self._run.calls.values()), usage=self._run.budget.usage)
 
-    def _recall(self) -> Memory:
+    def _recall(self, memory: Memory) -> None:
         """Replay the earlier turns of the conversation, which gives back their variables with their labels."""
-        journals: list[Journal] = []
-        parent = self._header["parent"]
-        try:
-            while parent:
-                journals.append(Journal.read(self._setup.store, parent))
-                parent = journals[-1].header["parent"]
-        except StoreError as error:
-            raise Interrupted(error) from error
-        memory = Memory()
-        for journal in reversed(journals):
-            turn, ending = Session(self._setup, journal), journal.find("end")
+        for journal in self._conversation.ancestors:
+            turn = Session(self._setup, journal)
             if turn._given["user"] != self._given["user"]:  # Two users may have begun it at the same moment.
                 raise self._journal.mismatch("its conversation belongs to another user")
-            if ending and ending.details["replayable"]:
+            if is_replayable(journal):
                 self._setup.toolbox.require_same(turn._header["tools"], journal)
                 if not turn._work(memory, last_turn=False):
                     raise journal.mismatch("it no longer ends as it did")
-            said = plan_message("\n".join(turn._sources) or "pass")
-            memory.turns.append([Message("user", turn._given["request"]), said])
-        return memory
+            memory.add_turn(turn._given["request"], turn._sources)
 
     def _work(self, memory: Memory, *, last_turn: bool) -> bool:
         """Plan, run, and plan again after a failure. Returns whether a later turn can replay this one."""
-        run, setup, context = self._run, self._setup, memory.context
+        run, setup, context = self._run, self._setup, self._conversation.context(memory.context)
+        new_gate = partial(TurnGate, self._conversation, run)
         names, dialogue = list(memory.variables), list[Message]()
 
         def messages() -> list[Message]:
-            history = [message for turn in memory.turns[-_TURNS_SHOWN:] for message in turn]
-            return prompt(setup, run.authority, self._given["request"] + _variables_note(names), history) + dialogue
+            request = self._given["request"] + _variables_note(names)
+            return prompt(setup, run.authority, request, memory.history()) + dialogue
 
         while True:
             key = str(len(self._sources) + 1)
@@ -128,21 +109,22 @@ class Session:
                     self._conclude(plan.status, plan.error, plan=plan.source)
                 return True
             self._sources.append(plan.source)
-            memory.context, delegator = context, Delegator(run, run.authority)
-            gate = Gate(run, key, delegator)
+            memory.context = context
+            gate = new_gate(key, Delegator(run, run.authority, new_gate))
             outcome = run_plan(plan, gate, setup.limits, context=context, world=memory.world)
             if isinstance(outcome.error, Interrupted):
                 raise outcome.error
             self._take(plan.source, outcome)
+            decided_by = outcome.error.decided_by if isinstance(outcome.error, Halt) else CLEAN
+            memory.world = join(outcome.world, decided_by)
             if isinstance(outcome.error, Halt) and not isinstance(outcome.error, Blocked | Untracked):
                 return False
             again = self._should_replan(outcome.error)
             if again or not last_turn:
                 memory.variables |= outcome.variables()
-                memory.world = join(outcome.world, delegator.cut_short)
             if not again:
                 return True
-            context = join_all([context, gate.seen(), delegator.cut_short, kept_label(plan.predefined.values())])
+            context = join_all([context, gate.seen(), decided_by, kept_label(plan.predefined.values())])
             dialogue += [plan_message(plan.source), Message("user", self._blind_account(outcome, memory.variables))]
 
     def _should_replan(self, error: BaseException | None) -> bool:

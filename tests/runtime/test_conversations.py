@@ -1,10 +1,14 @@
 """What one run leaves for the next: the turns of a conversation, the plan cache, and saved plans."""
 
+from contextlib import suppress
 from datetime import date
+from textwrap import dedent
 
 import pytest
 
-from bactrian import Limits
+from bactrian import Agent, Limits, Policy
+from bactrian.journal.records import Bequest
+from bactrian.testing import ScriptedPlanner
 from tests.runtime.desk import Desk, answer
 
 
@@ -59,8 +63,170 @@ def test_a_value_is_not_washed_between_turns_and_the_forecast_knows_it():
 
 
 @pytest.mark.parametrize("middle", ["x = 2\nwhile True: pass", "x = 2\nsend(page())"], ids=["exhausted", "paused"])
-def test_a_turn_that_hit_a_limit_or_is_waiting_leaves_nothing(middle):
+def test_a_turn_that_hit_a_limit_or_is_waiting_leaves_no_variables(middle):
     assert talk(Desk().agent("x = 1", middle, "print(x)", limits=Limits(steps=50_000)), 3).output == "1\n"
+
+
+class Crash(BaseException):
+    """Stands for the death of the process."""
+
+
+def die_at(kind, tool):
+    def on_event(event):
+        if (event.kind, event.details.get("tool")) == (kind, tool):
+            raise Crash
+
+    return on_event
+
+
+def sent(desk):
+    return [effect for effect in desk.effects if effect[0] == "send"]
+
+
+def leave_unreplayable(how, desk, store, *plans):
+    """Plays a turn whose last plan gets to its end, and then no further."""
+    last = {"exhausted": "'a' * 10**10", "crashed": "inbox()"}.get(how, "send(page())")
+    agent = desk.agent(*plans[:-1], f"{plans[-1]}\n{last}", store=store, on_event=die_at("result", "inbox"))
+    with suppress(Crash):
+        run = agent.run("Begin", conversation="c")
+        if how == "cancelled":
+            agent.cancel(run.id)
+
+
+UNREPLAYABLE = pytest.mark.parametrize("how", ["exhausted", "paused", "cancelled", "crashed"])
+
+
+@pytest.fixture
+def store(tmp_path):
+    return f"sqlite:///{tmp_path}/runs.db"
+
+
+@UNREPLAYABLE
+@pytest.mark.parametrize("write", ["save(secret())", "if secret() == 'other':\n    save('yes')"])
+def test_what_an_unreplayable_turn_could_have_written_keeps_its_label(how, write, store):
+    desk = Desk()
+    leave_unreplayable(how, desk, store, write)
+    assert talk(desk.agent("post('fine')", "post(load())", store=store), 2).status == "blocked"
+    assert desk.effects == [("post", "fine")]
+
+
+@UNREPLAYABLE
+def test_so_does_what_it_could_have_written_from_an_earlier_turns_variable(how, store):
+    desk = Desk()
+    desk.agent("held = secret()", store=store).run("Look", conversation="c")
+    leave_unreplayable(how, desk, store, "if held == 'other':\n    save('yes')")
+    assert talk(desk.agent("post(load())", store=store), 1).status == "blocked"
+
+
+@UNREPLAYABLE
+def test_the_context_of_an_unreplayable_turns_replan_lasts(how, store):
+    desk = Desk()
+    leave_unreplayable(how, desk, store, "int(page())", "pass")
+    assert (talk(desk.agent("wipe()", store=store), 1).status, desk.effects) == ("blocked", [])
+
+
+@UNREPLAYABLE
+def test_without_a_replan_the_next_context_is_clean(how, store):
+    desk = Desk()
+    leave_unreplayable(how, desk, store, "save(page())")
+    assert talk(desk.agent("wipe()", store=store), 1).status == "completed"
+
+
+@pytest.mark.parametrize("how", ["exhausted", "crashed"])
+def test_a_turn_that_could_not_act_labels_nothing(how, store):
+    desk = Desk()
+    leave_unreplayable(how, desk, store, "secret()")
+    assert talk(desk.agent("post(load())", store=store), 1).status == "completed"
+
+
+def test_a_turn_that_is_resumed_late_writes_for_those_that_are_waiting_and_those_to_come():
+    desk = Desk()
+    agent = desk.agent("post('1')\nsave(page())", "post('2')\nsend(load())", "pass", "send(load())", rules="ask post")
+    first, second, _ = (agent.run(request, conversation="c") for request in "abc")
+    assert answer(agent, first).status == "completed"
+    assert [answer(agent, second).status, agent.run("d", conversation="c").status, sent(desk)] == ["paused"] * 2 + [[]]
+
+
+def test_a_turn_that_is_resumed_late_reads_what_later_turns_wrote_and_hides_none_of_them():
+    desk = Desk()
+    agent = desk.agent("post('1')\nprint(load())", "save(page())", "send(load())", rules="ask post")
+    first, _ = (agent.run(request, conversation="c") for request in "ab")
+    assert answer(agent, first).label.origins == {"page"}
+    assert (agent.run("c", conversation="c").status, sent(desk)) == ("paused", [])
+
+
+def test_a_replay_gives_a_result_the_label_that_it_first_had():
+    desk = Desk()
+    agent = desk.agent("to = load()\npost('1')\nsend(to)", "save(page())", "send(to)", rules="ask post")
+    desk.saved = "bob"
+    first, _ = (agent.run(request, conversation="c") for request in "ab")
+    assert [answer(agent, first).status, agent.run("c", conversation="c").status] == ["completed"] * 2
+    assert sent(desk) == [("send", "bob", "")] * 2
+
+
+@pytest.mark.parametrize("delegated", [False, True])
+def test_a_turn_that_writes_while_another_is_reading_labels_that_read(delegated):
+    class Shared(Desk):
+        def load(self) -> str:
+            agent.run("Meanwhile", conversation="c")
+            return self.saved
+
+    plans = ["delegate('Post it', tools=[load, post])"] * delegated + ["post(load())", "save(secret())"]
+    desk = Shared()
+    agent = desk.agent(*plans, rules="allow delegate")
+    assert (talk(agent, 1).status, desk.saved, desk.effects) == ("blocked", "1234", [])
+
+
+def test_a_turn_that_begins_while_another_is_writing_gets_its_label():
+    class Shared(Desk):
+        def save(self, text: str) -> None:
+            self.saved = text
+            self.meanwhile = agent.run("Meanwhile", conversation="c")
+
+    desk = Shared()
+    agent = desk.agent("save(secret())", "post(load())")
+    assert (talk(agent, 1).status, desk.meanwhile.status, desk.effects) == ("completed", "blocked", [])
+
+
+def test_a_result_that_was_stored_just_before_a_crash_is_labelled_on_resuming(store):
+    desk, events = Desk(), []
+    leave_unreplayable("exhausted", desk, store, "save(secret())")
+    dying = desk.agent("post(load())", store=store, on_event=lambda e: events.append(e) or die_at("result", "load")(e))
+    with pytest.raises(Crash):
+        talk(dying, 1)
+    assert (desk.agent(store=store).resume(events[0].run_id).status, desk.effects) == ("blocked", [])
+
+
+def test_no_turn_is_lost_behind_a_hundred_that_are_waiting():
+    desk = Desk()
+    plans = "x = 1", "save(secret())\nwipe()", *["wipe()"] * 101, "print(x)\npost(load())"
+    run = talk(desk.agent(*plans, rules="ask wipe", cache_plans=False), len(plans))
+    assert (run.status, run.output, desk.effects) == ("blocked", "1\n", [])
+
+
+@pytest.mark.parametrize(("to", "status"), [("r0", "completed"), ("r9", "blocked"), ("eve", "blocked")])
+def test_a_turn_stored_without_these_labels_admits_only_the_readers_that_it_names(to, status, store, monkeypatch):
+    def team() -> dict[str, list[str]]:
+        return {"members": [f"r{number}" for number in range(10)]}
+
+    def tell(to: str, text: str) -> None:
+        pass
+
+    desk = Desk()
+    policy = """
+    source team: trusted, readers(.members)
+    source load, save: trusted, public
+    read team, load
+    allow save
+    allow tell when can_read(to, text)
+    """
+    planner = ScriptedPlanner("save(str(team()))\n'a' * 10**10", f"tell('{to}', load())")
+    tools = [team, tell, desk.load, desk.save]
+    agent = Agent(tools=tools, policy=Policy.parse(dedent(policy)), planner=planner, store=store)
+    with monkeypatch.context() as older:
+        older.setattr(Bequest, "fields", lambda self: {})
+        assert talk(agent, 1).status == "exhausted"
+    assert agent.run("Tell", conversation="c").status == status
 
 
 @pytest.mark.parametrize("other", ["d", None])
