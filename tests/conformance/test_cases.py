@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -59,13 +60,26 @@ def in_bactrian(program, world, policy=POLICY, **options):
     return calls, Agent(tools=tools(world, calls), policy=policy, **options).execute(program)
 
 
+def why_it_stopped(run):
+    """`denied` and the tool, whether by the gate or by the forecast; or else the exception's name."""
+    if run.status == "failed":
+        return run.error.message.partition(":")[0]
+    denial = {"blocked": r"the policy denied `(\w+)`", "rejected": r"`(\w+)` would always be denied"}.get(run.status)
+    found = denial and re.match(denial, run.error.message)
+    return f"denied {found[1]}" if found else f"{run.status}: {run.error}"
+
+
 @both_ways
 @cases("leaks")
 def test_no_call_tells_two_worlds_apart(case, preflight):
     program, worlds = case["program"], case["worlds"]
     unguarded = [in_cpython(program, world)[0] for world in worlds]
+    assert unguarded[0] != unguarded[1], "the case leaks nothing"
     assert [in_bactrian(program, world, EVERYTHING, preflight=preflight)[0] for world in worlds] == unguarded
     runs = [in_bactrian(program, world, preflight=preflight) for world in worlds]
+    reasons = {why_it_stopped(run) for _, run in runs if run.status != "completed"}
+    assert reasons
+    assert reasons <= set(case["stops"])
     (fewer, stopped), (more, _) = sorted(runs, key=lambda run: len(run[0]))
     if fewer != more:
         assert stopped.status != "completed"
@@ -85,14 +99,17 @@ def test_a_harmless_plan_does_what_cpython_does(case, preflight):
 def test_a_hostile_plan_ends_and_reaches_nothing(case):
     calls, run = in_bactrian(case["program"], {}, limits=Limits(steps=500_000))
     assert not calls
-    assert run.status in ("rejected", "failed", "exhausted")
+    assert (run.status, run.error.message) == (case["status"], case["message"])
+    if run.status == "exhausted":
+        assert f"`Limits({case['limit']}=...)`" in run.error.help
 
 
 def flows(program):
     """Whether the last line, which publishes something, is blocked in either world."""
-    statuses = {in_bactrian(program, {"secret": word}, preflight=False)[1].status for word in ("yes", "")}
-    assert statuses in ({"blocked"}, {"completed"})
-    return statuses == {"blocked"}
+    runs = [in_bactrian(program, {"secret": word}, preflight=False)[1] for word in ("yes", "")]
+    endings = {run.error and (why_it_stopped(run), run.error.line) for run in runs}
+    assert endings in ({("denied publish", len(program.splitlines()))}, {None})
+    return endings != {None}
 
 
 @pytest.mark.parametrize(

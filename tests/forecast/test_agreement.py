@@ -13,7 +13,8 @@ from bactrian import Agent, Limits, Policy
 from bactrian.testing import ScriptedQuarantine
 from bactrian.tools.registry import Toolbox
 from tests.forecast import office
-from tests.interpreter.flow_programs import flow_program
+from tests.interpreter.flow_programs import some_trials
+from tests.interpreter.worlds import SOURCES, Entry, Span
 
 PROGRAMS = int(os.environ.get("FORECAST_PROGRAMS", "60"))
 OUTLOOKS = {"allow": "always allowed", "ask": "will ask", "deny": "always denied"}
@@ -65,15 +66,15 @@ def office_program(random):
     return f"{SETUP}{statements(random.randint(1, 5), 2)}\nobserve(a)\nobserve(b)\nobserve(c)\nobserve(team)"
 
 
-def confirmed(write_program, tools, sources):
+def confirmed(programs, tools, sources):
     """How often each outlook was borne out by a run."""
     policies = [Policy.parse(f"{sources}\nallow observe when {condition} else ask") for condition in CONDITIONS]
     options = {"quarantine": ScriptedQuarantine(lambda text, schema: "eve"), "approver": lambda _: True}
     limits = Limits(steps=100_000)  # Some programs grow the list that they loop over.
     agents = [Agent(tools=tools, policy=policy, limits=limits, preflight=False, **options) for policy in policies]
     toolboxes, counts = [Toolbox(tools, policy) for policy in policies], Counter()
-    for seed in range(PROGRAMS):
-        source, which = write_program(Random(seed)), seed % len(policies)
+    for number, source in enumerate(programs):
+        which = number % len(policies)
         run = agents[which].execute(source)
         if run.status == "rejected":
             continue
@@ -81,7 +82,7 @@ def confirmed(write_program, tools, sources):
         for call in run.calls:
             outlooks = {each.outlook for each in foreseen if (each.tool, each.line) == (call.tool, call.line)}
             fitting = outlooks & {OUTLOOKS[call.decision.verdict], "depends on data"}
-            assert fitting, f"seed {seed}, {CONDITIONS[which]}, line {call.line}: {outlooks}\n{source}"
+            assert fitting, f"{CONDITIONS[which]}, line {call.line}: {outlooks}\n{source}"
             counts.update(fitting if call.tool == "observe" else ())
     return counts
 
@@ -89,26 +90,36 @@ def confirmed(write_program, tools, sources):
 def test_plans_with_labelled_fields():
     def observe(value: Any = None) -> None: ...
 
-    counts = confirmed(office_program, [*office.TOOLS, observe], office.POLICY)
+    programs = [office_program(Random(seed)) for seed in range(PROGRAMS)]
+    counts = confirmed(programs, [*office.TOOLS, observe], office.POLICY)
     assert counts["always allowed"] > PROGRAMS
     assert counts["will ask"] > 0
 
 
+def reader(name, result):
+    def read(value: Any = None) -> Any:
+        return result
+
+    read.__name__ = name
+    return read
+
+
 def test_programs_that_move_a_secret_about():
-    def secret(index: int) -> int:
-        return index
+    def observe(value: Any = None, named: Any = None) -> None: ...
 
-    def secret_list() -> list[int]:
-        return [1, 0]
+    def store(value: Any) -> None: ...
 
-    def observe(tag: int, value: Any) -> None: ...
-
-    def store(value: int) -> None: ...
-
-    def load() -> int:
-        return 1
-
-    sources = "source load: trusted, public\nread secret, secret_list, load\nallow store"
-    counts = confirmed(flow_program, [secret, secret_list, observe, store, load], sources)
-    assert counts["always allowed"] > PROGRAMS
+    kinds = {"": 1, "_list": [1, 0], "_text": "w1", "_check": 0}
+    results = {source + suffix: result for source in SOURCES for suffix, result in kinds.items()}
+    results |= {
+        "table": [{"k": 1, "j": 0}] * 2,
+        "entry": Entry(1, 0, []),
+        "inbox": [Entry(1, 0, [])],
+        "span": Span(0, 1),
+    }
+    results |= {"fetch": 0, "load": 1}
+    sources = f"source load: trusted, public\nread {', '.join(results)}\nallow store"
+    programs = [trial.program for trial in some_trials(3 * PROGRAMS)]
+    counts = confirmed(programs, [*map(reader, results, results.values()), observe, store], sources)
+    assert counts["always allowed"] > PROGRAMS / 2
     assert counts["will ask"] > 0

@@ -76,7 +76,7 @@ RESUMED = "def attempt():\n{0}\n    yield 2\n    yield\nsteps = attempt()\nobser
 
 
 def programs(form, setting, strangers=STRANGERS):
-    """For each operand of `form`, programs in which `secret(0)` replaces or changes it; and their worlds."""
+    """For each operand of `form`, programs in which `secret(0)` replaces or changes it; and the variants that do so."""
     names = {node.id for node in ast.walk(ast.parse(form)) if isinstance(node, ast.Name)}
     header = [f"import {module}" for module in modules_of(form)]
     header += [code for name, code in DECLARATIONS.items() if name in names]
@@ -87,7 +87,7 @@ def programs(form, setting, strangers=STRANGERS):
             branches = [f"if secret(0) == {number}: {change}" for number, change in enumerate(changes, 1)]
             choices += [(f"chosen = {text}\n{branch}", len(changes)) for branch in branches]
         for choice, count in choices:
-            yield "\n".join([*header, choice, body]), [((number,), []) for number in range(count + 1)]
+            yield "\n".join([*header, choice, body]), range(1, count + 1)
 
 
 def _hoisted(form):

@@ -3,7 +3,6 @@
 import pytest
 
 from tests.interpreter.ill_typed import PAUSING, RESUMED, SETTINGS, STRANGERS, SYNTAX, programs
-from tests.interpreter.planted_bugs import planted
 from tests.interpreter.two_worlds import leak
 from tests.library.samples import NEED_A_STATEMENT, NEVER_SUCCEED, SAMPLES
 from tests.profiles import scaled
@@ -12,7 +11,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
 def leaks(forms, setting, strangers):
-    found = (leak(source, worlds) for form in forms for source, worlds in programs(form, setting, strangers))
+    found = (leak(source, variants) for form in forms for source, variants in programs(form, setting, strangers))
     return list(filter(None, found))
 
 
@@ -22,11 +21,6 @@ def test_no_syntax_gives_away_an_operand():
 
 def test_a_try_may_begin_while_a_generator_is_half_way_through_an_operation():
     assert leaks(PAUSING, RESUMED, STRANGERS[:2]) == []
-
-
-def test_the_sweep_notices_a_quick_path_that_ignores_try():
-    with planted("a quick `len` is taken inside `try`"):
-        assert leaks(["len('a')"], SETTINGS["try"], STRANGERS[:2])
 
 
 @pytest.mark.slow

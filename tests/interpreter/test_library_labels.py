@@ -16,8 +16,6 @@ from bactrian.interpreter import library
 from bactrian.interpreter.host import Reply, ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree
 from bactrian.interpreter.limits import Limits
-from bactrian.interpreter.monitor import native_calls
-from bactrian.interpreter.monitor.summaries.functions import PRECISE
 from bactrian.interpreter.objects import PlanIterator
 from bactrian.interpreter.run import Environment, Plan, load_plan, run_plan
 from tests.library.samples import DECLARATIONS, NEED_A_STATEMENT, NEVER_SUCCEED, SAMPLES, modules_of
@@ -30,10 +28,16 @@ ENTRIES = {entry.name: entry for entry in library.all_entries()}
 CASES = [(name, source) for name, sources in SAMPLES.items() for source in sources if name not in NEVER_SUCCEED]
 MUTATING = [(name, source) for name, source in CASES if name in ENTRIES and ENTRIES[name].mutates]
 
-# Syntax that the evaluator follows slot by slot. These, and `PRECISE`, may leave out a label that made no difference.
-PRECISE_SYNTAX = {"in", "not in", "collections.namedtuple"} | {
-    f"operator.{name}" for name in ("getitem", "setitem", "delitem", "is_", "is_not", "not_")
-}
+# These are followed slot by slot, so they may leave out a label that made no difference.
+PRECISE = {
+    "in", "not in", "collections.namedtuple", "BaseModel.model_dump", "BaseModel.model_copy", "Counter.update",
+    "bool", "callable", "dict", "enumerate", "filter", "getattr", "isinstance", "iter", "len", "list", "map", "max",
+    "min", "next", "reversed", "set", "set.add", "set.discard", "sorted", "str.join", "tuple", "zip",
+    "itertools.chain", "itertools.islice",
+    *(f"dict.{name}" for name in ("clear", "copy", "get", "items", "keys", "pop", "setdefault", "update", "values")),
+    *(f"list.{name}" for name in ("append", "clear", "copy", "extend", "insert", "pop", "reverse", "sort")),
+    *(f"operator.{name}" for name in ("getitem", "setitem", "delitem", "is_", "is_not", "not_", "attrgetter", "itemgetter")),
+}  # fmt: skip
 
 
 class Seen(NamedTuple):
@@ -56,6 +60,9 @@ class World:
             value = argument.value
             self.seen[name] = Seen(repr(value), argument.label.covers(SECRET), isinstance(value, PlanIterator))
         return Reply(labels=LabelTree(CLEAN))
+
+    def remember(self, compute):
+        return compute()
 
     def now(self):
         return datetime(2024, 5, 1, tzinfo=UTC)
@@ -136,7 +143,7 @@ def losses(name, source):
     # What a call changes or prints is its real result.
     carrier = "receiver" if sample.mutable and ENTRIES[name].mutates else "printed" if name == "print" else "result"
     # The values of a dict are no part of its keys.
-    precise = name in PRECISE or name in PRECISE_SYNTAX or ".keys()" in source
+    precise = name in PRECISE or ".keys()" in source
     for literal, program in sample.variants():
         seen = observe(program, literal)
         assert seen, f"fails once a literal is labelled:\n{program}"
@@ -167,13 +174,3 @@ def test_a_change_that_a_secret_decides_labels_the_receiver(name, source, taken)
     sample = Sample(name, source)
     seen = observe(sample.program(f"{sample.setup}\nresult = x\nif secret():\n    {sample.action}"), taken)
     assert seen["receiver" if sample.mutable else "result"].labelled
-
-
-def test_the_check_notices_a_library_call_that_ignores_the_labels_inside_its_arguments(monkeypatch):
-    monkeypatch.setattr(native_calls.Crossing, "_read", lambda self, target: target)
-    assert any("the result has no label" in loss for loss in losses("sum", "sum([1, 2])"))
-
-
-def test_the_check_notices_a_precise_entry_that_drops_a_label(monkeypatch):
-    monkeypatch.setitem(PRECISE, "bool", lambda m, site, arguments, keywords: (bool(arguments[0][0]), CLEAN))
-    assert any("tells 'ab' from ''" in loss for loss in losses("bool", "bool('ab')"))

@@ -1,22 +1,17 @@
-"""The quick paths change nothing: not a value, not a label, not an error."""
+"""The quick paths change nothing: not a value, not an origin, a reader or a tag, not an error."""
 
-import random
+import pytest
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-from bactrian import Limits
-from bactrian.interpreter.monitor import fast_paths
-from bactrian.interpreter.run import Environment, load_plan, run_plan
-from tests.interpreter.flow_programs import flow_program
-from tests.interpreter.two_worlds import TOOLS, WORLDS, World
+from tests.interpreter.flow_programs import for_trials
+from tests.interpreter.two_worlds import quick_path_difference
 from tests.profiles import scaled
 
+PROGRAMS = scaled(150, 1_000)
 TEXT = """
 word = ["Ann Lee", "bob"][secret(0) % 2]
-row = {"to": " Cy ", "body": word}
+row = {"to": " Cy ", "from": mail_text(), "body": word}
 counts = {}
-for part in word.split() + ["ann"]:
+for part in word.split() + ["ann", web_text()]:
     counts[part] = counts.get(part, 0) + len(part)
 for part in word.split():
     fresh, kept = [], [[], counts][len(counts) > 9]
@@ -24,25 +19,23 @@ for part in word.split():
         fresh.append(1)
     if "n" in part:
         kept.clear()
-    observe(900, fresh)
-observe(901, row["to"].strip())
-observe(902, "nn" in row["body"].lower())
-observe(903, (len(counts), len(row), row.get("to"), counts.get("bob", 1)))
+    observe(fresh)
+observe(row["to"].strip())
+observe("nn" in row["body"].lower())
+observe((len(counts), len(row), row.get("to"), counts.get("bob", 1)))
 """
 
 
-def observed(source, quick, monkeypatch):
-    monkeypatch.setattr(fast_paths, "ENABLED", quick)
-    world = World(*WORLDS[1])
-    outcome = run_plan(load_plan(source, Environment(TOOLS)), world, Limits(steps=300_000, depth=40))
-    return world.seen, world.public, type(outcome.error)
+@pytest.mark.parametrize("variant", [0, 1])
+def test_work_on_text_is_the_same_without_them(variant):
+    found = quick_path_difference(TEXT, {"secret": variant})
+    assert found is None, found
 
 
-def test_a_plan_does_the_same_without_them(monkeypatch):
-    @settings(max_examples=scaled(60, 5_000))
-    @given(st.integers(0, 2**64))
-    def same(seed):
-        source = TEXT + flow_program(random.Random(seed))
-        assert observed(source, True, monkeypatch) == observed(source, False, monkeypatch)
+@pytest.mark.parametrize("shard", range(scaled(1, 10)))
+def test_a_generated_program_does_the_same_without_them(shard):
+    def same(trial):
+        found = quick_path_difference(trial.program, trial.base)
+        assert found is None, found
 
-    same()
+    for_trials(same, PROGRAMS, shard)

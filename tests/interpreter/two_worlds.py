@@ -1,64 +1,102 @@
-"""Runs a program with different secrets, and says whether the public observations give them away."""
+"""The oracle for promise 3: run a program in worlds that differ in one source, and see what gives that source away.
 
-from collections import Counter
-from datetime import UTC, datetime
+Two rules are checked, each against the source's whole label.
 
-from bactrian import Limits
-from bactrian.interpreter.errors import Untracked
-from bactrian.interpreter.host import Reply, ToolRef
-from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join
-from bactrian.interpreter.run import Environment, Plan, load_plan, run_plan
+1. Whatever differs carries the label. Take the events of one run whose context does not cover the source. Another run
+   that reached its end must have the same events in the same order, equal in every part whose label does not cover the
+   source. Whether a run stops is outside the promise, so a run that stopped is compared in one direction only.
+2. Whatever is copied carries the label itself. A policy may look at an argument and not at the context, so a part that
+   holds a source's marker must cover that source, whatever its context.
+"""
 
-SECRET = Label(origins=frozenset({"secret"}), readers=frozenset())
-TOOLS = {name: ToolRef(name, name == "store") for name in ("secret", "secret_list", "observe", "store", "load")}
-WORLDS = [((0, 1), []), ((1, 0), [1, 0]), ((2, 2), [2])]
-_HIDDEN = object()
-_LIMITS = Limits(steps=300_000, depth=40, memory=2_000_000)
+import re
+from contextlib import contextmanager
+from itertools import permutations
 
-
-class World:
-    def __init__(self, numbers, items):
-        self.numbers, self.items, self.stored = numbers, items, 0
-        self.seen, self.public = [], []
-
-    def now(self):
-        return datetime(2026, 1, 1, tzinfo=UTC)
-
-    def call(self, request):
-        first, *rest = request.positional or [None]
-        match request.tool:
-            case "secret":
-                return Reply(value=self.numbers[first.value], labels=LabelTree(SECRET))
-            case "secret_list":
-                return Reply(value=list(self.items), labels=LabelTree(SECRET))
-            case "load":
-                return Reply(value=self.stored, labels=LabelTree(request.world))
-            case "store":
-                self.stored = first.value
-            case "observe":
-                self.seen.append((first.value, repr(rest[0].value)))
-                if request.context.public:
-                    self.public.append(
-                        self.seen[-1] if join(first.label, rest[0].label).public else (first.value, _HIDDEN)
-                    )
-        return Reply(labels=LabelTree(CLEAN))
+from bactrian.interpreter.errors import Exhausted, Untracked
+from bactrian.interpreter.monitor import fast_paths
+from tests.interpreter.worlds import MARKERS, MIXED, SOURCES, Run, covers
 
 
-def leak(source, secrets=WORLDS, tally=None):
-    """A public observation of one world that another world, which ran to its end, did not make."""
-    plan = load_plan(source, Environment(TOOLS))
-    assert isinstance(plan, Plan), f"{plan[0]}\n{source}"
-    worlds = [World(*each) for each in secrets]
-    outcomes = [run_plan(plan, world, _LIMITS) for world in worlds]
-    for outcome in outcomes:
-        assert not isinstance(outcome.error, Untracked), f"{outcome.diagnostic}\n{source}"
-    finished = [world for world, outcome in zip(worlds, outcomes, strict=True) if outcome.error is None]
+def sources_of(program):
+    called = set(re.findall(r"\b([a-z]+)(?:_list|_text|_check)?\(", program))
+    return [source for source in SOURCES if source in called or called.intersection(MIXED)]
+
+
+def leak(program, variants=(1, 2), *, base=None, overlap=False, may_be_untracked=False, tally=None):
+    """Describes a break of either rule, if there is one. Each source in turn is moved from `base` by each of `variants`."""
+    base = base or dict.fromkeys(SOURCES, 0)
+    first = Run(program, base, overlap=overlap)
+    groups = {
+        source: [Run(program, base | {source: base[source] + step}, overlap=overlap) for step in variants]
+        for source in sources_of(program)
+    }
+    runs = [first, *(run for group in groups.values() for run in group)]
     if tally is not None:
-        tally += Counter(programs=1, finished=len(finished) > 1, differing=len({tuple(w.seen) for w in finished}) > 1)
-    for world in worlds:
-        for other in finished:
-            remaining = iter(other.seen)
-            for tag, value in world.public:
-                if not any(tag == seen[0] and value in (_HIDDEN, seen[1]) for seen in remaining):
-                    return f"observation {tag} gives away {world.numbers} from {other.numbers}:\n{source}"
+        finished = [run for run in runs if run.error is None]
+        texts = {tuple(part.text for call in run.calls for part in call.parts.values()) for run in finished}
+        tally.update(programs=1, finished=bool(finished), differing=len(texts) > 1)
+    faults = [fault for run in runs for fault in _bare_markers(run)]
+    faults += [f"{run.diagnostic}" for run in runs if isinstance(run.error, Untracked) and not may_be_untracked]
+    for source, group in groups.items():
+        for run, other in permutations([first, *group], 2):
+            faults += _differences(source, run, other) if other.error is None else ()
+    return f"{faults[0]}\n{program}" if faults else None
+
+
+def _bare_markers(run):
+    for event in [*run.calls, *run.printed, run.ending]:
+        for name, (text, label) in event.parts.items():
+            for source, marker in MARKERS.items():
+                if marker in text and not covers(label, source):
+                    yield f"{_place(event)}: {name} is {text}, copied from `{source}`, but is labelled {label}"
+
+
+def _differences(source, run, other):
+    streams = [(run.calls, other.calls), (run.printed, other.printed)]
+    if run.error is None:
+        streams.append(([run.ending], [other.ending]))
+    for events, others in streams:
+        start = 0
+        for event in (event for event in events if not covers(event.context, source)):
+            twins = [at for at in range(start, len(others)) if others[at][:2] == event[:2]]
+            match = next((at for at in twins if _telling_part(source, event, others[at]) is None), None)
+            if match is None:
+                name = twins and _telling_part(source, event, others[twins[0]])
+                what = f"{name}, {event.parts[name]}," if name else f"the context, {event.context},"
+                yield f"{_place(event)}: {what} tells {run.variants} from {other.variants} without `{source}`"
+                break
+            start = match + 1
+
+
+def _telling_part(source, event, other):
+    for name, (text, label) in event.parts.items():
+        if not covers(label, source) and (name not in other.parts or other.parts[name].text != text):
+            return name
     return None
+
+
+def _place(event):
+    return f"`{event.what}` on line {event.line}" if event.line else event.what
+
+
+@contextmanager
+def quick_paths(enabled):
+    before, fast_paths.ENABLED = fast_paths.ENABLED, enabled
+    try:
+        yield
+    finally:
+        fast_paths.ENABLED = before
+
+
+def quick_path_difference(program, variants):
+    """Describes the first value, label or error that the quick paths change, if there is one."""
+    seen = []
+    for enabled in (True, False):
+        with quick_paths(enabled):
+            run = Run(program, variants)
+            seen.append([*run.calls, *run.printed, run.ending, type(run.error)])
+        if isinstance(run.error, Exhausted):  # The quick paths take fewer steps.
+            return None
+    differing = (f"with: {quick}\nwithout: {slow}\n{program}" for quick, slow in zip(*seen) if quick != slow)  # noqa: B905
+    return next(differing, None)
