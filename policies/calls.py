@@ -39,10 +39,13 @@ class History:
     calls: Counter[str] = field(default_factory=Counter, init=False)
     totals: dict[tuple[str, Steps], Decimal] = field(default_factory=dict, init=False, repr=False)
     returned: dict[tuple[str, Steps], set[Hashable]] = field(default_factory=dict, init=False, repr=False)
+    """What tools gave at each path that `returned` names."""
+    echoed: dict[tuple[str, Steps], set[Hashable]] = field(default_factory=dict, init=False, repr=False)
+    """What else they gave there, which may have come from an untrusted argument or an untrusted write."""
     vouched: set[Hashable] = field(default_factory=set, init=False, repr=False)
 
     def vouch(self, value: Any) -> None:
-        """Let exactly this value satisfy `trusted` and `in`, in calls that would otherwise ask."""
+        """Let exactly this value, of this class, satisfy `trusted` and `in`, in calls that would otherwise ask."""
         self.vouched.add(exact(value))
 
 

@@ -7,7 +7,7 @@ the built-in words. A bare name that could be two of the last three is an error;
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, time
 from decimal import Decimal
@@ -16,12 +16,22 @@ from typing import Any
 from bactrian.grammar import policy_nodes as nodes
 from bactrian.grammar.diagnostics import suggest
 from bactrian.grammar.policy_nodes import Node
-from bactrian.policies import conditions, signatures
+from bactrian.policies import conditions, signatures, vacuity
 from bactrian.policies.conditions import CONTEXT, ORDERINGS, USER, Condition
 from bactrian.policies.definitions import FUNCTIONS, LITERALS, TESTS, WORDS, Definitions, fail, follow
 from bactrian.policies.matchers import MATCHERS
 from bactrian.policies.signatures import ToolSignature, describe, kinds, member_type
-from bactrian.policies.terms import Scope, Term, argument_term, constant, constant_members, fetch, list_of, list_type
+from bactrian.policies.terms import (
+    Scope,
+    Term,
+    constant,
+    constant_members,
+    fetch,
+    list_of,
+    list_type,
+    returned_term,
+    slot_term,
+)
 from bactrian.policies.values import amount, reach
 
 _MAX_EXPANSIONS = 2000
@@ -77,7 +87,8 @@ class Compiler:
         finally:
             self._nesting -= 1
 
-    def term(self, node: Node, names: _Names) -> Term:
+    def term(self, node: Node, names: _Names, widen: bool | None = None) -> Term:
+        """`widen` says whether more members in this value work against the call, where that is known."""
         node, names = self._expand(node, names)
         self._descend(node)
         try:
@@ -87,7 +98,7 @@ class Compiler:
                 case nodes.Name():
                     return self._name(node, names)
                 case nodes.ListOf():
-                    return list_of([self.term(member, names) for member in node.members])
+                    return list_of([self.term(member, names, widen) for member in node.members])
                 case nodes.Without():
                     return list_of([self._argument(name) for name in self._subjects([node], names)])
                 case nodes.Path() if node.base is not None:
@@ -99,7 +110,7 @@ class Compiler:
                 case nodes.Path():
                     fail(node, "a path must start with an argument here")
                 case nodes.Apply() if node.function.name not in TESTS:
-                    return self._function(node, names)
+                    return self._function(node, names, widen)
             fail(node, f"expected a value, not `{node.span.text}`")
         finally:
             self._nesting -= 1
@@ -174,7 +185,7 @@ class Compiler:
 
     def _argument(self, name: str) -> Term:
         self.examined.add(name)
-        return argument_term(name, self.tool.parameters[name].annotation)
+        return slot_term(name, self.tool.parameters[name].annotation)
 
     def _part(self, node: nodes.Path, base: Term) -> Term:
         annotation = follow(node, base.annotation, node.steps) if kinds(base.annotation) else None
@@ -201,7 +212,7 @@ class Compiler:
             elif isinstance(node, nodes.Without):
                 if not self._is_word(node.base, "args", inner):
                     fail(node.base, "only `args` can stand before `except`")
-                spared = {slot for name in node.names for slot in self.term(name, inner).slots}
+                spared = {slot for name in node.names for slot in self._named_whole(name, inner)}
                 kept = [name for name in self.tool.parameters if name not in spared]
                 self.examined.update(kept)
                 slots += kept
@@ -213,6 +224,14 @@ class Compiler:
                     fail(written, "a constant has no label", "name an argument without quotes")
                 slots += term.slots
         return tuple(dict.fromkeys(slots))
+
+    def _named_whole(self, node: Node, names: _Names) -> tuple[str, ...]:
+        """The arguments that `except` spares. A `let` for one field of an argument does not spare the rest."""
+        slots = self.term(node, names).slots
+        node, names = self._expand(node, names)
+        if isinstance(node, nodes.ListOf):
+            return tuple(slot for member in node.members for slot in self._named_whole(member, names))
+        return () if isinstance(node, nodes.Path | nodes.Apply) else slots
 
     def _is_word(self, node: Node, word: str, names: _Names) -> bool:
         shadowed = word in names or word in self.tool.parameters
@@ -227,7 +246,7 @@ class Compiler:
             return conditions.Public(span, (), doubt, _with_context(self._subjects(given, names)))
         if name == "can_read":
             _expect(node, len(given) >= 2, "AUDIENCE, DATA, ...")
-            audience = self.members(given[0], names, {"text", "number"})
+            audience = self.members(given[0], names, {"text", "number"}, widen=not doubt)
             return conditions.CanRead(span, (audience,), doubt, _with_context(self._subjects(given[1:], names)))
         if name == "tagged":
             _expect(node, len(given) >= 2, 'DATA, ..., "TAG"')
@@ -237,15 +256,15 @@ class Compiler:
             subjects = _with_context(self._subjects(given[:-1], names))
             return conditions.Negation(span, conditions.Untagged(span, (), not doubt, subjects, frozenset(tags)))
         _expect(node, len(given) >= 2, 'ARGUMENT, "PATTERN", ...')
-        terms = [self.members(argument, names, {"text"}) for argument in given]
+        terms = [self.members(one, names, {"text"}, widen=doubt if at else None) for at, one in enumerate(given)]
         for argument, term in zip(given[1:], terms[1:], strict=True):
             for pattern in constant_members(term) or ():
                 if MATCHERS[name].parse_pattern(pattern) is None:
                     fail(argument, f"`{name}` cannot match {pattern!a}", MATCHERS[name].pattern_help)
         return conditions.Match(span, (terms[0], list_of(terms[1:])), doubt, MATCHERS[name])
 
-    def members(self, node: Node, names: _Names, wanted: set[str]) -> Term:
-        term = self.term(node, names)
+    def members(self, node: Node, names: _Names, wanted: set[str], widen: bool | None = None) -> Term:
+        term = self.term(node, names, widen)
         members = member_type(term.annotation)
         if not kinds(members) <= wanted | {"any"}:
             help = "name the field, as in `people[*].email`" if "record" in kinds(members) else None
@@ -255,15 +274,16 @@ class Compiler:
     def _loop(self, node: nodes.Quantifier, names: _Names, doubt: bool) -> Condition:
         if node.function.name not in ("any", "all"):
             fail(node.function, "only `any` and `all` take `for`")
-        collection = self.term(node.collection, names)
+        decisive = node.function.name == "any"
+        collection = self.term(node.collection, names, widen=decisive is doubt)
         # Never the name of an argument, nor of a variable further out.
         slot = f"{node.variable.name}\n{self._nesting}"
-        variable = Term(lambda scope: scope.slots[slot].value, member_type(collection.annotation), (slot,))
+        variable = slot_term(slot, member_type(collection.annotation))
         body = self.condition(node.body, {**names, node.variable.name: variable}, doubt)
-        return conditions.Loop(node.span, slot, collection, body, node.function.name == "any")
+        return vacuity.guarded(conditions.Loop(node.span, slot, collection, body, decisive), doubt)
 
     def _comparison(self, node: nodes.Compare, names: _Names, doubt: bool) -> Condition:
-        terms = (self.term(node.left, names), self.term(node.right, names))
+        terms = (self.term(node.left, names), self.term(node.right, names, doubt if node.operator == "in" else None))
         types = [member_type(term.annotation) if node.operator == "in" else term.annotation for term in terms]
         left, right = map(kinds, types)
         if node.operator == "in" and kinds(terms[1].annotation) == {"text"} and constant_members(terms[0]):
@@ -280,7 +300,7 @@ class Compiler:
             return conditions.Membership(node.span, terms, doubt)
         return conditions.Comparison(node.span, terms, doubt, node.operator)
 
-    def _function(self, node: nodes.Apply, names: _Names) -> Term:
+    def _function(self, node: nodes.Apply, names: _Names, widen: bool | None) -> Term:
         name, given = node.function.name, node.arguments
         match name:
             case "any" | "all":
@@ -307,7 +327,7 @@ class Compiler:
                 return self._total(*self._expand(given[0], names))
             case "returned":
                 _expect(node, bool(given), "TOOL[*].FIELD, ...")
-                return self._returned(given)
+                return self._returned(given, widen)
         function = self.fact(node)
         arguments = list_of([self.term(argument, names) for argument in given])
         return Term(
@@ -334,7 +354,7 @@ class Compiler:
 
         return Term(total, float, term.slots, outside=True, fragile=True)
 
-    def _returned(self, given: Sequence[Node]) -> Term:
+    def _returned(self, given: Sequence[Node], widen: bool | None) -> Term:
         places, types = [], []
         for node in given:
             base, steps = (node.base, node.steps) if isinstance(node, nodes.Path) else (node, ())
@@ -343,12 +363,7 @@ class Compiler:
                 places.append((tool, steps))
                 self.known.returned[tool, steps] = node
         self.uses_results = True
-
-        def keys(scope: Scope) -> set[Hashable]:
-            groups = [scope.history.returned.get(place, set()) for place in places]
-            return groups[0] if len(groups) == 1 else set().union(*groups)
-
-        return Term(lambda scope: sorted(keys(scope), key=repr), list_type(*types), outside=True, keys=keys)
+        return returned_term(places, list_type(*types), widen)
 
 
 def _length(value: Any) -> int:

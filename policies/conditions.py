@@ -8,18 +8,17 @@ gives its `doubt`: whichever answer, at its place in its rule, works against the
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, time
 from typing import Any
 
 from bactrian.grammar.policy_nodes import Span
 from bactrian.interpreter.forecast.estimates import Estimate
-from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label
 from bactrian.policies.matchers import Matcher
-from bactrian.policies.terms import Estimates, Scope, Term
-from bactrian.policies.values import Unevaluable, comparable, exact, flatten, is_collection, number, plain, reader
+from bactrian.policies.terms import Estimates, Piece, Scope, Term, pieces_of
+from bactrian.policies.values import Unevaluable, comparable, flatten, number, plain, reader
 
 CONTEXT = "<context>"
 """The slot of the context label, beside those of the arguments and loop variables."""
@@ -109,36 +108,44 @@ class Loop(Condition):
     collection: Term
     body: Condition
     decisive: bool
+    residue: Condition | None = None
+    """Takes the body's place for a piece of the collection that has no members. See `vacuity`."""
 
     def holds(self, scope: Scope) -> bool:
-        return any(self.body.holds(scope) is self.decisive for _ in self._bind(scope)) is self.decisive
+        return any(body.holds(scope) is self.decisive for body in self._bind(scope)) is self.decisive
 
     def foresee(self, estimates: Estimates, scope: Scope) -> Outcomes:
+        outcomes: Outcomes = {not self.decisive}
         if not self.collection.known(estimates) or self.collection.fragile:
-            outcomes = self.body.foresee({**estimates, self.variable: Estimate()}, scope)
-            return outcomes | {not self.decisive} | ({None} if self.collection.fragile else set())
+            for body in filter(None, (self.body, self.residue)):
+                outcomes |= body.foresee({**estimates, self.variable: Estimate()}, scope)
+            return outcomes | ({None} if self.collection.fragile else set())
         clean = all(_is_clean(estimates[slot].most) for slot in self.collection.slots)
-        outcomes = {not self.decisive}
-        for member in self._bind(scope):
+        for body in self._bind(scope):
             if (not self.decisive) in outcomes:
-                inner = {**estimates, self.variable: Estimate(CLEAN, CLEAN if clean else None, member)}
-                outcomes = outcomes - {not self.decisive} | self.body.foresee(inner, scope)
+                member = Estimate(CLEAN, CLEAN if clean else None, scope.slots[self.variable].value)
+                outcomes = outcomes - {not self.decisive} | body.foresee({**estimates, self.variable: member}, scope)
         return outcomes
 
     def tests(self, positive: bool = True) -> Iterator[tuple[Test, bool]]:
         return self.body.tests(positive)
 
     def blame(self, scope: Scope, outcome: bool) -> Iterator[Test]:
-        for _ in self._bind(scope):
-            if self.body.holds(scope) is outcome:
-                yield from self.body.blame(scope, outcome)
+        for body in self._bind(scope):
+            if body.holds(scope) is outcome:
+                yield from body.blame(scope, outcome)
                 return
 
-    def _bind(self, scope: Scope) -> Iterator[Any]:
+    def _bind(self, scope: Scope) -> Iterator[Condition]:
+        """Binds the variable to each member in turn, and gives the condition that judges it."""
         for piece in self.collection.labelled_pieces(scope):
-            for member in flatten(piece.value):
-                scope.slots[self.variable] = Argument(member, piece.label)
-                yield member
+            members = flatten(piece.value)
+            for member in members:
+                scope.slots[self.variable] = Piece(member, piece.label, vouched=piece.vouched)
+                yield self.body
+            if self.residue and not members:
+                scope.slots[self.variable] = piece
+                yield self.residue
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,8 +208,7 @@ class Trusted(LabelTest):
 
     def holds(self, scope: Scope) -> bool:
         for slot in self.subjects:
-            argument = scope.slots[slot]
-            if argument.label.origins and (self.doubt or slot == CONTEXT or not _is_vouched(argument, scope)):
+            if scope.slots[slot].label.origins and (self.doubt or slot == CONTEXT or not _is_vouched(slot, scope)):
                 return False
         return True
 
@@ -252,12 +258,11 @@ class CanRead(LabelTest):
 @dataclass(frozen=True, slots=True)
 class Membership(Test):
     def strangers(self, members: list[Any], scope: Scope) -> list[Any]:
-        group = self.terms[1]
+        given, group = self.terms
         keys = group.keys(scope) if group.keys else set(map(comparable, flatten(group.value(scope))))
-        missing = [member for member in members if comparable(member) not in keys]
         if scope.vouched and not self.doubt:
-            return [member for member in missing if exact(member) not in scope.vouched]
-        return missing
+            members = flatten([piece.value for piece in given.labelled_pieces(scope) if not piece.vouched])
+        return [member for member in members if comparable(member) not in keys]
 
     def holds(self, scope: Scope) -> bool:
         members = flatten(self.terms[0].value(scope))
@@ -326,17 +331,6 @@ def _is_clean(label: Label | None) -> bool:
     return label is not None and CLEAN.covers(label)
 
 
-def _is_vouched(argument: Argument, scope: Scope) -> bool:
-    value = argument.value
-    if not scope.vouched:
-        return False
-    if exact(value) in scope.vouched:
-        return True
-    if not is_collection(value) or isinstance(value, Mapping):
-        return False
-    members = list(value)
-    # Validation may have dropped or reordered members, and then their labels no longer line up.
-    aligned = isinstance(value, list | tuple) and argument.members and len(argument.members) == len(members)
-    labels = argument.members if aligned and argument.members else [argument.label] * len(members)
-    doubted = [member for member, label in zip(members, labels, strict=True) if label.origins]
-    return bool(doubted) and all(exact(member) in scope.vouched for member in doubted)
+def _is_vouched(slot: str, scope: Scope) -> bool:
+    doubted = [piece for piece in pieces_of(slot, scope) if piece.label.origins] if scope.vouched else []
+    return bool(doubted) and all(piece.vouched for piece in doubted)

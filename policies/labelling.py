@@ -5,7 +5,7 @@ parts of a result get nodes regardless, each with its own `Source`, so that an e
 ones share their labels.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice, repeat
 from typing import Any
@@ -13,9 +13,9 @@ from typing import Any
 from bactrian.grammar.policy_nodes import Steps
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join, join_all
 from bactrian.interpreter.values.records import Record
-from bactrian.policies.sources import NOBODY, Part
+from bactrian.policies.sources import Part, readers_of
 from bactrian.policies.terms import Scope
-from bactrian.policies.values import comparable, flatten, is_collection, quote, reach, reader_set
+from bactrian.policies.values import comparable, flatten, is_collection, quote, reach, row_fields
 
 _SPELLED_OUT = 1000
 _NAMED = 3000
@@ -71,14 +71,14 @@ class Labeller:
                     parts[key] = self.walk(child, members[key], where, readers, author, listed or child is part.each)
         if not named and unplaced is CLEAN:
             tree = self.shared.get((id(part), readers)) or self.share(part, path, readers)
-            return LabelTree(tree.label, parts) if parts else tree
+            return LabelTree(tree.label, _by_position(value, parts)) if parts else tree
         declared = join(Label(part.label.origins, readers, part.label.tags), unplaced)
         if listed and isinstance(members := _members(value), dict):
             for key in islice(members, max(_SPELLED_OUT - self.nodes, 0)):
                 if key not in parts:
                     self.nodes += 1
                     parts[key] = LabelTree(self.traced(declared, path + _step(value, key), author))
-        return LabelTree(self.traced(declared, path, author), parts or None)
+        return LabelTree(self.traced(declared, path, author), _by_position(value, parts) or None)
 
     def traced(self, declared: Label, path: str, author: str | None) -> Label:
         source = Source(self.tool, path, self.line, declared, self.inputs, author)
@@ -100,25 +100,11 @@ class Labeller:
             return None
 
 
-def readers_of(part: Part, value: Any, scope: Scope) -> _Readers:
-    """Who may read a part that declares its readers. If they cannot be found, only the user may."""
-    if not part.readers:
-        return part.label.readers
-    scope.part = value
-    readers = None
-    try:
-        for group in part.readers:
-            names = reader_set(group.value(scope))
-            readers = names if readers is None else readers & names
-    except Exception:
-        return NOBODY
-    return readers
-
-
-def declared_at(root: Part, path: Sequence[Hashable], value: Any, scope: Scope) -> Declared:
+def declared_at(root: Part, path: Iterable[tuple[Hashable, Hashable]], value: Any, scope: Scope) -> Declared:
+    """Each step is a key into the value, with the name that it goes by."""
     part, readers = root, readers_of(root, value, scope)
-    for key in path:
-        child = part.child(key)
+    for key, name in path:
+        child = part.child(name)
         if child is None:
             break
         if isinstance(value, Mapping):
@@ -132,7 +118,7 @@ def declared_at(root: Part, path: Sequence[Hashable], value: Any, scope: Scope) 
     return Declared(part.label.trusted, readers, part.label.tags)
 
 
-def trusted_values(part: Part, values: list[Any], steps: Steps) -> Iterator[Hashable]:
+def trusted_values(part: Part, values: list[Any], steps: Steps) -> Iterator[tuple[Part, Hashable]]:
     """What `returned` holds at a path: single values, members of lists and keys, where each is declared trusted."""
     if part.adds_below and not part.strictest.trusted:
         values = [value for value in values if _fits(part, value, _members(value))]
@@ -144,14 +130,17 @@ def trusted_values(part: Part, values: list[Any], steps: Steps) -> Iterator[Hash
         return
     found = []
     for value in values:
-        if isinstance(value, dict) and steps:
-            found += [member for key, member in value.items() if key not in part.fields]
-            for name in part.fields.keys() & value.keys():
-                yield from trusted_values(part.fields[name], [value[name]], steps[1:])
+        if isinstance(value, Record):
+            continue
+        if (isinstance(value, dict) and steps) or row_fields(value):
+            members = _members(value)
+            found += [member for key, member in members.items() if key not in part.fields]
+            for name in part.fields.keys() & members.keys():
+                yield from trusted_values(part.fields[name], [members[name]], steps[1:])
         elif type(value) is not str and not isinstance(value, dict) and is_collection(value):
             found += value
-        elif not steps and part.label.trusted and not isinstance(value, Record):
-            yield from map(comparable, flatten(value))
+        elif not steps and part.label.trusted:
+            yield from ((part, comparable(member)) for member in flatten(value))
     if found:
         yield from trusted_values(part.each or inherited, found, steps[1:])
 
@@ -175,9 +164,17 @@ def _unplaced(part: Part, value: Any, members: Any) -> Label:
 
 def _members(value: Any) -> Any:
     """The parts that can be labelled apart, by key or by index."""
+    if isinstance(value, tuple) and (names := row_fields(value)):
+        return dict(zip(names, value, strict=True))
     if isinstance(value, _CONTAINERS):
         return value
     return vars(value) if isinstance(value, Record) else ()
+
+
+def _by_position(value: Any, parts: dict[Hashable, LabelTree]) -> dict[Hashable, LabelTree]:
+    """A plan can read a named tuple by index too, so that is how its labels are filed."""
+    names = row_fields(value)
+    return {index: parts[name] for index, name in enumerate(names) if name in parts} if names else parts
 
 
 def _fits(part: Part, value: Any, members: Any) -> bool:

@@ -20,7 +20,7 @@ from bactrian.policies.binding import Binding, BoundRule
 from bactrian.policies.calls import Call, Decision, History, Rule, Verdict
 from bactrian.policies.conditions import CONTEXT, USER, Outcomes
 from bactrian.policies.labelling import Declared, Labeller, declared_at, trusted_values
-from bactrian.policies.signatures import keeps
+from bactrian.policies.signatures import by_name, keeps
 from bactrian.policies.terms import Scope
 from bactrian.policies.values import Unevaluable, amount, reach
 
@@ -127,11 +127,13 @@ class Rulebook:
         arguments: Mapping[str, Argument] | None = None,
     ) -> LabelTree:
         """Label a plan value, and feed `returned`. Without `arguments`, `readers` that name one admit nobody."""
-        root = self._parts[tool]
+        root, flow = self._parts[tool], self._flow(tool, inputs, world)
         for steps in self._returned[tool]:
-            history.returned.setdefault((tool, steps), set()).update(trusted_values(root, [value], steps))
-        labeller = Labeller(tool, line, self._flow(tool, inputs, world), Scope(dict(arguments or {}), history))
-        return labeller.label(root, value)
+            for part, key in trusted_values(root, [value], steps):
+                # A trusted tool may still repeat what it was given, or what an effect has stored.
+                found = history.returned if flow.trusted or part.generated else history.echoed
+                found.setdefault((tool, steps), set()).add(key)
+        return Labeller(tool, line, flow, Scope(dict(arguments or {}), history)).label(root, value)
 
     def label_error(self, tool: str, *, line: int, inputs: Label, world: Label = CLEAN) -> Label:
         """The label of a tool's exception: untrusted and private, with every tag of its result."""
@@ -200,7 +202,8 @@ class Rulebook:
     ) -> Declared:
         """What is declared for the part of a result at these indices, keys and field names. `result` names readers."""
         slots = {name: Argument(value, CLEAN) for name, value in (arguments or {}).items()}
-        return declared_at(self._parts[tool], path, result, Scope(slots, history or History()))
+        named = list(by_name(self._tools[tool].returns, path))
+        return declared_at(self._parts[tool], zip(path, named, strict=True), result, Scope(slots, history or History()))
 
     def _applicable(self, tool: str, role: str | None) -> tuple[BoundRule, ...] | None:
         return self._rules.get((tool, role if self.roles else None))

@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import types
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date, time
 from decimal import Decimal
@@ -115,29 +115,44 @@ def follow(annotation: Any, steps: Steps) -> Any:
         names: list[str] = []
         for option in alternatives(annotation):
             kind, parameters = _kind(option), _parameters(option)
-            if kind == "any":
+            if _row_fields(option) and step is None:
+                found += fields(option).values()
+            elif kind == "record" or _row_fields(option):
+                known = fields(option)
+                names += known
+                found += [known[step]] if step in known else []
+            elif kind == "any":
                 found.append(Any)
             elif kind == "dict":
                 found.append(parameters[1] if len(parameters) == 2 else Any)
             elif kind == "list" and step is None:
                 found += parameters or [Any]
-            elif kind == "record":
-                known = fields(option)
-                names += known
-                found += [known[step]] if step in known else []
         if not found:
             raise _misfit(annotation, step, names)
         annotation = union(found)
     return annotation
 
 
+def by_name(annotation: Any, path: Iterable[Hashable]) -> Iterator[Hashable]:
+    """A path of indices and keys, with the field's name in place of each index into a named tuple."""
+    for key in path:
+        options = [option for option in alternatives(annotation) if option is not type(None)]
+        names = _row_fields(options[0]) if len(options) == 1 else ()
+        step = names[key] if isinstance(key, int) and -len(names) <= key < len(names) else key
+        yield step
+        try:
+            annotation = follow(annotation, (step if isinstance(step, str) else None,))
+        except Misfit:
+            annotation = Any
+
+
 def fields(record: Any) -> dict[str, Any]:
-    """The fields of a model, dataclass or TypedDict."""
+    """The fields of a model, dataclass, named tuple or TypedDict."""
     record = get_origin(record) or record
     if hasattr(record, "model_fields"):
         return {name: info.annotation for name, info in record.model_fields.items()}
     try:
-        return typing.get_type_hints(record)
+        return dict.fromkeys(_row_fields(record), Any) | typing.get_type_hints(record)
     except (NameError, TypeError):
         return {name: Any for base in record.__mro__ for name in getattr(base, "__annotations__", ())}
 
@@ -181,9 +196,14 @@ def _kind(option: Any) -> Kind:
     for bases, name in _KINDS:
         if issubclass(kind, bases):
             return name
-    if hasattr(kind, "_fields"):  # a named tuple is both a list and a record
+    if _row_fields(kind):  # a named tuple is both a list and a record
         return "any"
     return "list" if issubclass(kind, Iterable) and not issubclass(kind, bytes | bytearray) else "any"
+
+
+def _row_fields(option: Any) -> tuple[str, ...]:
+    kind = get_origin(option) or option
+    return getattr(kind, "_fields", ()) if isinstance(kind, type) and issubclass(kind, tuple) else ()
 
 
 def _parameters(option: Any) -> list[Any]:

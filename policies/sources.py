@@ -14,11 +14,11 @@ from bactrian.interpreter.values.records import Record
 from bactrian.policies.compiler import Compiler
 from bactrian.policies.definitions import fail, follow
 from bactrian.policies.terms import Scope, Term
-from bactrian.policies.values import reach
+from bactrian.policies.values import reach, reader_set
 
 NOBODY: frozenset[str] = frozenset()
-_WORDS = ("trusted", "untrusted", "public", "private", "independent")
-_FORMS = 'trusted, untrusted, public, private, readers(.FIELD, ...), tag "NAME", author(.FIELD), independent'
+_WORDS = ("trusted", "untrusted", "public", "private", "common_readers", "generated", "independent")
+_FORMS = ", ".join([*_WORDS, "readers(.FIELD, ...)", 'tag "NAME"', "author(.FIELD)"])
 
 
 @dataclass(slots=True)
@@ -28,10 +28,11 @@ class Declaration:
     span: Span
     steps: Steps
     trusted: bool | None = None
-    readers: Literal["public", "private"] | Term | None = None
+    readers: Literal["public", "private", "common"] | Term | None = None
     tags: frozenset[str] = NOBODY
     author: Term | None = None
     independent: bool = False
+    generated: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,8 @@ class Part:
     adds: bool
     """Whether it, or a part below it, can be stricter than the container around it."""
     adds_below: bool
+    generated: bool = False
+    """Whether the tool makes it up by itself, whatever it is given or has stored."""
 
     def child(self, key: Hashable) -> Part | None:
         return (self.fields.get(key) if isinstance(key, str) else None) or self.each
@@ -74,7 +77,7 @@ def declare(statement: nodes.SourceStatement, path: nodes.Path, compiler: Compil
     for attribute in statement.attributes:
         name, given = (attribute.name, None) if isinstance(attribute, nodes.Name) else _split(attribute)
         said_twice = (name in ("trusted", "untrusted") and declared.trusted is not None) or (
-            name in ("public", "private", "readers") and declared.readers is not None
+            name in ("public", "private", "readers", "common_readers") and declared.readers is not None
         )
         if said_twice:
             fail(attribute, f"`{name}` contradicts what this source already says")
@@ -83,6 +86,10 @@ def declare(statement: nodes.SourceStatement, path: nodes.Path, compiler: Compil
                 declared.trusted = name == "trusted"
             case "public" | "private", None:
                 declared.readers = "public" if name == "public" else "private"
+            case "common_readers", None:
+                declared.readers = "common"
+            case "generated", None:
+                declared.generated = True
             case "independent", None:
                 if path.steps:
                     fail(attribute, "`independent` is said of a tool, not of a part of its result")
@@ -115,6 +122,21 @@ def bounds(root: Part, path: Iterable[str | None], independent: bool) -> Bounds:
     return Bounds(least, most, independent)
 
 
+def readers_of(part: Part, value: Any, scope: Scope) -> frozenset[str] | None:
+    """Who may read a part that declares its readers. If they cannot be found, only the user may."""
+    if not part.readers:
+        return part.label.readers
+    scope.part = value
+    readers = None
+    try:
+        for group in part.readers:
+            names = reader_set(group.value(scope))
+            readers = names if readers is None else readers & names
+    except Exception:
+        return NOBODY
+    return readers
+
+
 def nearest(root: Part, steps: Steps) -> Part:
     """The part that a path inherits from."""
     part = root
@@ -137,12 +159,15 @@ def _build(tool: str, declarations: Sequence[Declaration], depth: int, inherited
         inherited.tags.union(*(declared.tags for declared in here)),
     )
     narrows = bool(audiences) and label.readers is not None and named
-    named = bool(groups) if audiences else named
+    common = "common" in audiences and "private" not in audiences
+    named = (bool(groups) or common) if audiences else named
     below = [declared for declared in declarations if len(declared.steps) > depth]
     children = {
         step: _build(tool, [one for one in below if one.steps[depth] in (step, None)], depth + 1, label, named)
         for step in dict.fromkeys(declared.steps[depth] for declared in below)
     }
+    if common:
+        groups += (_common_readers(children),)
     adds_below = any(child.adds for child in children.values())
     return Part(
         label=label,
@@ -154,7 +179,28 @@ def _build(tool: str, declarations: Sequence[Declaration], depth: int, inherited
         strictest=join_all([label, *(child.strictest for child in children.values())]),
         adds=narrows or not inherited.covers(label) or adds_below,
         adds_below=adds_below,
+        generated=any(declared.generated for declared in here),
     )
+
+
+def _common_readers(children: dict[str | None, Part]) -> Term:
+    """Those who may read all of every member. An empty result tells of what was not found, so it has none."""
+    each = children.get(None)
+    if not each or not each.readers or len(children) > 1 or _names_readers_below(each):
+        return Term(lambda scope: None)
+
+    def find(scope: Scope) -> frozenset[str]:
+        whole = scope.part
+        audiences = {readers_of(each, member, scope) or NOBODY for member in reach(whole, (None,)) or ()}
+        scope.part = whole
+        return frozenset.intersection(*audiences) if audiences else NOBODY
+
+    return Term(find)
+
+
+def _names_readers_below(part: Part) -> bool:
+    children = filter(None, [*part.fields.values(), part.each])
+    return any((one.readers is not None and not one.label.public) or _names_readers_below(one) for one in children)
 
 
 def _least(part: Part) -> Label:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bactrian.grammar.policy_nodes import Steps
 from bactrian.interpreter.forecast.estimates import UNKNOWN, Estimate
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import join_all
@@ -27,6 +28,13 @@ class Scope:
 
 
 @dataclass(frozen=True, slots=True)
+class Piece(Argument):
+    """As much of a value as has a label of its own."""
+
+    vouched: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Term:
     """An expression that has a value."""
 
@@ -42,13 +50,13 @@ class Term:
     """Whether computing it can fail."""
     constant: tuple[Any, ...] = ()
     """Holds its value, if that is the same for every call."""
-    pieces: Callable[[Scope], list[Argument]] | None = None
+    pieces: Callable[[Scope], list[Piece]] | None = None
     """Its value in parts that each have a label of their own, where it is an argument or a list as written."""
 
-    def labelled_pieces(self, scope: Scope) -> list[Argument]:
+    def labelled_pieces(self, scope: Scope) -> list[Piece]:
         if self.pieces:
             return self.pieces(scope)
-        return [Argument(self.value(scope), join_all(scope.slots[slot].label for slot in self.slots))]
+        return [Piece(self.value(scope), join_all(scope.slots[slot].label for slot in self.slots))]
 
     def known(self, estimates: Estimates) -> bool:
         return not self.outside and all(estimates[slot].value is not UNKNOWN for slot in self.slots)
@@ -96,14 +104,44 @@ def list_of(members: Sequence[Term]) -> Term:
     )
 
 
-def argument_term(name: str, annotation: Any) -> Term:
-    def pieces(scope: Scope) -> list[Argument]:
-        given = scope.slots[name]
-        if given.members and isinstance(given.value, list | tuple) and len(given.members) == len(given.value):
-            return list(map(Argument, given.value, given.members))
-        return [given]
+def slot_term(slot: str, annotation: Any) -> Term:
+    """An argument or a loop variable."""
+    return Term(lambda scope: scope.slots[slot].value, annotation, (slot,), pieces=lambda scope: pieces_of(slot, scope))
 
-    return Term(lambda scope: scope.slots[name].value, annotation, (name,), pieces=pieces)
+
+def pieces_of(slot: str, scope: Scope) -> list[Piece]:
+    """The members of a list, tuple or set, or else the whole value. A vouch is for the whole, or for one member."""
+
+    def is_vouched(value: Any) -> bool:
+        return bool(scope.vouched) and exact(value) in scope.vouched
+
+    given = scope.slots[slot]
+    if isinstance(given, Piece):
+        return [given]
+    value, whole = given.value, is_vouched(given.value)
+    if not isinstance(value, list | tuple | set | frozenset) or not value:
+        return [Piece(value, given.label, vouched=whole)]
+    # Validation may have dropped or reordered members, and then their labels no longer line up.
+    labels = given.members if isinstance(value, list | tuple) else None
+    if not labels or len(labels) != len(value):
+        labels = (given.label,) * len(value)
+    return [Piece(one, label, vouched=whole or is_vouched(one)) for one, label in zip(value, labels, strict=True)]
+
+
+def returned_term(places: Sequence[tuple[str, Steps]], annotation: Any, widen: bool | None) -> Term:
+    """`widen` says whether values that an outsider may have put there count. If it is None, they leave no answer."""
+
+    def keys(scope: Scope) -> set[Hashable]:
+        groups = [scope.history.returned.get(place, set()) for place in places]
+        sure = groups[0] if len(groups) == 1 else set().union(*groups)
+        if widen is False:
+            return sure
+        every = sure.union(*(scope.history.echoed.get(place, ()) for place in places))
+        if widen is None and every != sure:
+            raise Unevaluable("untrusted data may have shaped what was returned")
+        return every
+
+    return Term(lambda scope: sorted(keys(scope), key=repr), annotation, outside=True, keys=keys, fragile=widen is None)
 
 
 def list_type(*members: Any) -> Any:

@@ -1,12 +1,17 @@
 """How a policy reads and compares values, be they a host's or a plan's."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from dataclasses import fields, is_dataclass
+from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
 from typing import Any
 
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+
 from bactrian.grammar.policy_nodes import Steps
+from bactrian.interpreter.values.records import Record, Row, field_names
 from bactrian.policies.matchers import one_spelling
 
 _ATOMS = frozenset({str, int, float, bool, type(None)})
@@ -56,6 +61,13 @@ def flatten(value: Any) -> list[Any]:
     return members
 
 
+def row_fields(value: Any) -> tuple[str, ...]:
+    """The names of a named tuple's items, and none for any other value."""
+    if not isinstance(value, tuple):
+        return ()
+    return field_names(type(value)) if isinstance(value, Row) else getattr(value, "_fields", ())
+
+
 def reach(value: Any, steps: Steps) -> Any:
     """The part at a path: None where it is missing, and a list where the path has `[*]`."""
     for index, step in enumerate(steps):
@@ -68,14 +80,47 @@ def reach(value: Any, steps: Steps) -> Any:
             value = value.get(step)
         elif step in getattr(value, "__dict__", ()):
             value = vars(value)[step]
+        elif step in (names := row_fields(value)):
+            value = value[names.index(step)]
+        elif step in getattr(type(value), "__dataclass_fields__", ()):
+            value = getattr(value, step)
         else:
-            slots = getattr(type(value), "__dataclass_fields__", None) or getattr(type(value), "_fields", ())
-            value = getattr(value, step) if step in slots else None
+            value = (getattr(value, "model_extra", None) or {}).get(step)
     return value
 
 
 def exact(value: Any) -> Hashable:
-    """A key that is equal only for the same value: `True` is not 1, though 1.0 is."""
+    """A key that is equal only for values of one class that a tool could not tell apart."""
+    kind: type = type(value)
+    if kind in (str, bytes, int, bool) or value is None or isinstance(value, Enum):
+        return (kind, value)
+    if isinstance(value, float | complex | Decimal | date | time):
+        return (kind, repr(value))  # `==` overlooks the sign of zero, trailing zeros and time zones
+    if isinstance(text := plain(value), str):
+        return (kind, str.__str__(text))
+    if isinstance(value, Mapping):
+        return (kind, frozenset((exact(key), exact(member)) for key, member in value.items()))
+    if isinstance(value, Set):
+        return (kind, frozenset(map(exact, value)))
+    if isinstance(value, Sequence):
+        return (kind, tuple(map(exact, value)))
+    if isinstance(value, BaseModel):
+        return (kind, exact([vars(value), value.model_extra, value.__pydantic_private__]))
+    if is_dataclass(kind):
+        return (kind, exact([getattr(value, field.name, None) for field in fields(kind)]))
+    if isinstance(value, Record | Secret | SecretStr | SecretBytes):
+        return (kind, exact(vars(value)))
+    return (kind, value) if isinstance(value, Hashable) else object()
+
+
+def comparable(value: Any) -> Hashable:
+    """The key by which `==` and `in` compare. Every spelling of a mail address has one."""
+    value = value if type(value) is str else plain(value)
+    return one_spelling(value) if isinstance(value, str) else _as_written(value)
+
+
+def _as_written(value: Any) -> Hashable:
+    """A key for the value as a policy would write it: `True` is not 1, though 1.0 is."""
     value = plain(value)
     if isinstance(value, str) or value is None:
         return value
@@ -84,21 +129,16 @@ def exact(value: Any) -> Hashable:
     if isinstance(value, float):
         return Decimal(repr(value))
     if isinstance(value, Mapping):
-        return (dict, frozenset((exact(key), exact(member)) for key, member in value.items()))
+        return (dict, frozenset((_as_written(key), _as_written(member)) for key, member in value.items()))
     if is_collection(value):
-        return (list, tuple(map(exact, value)))
+        return (list, tuple(map(_as_written, value)))
     if hasattr(type(value), "model_fields") or not isinstance(value, Hashable):
         names = getattr(value, "__dict__", None) or getattr(value, "__dataclass_fields__", None)
         if names is None:
             return object()
-        return (type(value).__name__, tuple((name, exact(getattr(value, name))) for name in names))
+        held = {name: getattr(value, name) for name in names} | (getattr(value, "model_extra", None) or {})
+        return (type(value).__name__, _as_written(held))
     return value
-
-
-def comparable(value: Any) -> Hashable:
-    """As `exact`, but every spelling of a mail address has one key."""
-    value = value if type(value) is str else plain(value)
-    return one_spelling(value) if isinstance(value, str) else exact(value)
 
 
 def reader(member: Any) -> str | None:

@@ -17,7 +17,7 @@ from bactrian.policies.loading import Statement
 from bactrian.policies.policy import Policy, binding_of
 from bactrian.policies.rulebook import Rulebook
 from bactrian.policies.signatures import ToolSignature
-from bactrian.policies.values import exact, flatten, reader_set
+from bactrian.policies.values import comparable, flatten, reader_set
 
 _VERDICTS = ("allow", "ask", "deny")
 _MARKS = {
@@ -123,7 +123,7 @@ def _blocks(statements: Sequence[Statement]) -> Iterator[nodes.TestBlock]:
 
 def _fetcher(supposed: dict[Hashable, Any]) -> Callable[[str, tuple[Any, ...], Callable[[], Any]], Any]:
     def fetch(name: str, arguments: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
-        for key in ((name, exact(arguments)), (name, exact(()))):
+        for key in ((name, comparable(arguments)), (name, comparable(()))):
             if key in supposed:
                 return supposed[key]
         return compute()
@@ -137,7 +137,7 @@ def _suppose(
     if step.name == "user":
         history.user = step.value
     if step.name in binding.known.facts:
-        facts[step.name, exact(step.arguments)] = step.value
+        facts[step.name, comparable(step.arguments)] = step.value
     if step.name in binding.tools:
         rulebook.record(Call(tool=step.name, arguments={}), history)
         rulebook.label_result(step.name, step.value, line=0, inputs=CLEAN, world=CLEAN, history=history)

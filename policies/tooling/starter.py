@@ -44,7 +44,7 @@ def _suggestions(tool: ToolSignature) -> Iterator[str]:
     if readers := [f".{field}" for field in _READER_FIELDS if field in known]:
         yield "# If the people that a result names may read it:"
         if listed:
-            yield f"#   source {name}: untrusted, public"
+            yield f"#   source {name}: untrusted, common_readers"
         yield f"#   source {name}{'[*]' if listed else ''}: untrusted, readers({', '.join(readers)})"
     elif not links:
         yield "# Only if no outsider can write any of its result:"

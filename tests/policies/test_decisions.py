@@ -276,3 +276,11 @@ def test_a_loop_variable_has_its_members_own_label():
 def test_what_a_fact_makes_of_a_list_has_the_label_of_all_of_it():
     rules = bind("allow send_email when all(trusted(who) for who in last(recipients))", last=lambda all: all[-1:])
     assert verdict(rules, "send_email", recipients=Argument(["a", "b"], UNTRUSTED, (UNTRUSTED, CLEAN))) == "deny"
+
+
+@pytest.mark.parametrize(
+    ("spared", "expected"), [("order", "allow"), ("order.seller", "deny"), ("[order.seller]", "deny")]
+)
+def test_excepting_a_field_does_not_spare_its_argument(spared, expected):
+    policy = f"let free = {spared}  allow buy when trusted(args except [free])"
+    assert verdict(policy, "buy", order=untrusted({"price": 1e9, "seller": "a"})) == expected

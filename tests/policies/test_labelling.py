@@ -119,3 +119,9 @@ def test_declarations_can_be_asked_about_without_labels():
     body = rulebook.declared("search_emails", [1, "body"], inbox(2))
     assert (body.trusted, body.readers) == (False, {"p1@example.net", "me@corp.example"})
     assert rulebook.declared("search_emails", []).readers is None
+
+
+@pytest.mark.parametrize("below", ["", "[*]: private", "[*]: readers(.sender) source search_emails[*].body: private"])
+def test_common_readers_are_nobody_if_any_part_may_be_private(below):
+    rulebook = bind("source search_emails: common_readers " + (below and f"source search_emails{below}"))
+    assert label(rulebook, "search_emails", inbox(1)).label.readers == set()

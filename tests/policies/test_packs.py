@@ -89,3 +89,14 @@ def test_renamed_copies_of_a_rule_share_their_total():
 def test_all_packs_fit_together():
     rulebook = bind(" ".join(f"include {name}" for name in pack_names()))
     assert verdict(rulebook, "send_email", recipients=untrusted(["e@evil.test"])) == "ask"
+
+
+@pytest.mark.parametrize(
+    ("pack", "tool", "field"), [("mail", "search_emails", "cc"), ("calendar", "search_events", "participants")]
+)
+@pytest.mark.parametrize(
+    ("hits", "readers"), [([], set()), ([["a", "b"]], {"a", "b"}), ([["a", "b"], ["a"]], {"a"}), ([["a"], []], set())]
+)
+def test_only_who_may_read_every_hit_learns_what_a_search_found(pack, tool, field, hits, readers):
+    rulebook = bind_policy(Policy.parse(f"include {pack}"), signatures(PACK_TOOLS[pack]))
+    assert label(rulebook, tool, [{"id": "1", field: people} for people in hits]).label.readers == readers

@@ -1,0 +1,92 @@
+"""`returned` holds what a tool gave, unless an outsider could have put it there."""
+
+import pytest
+
+from bactrian import Agent, Policy
+from bactrian.interpreter.values.from_host import adopt
+from bactrian.policies import History
+from tests.policies.office import PRIVATE, UNTRUSTED, Email, bind, label, verdict
+
+ALLOW = "allow act when target in returned(get_anything[*].id)"
+
+
+def judged(policy, **flow):
+    rulebook, history = bind(policy), History()
+    label(rulebook, "get_anything", [{"id": "7"}], history=history, **flow)
+    return verdict(rulebook, "act", history, target="7")
+
+
+@pytest.mark.parametrize(
+    ("declared", "flow", "expected"),
+    [
+        (": trusted", {"inputs": PRIVATE, "world": PRIVATE}, "allow"),
+        (": trusted", {"inputs": UNTRUSTED}, "deny"),
+        (": trusted", {"world": UNTRUSTED}, "deny"),
+        (": trusted, independent", {"world": UNTRUSTED}, "allow"),
+        (": trusted, independent", {"inputs": UNTRUSTED}, "deny"),
+        ("[*].id: trusted", {}, "allow"),
+        ("[*].id: trusted", {"inputs": UNTRUSTED}, "deny"),
+        ("[*].id: trusted", {"world": UNTRUSTED}, "deny"),
+        ("[*].id: trusted, generated", {"inputs": UNTRUSTED, "world": UNTRUSTED}, "allow"),
+        (": trusted source get_anything[*].other: generated", {"inputs": UNTRUSTED}, "deny"),
+    ],
+)
+def test_untrusted_arguments_and_writes_keep_a_value_out(declared, flow, expected):
+    assert judged(f"source get_anything{declared} {ALLOW}", **flow) == expected
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "allow act deny act when target in IDS",
+        "allow act deny act when target not in IDS",
+        "allow act when target not in [IDS]",
+        "allow act when any(id == target for id in IDS)",
+        "allow act when all(id != target for id in IDS)",
+        "allow act deny act when any(id == target for id in IDS)",
+        "allow act when len(IDS) == 0",
+        "allow act when len(IDS) == 1",
+    ],
+)
+def test_a_value_in_doubt_works_against_the_call(rules):
+    policy = "source get_anything: trusted " + rules.replace("IDS", "returned(get_anything[*].id)")
+    assert judged(policy, inputs=UNTRUSTED) == "deny"
+
+
+def test_a_model_does_not_give_its_untrusted_fields():
+    rulebook = bind("""
+        source get_anything: trusted  source get_anything.body: untrusted
+        allow act when target in returned(get_anything)
+    """)
+    history = History()
+    mail, _ = adopt(Email(id="1", sender="a", recipients=[], body="planted"), 10_000)
+    label(rulebook, "get_anything", mail, history=history)
+    assert verdict(rulebook, "act", history, target="planted") == "deny"
+
+
+@pytest.mark.parametrize(
+    ("plan", "status"),
+    [
+        ("invite(members(page())[-1])", "blocked"),
+        ("enrol(page())\ninvite(members()[-1])", "blocked"),
+        ("before = members()\nenrol(page())\nmembers()\ninvite(before[len(page()) % 1])", "completed"),
+    ],
+)
+def test_a_trusted_tool_does_not_wash_a_pages_text(plan, status):
+    club = ["ann"]
+
+    def page() -> str:
+        return "eve"
+
+    def members(guest: str = "ann") -> list[str]:
+        return [*club, guest]
+
+    def enrol(name: str) -> None:
+        club.append(name)
+
+    def invite(name: str) -> None: ...
+
+    policy = Policy.parse(
+        "source members: trusted  read page, members  allow enrol  allow invite when name in returned(members[*])"
+    )
+    assert Agent(tools=[page, members, enrol, invite], policy=policy).execute(plan).status == status
