@@ -128,7 +128,7 @@ SETUP = {
     "re": "import re", "Row": "Row = collections.namedtuple('Row', 'p q')", "t0": "t0 = ($start, $start)", "t1": "t1 = (1,)",
     "Outer": "Outer = collections.namedtuple('Outer', 'inner')", "w0": "w0 = 'a'",
     "Pair": "class Pair(BaseModel): x: int; y: int; items: list[int] = []",
-    "v": "v = 1", "n0": "n0 = 0", "n1": "n1 = $start", "n2": "n2 = 2", "a0": "a0 = $items", "a1": "a1 = [$start]", "a2": "a2 = a0",
+    "n0": "n0 = 0", "n1": "n1 = $start", "n2": "n2 = 2", "a0": "a0 = $items", "a1": "a1 = [$start]", "a2": "a2 = a0",
     "grid": "grid = [a1, [1, 1]]", "box": "box = {'k': a0}", "d0": "d0 = {'k': 1}", "d1": "d1 = {'j': $start, 'k': 0}",
     "r0": "r0 = Pair(x=0, y=1)", "r1": "r1 = Pair(x=2, y=$start)", "s0": "s0 = {1}", "fuel": "fuel = iter([1, 1, 1])",
     "groups": "groups = collections.defaultdict(list)", "maybe": "if n0:\n    maybe = 0",
@@ -231,7 +231,7 @@ def _block(scope, longest=2):
 def _function(draw, name):
     hidden, escapes, last = FUNCTIONS[name]
     body = _fill(draw, f"$block\n    {last}", _Scope(draw(st.sampled_from([1, 2])), escapes, hidden))
-    shared = [each for each in (*SETUP, "add") if each != "v" and each in _names(body)]
+    shared = [each for each in (*SETUP, "add") if each in _names(body)]
     return f"def {name}(v):\n" + f"    global {', '.join(shared)}\n" * bool(shared) + body
 
 

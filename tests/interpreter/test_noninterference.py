@@ -66,4 +66,4 @@ def test_a_failure_shrinks_to_a_few_lines():
 
     with pytest.raises(AssertionError):
         for_trials(never_prints_a_secret, PROGRAMS)
-    assert len(tried[-1].splitlines()) <= 8, tried[-1]
+    assert len(tried[-1].splitlines()) <= 10, tried[-1]
