@@ -53,6 +53,8 @@ print(@, y)
 print(@, items)
 print(@, load())
 try:
+    maybe
+    print(@, 'bound')
     print(@, maybe)
 except NameError:
     print(@, 'unbound')"""

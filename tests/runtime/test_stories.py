@@ -32,7 +32,7 @@ def assert_alike(first, second, source):
     for one, other in zip(first, second, strict=False):
         in_step &= (one.status, one.stops) == (other.status, other.stops)
         here, there = visible(one, source), visible(other, source)
-        if in_step:
+        if in_step and not any(one.stops):  # A loop can stop on one line, but in different rounds.
             assert here == there, f"turn {one.turn}"
         for place in here.keys() & there.keys():
             assert all(a == b for a, b in zip(here[place], there[place], strict=False)), f"turn {one.turn}, {place}"
