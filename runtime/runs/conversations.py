@@ -78,16 +78,18 @@ class Conversation:
         self._run = run
         self._journal = journal = run.journal
         self._world = CLEAN
+        self._replayed = {journal.run_id}
         self._bequests: dict[tuple[str, int], Bequest] = {}
         # A result is labelled before the next decision or ending is written.
         moved_on = (event.sequence for event in journal.events if event.kind in ("decision", "pause", "end"))
         self._labelled_until = max(moved_on, default=0)
 
-    @cached_property
-    def ancestors(self) -> list[Journal]:
-        """The line of turns that leads to this one, oldest first."""
+    def take_line(self) -> list[Journal]:
+        """The turns that lead to this one, oldest first. The caller replays those that can be."""
         with _reading():
-            return list(_ancestors(self._journal))[::-1]
+            line = list(_ancestors(self._journal))[::-1]
+        self._replayed.update(turn.run_id for turn in line if is_replayable(turn))
+        return line
 
     def context(self, known: Label) -> Label:
         """The context of the turn's first plan, given that of the turns that it replays."""
@@ -113,10 +115,6 @@ class Conversation:
     @cached_property
     def _name(self) -> str | None:
         return require_run(self._journal.store, self._journal.run_id).conversation
-
-    @cached_property
-    def _replayed(self) -> set[str]:
-        return {self._journal.run_id, *(turn.run_id for turn in self.ancestors if is_replayable(turn))}
 
     def _unreplayed(self) -> Bequest:
         with _reading():

@@ -77,7 +77,7 @@ class Session:
 
     def _recall(self, memory: Memory) -> None:
         """Replay the earlier turns of the conversation, which gives back their variables with their labels."""
-        for journal in self._conversation.ancestors:
+        for journal in self._conversation.take_line():
             turn = Session(self._setup, journal)
             if turn._given["user"] != self._given["user"]:  # Two users may have begun it at the same moment.
                 raise self._journal.mismatch("its conversation belongs to another user")
