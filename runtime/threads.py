@@ -6,7 +6,8 @@ import os
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -88,15 +89,30 @@ def resolved(result: Any) -> Any:
 
 
 def start(awaitable: Awaitable[Any]) -> Future[Any]:
+    """Cancelling the future cancels the coroutine, and the other way round."""
     import asyncio
 
-    async def wait() -> Any:
+    future: Future[Any] = Future()
+
+    async def wait() -> None:
         _host_loop.set(None)  # A run started by this coroutine blocks the loop, so it must not wait for it.
-        return await awaitable
+        try:
+            deliver = partial(future.set_result, await awaitable)
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:  # Left to the task, `SystemExit` would stop the loop and never reach the run.
+            if future.cancelled():
+                raise
+            deliver = partial(future.set_exception, error)
+        if future.set_running_or_notify_cancel():
+            deliver()
 
     with _starting:
         loop = _host_loop.get() or _own_loop()
-    return asyncio.run_coroutine_threadsafe(wait(), loop)
+    task = asyncio.run_coroutine_threadsafe(wait(), loop)
+    task.add_done_callback(lambda _: future.cancel())
+    future.add_done_callback(lambda _: future.cancelled() and task.cancel())
+    return future
 
 
 @cache
@@ -105,7 +121,13 @@ def _own_loop() -> "AbstractEventLoop":
     import asyncio
 
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="bactrian-loop", daemon=True).start()
+
+    def serve() -> None:
+        while True:
+            with suppress(SystemExit, KeyboardInterrupt):  # The task that raised it hands it to whoever awaits it.
+                loop.run_forever()
+
+    threading.Thread(target=serve, name="bactrian-loop", daemon=True).start()
     return loop
 
 

@@ -16,6 +16,7 @@ import pydantic
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
+from bactrian.interpreter.values.defaults import as_first_made
 from bactrian.interpreter.values.from_host import (
     ATOMS,
     MAX_DEPTH,
@@ -35,6 +36,7 @@ from bactrian.interpreter.values.records import (
     Record,
     Row,
     can_mirror,
+    match_args,
     mirror,
 )
 from bactrian.interpreter.values.sets import AnySet, PlanSet
@@ -218,7 +220,8 @@ def build_through_host(cls: type[Declared], /, *arguments: Any, **keywords: Any)
     if issubclass(cls, Model) and not arguments and not host.__pydantic_root_model__:
         return validate_through_host(cls, keywords)
     with host_code():
-        return clone(export((arguments, keywords), lambda given: host(*given[0], **given[1])))
+        made = clone(export((arguments, keywords), lambda given: host(*given[0], **given[1])))
+    return as_first_made(made, dict(zip(match_args(cls), arguments, strict=False)) | keywords)
 
 
 def validate_through_host(cls: type[Declared], value: Any) -> Any:
@@ -227,7 +230,8 @@ def validate_through_host(cls: type[Declared], value: Any) -> Any:
         return value
     with host_code():
         # A plan knows fields by name, whatever their aliases.
-        return clone(export(value, partial(adapter(host_class(cls)).validate_python, by_name=True)))
+        made = clone(export(value, partial(adapter(host_class(cls)).validate_python, by_name=True)))
+    return as_first_made(made, value)
 
 
 _PRINTABLE_BITS = 14_000

@@ -52,7 +52,7 @@ def obtain(
         run.conclude(call_key, "in doubt" if in_doubt else "refused")
         failure = answer.values.get("failure") or ("expired" if verdict == "expired" else "was refused")
         raise Blocked(f"approval for `{tool}` {failure}", decision, by_policy=False)
-    vouched = vouched_parts(action.arguments(), answer.values["vouched"]) if "vouched" in answer.values else []
+    vouched = vouched_parts(action.values, answer)
     for value in vouched:
         run.history.vouch(value)
     return verdict, vouched

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from inspect import Parameter
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
+from bactrian.gate.defaults import filled_defaults, restore_defaults, revived
 from bactrian.interpreter.host import Argument, Request, ToolRef
 from bactrian.interpreter.labels import join
 from bactrian.interpreter.values.annotations import host_type
-from bactrian.interpreter.values.to_host import to_json
+from bactrian.interpreter.values.to_host import clone, to_json
+from bactrian.journal.events import Event
 from bactrian.policies import Call
 from bactrian.quarantine import ModelError, extraction
+from bactrian.state.fingerprints import fingerprint
 from bactrian.tools.registry import BUILT_IN
-from bactrian.tools.tool import Tool, default_of, validated
+from bactrian.tools.tool import Tool, default_may_vary, default_of, validated
 
 if TYPE_CHECKING:
     from bactrian.state.run_state import RunState
@@ -26,26 +31,41 @@ if TYPE_CHECKING:
 class Action:
     call: Call
     """What the policy judges."""
-    perform: Callable[[], Any] = lambda: None
+    perform: Callable[[Action], Any] = lambda action: None
     """Acts on a copy of the same arguments."""
     tool: Tool | None = None
     convert: Callable[[Any], Any] | None = None
     """Turns what `perform` gave, and the journal keeps, into what the plan asked for."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """By parameter, the defaults that could come out otherwise on a replay."""
+    idempotency_key: str | None = None
 
     @property
     def idempotent(self) -> bool:
         return bool(self.tool and self.tool.idempotent)
 
+    @property
+    def values(self) -> dict[str, Any]:
+        return {name: argument.value for name, argument in self.call.arguments.items()}
+
+    @property
+    def key_field(self) -> dict[str, str]:
+        return {"idempotency_key": self.idempotency_key} if self.idempotency_key else {}
+
     def arguments(self) -> dict[str, Any]:
-        return copy.deepcopy({name: argument.value for name, argument in self.call.arguments.items()})
+        return copy.deepcopy(self.values)
+
+    @cached_property
+    def identity(self) -> str:
+        """Equal only for calls that give the same tool the very same values."""
+        return fingerprint((self.call.tool, self.values), id)
 
     @cached_property
     def shown(self) -> dict[str, Any]:
         return {name: to_json(argument.value) for name, argument in self.call.arguments.items()}
 
 
-def bind_action(run: RunState, request: Request, key: str, recorded: Mapping[str, Any] | None) -> Action:
-    """`recorded` are the arguments that the journal holds for this call, if it is being replayed."""
+def bind_action(run: RunState, request: Request, key: str) -> Action:
     tool = run.setup.toolbox.tools.get(request.tool)
     signature = tool.signature if tool else BUILT_IN[request.tool]
     try:
@@ -53,7 +73,10 @@ def bind_action(run: RunState, request: Request, key: str, recorded: Mapping[str
     except TypeError as error:
         raise TypeError(f"{request.tool}() {error}") from None
     if tool:
-        return _tool_action(tool, request, given, recorded or {}, f"{run.journal.run_id}-{key}")
+        action = _tool_action(run, tool, request, given, run.journal.find("decision", key))
+        if tool.takes_idempotency_key:
+            return replace(action, idempotency_key=_idempotency_key(run, key, action))
+        return action
     complete = [
         given.get(name) or Argument(each.default, request.spread) for name, each in signature.parameters.items()
     ]
@@ -72,7 +95,7 @@ def _call(tool: str, request: Request, arguments: dict[str, Argument]) -> Call:
 
 
 def _tool_action(
-    tool: Tool, request: Request, given: Mapping[str, Argument], recorded: Mapping[str, Any], unique_key: str
+    run: RunState, tool: Tool, request: Request, given: Mapping[str, Argument], decided: Event | None
 ) -> Action:
     arguments = {}
     for name in tool.signature.parameters:
@@ -82,20 +105,58 @@ def _tool_action(
             same = argument.members and isinstance(value, list | tuple) and list(value) == list(argument.value)
             arguments[name] = Argument(value, argument.label, argument.members if same else None)
         else:
-            value = default_of(tool, name)
-            # A default that is new each time, such as an id, must stay the one that was judged.
-            changed = name in recorded and recorded[name] != to_json(value)
-            arguments[name] = Argument(validated(tool, name, recorded[name]) if changed else value, request.spread)
+            arguments[name] = Argument(default_of(tool, name), request.spread)
+    if decided:
+        try:
+            _restore(run, tool, arguments, given, decided)
+        except Exception as error:
+            problem = f"a default of `{tool.name}` on line {request.line} no longer fits its type"
+            raise run.journal.mismatch(problem) from error
+    defaults: dict[str, Any] = {}
+    for name, argument in arguments.items():
+        if name not in given and default_may_vary(tool, name):
+            with suppress(TypeError):
+                defaults[name] = {"whole": clone(argument.value)}
+        if name not in defaults and (nested := filled_defaults(argument.value)):
+            defaults[name] = {"nested": nested}
+    return Action(_call(tool.name, request, arguments), partial(_call_function, tool), tool, defaults=defaults)
 
-    def perform() -> Any:
-        values = action.arguments() | ({"idempotency_key": unique_key} if tool.takes_idempotency_key else {})
-        positional = [
-            name for name, each in tool.signature.parameters.items() if each.kind is Parameter.POSITIONAL_ONLY
-        ]
-        return tool.function(*map(values.pop, positional), **values)
 
-    action = Action(_call(tool.name, request, arguments), perform, tool)
-    return action
+def _restore(
+    run: RunState, tool: Tool, arguments: dict[str, Argument], given: Mapping[str, Argument], decided: Event
+) -> None:
+    """A default that is new each time, such as an id, must stay the one that was judged."""
+    shown = decided.values["arguments"]
+    stored = run.journal.values(decided, run.setup.toolbox.classes)["defaults"] if "defaults" in decided.values else {}
+    for name, argument in arguments.items():
+        value, kept = argument.value, stored.get(name, {})
+        restore_defaults(value, kept.get("nested", {}))
+        if name in given:
+            continue
+        if "whole" in kept:
+            value = revived(kept["whole"], value, tool.signature.parameters[name].annotation)
+        elif name in shown and shown[name] != to_json(value):  # It was made when the host's module was imported.
+            value = validated(tool, name, shown[name])
+        arguments[name] = replace(argument, value=value)
+
+
+def _idempotency_key(run: RunState, key: str, action: Action) -> str:
+    """Random, since the call's number would tell the tool how many calls came before, private ones among them."""
+    journal = run.journal
+    started = journal.find("start", key)
+    # INVARIANT once: to make a call again whose outcome is unknown is to go on with that call.
+    if not started and (open_key := run.open_keys(action.call.tool).get(action.identity)):
+        return open_key
+    if stored := started or journal.find("decision", key):
+        # Journals that hold no keys made them from the call's number.
+        return str(stored.details.get("idempotency_key", f"{journal.run_id}-{key}"))
+    return f"{journal.run_id}-{token_hex(8)}"
+
+
+def _call_function(tool: Tool, action: Action) -> Any:
+    values = action.arguments() | action.key_field
+    positional = [name for name, each in tool.signature.parameters.items() if each.kind is Parameter.POSITIONAL_ONLY]
+    return tool.function(*map(values.pop, positional), **values)
 
 
 def _extraction(run: RunState, request: Request, instruction: Argument, *rest: Argument) -> Action:
@@ -104,7 +165,7 @@ def _extraction(run: RunState, request: Request, instruction: Argument, *rest: A
         raise TypeError("`extract` takes the data second and the schema third: `extract(instruction, data, schema)`")
     annotation, plain = host_type(schema.value), to_json(data.value)
 
-    def perform() -> Any:
+    def perform(action: Action) -> Any:
         if run.quarantine is None:
             raise ModelError("there is no model to ask; give the agent a `quarantine` or a `planner`")
         return extraction.ask(run.quarantine, instruction.value, plain, annotation)

@@ -1,25 +1,25 @@
 """Makes a call that the gate has let through, with its time-out and retries, and records what came of it."""
 
-import builtins
 import inspect
 import random
+import sys
 from collections.abc import Awaitable, Iterator
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import NoneType
 from typing import Any, Literal, Self
 
 from bactrian.gate.binding import Action
+from bactrian.gate.failures import as_plan_error, leaves_doubt
 from bactrian.interpreter import library, services
-from bactrian.interpreter.errors import Exhausted, NotEnoughInformation, ToolError
+from bactrian.interpreter.errors import Exhausted, ToolError
 from bactrian.interpreter.limits import Allowance
-from bactrian.interpreter.values.to_host import ATOMS, adopt
+from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal.journal import Journal
 from bactrian.state.run_state import RunState
 from bactrian.threads import beside_loop, in_thread, start
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 10.0
-_MESSAGE_LENGTH = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +31,8 @@ class Result:
     error: Exception | Exhausted | None = None
     lost: bool = False
     """The call succeeded, and `error` only says why there is no value. It must not be made again."""
+    in_doubt: bool = False
+    """The effect may have been made, wholly or in part, in spite of `error`."""
 
     @classmethod
     def unseen(cls, action: Action) -> Self:
@@ -40,12 +42,8 @@ class Result:
         return cls(error=ToolError(f"`{action.call.tool}` took effect, but its result was lost"), lost=True)
 
     @property
-    def outcome(self) -> Literal["done", "failed"]:
-        return "failed" if self.error and not self.lost else "done"
-
-    @property
-    def timed_out(self) -> bool:
-        return isinstance(self.error, TimeoutError)
+    def outcome(self) -> Literal["done", "failed", "in doubt"]:
+        return "in doubt" if self.in_doubt else "failed" if self.error and not self.lost else "done"
 
     def recorded(self, run: RunState, key: str, action: Action) -> "Result":
         details = {"tool": action.call.tool, "outcome": self.outcome, "elapsed": run.budget.elapsed()}
@@ -59,7 +57,8 @@ class Result:
         try:
             run.journal.write("result", key, details, values)
         except (TypeError, ValueError) as error:
-            unstorable = Result(error=ToolError(f"the result cannot be stored: {error}"), lost=self.outcome == "done")
+            problem = ToolError(f"the result cannot be stored: {error}")
+            unstorable = Result(error=problem, lost=self.outcome == "done", in_doubt=self.in_doubt)
             return unstorable.recorded(run, key, action)
         return self
 
@@ -69,38 +68,64 @@ def recorded_result(run: RunState, key: str) -> Result | None:
     if event is None:
         return None
     values = run.journal.values(event, run.setup.toolbox.classes)
-    lost = event.details["outcome"] == "done"
+    lost, in_doubt = (event.details["outcome"] == outcome for outcome in ("done", "in doubt"))
     if "limit" in values:
-        return Result(error=Exhausted(values["limit"], *values["arguments"]), lost=lost)
+        return Result(error=Exhausted(values["limit"], *values["arguments"]), lost=lost, in_doubt=in_doubt)
     if "error" in values:
         cls: Any = library.BUILTINS[values["error"]]
-        return Result(error=cls(*values["arguments"]), lost=lost)
+        return Result(error=cls(*values["arguments"]), lost=lost, in_doubt=in_doubt)
     return Result(values["value"], values["size"])
 
 
 def perform(run: RunState, action: Action) -> Result:
-    """May run on any thread, so it has an allowance of its own and leaves the plan's meter alone."""
+    """May run on any thread, so it has an allowance of its own and leaves the plan's meter alone.
+
+    What is not an `Exception`, such as the `SystemExit` of a signal handler, is the host's and passes through.
+    """
     context = copy_context()
     context.run(services.current.set, Allowance(run.setup.limits))
     return context.run(_with_retries, run, action)
 
 
+def read(run: RunState, action: Action) -> Result:
+    """As `perform`, for a call that has no effect to be in doubt about."""
+    return replace(perform(run, action), in_doubt=False)
+
+
 def _with_retries(run: RunState, action: Action) -> Result:
-    retries = action.tool.retries if action.tool else 0
-    for attempt in range(retries + 1):
+    failure, ambient = Result(), sys.exception()
+    for attempt in range(1 + (action.tool.retries if action.tool else 0)):
+        if attempt:
+            run.budget.sleep(min(_FIRST_DELAY * 2 ** (attempt - 1), _LONGEST_DELAY) * random.uniform(0.5, 1))
         try:
             returned = _once(run, action)
-            break
-        except (Exception, SystemExit) as error:
-            if attempt == retries:
-                return Result(error=_as_plan_error(error))
-        run.budget.sleep(min(_FIRST_DELAY * 2**attempt, _LONGEST_DELAY) * random.uniform(0.5, 1))
+        except Exception as error:
+            if not failure.in_doubt:  # That a later attempt failed says nothing of this one.
+                failure = Result(error=as_plan_error(error), in_doubt=leaves_doubt(error, ambient))
+        else:
+            result = _received(run, action, returned)
+            return failure if failure.in_doubt and result.outcome == "failed" else result
+    return failure
+
+
+def _received(run: RunState, action: Action, returned: Any) -> Result:
+    """A generator's body runs only here. Once it has yielded, a failure may leave its work half done."""
+    has_begun, ambient = not (action.tool and inspect.isgeneratorfunction(action.tool.function)), sys.exception()
+
+    def items() -> Iterator[Any]:
+        nonlocal has_begun
+        for item in returned:
+            has_begun = True
+            yield item
+
+    is_lazy = isinstance(returned, Iterator)
     try:
-        return Result(*adopt(returned, run.setup.limits.memory))
+        return Result(*adopt(items() if is_lazy else returned, run.setup.limits.memory))
     except Exhausted as limit:
-        return Result(error=limit, lost=True)
-    except Exception as error:  # A generator's body runs only here, so it may have failed midway.
-        return Result(error=_as_plan_error(error), lost=not isinstance(returned, Iterator))
+        return Result(error=limit, lost=not is_lazy, in_doubt=is_lazy)
+    except Exception as error:
+        in_doubt = is_lazy and (has_begun or leaves_doubt(error, ambient))
+        return Result(error=as_plan_error(error), lost=not is_lazy, in_doubt=in_doubt)
 
 
 def _once(run: RunState, action: Action) -> Any:
@@ -110,7 +135,7 @@ def _once(run: RunState, action: Action) -> Any:
 
     def call() -> Any:
         run.journal.require_lease()
-        return action.perform()
+        return action.perform(action)
 
     result = call() if inline else run.budget.wait(in_thread(call), timeout)
     return run.budget.wait(start(_leased(run.journal, result)), timeout) if inspect.isawaitable(result) else result
@@ -126,21 +151,3 @@ async def _leased(journal: Journal, call: Awaitable[Any]) -> Any:
             call.close()
         raise
     return await call
-
-
-def _as_plan_error(error: BaseException) -> Exception:
-    """A new exception of the nearest class that a plan can name. It keeps no object of the host."""
-    try:
-        message = str(error)[:_MESSAGE_LENGTH]
-    except Exception:
-        message = type(error).__name__
-    if isinstance(error, NotEnoughInformation):
-        return NotEnoughInformation(message)
-    if any("Timeout" in cls.__name__ for cls in type(error).__mro__):  # HTTP clients each have their own.
-        return TimeoutError(message)
-    for cls in type(error).__mro__:
-        named = library.BUILTINS.get(cls.__name__) is cls and hasattr(builtins, cls.__name__)
-        if named and issubclass(cls, Exception) and cls is not Exception and not issubclass(cls, UnicodeError):
-            keyed = cls is KeyError and all(type(part) in ATOMS for part in error.args)
-            return cls(*error.args) if keyed else cls(message)
-    return ToolError(message)

@@ -2,26 +2,37 @@
 
 Each step is looked up in the journal before it is taken, so the same code runs a plan and replays it. A call
 that has not begun is judged afresh, by the policy and the facts of the moment.
+
+An effect ends as done, as failed, or in doubt. One in doubt waits for a person, unless its tool is idempotent: then
+the plan gets the error, and the same call made again has the same idempotency key. Once the gate has halted a plan,
+it answers every further call with the same halt.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from time import thread_time
 from typing import Any
 
 from bactrian.gate.approval import Blocked, obtain
 from bactrian.gate.binding import Action, bind_action
-from bactrian.gate.execution import Result, perform, recorded_result
+from bactrian.gate.execution import Result, perform, read, recorded_result
+from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.host import Argument, Reply, Request
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join, join_all
+from bactrian.interpreter.values.defaults import holds_varying_default
 from bactrian.interpreter.values.to_host import adopt
-from bactrian.journal.events import Event
+from bactrian.journal.journal import Interrupted
 from bactrian.journal.records import decision_fields, recorded_decision
+from bactrian.journal.stores import StoreError
 from bactrian.policies import Decision
+from bactrian.state.fingerprints import fingerprint
 from bactrian.state.run_state import RunState
 
 Delegate = Callable[[str, Action, Request, bool], Reply]
 _ACTED_BEFORE = "an earlier plan of this run has already used this tool, so this call may repeat its effect"
+_UNSETTLED = "an earlier call of this tool may or may not have taken effect, so this call may repeat its effect"
 
 
 class Gate:
@@ -34,6 +45,8 @@ class Gate:
         self._delegate = delegate
         self._floor = floor
         self._calls = 0
+        self._remembered = 0
+        self._halt: BaseException | None = None
         self._seen = floor or CLEAN
         self._unjoined: list[LabelTree] = []
 
@@ -52,48 +65,101 @@ class Gate:
         return journal.values(event, {})["now"]  # type: ignore[no-any-return]
 
     def remember(self, compute: Callable[[], Any]) -> Any:
-        return compute()
+        self._remembered += 1
+        with self._latching():
+            return self._as_first_made(f"{self.key}-{self._remembered}", compute())
+
+    def _as_first_made(self, key: str, value: Any) -> Any:
+        run, journal = self._run, self._run.journal
+        if event := journal.find("default", key):
+            return journal.values(event, run.setup.toolbox.classes)["value"]
+        if not journal.ended:
+            journal.write("default", key, {}, {"value": value})
+            run.budget.check()
+        return value
 
     def call(self, request: Request) -> Reply | Callable[[], Reply]:
+        if self._halt:  # INVARIANT closed: code between the plan and the gate may have swallowed it.
+            raise self._halt
+        with self._latching():
+            reply = self._call(request)
+        return reply if isinstance(reply, Reply) else self._latching()(reply)
+
+    @contextmanager
+    def _latching(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                self._halt = self._halt or error
+            raise
+
+    def _bind(self, request: Request, key: str) -> Action:
+        run, decided = self._run, self._run.journal.find("decision", key)
+        try:
+            with _charged(request):
+                action = bind_action(run, request, key)
+                held = (action.call.tool, action.shown)
+        except Exception:
+            if not decided and not run.journal.ended:  # The plan may catch this and try again, for ever.
+                run.budget.poll()
+            raise
+        if decided and (decided.details["tool"], decided.values["arguments"]) != held:
+            raise run.journal.mismatch(f"the call of `{held[0]}` on line {request.line} is not the one that it holds")
+        return action
+
+    def _call(self, request: Request) -> Reply | Callable[[], Reply]:
         run, key = self._run, f"{self.key}.{self._calls + 1}"
         if self._floor is not None:
             request = _raised(request, self._floor, self.seen())
-        decided = run.journal.find("decision", key)
-        action = bind_action(run, request, key, decided.values["arguments"] if decided else None)
+        action = self._bind(request, key)
         self._calls += 1
         tool = action.call.tool
-        if decided and (decided.details["tool"], decided.values["arguments"]) != (tool, action.shown):
-            raise run.journal.mismatch(f"the call of `{tool}` on line {request.line} is not the one that it holds")
         run.journal.reach(key)
         # What began as an effect stays one, whatever the policy now calls it.
         has_effects = tool != "delegate" and (self._rulebook.has_effects(tool) or bool(run.journal.find("start", key)))
         if has_effects or tool == "delegate" or self._rulebook.uses_history(tool):
             request.settle()
 
-        if has_effects and (earlier := run.identical_effect(action, key)):
+        with _charged(request):
+            earlier = run.claim_earlier_effect(action, key) if has_effects else None
+        if earlier:
             return self._reuse(earlier, key, action, request)
-        vouched = self._authorize(key, action, request, decided, repeats=has_effects and run.has_acted(tool, key))
-        self._rulebook.record(action.call, run.history)
+        vouched = self._authorize(key, action, request, self._risk_of_repeating(key, action) if has_effects else None)
+        with _charged(request):
+            self._rulebook.record(action.call, run.history)
         if tool == "delegate":
             run.journal.find("start", key) or run.journal.write("start", key, {"tool": tool})
-            reply = self._delegate(key, action, request, action.shown["instructions"] in vouched)
+            endorsed = fingerprint(action.values["instructions"]) in map(fingerprint, vouched)
+            reply = self._delegate(key, action, request, endorsed)
             run.conclude(key, "failed" if reply.error else "done", key)
             return self._hand_over(key, reply)
         if has_effects:
-            return self._reply(key, action, request, self._act(key, action))
+            try:
+                return self._reply(key, action, request, self._act(key, action))
+            except Exception as error:  # Not the tool's: a plan that caught it would take the effect for failed.
+                raise Interrupted(
+                    StoreError(f"`{tool}` was cut short by {type(error).__name__}")
+                ) from error
         return self._read(key, action, request)
 
-    def _authorize(self, key: str, action: Action, request: Request, decided: Event | None, repeats: bool) -> list[Any]:
-        """Returns only if the call may go ahead, with the values that a person vouched for."""
+    def _risk_of_repeating(self, key: str, action: Action) -> str | None:
+        open_keys = self._run.open_keys(action.call.tool)
+        if open_keys and action.identity not in open_keys:  # It may be a retry in other words, under a new key.
+            return _UNSETTLED
+        return _ACTED_BEFORE if self._run.has_acted(action.call.tool, key) else None
+
+    def _authorize(self, key: str, action: Action, request: Request, risk: str | None) -> list[Any]:
+        """Returns only if the call may go ahead, with the value that a person vouched for, if any."""
         run, call, journal = self._run, action.call, self._run.journal
+        decided = journal.find("decision", key)
         begun = bool(journal.find("start", key) or journal.find("result", key))
         if decided and (begun or decided.details["verdict"] == "deny" or journal.ended):
             decision = recorded_decision(decided)
         else:
             run.budget.check(tool=call.tool != "extract")
-            decision = self._rulebook.decide(call, run.history)
-            if repeats and decision.verdict == "allow":
-                decision = replace(decision, verdict="ask", explanation=_ACTED_BEFORE, blind=_ACTED_BEFORE)
+            with _charged(request):
+                decision = _warned(self._rulebook.decide(call, run.history), risk)
             if decision.verdict != "allow":
                 request.settle()  # An earlier failure comes first, and then nobody need be asked.
             if not decided or recorded_decision(decided) != decision:
@@ -114,8 +180,9 @@ class Gate:
 
     def _write_decision(self, key: str, action: Action, decision: Decision) -> None:
         details, values = decision_fields(decision)
-        details |= {"tool": action.call.tool, "line": action.call.line}
+        details |= {"tool": action.call.tool, "line": action.call.line, **action.key_field}
         values |= {"arguments": action.shown, "facts": self._run.facts(), **self._run.provenance.fields(action.call)}
+        values |= {"defaults": action.defaults} if action.defaults else {}
         self._run.journal.write("decision", key, details, values)
 
     def _read(self, key: str, action: Action, request: Request) -> Reply | Callable[[], Reply]:
@@ -124,10 +191,10 @@ class Gate:
         # A sub-plan's context must include each result before the next call is judged.
         if not request.may_overlap or self._floor is not None:
             request.settle()
-            return self._reply(key, action, request, recorded or perform(run, action).recorded(run, key, action))
+            return self._reply(key, action, request, recorded or read(run, action).recorded(run, key, action))
         if recorded:
             return lambda: self._reply(key, action, request, recorded)
-        work = run.overlap.add(lambda: perform(run, action))
+        work = run.overlap.add(lambda: read(run, action))
         return lambda: self._reply(key, action, request, work().recorded(run, key, action))
 
     def _act(self, key: str, action: Action) -> Result:
@@ -144,13 +211,17 @@ class Gate:
                     Result.unseen(action).recorded(run, key, action)
                     continue
             run.budget.check()
-            journal.write("start", key, {"tool": action.call.tool, "attempt": attempt + 1})
+            journal.write("start", key, {"tool": action.call.tool, "attempt": attempt + 1, **action.key_field})
             run.conclude(key, "in doubt")
             result = perform(run, action)
-            if action.idempotent or not result.timed_out:
+            if started and action.idempotent and result.outcome == "failed":
+                result = replace(result, in_doubt=True)  # Nobody knows what came of the attempt before.
+            if action.idempotent or not result.in_doubt or isinstance(result.error, Exhausted):
                 result = result.recorded(run, key, action)
                 break
-        run.add_effect(key, action, succeeded=result.outcome == "done")
+        if result.outcome == "failed" and isinstance(result.error, TimeoutError):  # As older journals have it.
+            result = replace(result, in_doubt=True)
+        run.add_effect(key, action, result.outcome)
         return result
 
     def _reuse(self, earlier: str, key: str, action: Action, request: Request) -> Reply:
@@ -180,6 +251,7 @@ class Gate:
             value, size = result.value, result.size
             if action.convert:
                 value, size = adopt(action.convert(value), run.setup.limits.memory)
+                value = self._as_first_made(key, value) if holds_varying_default(value) else value
             with run.facts_of(key) as history:
                 labels = self._rulebook.label_result(
                     call.tool,
@@ -197,6 +269,27 @@ class Gate:
         self._run.provenance.add_result(key, reply.labels)
         self._unjoined.append(reply.labels)
         return reply
+
+
+@contextmanager
+def _charged(request: Request) -> Iterator[None]:
+    """For work that is the plan's, whether or not it succeeds. No tool or model may run inside."""
+    started = thread_time()
+    try:
+        yield
+    except Exception:
+        request.charge(thread_time() - started)
+        raise
+    request.charge(thread_time() - started)
+
+
+def _warned(decision: Decision, risk: str | None) -> Decision:
+    """A call that may repeat an effect needs a person, who is told so."""
+    if risk is None or decision.verdict == "deny":
+        return decision
+    if decision.verdict == "ask":
+        return replace(decision, explanation=f"{decision.explanation}\n{risk}")
+    return replace(decision, verdict="ask", explanation=risk, blind=risk)
 
 
 def _raised(request: Request, floor: Label, context: Label) -> Request:

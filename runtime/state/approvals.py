@@ -1,5 +1,6 @@
 """Questions to a person, and their answers, as the journal keeps them. Answering needs no agent."""
 
+import json
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from bactrian.journal.events import Event
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.stores import Busy, Store
 from bactrian.results import ApprovalRequest
+from bactrian.state.fingerprints import fingerprint
 
 _PATIENCE_SECONDS = 5.0
 
@@ -102,21 +104,41 @@ def record_answer(journal: Journal, question: Event, answer: Answer) -> Event:
     _check(question, answer)
     verdict = "done" if answer == "done" else "granted" if answer else "refused"
     details = {"tool": question.details["tool"], "answer": "expired" if has_expired(question) else verdict}
-    values = {"vouched": to_json(answer.value)} if isinstance(answer, Vouch) else {}
+    values = _vouch_fields(answer.value) if isinstance(answer, Vouch) else {}
     return journal.write("answer", question.key, details, values, journal.status)
+
+
+def _vouch_fields(value: Any) -> dict[str, Any]:
+    """JSON would make a secret, a model or an enum's member look like others, so those have a fingerprint too."""
+    shown, exact = to_json(value), fingerprint(value)
+    return {"vouched": shown} | ({} if exact == fingerprint(shown) else {"fingerprint": exact})
 
 
 def _check(question: Event, answer: object) -> None:
     if isinstance(answer, Vouch):
-        if not vouched_parts(question.values["arguments"], to_json(answer.value)):
+        if not _shown_as(question.values["arguments"], to_json(answer.value)):
             raise ValueError("the value to vouch for must be an argument of the call, or a member of one")
     elif not isinstance(answer, bool) and not (answer == "done" and question.details["in_doubt"]):
         raise ValueError('an answer is True, False, a `Vouch`, or "done" for a call in doubt')
 
 
-def vouched_parts(arguments: Mapping[str, Any], shown: Any) -> list[Any]:
-    """The arguments, and members of them, that a person was shown as `shown`."""
-    return [part for part in _parts(arguments) if type(plain := to_json(part)) is type(shown) and plain == shown]
+def vouched_parts(arguments: Mapping[str, Any], answer: Event) -> list[Any]:
+    """The argument, or the member of one, that an answer vouches for. If several could be meant, none is."""
+    if "vouched" not in answer.values:
+        return []
+    shown, exact = answer.values["vouched"], answer.values.get("fingerprint")
+    alike = _shown_as(arguments, shown)
+    wanted = exact or fingerprint(shown)
+    meant = [part for part in alike if fingerprint(part) == wanted]
+    if not meant and not exact:  # Whoever has only the journal can name a value only by its JSON.
+        meant = alike
+    return meant[:1] if len({fingerprint(part, id) for part in meant}) == 1 else []
+
+
+def _shown_as(arguments: Mapping[str, Any], shown: Any) -> list[Any]:
+    """Compares text, since `==` takes 1, 1.0 and True for the same."""
+    text = json.dumps(shown, sort_keys=True)
+    return [part for part in _parts(arguments) if json.dumps(to_json(part), sort_keys=True) == text]
 
 
 def _parts(arguments: Mapping[str, Any]) -> Iterator[Any]:

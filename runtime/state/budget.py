@@ -17,7 +17,7 @@ from bactrian.quarantine import Completion, Message, Model, ModelError
 from bactrian.results import Usage
 
 _POLL_SECONDS = 0.05
-_POLLS_PER_LOOK_AT_THE_STORE = 20
+_SECONDS_BETWEEN_LOOKS_AT_THE_STORE = 1.0
 
 
 class Cancelled(Halt):
@@ -31,6 +31,7 @@ class Budget:
         self._stop = stop or threading.Event()
         clocked = [event.details.get("seconds" if event.kind == "pause" else "elapsed", 0) for event in journal.events]
         self._started: float = time.monotonic() - max(clocked)
+        self._next_look = self.elapsed() + _SECONDS_BETWEEN_LOOKS_AT_THE_STORE
         self._tool_calls = 0
         spent = Usage(models=model_usage(journal.events))
         self._model_calls, self._tokens, self._cost = spent.model_calls, spent.tokens, spent.cost
@@ -60,23 +61,28 @@ class Budget:
         if tool and self._tool_calls >= self._limits.tool_calls:
             raise Exhausted("tool_calls", "the run made too many tool calls")
 
+    def poll(self) -> None:
+        """As `check`, for work that writes nothing, and so would not hear that the store has it as cancelled."""
+        if self.elapsed() >= self._next_look:
+            self._next_look = self.elapsed() + _SECONDS_BETWEEN_LOOKS_AT_THE_STORE
+            with suppress(StoreError):
+                info = self._journal.store.info(self._journal.run_id)
+                self._journal.cancelled |= bool(info and info.cancelled)
+        self.check()
+
     def count(self, tool: str) -> None:
         self._tool_calls += tool != "extract"
 
     def wait(self, future: Future[Any], timeout: float | None) -> Any:
         """Its result; or `TimeoutError`, a limit or a cancellation, whichever comes first."""
-        deadline, polls = time.monotonic() + (timeout or float("inf")), 0
+        deadline = time.monotonic() + (timeout or float("inf"))
         try:
             while not wait([future], max(0, min(_POLL_SECONDS, deadline - time.monotonic()))).done:
                 if future.cancelled():
                     break
                 if time.monotonic() >= deadline:
                     raise TimeoutError(f"no answer within {timeout:g} s")
-                if (polls := polls + 1) % _POLLS_PER_LOOK_AT_THE_STORE == 0:
-                    with suppress(StoreError):
-                        info = self._journal.store.info(self._journal.run_id)
-                        self._journal.cancelled |= bool(info and info.cancelled)
-                self.check()
+                self.poll()
             if future.cancelled():  # By its loop, as at shutdown. It did not fail: how far it got is unknown.
                 self._journal.require_staying()
                 raise Cancelled("the run was cancelled")

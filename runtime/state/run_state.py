@@ -1,9 +1,9 @@
 """What an agent is built from, and what the plans of one run share."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from threading import Event as Flag
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from bactrian.gate.binding import Action
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import adopt, to_json
-from bactrian.journal.events import Event, digest
+from bactrian.journal.events import Event
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import Provenance
 from bactrian.journal.stores import Store
@@ -61,7 +61,12 @@ class RunState:
         self.calls: dict[str, ToolCall] = {}
         self.effects: dict[str, bool] = {}
         """For each call that has acted, whether it succeeded."""
-        self._done: dict[str, str] = {}
+        self._done: dict[str, list[str]] = {}
+        """By identity, the calls that succeeded."""
+        self._reused: set[tuple[str, str]] = set()
+        """A plan, and an earlier call that already stands for one of its own."""
+        self._open_keys: dict[str, dict[str, str]] = {}
+        """By tool and identity, the idempotency key of each call whose outcome is still unknown."""
         self._first_acted: dict[str, str] = {}
         self._known_facts: dict[str, Any] = {}
         self._new_facts: dict[str, Any] = {}
@@ -77,11 +82,19 @@ class RunState:
         result = (lambda: journal.values(event, classes).get("value")) if event else None
         self.calls[key] = replace(self.calls[key], outcome=outcome, _result=result)
 
-    def add_effect(self, key: str, action: Action, *, succeeded: bool) -> None:
-        self.effects[key] = succeeded
+    def add_effect(self, key: str, action: Action, outcome: CallOutcome) -> None:
+        self.effects[key] = outcome == "done"
         self._first_acted.setdefault(action.call.tool, key)
-        if succeeded:
-            self._done.setdefault(_identity(action), key)
+        open_keys = self._open_keys.setdefault(action.call.tool, {})
+        if outcome == "done":
+            self._done.setdefault(action.identity, []).append(key)
+            open_keys.pop(action.identity, None)
+        elif outcome == "in doubt" and action.idempotency_key:
+            open_keys.setdefault(action.identity, action.idempotency_key)
+
+    def open_keys(self, tool: str) -> Mapping[str, str]:
+        """By identity, the idempotency keys under which this tool may or may not have acted."""
+        return self._open_keys.get(tool, {})
 
     def earlier_effects(self, key: str) -> frozenset[str] | None:
         """The tools with which the plans before that of `key` made an effect; None if it is the first."""
@@ -92,10 +105,17 @@ class RunState:
         """Whether a plan before the one that makes the call `key` used this tool."""
         return plan_of(self._first_acted.get(tool, key)) != plan_of(key)
 
-    def identical_effect(self, action: Action, key: str) -> str | None:
-        """The call by which an earlier plan made the same effect."""
-        earlier = self._done.get(_identity(action), key) if self.has_acted(action.call.tool, key) else key
-        return earlier if plan_of(earlier) != plan_of(key) else None
+    def claim_earlier_effect(self, action: Action, key: str) -> str | None:
+        """The call by which an earlier plan made the same effect. It stands for only one call of each later plan."""
+        plan, earlier = plan_of(key), None
+        if reuse := self.journal.find("reuse", key):
+            earlier = reuse.details["of"]
+        elif not (self.journal.find("start", key) or self.journal.find("ask", key)):
+            same = self._done.get(action.identity, ())
+            earlier = next((each for each in same if plan_of(each) != plan and (plan, each) not in self._reused), None)
+        if earlier:
+            self._reused.add((plan, earlier))
+        return earlier
 
     def _fetch_fact(self, name: str, arguments: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
         asked = f"{name}{json.dumps(to_json(arguments))}"
@@ -124,20 +144,3 @@ class RunState:
 
 def plan_of(key: str) -> str:
     return key.partition(".")[0]
-
-
-def _identity(action: Action) -> str:
-    # A secret is shown as stars, which would make any two look alike.
-    secrets = _secrets([argument.value for argument in action.call.arguments.values()])
-    return digest(json.dumps([action.call.tool, action.shown, to_json(secrets)], sort_keys=True))
-
-
-def _secrets(value: Any) -> list[Any]:
-    if hasattr(value, "get_secret_value"):
-        return [value.get_secret_value()]
-    if is_dataclass(value):
-        value = [getattr(value, field.name) for field in fields(value)]
-    elif hasattr(value, "model_fields_set"):
-        value = dict(value)
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-    return [secret for part in parts for secret in _secrets(part)]

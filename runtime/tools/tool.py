@@ -15,6 +15,7 @@ from typing import Annotated, Any
 from pydantic import Discriminator, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
+from bactrian.interpreter.values.defaults import may_vary
 from bactrian.interpreter.values.from_host import can_adopt
 from bactrian.interpreter.values.records import mirror
 from bactrian.interpreter.values.to_host import adapter, export, settle
@@ -188,6 +189,10 @@ def default_of(tool: Tool, name: str) -> Any:
     if tool._inputs[name].info.is_required():
         raise TypeError(f"{tool.identifier}() missing a required argument: {name!r}")
     return _fresh_default(tool._inputs[name].info)
+
+
+def default_may_vary(tool: Tool, name: str) -> bool:
+    return may_vary(tool._inputs[name].info.default_factory)
 
 
 def interface_of(tool: Tool) -> str:

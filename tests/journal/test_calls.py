@@ -61,7 +61,7 @@ def test_retries_back_off_and_keep_the_key(monkeypatch, retries, status):
 
     run = agent_with(Tool(save, retries=retries, idempotent=True), "allow save").execute("save()\nsave()")
     assert (run.status, len(delays)) == (status, retries)
-    assert keys == [f"{run.id}-1.1"] * (retries + 1) + [f"{run.id}-1.2"] * (status == "completed")
+    assert [key == keys[0] for key in keys] == [True] * (retries + 1) + [False] * (status == "completed")
     assert all(0.05 * 2**attempt <= delay <= 0.1 * 2**attempt for attempt, delay in enumerate(delays))
 
 

@@ -1,5 +1,7 @@
 """A real process is killed, or loses its store, at every moment that matters; then another carries the run on."""
 
+import sys
+from contextlib import suppress
 from itertools import count
 
 import pytest
@@ -39,7 +41,7 @@ def scenario(bank, url=None, **options):
     return bank.agent(url, planner=Planner(), approver=approver, cache_plans=False, **options)
 
 
-def around_writes(store_class, moment, replace=setattr):
+def around_writes(store_class, moment, replace=setattr, names=("create", "append", "hand_over")):
     def surrounded(original):
         def write(*arguments):
             moment()
@@ -49,7 +51,7 @@ def around_writes(store_class, moment, replace=setattr):
 
         return write
 
-    for name in ("create", "append", "hand_over"):
+    for name in names:
         replace(store_class, name, surrounded(getattr(store_class, name)))
 
 
@@ -71,7 +73,8 @@ def finish(agent, bank, run_id):
     assert (run.status, run.output) == ("completed", "settled 12.50\n"), run.error
     archived = [line for line in bank.effects if line.startswith("archive")]
     assert [line for line in bank.effects if line not in archived] == ["note begun", "pay gas@example.com 2"]
-    assert set(archived) == {f"archive bill {run_id}-1.6", f"archive rest {run_id}-2.2"}
+    _, names, keys = zip(*(line.split() for line in set(archived)), strict=True)
+    assert (sorted(names), len(set(keys))) == (["bill", "rest"], 2)
     assert run.usage.tool_calls == 6
     return answers + ["repeated"] * (len(archived) - 2)
 
@@ -124,6 +127,20 @@ def test_a_store_that_fails_at_any_write_stops_the_run_there(tmp_path):
         assert (run.status, run.error.message, [bank.effects]) == ("failed", "no space left", at_failure)
         finish(agent, bank, run.id)
     assert number > 50
+
+
+def test_an_exit_at_any_moment_reaches_the_host_and_repeats_nothing(tmp_path):
+    """As when the host's handler for SIGTERM calls `sys.exit`."""
+    answers = []
+    for number in count(2):
+        bank = Bank(tmp_path / f"ledger-{number}")
+        agent, bank.moment = scenario(bank, preflight=False), at(number, sys.exit)
+        with pytest.MonkeyPatch.context() as patch, suppress(SystemExit):
+            around_writes(MemoryStore, bank.moment, patch.setattr, ("create", "append"))
+            assert agent.run("Settle the bill").status == "completed"
+            break
+        answers += finish(agent, bank, agent._setup.store.runs()[0].id)
+    assert [answers.count(each) for each in (True, "done", "repeated")] == [4, 4, 4]
 
 
 def crashed(bank, url, plan, moment=1, **options):

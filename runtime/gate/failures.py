@@ -1,0 +1,63 @@
+"""What an exception from a tool says about its effect, and what a plan is told of it."""
+
+import builtins
+from concurrent.futures import BrokenExecutor, CancelledError
+
+from bactrian.interpreter import library
+from bactrian.interpreter.errors import NotEnoughInformation, ToolError
+from bactrian.interpreter.values.to_host import ATOMS
+
+_MESSAGE_LENGTH = 10_000
+_CUT_OFF = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError, CancelledError, BrokenExecutor)
+# Each client has its own classes for a connection that was open and broke. Names save importing them all.
+_CUT_OFF_NAMES = frozenset(
+    {"IncompleteRead", "IncompleteReadError", "BadStatusLine", "SSLEOFError", "SMTPServerDisconnected"}
+    | {"ReadError", "WriteError", "RemoteProtocolError", "ProtocolError", "ChunkedEncodingError"}
+    | {"ServerDisconnectedError", "ClientPayloadError", "ConnectionClosedError"}
+)
+
+
+def leaves_doubt(error: BaseException, ambient: BaseException | None) -> bool:
+    """Whether the tool stopped waiting for an answer, or was cut off, by this error or by one that led to it.
+
+    `ambient` was being handled before the call began, so it says nothing of the call.
+    """
+    pending: list[object] = [error]
+    seen = {id(ambient)} - {id(error)}
+    while pending:
+        each = pending.pop()
+        if not isinstance(each, BaseException) or id(each) in seen:
+            continue
+        seen.add(id(each))
+        is_named = any(cls.__name__ in _CUT_OFF_NAMES for cls in type(each).__mro__)
+        if is_named or _is_timeout(each) or isinstance(each, _CUT_OFF) or _is_interruption(each):
+            return True
+        pending += [each.__cause__, None if each.__suppress_context__ else each.__context__, *each.args]
+        pending += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+    return False
+
+
+def _is_timeout(error: BaseException) -> bool:
+    return any("Timeout" in cls.__name__ for cls in type(error).__mro__)
+
+
+def _is_interruption(error: BaseException) -> bool:
+    return not isinstance(error, Exception)
+
+
+def as_plan_error(error: Exception) -> Exception:
+    """A new exception of the nearest class that a plan can name. It keeps no object of the host."""
+    try:
+        message = str(error)[:_MESSAGE_LENGTH]
+    except Exception:
+        message = type(error).__name__
+    if isinstance(error, NotEnoughInformation):
+        return NotEnoughInformation(message)
+    if _is_timeout(error):
+        return TimeoutError(message)
+    for cls in type(error).__mro__:
+        named = library.BUILTINS.get(cls.__name__) is cls and hasattr(builtins, cls.__name__)
+        if named and issubclass(cls, Exception) and cls is not Exception and not issubclass(cls, UnicodeError):
+            keyed = cls is KeyError and all(type(part) in ATOMS for part in error.args)
+            return cls(*error.args) if keyed else cls(message)
+    return ToolError(message)
