@@ -138,9 +138,7 @@ class Gate:
             try:
                 return self._reply(key, action, request, self._act(key, action))
             except Exception as error:  # Not the tool's: a plan that caught it would take the effect for failed.
-                raise Interrupted(
-                    StoreError(f"`{tool}` was cut short by {type(error).__name__}")
-                ) from error
+                raise Interrupted(StoreError(f"`{tool}` was cut short by {type(error).__name__}")) from error
         return self._read(key, action, request)
 
     def _risk_of_repeating(self, key: str, action: Action) -> str | None:
