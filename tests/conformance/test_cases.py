@@ -18,8 +18,12 @@ EVERYTHING = Policy.parse("allow outside, outside_list, secret, secret_list, act
 both_ways = pytest.mark.parametrize("preflight", [True, False], ids=["forecast", "gate only"])
 
 
+def read(name):
+    return [json.loads(line) for line in (HERE / f"{name}.jsonl").read_text().splitlines()]
+
+
 def cases(*names):
-    found = [json.loads(line) for name in names for line in (HERE / f"{name}.jsonl").read_text().splitlines()]
+    found = [case for name in names for case in read(name)]
     return pytest.mark.parametrize("case", found, ids=[case["id"] for case in found])
 
 

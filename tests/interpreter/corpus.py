@@ -1,0 +1,51 @@
+"""The label tests of the plain run, cut into single programs, so that a mutant need meet only those that reach it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from tests.conformance import test_cases
+from tests.interpreter import (
+    ill_typed,
+    sweeps,
+    test_expected_labels,
+    test_library_labels,
+    test_noninterference,
+    test_shortcuts,
+)
+from tests.interpreter.flow_programs import some_trials
+from tests.interpreter.two_worlds import leak, quick_path_difference
+
+
+class Check(NamedTuple):
+    family: str
+    program: str
+    run: Callable[[], object]
+    """Fails by raising, or by returning what is wrong."""
+
+
+def checks():
+    """Those that are written by hand come first, since they are small and do not change with the generator."""
+    for _, program, error in test_expected_labels.cases():
+        test = test_expected_labels.test_a_program_gives_the_labels_beside_its_lines
+        yield Check("expected labels", program, partial(test, program, error))
+    for variant in (0, 1):
+        test = test_shortcuts.test_work_on_text_is_the_same_without_them
+        yield Check("quick paths", test_shortcuts.TEXT, partial(test, variant))
+    for forms, setting in [(ill_typed.SYNTAX, ill_typed.SETTINGS["try"]), (ill_typed.PAUSING, ill_typed.RESUMED)]:
+        for form in forms:
+            for program, variants in ill_typed.programs(form, setting, ill_typed.STRANGERS[:2]):
+                yield Check("ill typed", program, partial(leak, program, variants))
+    callbacks = [program for place in sweeps.CALLBACKS for program in sweeps.callback_programs(*place)]
+    for program in [*callbacks, *sweeps.same_object_again(), *sweeps.paths()]:
+        yield Check("sweeps", program, partial(leak, program, (1,)))
+    for case in test_cases.read("leaks"):
+        yield Check("leaks", case["program"], partial(test_cases.test_no_call_tells_two_worlds_apart, case, False))
+    for name, source in test_library_labels.CASES:
+        if name in test_library_labels.PRECISE or (name, source) in test_library_labels.MUTATING:
+            test = test_library_labels.test_a_labelled_input_labels_the_result
+            yield Check("library", source, partial(test, name, source))
+    for trial in some_trials(test_noninterference.PROGRAMS):
+        yield Check("generated", trial.program, partial(test_noninterference.check, trial))
+    for trial in some_trials(test_shortcuts.PROGRAMS):
+        yield Check("quick paths", trial.program, partial(quick_path_difference, trial.program, trial.base))
