@@ -1,4 +1,4 @@
-"""The label tests of the plain run, cut into single programs, so that a mutant need meet only those that reach it."""
+"""The label tests, cut into single programs, so that a mutant need meet only those that reach it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,10 +7,12 @@ from typing import NamedTuple
 from tests.conformance import test_cases
 from tests.interpreter import (
     ill_typed,
+    operands,
     sweeps,
     test_expected_labels,
     test_library_labels,
     test_noninterference,
+    test_operands,
     test_shortcuts,
 )
 from tests.interpreter.flow_programs import some_trials
@@ -36,6 +38,9 @@ def checks():
         for form in forms:
             for program, variants in ill_typed.programs(form, setting, ill_typed.STRANGERS[:2]):
                 yield Check("ill typed", program, partial(leak, program, variants))
+    for case in operands.CASES:
+        for program in operands.programs(*case):
+            yield Check("operands", program, partial(test_operands.fault, program))
     callbacks = [program for place in sweeps.CALLBACKS for program in sweeps.callback_programs(*place)]
     for program in [*callbacks, *sweeps.same_object_again(), *sweeps.paths()]:
         yield Check("sweeps", program, partial(leak, program, (1,)))
