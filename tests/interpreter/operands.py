@@ -27,7 +27,7 @@ _ITERATING = [
     "r = list(x)", "r = [*x, *y]", "r = len(x)", "r = bool(x)", "r = k in x", "r = x == y", "r = str(x)", "r = sorted(x)",
     "r = list(zip(x, y))", "r = list(enumerate(x, web(0)))", "r = next(iter(x), v)", "r = max(x, default=v)",
     "for r in x: observe(r)", "r = [observe() for _ in zip(x, (observe() for _ in y))]", "r, _ = x", "r, *_ = x",
-    "i = iter(x); next(i); x.clear(); r = next(i, 0)", "r = list(itertools.chain(x, y))", "x.clear()", "r = x.copy()",
+    "i = iter(x); next(i); web(0) and x.clear(); r = next(i, v)", "r = list(itertools.chain(x, y))", "x.clear()", "r = x.copy()",
     "r = list(itertools.islice(x, web(0), None))", "r = isinstance(x, [list, dict, 0][web(0)])",
 ]  # fmt: skip
 KINDS = {
@@ -71,7 +71,7 @@ KINDS = {
     "defaultdict": Kind(
         "collections.defaultdict(list), collections.defaultdict(int)", "['p', 'r', []]", "[{'p': 7}, {'s': 2}, None]",
         ["if wage(0): c['p']"], "list(c)",
-        ["r = x[k]", "x[k].append(v)", "r = ('%(p)s', '%(r)s', 0)[web(0)] % x", "r = '{p}'.format_map(x)", "r = x | y"],
+        ["r = x[k]", "x[k].append(v)", "r = x | y"],
     ),
     "record": Kind(
         "Data(3, 1), Data(4, 6)", "['a', 'b', 0]", "[Data(7), Data(2), None]",

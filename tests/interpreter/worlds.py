@@ -10,6 +10,7 @@ another's, and nor does the join of any three. With `secret` standing for any so
     table(), entry(), span(), inbox()    a list of dicts, a record, a named tuple and a list of records, labelled by part
     fetch(v)          a read that returns 2 for 0, fails for 1, and returns 0 for anything else
     store(v), load()  go through the outside world
+    forward()         a read whose reply says that it wrote `mail` to the outside
     observe(...)      takes anything
     refuse()          ends the run, as a denial would
 
@@ -40,7 +41,7 @@ MARKERS = {"secret": "7391857", "wage": "5284163", "web": "8647219", "mail": "69
 MIXED = ("table", "entry", "span", "inbox")
 
 _NAMES = [source + suffix for source in SOURCES for suffix in ("", "_list", "_text", "_check")]
-_NAMES += [*MIXED, "fetch", "store", "load", "observe", "refuse"]
+_NAMES += [*MIXED, "fetch", "store", "load", "observe", "refuse", "forward"]
 _LIMITS = Limits(steps=300_000, depth=40, memory=2_000_000, compute_seconds=60)
 
 
@@ -146,6 +147,8 @@ class World:
         match request.tool.split("_"):
             case ["observe"]:
                 return Reply(labels=LabelTree(CLEAN))
+            case ["forward"]:
+                return Reply(labels=LabelTree(CLEAN), wrote=self.labels["mail"])
             case ["refuse"]:
                 raise Refused("refused")
             case ["store"]:
