@@ -1,13 +1,15 @@
 """Fresh call stacks, for generators and for deep recursion, without touching the host's recursion limit."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakSet
 
 from greenlet import getcurrent, greenlet
 
+_Result = TypeVar("_Result")
 
-class Stacks:
+
+class Coroutines:
     """A greenlet starts at the depth of the one that starts it, so a shallow launcher starts them all."""
 
     def __init__(self) -> None:
@@ -34,6 +36,11 @@ class Stacks:
             return stack.switch() if stack else self._launcher.switch([stack])
         finally:
             stack.parent = self._root
+
+    def run(self, work: Callable[[], _Result]) -> _Result:
+        """Do `work` on a fresh stack."""
+        result: _Result = self.resume(self.new(work))
+        return result
 
     def suspend(self, item: object) -> None:
         parent = getcurrent().parent

@@ -2,7 +2,8 @@
 
 A call that may overlap gives a `Pending`, which stands wherever a value can and waits when it is unpacked. So it
 passes through variables, parameters and displays untouched. Failures are always taken in program order. The first
-ends the plan as of that call: it was outside any `try`, and no effect has been made since.
+ends the plan as of that call: it was outside any `try`, no effect has been made since, and whatever the plan has
+changed since is undone.
 """
 
 from __future__ import annotations
@@ -11,10 +12,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, Literal, overload
 
 from bactrian.interpreter.errors import Halt
-from bactrian.interpreter.labels import Label, Value, join
+from bactrian.interpreter.labels import CLEAN, Label, Value
+from bactrian.interpreter.values.records import Record
+from bactrian.interpreter.values.sets import PlanSet
 
 _CALLS_AHEAD = 4
 
@@ -27,45 +30,43 @@ class Overtaken(Halt):
 
 
 class Pending:
-    __slots__ = ("_get",)
+    """A value that is not there yet. Unpacking or indexing it waits."""
 
-    def __init__(self, get: Callable[[], Value]) -> None:
-        self._get = get
+    __slots__ = ("wait",)
+
+    def __init__(self, wait: Callable[[], Value]) -> None:
+        self.wait = wait
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._get())
+        return iter(self.wait())
 
+    @overload
+    def __getitem__(self, index: Literal[0]) -> Any: ...
+    @overload
+    def __getitem__(self, index: Literal[1]) -> Label: ...
     def __getitem__(self, index: int) -> Any:
-        return self._get()[index]
+        return self.wait()[index]
 
 
-def raised(value: Value, label: Label) -> Value:
-    """The value with `label` joined in, without waiting for it."""
-    if type(value) is tuple:
-        return value[0], join(value[1], label)
-    return cast(Value, _Raised(value, label))
+Operand = Value | Pending
+"""What an expression gives."""
 
 
-class _Raised(Pending):
-    __slots__ = ("base", "label")
-
-    def __init__(self, base: Any, label: Label) -> None:
-        if isinstance(base, _Raised):  # A loop may mark a variable many times.
-            base, label = base.base, join(base.label, label)
-        self.base: Any = base
-        self.label: Label = label
-        super().__init__(lambda: (base[0], join(base[1], label)))
+def awaited(operand: Operand) -> Value:
+    return operand.wait() if isinstance(operand, Pending) else operand
 
 
-def any_pending(values: Iterable[Value]) -> bool:
-    return any(type(value) is not tuple for value in values)
+def any_pending(operands: Iterable[Operand]) -> bool:
+    return any(type(operand) is not tuple for operand in operands)
 
 
 @dataclass(slots=True, eq=False)
 class _Job:
     finish: Callable[[], Value]
-    abandon: Callable[[], object]
-    is_call: bool
+    undo: Callable[[], object]
+    """Takes back what the plan did at this point, if this job or an earlier one fails."""
+    abandon: Callable[[], object] | None
+    """For a call, waits for its end without using the result."""
     result: Value | None = None
     error: BaseException | None = None
 
@@ -76,24 +77,49 @@ class Backlog:
     def __init__(self) -> None:
         self.jobs: deque[_Job] = deque()
         self._calls = self._under_way = 0
+        self._saved: set[int] = set()
         self._failure: Overtaken | None = None
 
     def add(
-        self, finish: Callable[[], Value], abandon: Callable[[], object] = tuple, *, is_call: bool = False
-    ) -> Value:
-        """`abandon` is called instead of `finish` if an earlier job fails."""
-        self.jobs.append(job := _Job(finish, abandon, is_call))
-        self._calls += is_call
-        self._under_way += is_call
+        self,
+        finish: Callable[[], Value],
+        undo: Callable[[], object] = tuple,
+        abandon: Callable[[], object] | None = None,
+    ) -> Pending:
+        self.jobs.append(job := _Job(finish, undo, abandon))
+        if abandon:
+            self._calls += 1
+            self._under_way += 1
+            self._saved.clear()
 
-        def get() -> Value:
-            if is_call and not self._failure:  # A good answer need not wait for the calls before it.
+        def wait() -> Value:
+            if abandon and not self._failure:  # A good answer need not wait for the calls before it.
                 self._finish(job)
             while job.result is None:
                 self._advance()
             return job.result
 
-        return cast(Value, Pending(get))
+        return Pending(wait)
+
+    def save(self, target: object) -> int:
+        """Before an object changes, so that it can be put back. Returns how many items had to be copied."""
+        state = (
+            vars(target) if isinstance(target, Record) else target.members if isinstance(target, PlanSet) else target
+        )
+        if not self._calls or id(target) in self._saved or not isinstance(state, list | deque | dict):
+            return 0
+        self._saved.add(id(target))
+        items, given = list(state.items() if isinstance(state, dict) else state), getattr(target, "__given__", None)
+
+        def put_back() -> None:
+            state.clear()
+            for item in items:
+                state.__setitem__(*item) if isinstance(state, dict) else state.append(item)
+            if isinstance(target, Record) and given is not None:
+                target.__given__ = given
+
+        self.add(lambda: (None, CLEAN), put_back)
+        return len(items)
 
     def make_room(self, concurrency: int) -> None:
         """Before one more call. The plan may get only so far ahead of a call that could yet fail."""
@@ -106,7 +132,7 @@ class Backlog:
 
     def _finish(self, job: _Job) -> None:
         if job.result is None and job.error is None:
-            self._under_way -= job.is_call
+            self._under_way -= bool(job.abandon)
             try:
                 job.result = job.finish()
             except (Exception, Halt) as error:
@@ -116,13 +142,16 @@ class Backlog:
         if self._failure:
             raise self._failure
         job = self.jobs.popleft()
-        self._calls -= job.is_call
+        self._calls -= bool(job.abandon)
         self._finish(job)
         if job.error is None:
             return
-        self._failure = Overtaken(job.error)
-        while self.jobs:
-            if (later := self.jobs.popleft()).result is None and later.error is None:
+        self._failure, overtaken = Overtaken(job.error), [job, *self.jobs]
+        self.jobs.clear()
+        for later in overtaken:
+            if later.abandon and later.result is None and later.error is None:
                 with suppress(Exception, Halt):
                     later.abandon()
+        for later in reversed(overtaken):
+            later.undo()
         raise self._failure

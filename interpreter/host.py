@@ -6,10 +6,11 @@ from datetime import datetime
 from typing import Any, Protocol
 
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree
+from bactrian.interpreter.values.opaque import Callee
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class ToolRef:
+class ToolRef(Callee):
     """A tool, or `extract`, as a value in a plan."""
 
     name: str

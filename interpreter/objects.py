@@ -1,24 +1,61 @@
-"""The values that only the evaluator understands: a plan's own functions and its iterators."""
+"""What only the evaluator understands: frames, compiled code, and a plan's own functions and iterators."""
 
 from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Final
+from enum import Enum, auto
+from typing import Any, Final, Protocol
 
 from bactrian.interpreter.analysis.places import Place, Site, Write
+from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Label, Value
+from bactrian.interpreter.values.opaque import Callee
 
-Frame = list[Any]
-Expression = Callable[[Frame], Value]
-Statement = Callable[[Frame], Any]
-"""Returns None to go on, BREAK, CONTINUE, or the `Value` of a `return`."""
-Assignment = Callable[[Frame, Value], None]
 
-BREAK: Final = object()
-CONTINUE: Final = object()
+class Marked(Protocol):
+    shape: Label
+
+
+class Frame(list[Operand]):
+    """The variables of one run of a scope, by their index."""
+
+    __slots__ = ("cohorts", "parent")
+    parent: Frame
+    """The frame of the enclosing scope."""
+    cohorts: dict[int, Marked]
+    """For each shared variable, the marks that it has had since it was last assigned."""
+
+    def up(self, hops: int) -> Frame:
+        frame = self
+        for _ in range(hops):
+            frame = frame.parent
+        return frame
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """How the frames of one scope begin."""
+
+    blank: Sequence[Value]
+    shared: tuple[tuple[int, Place], ...]
+
+
+class Jump(Enum):
+    BREAK = auto()
+    CONTINUE = auto()
+
+
+Signal = Jump | Operand | None
+"""How a statement ended: with a jump, with the value of a `return`, or by reaching its end."""
+Expression = Callable[[Frame], Operand]
+Statement = Callable[[Frame], Signal]
+Assignment = Callable[[Frame, Operand], None]
+
+BREAK: Final = Jump.BREAK
+CONTINUE: Final = Jump.CONTINUE
 UNBOUND: Final = object()
 NOTHING: Final[Value] = (None, CLEAN)
 
@@ -36,6 +73,11 @@ def raisable(error: BaseException) -> Exception:
     return Raised(error)
 
 
+def is_catchable(error: BaseException) -> bool:
+    """Whether a plan may catch it. Running out of stack or memory is a limit like any other."""
+    return isinstance(error, Exception) and not isinstance(error, RecursionError | MemoryError)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Code:
     """What all the functions made by one `def` or `lambda` have in common."""
@@ -49,28 +91,31 @@ class Code:
     """The same in order, if every parameter can be given by position."""
     collectors: dict[str, Site]
     """The sites that make `*args` and `**kwargs`."""
-    blank_frame: Frame
-    shared: tuple[tuple[int, Place], ...]
     body: Statement
+    layout: Layout
     effects: tuple[Write, ...]
     generator_place: Place | None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Function:
+class Function(Callee):
     code: Code
     outer: Frame
-    defaults: dict[str, Value]
+    defaults: dict[str, Operand]
+
+    @property
+    def name(self) -> str:
+        return self.code.name
 
     def __repr__(self) -> str:
-        return f"<function {self.code.name}>"
+        return f"<function {self.name}>"
 
 
 class Walk:
     """One pass over an iterable. `label` says what has decided so far how many items there are."""
 
     __slots__ = ("items", "label", "uniform")
-    items: Iterator[Value]
+    items: Iterator[Operand]
 
     def __init__(self, label: Label = CLEAN) -> None:
         self.label = label
@@ -80,7 +125,7 @@ class Walk:
 
 @dataclass(slots=True, eq=False)
 class PlanIterator:
-    """A walk that a plan holds as a value. Its position is mutable state, labelled by its note."""
+    """A walk that a plan holds as a value. Its position is mutable state, labelled like a container's shape."""
 
     name: str
     walk: Walk

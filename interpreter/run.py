@@ -12,34 +12,19 @@ from inspect import Signature
 from bactrian.grammar import parse_plan
 from bactrian.grammar.diagnostics import Diagnostic, diagnostic_at
 from bactrian.grammar.errors import PlanSyntaxError
-from bactrian.interpreter import library, services
+from bactrian.interpreter import library, monitor, services
 from bactrian.interpreter.analysis.check import check_plan, prepare_tree
 from bactrian.interpreter.analysis.inputs import READ_INPUT, READER, bind_inputs
 from bactrian.interpreter.analysis.places import Region
-from bactrian.interpreter.analysis.resolve import Scopes
-from bactrian.interpreter.analysis.write_sets import Survey
-from bactrian.interpreter.compile import (
-    calls,  # noqa: F401
-    definitions,  # noqa: F401
-    exceptions,  # noqa: F401
-    expressions,  # noqa: F401
-    match,  # noqa: F401
-    statements,  # noqa: F401
-)
-from bactrian.interpreter.compile.compiler import Compiler
+from bactrian.interpreter.analysis.resolve import Scopes, Variable
+from bactrian.interpreter.analysis.write_sets import WriteSets
+from bactrian.interpreter.compile import Compiler
 from bactrian.interpreter.errors import Exhausted, Halt
 from bactrian.interpreter.futures import Overtaken
-from bactrian.interpreter.host import Host
-from bactrian.interpreter.labels import CLEAN, Label, join, join_all
+from bactrian.interpreter.host import Host, Kept, ToolRef
+from bactrian.interpreter.labels import CLEAN, Label
 from bactrian.interpreter.limits import Limits, Meter
-from bactrian.interpreter.monitor.control_flow import Machine
-from bactrian.interpreter.monitor.saved_variables import install, is_kept, keep
-from bactrian.interpreter.monitor.summaries import (
-    containers,  # noqa: F401
-    iterators,  # noqa: F401
-)
-from bactrian.interpreter.monitor.summaries.functions import PRECISE
-from bactrian.interpreter.objects import Frame, Raised
+from bactrian.interpreter.objects import Raised
 
 _MESSAGE_LENGTH = 2_000
 
@@ -80,6 +65,8 @@ class Outcome:
     error: BaseException | None
     """A `Halt`, or an exception that the plan did not catch."""
     diagnostic: Diagnostic | None
+    decided_by: Label
+    """All that may have decided where the plan stopped, if it did."""
     world: Label
     variables: Callable[[], dict[str, object]]
     """Copies the plan's variables, as `Environment.names` for the next plan."""
@@ -105,47 +92,47 @@ def run_plan(plan: Plan, host: Host, limits: Limits, *, context: Label = CLEAN, 
 
 
 def _run(plan: Plan, host: Host, limits: Limits, context: Label, world: Label, variables: Context) -> Outcome:
-    m, frame, offered = Machine(host, Meter(limits), PRECISE), Frame(), plan.predefined
-    m.inherited, m.world.shape = context, world
+    m, offered, module = monitor.Monitor(host, Meter(limits), context, world), plan.predefined, plan.scopes.module
     services.current.set(m)
     decimal.setcontext(decimal.Context(prec=28, rounding=decimal.ROUND_HALF_EVEN))
-    everything: Callable[[], Region] | None = None
+    region_from: Callable[[int], Region] | None = None
 
     def execute() -> None:
-        nonlocal everything
-        survey = Survey(plan.scopes, offered, m.meter.spend, m.world.place, m.printed.place)
-        compiler = Compiler(m, survey, {name: install(m, survey, target) for name, target in offered.items()})
-        body = compiler.block(plan.tree.body)
-        frame.extend(compiler.blank_frame())
-        for slot, place in compiler.shared():
-            frame[slot + 1] = place.cohort()
-        everything = partial(compiler.region, plan.tree.body)
-        body(frame)
+        nonlocal region_from
+        write_sets = WriteSets(plan.scopes, offered, m.meter.spend, *monitor.outside_places(m))
+        compiler = Compiler(m, write_sets, offered)
+        statements, layout = [compiler.block([node]) for node in plan.tree.body], compiler.layout()
+        region_from = lambda first: write_sets.region(plan.tree.body[first:], module, bool, escapes=False)  # noqa: E731
+        monitor.run_statements(m, layout, statements)
 
     try:
         error = _attempt(execute)
         error = _attempt(m.backlog.settle) or error  # A call that the plan ran past fails first.
     finally:
-        m.stacks.close()
-    unfinished = m.context
+        m.coroutines.close()
+    label, diagnostic = monitor.output_label(m), _diagnose(m, plan, error) if error else None
+    decided_by = monitor.stop(m, error, region_from) if error else CLEAN
 
-    def kept() -> dict[str, object]:
-        if everything is None:
-            return {}
+    def saved() -> dict[str, object]:
         m.meter.start_over()
-        if unfinished is not CLEAN:  # The branches in which the plan stopped end here.
-            m.mark(everything(), frame, unfinished)
-        module = plan.scopes.module.variables
-        return {name: keep(m, frame, each) for name, each in module.items() if is_kept(each, offered.get(name))}
+        kept = [each for name, each in module.variables.items() if region_from and _is_kept(each, offered.get(name))]
+        return {each.name: monitor.save(m, each) for each in kept}
 
     return Outcome(
         output=m.output,
-        label=join_all([m.printed.shape, *(label for _, label in m.output)]),
+        label=label,
         error=error,
-        diagnostic=_diagnose(m, plan, error) if error else None,
-        world=join(m.world.shape, unfinished),
-        variables=partial(variables.run, kept),
+        diagnostic=diagnostic,
+        decided_by=decided_by,
+        world=monitor.world_label(m),
+        variables=partial(variables.run, saved),
     )
+
+
+def _is_kept(variable: Variable, offered: object) -> bool:
+    """Decided by the plan's text alone, because the planner is told these names."""
+    assigned = any(not isinstance(node, ast.FunctionDef | ast.ExceptHandler) for node in variable.bindings)
+    return isinstance(offered, Kept) or (assigned and not isinstance(offered, ToolRef))
 
 
 def _attempt(work: Callable[[], None]) -> BaseException | None:
@@ -161,11 +148,11 @@ def _attempt(work: Callable[[], None]) -> BaseException | None:
     return None
 
 
-def _diagnose(m: Machine, plan: Plan, error: BaseException) -> Diagnostic:
+def _diagnose(m: monitor.Monitor, plan: Plan, error: BaseException) -> Diagnostic:
     message = str(error) if isinstance(error, Halt) else type(error).__name__
     if not isinstance(error, Halt):
         with suppress(Exception, Exhausted):  # Its arguments can be any value, too large to print among them.
-            m.heap.admit(m.heap.measure(error)[1])
+            monitor.require_printable(m, error)
             message += f": {text[:_MESSAGE_LENGTH]}" if (text := str(error)) else ""
     node = m.failure[1]
     return diagnostic_at(node, plan.source, message) if node else Diagnostic(message=message)

@@ -1,55 +1,23 @@
 """Places: names for the mutable state that a piece of a plan could write, whether or not it runs.
 
-A place stands for all the objects that one expression makes. Objects join their place's newest cohort when they
-are made, so marking a place reaches every object that exists by then, none made later, and needs no heap walk.
+A place stands for all the objects that one expression makes. A site is one node of the plan, with the places that it
+could write. A region is a stretch of code that may or may not run.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 from bactrian.interpreter.analysis.resolve import Variable
-from bactrian.interpreter.labels import CLEAN, Label, join
 
 Write = tuple["Place", str | None]
 """A place, and the one key or field that is written, if that is known."""
 
 
-class Marks:
-    """The labels on a container, beside the label of each reference to it."""
-
-    __slots__ = ("layout", "shape", "slots")
-
-    def __init__(self) -> None:
-        self.shape = CLEAN
-        """Joined into every read."""
-        self.layout = CLEAN
-        """Joined into reads of length and order, but not into a read by key."""
-        self.slots: dict[Hashable, Label] = {}
-
-    def mark(self, label: Label, key: str | None) -> None:
-        if key is None:
-            self.shape = join(self.shape, label)
-        else:
-            self.layout = join(self.layout, label)
-            self.slots[key] = join(self.slots.get(key, CLEAN), label)
-
-
-class Cohort(Marks):
-    """The objects that a place made between two markings."""
-
-    __slots__ = ("place",)
-
-    def __init__(self, place: Place) -> None:
-        super().__init__()
-        self.place = place
-
-
 class Place:
-    __slots__ = ("cohorts", "factories", "meaning", "parts", "runs", "version", "written")
+    __slots__ = ("factories", "meaning", "parts", "runs", "version", "written")
 
     def __init__(self, meaning: Any = None) -> None:
         self.meaning = meaning
@@ -61,22 +29,8 @@ class Place:
         self.factories: set[Place] = set()
         """For a `defaultdict`, what a missing key calls."""
         self.written = False
-        self.cohorts: list[Cohort] = []
         self.version = 0
-
-    def cohort(self) -> Cohort:
-        """The cohort for an object made now."""
-        if not self.cohorts or self.cohorts[-1].shape is not CLEAN or self.cohorts[-1].layout is not CLEAN:
-            self.cohorts.append(Cohort(self))
-        return self.cohorts[-1]
-
-    def mark(self, label: Label, key: str | None = None) -> None:
-        for cohort in reversed(self.cohorts):
-            present = cohort.shape if key is None else cohort.slots.get(key, CLEAN)
-            if present is label or present.covers(label):
-                break  # An older cohort has had every mark that a newer one has.
-            cohort.mark(label, key)
-            self.version += 1
+        """Goes up whenever one of its objects changes, or gains a label."""
 
 
 @dataclass(eq=False, slots=True)
@@ -96,6 +50,8 @@ class Site:
     receiver_writes: set[Write] = field(default_factory=set)
     receiver_is_own: bool = False
     """The receiver is always made by the same call of the function that changes it."""
+    inserts: bool = False
+    """It reads an item of what may be a `defaultdict`, so it may write."""
     writable: frozenset[Place] = frozenset()
     effects: tuple[Write, ...] = ()
     """All that it could write, itself or through what it runs. Filled in by the compiler."""
@@ -115,6 +71,10 @@ class Site:
             waiting += site.runs - seen
             seen |= site.runs
         return writes
+
+
+NO_SITE = Site()
+"""For work that writes nothing, and makes only objects that are never changed."""
 
 
 @dataclass(frozen=True, slots=True)

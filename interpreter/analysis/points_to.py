@@ -3,7 +3,7 @@
 This is a points-to analysis. Every expression is given the set of places that its value may belong to, without
 regard to the order of statements, and the plan is gone over until no set grows. The sets must be wide enough
 for the branches that do not run. They are not taken on trust: a write or a call that happens but was not
-foreseen stops the run (INVARIANT foreseen, in heap.py and calls.py).
+foreseen stops the run (INVARIANT foreseen, in the monitor).
 """
 
 import ast
@@ -15,19 +15,13 @@ from bactrian.interpreter import library
 from bactrian.interpreter.analysis.places import Place, Site, Write
 from bactrian.interpreter.analysis.resolve import Scopes, Variable, parameters
 from bactrian.interpreter.host import Kept, ToolRef
-from bactrian.interpreter.library.entry import Entry, Method, Module, Result
+from bactrian.interpreter.library.entry import Entry, Method, Module, Result, Shares
 from bactrian.interpreter.values.mappings import DefaultDict
 
 Places = set[Place]
 
 _UNKNOWN = Entry("", object, Result.PART)
 _CLASS = Entry("", object, Result.NEW)
-# These give out the items of what they are passed, never the thing itself.
-_UNPACKING = frozenset({"enumerate", "filter", "list", "map", "reversed", "sorted", "tuple", "zip"})
-# These give an item of their first argument, or another argument, but never the first itself.
-_PICKING = frozenset({"get", "next", "pop", "popleft", "setdefault", "sum"})
-# These store their arguments as they are, without looking inside.
-_KEEPING = frozenset({"add", "append", "appendleft", "insert", "setdefault"})
 
 
 @dataclass(slots=True)
@@ -48,8 +42,8 @@ class Arguments:
         return self.anywhere.union(*self.positional, *self.keywords.values())
 
 
-class Aliasing:
-    """The facts found so far, and the rules for calls. `survey.py` applies them to the syntax."""
+class PointsTo:
+    """The facts found so far, and the rules for calls. `write_sets.py` applies them to the syntax."""
 
     def __init__(
         self,
@@ -202,7 +196,10 @@ class Aliasing:
 
     def call_method(self, site: Site, receivers: Places, name: str, arguments: Arguments, writes: set[Write]) -> Places:
         bound = replace(arguments, positional=[receivers, *arguments.positional])
-        kinds = {(entry.result, entry.mutates, entry.calls): entry for entry in library.entries_named(name)}
+        kinds = {
+            (entry.result, entry.shares, entry.mutates, entry.keeps, entry.calls): entry
+            for entry in library.entries_named(name)
+        }
         result: Places = set()
         for entry in kinds.values():
             result |= self.apply(site, entry, bound, writes, receivers)
@@ -212,20 +209,20 @@ class Aliasing:
         self, site: Site, entry: Entry, arguments: Arguments, writes: set[Write], receivers: Places | None = None
     ) -> Places:
         """What a library function may do, going by its row alone."""
-        given, name = arguments.all(), entry.name.rpartition(".")[2]
+        given, single = arguments.all(), len(arguments.positional) == 1 and not arguments.spread
         others = arguments.anywhere.union(*arguments.positional[1:], *arguments.keywords.values())
-        picks = name in _PICKING or (name in ("max", "min") and len(arguments.positional) == 1 and not arguments.spread)
+        picks = entry.shares is Shares.PICK or (entry.shares is Shares.CHOICE and single)
         picked = self.parts(arguments.at(0)) | others if picks else set()
-        pool = self.reach(picked if picks else self.parts(given) if entry.name in _UNPACKING else given)
+        pool = self.reach(picked if picks else self.parts(given) if entry.shares is Shares.ITEMS else given)
         self.iterate(site, pool | given)
-        if entry.name == "print":
+        if entry.prints:
             self.write(site.writes, [self.output])
         if callbacks := Places().union(*map(arguments.at, entry.calls)):
             pool |= self.reach(self.call(site, callbacks, Arguments(anywhere=pool | self.parts({site.made}))))
         if entry.mutates:
             receivers = arguments.at(0) if receivers is None else receivers
             self.write(writes, receivers)
-            self.store(receivers, None, others if name in _KEEPING else self.reach(others))
+            self.store(receivers, None, others if entry.keeps else self.reach(others))
         if entry.result is Result.FROZEN and not entry.calls:
             return {self.frozen}
         self.store([site.made, site.inner], None, pool | {site.inner})
@@ -240,4 +237,4 @@ class Aliasing:
             return {self.frozen}
         if entry.result is Result.PART:
             return (picked if picks else pool) | {site.made, site.inner, self.frozen}
-        return {site.made} | ({place for place in given if place.runs} if entry.name == "iter" else set())
+        return {site.made} | ({place for place in given if place.runs} if entry.shares is Shares.ITERATOR else set())

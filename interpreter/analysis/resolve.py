@@ -1,7 +1,7 @@
 """Works out which variable each name in a plan means, by Python's rules.
 
-A scope's variables live in one list, its frame, whose first item is the frame of the enclosing scope. A class
-body has no scope: it holds only data, and its expressions belong to the code around it.
+A scope's variables live in one frame, each at its index. A class body has no scope: it holds only data, and its
+expressions belong to the code around it.
 """
 
 from __future__ import annotations
@@ -38,13 +38,10 @@ class Scope:
     variables: dict[str, Variable] = field(default_factory=dict)
     declared: dict[str, ast.Global | ast.Nonlocal] = field(default_factory=dict)
     is_generator: bool = False
-    size: int = 1
 
     def add(self, name: str) -> Variable:
         if name not in self.variables:
-            # The second slot of each pair is for a shared variable's cohort.
-            self.variables[name] = Variable(name, self, self.size)
-            self.size += 2
+            self.variables[name] = Variable(name, self, len(self.variables))
         return self.variables[name]
 
     def hops_to(self, outer: Scope) -> int | None:

@@ -1,11 +1,11 @@
-"""Applies the rules of `aliasing.py` to each kind of syntax, and gathers what a region of code could write."""
+"""Applies the rules of `points_to.py` to each kind of syntax, and gathers what a region of code could write."""
 
 import ast
 from collections.abc import Callable, Iterable, Mapping
 
 from bactrian.interpreter import library
 from bactrian.interpreter.analysis.places import Place, Region, Site, Write
-from bactrian.interpreter.analysis.points_to import Aliasing, Arguments, Places
+from bactrian.interpreter.analysis.points_to import Arguments, Places, PointsTo
 from bactrian.interpreter.analysis.resolve import (
     Scope,
     Scopes,
@@ -21,7 +21,7 @@ _ALWAYS_NEW = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetC
 _THROWN = "thrown"
 
 
-class Survey(Aliasing):
+class WriteSets(PointsTo):
     def __init__(
         self,
         scopes: Scopes,
@@ -67,10 +67,12 @@ class Survey(Aliasing):
         self.spend(len(site.effects) + 10 * len(site.runs))
         return site
 
-    def region(self, nodes: Iterable[ast.AST], scope: Scope, *, escapes: bool) -> Region:
+    def region(
+        self, nodes: Iterable[ast.AST], scope: Scope, spend: Callable[[int], object], *, escapes: bool
+    ) -> Region:
         inside = [inner for node in nodes for inner in run_with(node)]
         inside += [self.applications[node] for node in inside if node in self.applications]
-        self.spend(5 * len(inside))
+        spend(5 * len(inside))
         assigned = {self.scopes.variables[node] for node in self._bindings.intersection(inside)}
         receivers: dict[tuple[Variable, str | None], set[Write]] = {}
         together = Site()
@@ -100,7 +102,7 @@ class Survey(Aliasing):
 
     def _visit(self, node: ast.AST) -> Places:
         """Note what `node` does, and return the places of its value. The caller must not change that set."""
-        visit = _VISITORS.get(type(node), Survey._children)
+        visit = _VISITORS.get(type(node), WriteSets._children)
         return visit(self, node) or set()
 
     def _bind(self, node: ast.AST, values: Places) -> None:
@@ -171,8 +173,7 @@ class Survey(Aliasing):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         site, current, operand = self.site(node), self._visit(node.target), self._visit(node.value)
-        number = isinstance(node.value, ast.Constant) and isinstance(node.value.value, int | float)
-        if not number or isinstance(node.op, ast.Mult):
+        if may_change_operand(node):
             self.write(self._writes_through(site, node.target), current)
             self.store(current, None, self.reach(self.iterate(site, operand)))
         self._assign(node.target, current | self._operate(site, node.op, current, operand))
@@ -234,6 +235,7 @@ class Survey(Aliasing):
         site, containers, keys, key = self.site(node), self._visit(node.value), self._visit(node.slice), _key(node)
         for container in list(containers):
             if container.factories:
+                site.inserts = True
                 self.write(site.writes, [container])
                 self.store([container], None, keys | self.call(site, set(container.factories), Arguments()))
         found = self.parts(containers, key)
@@ -381,9 +383,15 @@ class Survey(Aliasing):
 
 _VISITORS: dict[type, Callable[..., Places | None]] = {
     getattr(ast, name.removeprefix("visit_")): visit
-    for name, visit in vars(Survey).items()
+    for name, visit in vars(WriteSets).items()
     if name.startswith("visit_")
 }
+
+
+def may_change_operand(node: ast.AugAssign) -> bool:
+    """False for `x += 1` and the like, which no container accepts."""
+    number = isinstance(node.value, ast.Constant) and isinstance(node.value.value, int | float)
+    return not number or isinstance(node.op, ast.Mult)
 
 
 def _key(node: ast.Subscript | ast.Attribute) -> str | int | None:

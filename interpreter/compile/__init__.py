@@ -1,1 +1,10 @@
-"""Turns a checked plan into closures that call the monitor."""
+"""Turns a checked plan into closures, one for each node, so that syntax is looked at only once.
+
+Nothing here knows of labels: each closure is made from the monitor's operations. Each module registers the kinds of
+node that it compiles.
+"""
+
+from bactrian.interpreter.compile import calls, containers, definitions, exceptions, expressions, match, statements
+from bactrian.interpreter.compile.compiler import Compiler
+
+__all__ = ["Compiler", "calls", "containers", "definitions", "exceptions", "expressions", "match", "statements"]

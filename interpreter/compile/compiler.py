@@ -1,25 +1,21 @@
-"""Turns a checked plan into closures, one for each node, so that syntax is looked at only once.
-
-This module holds what all kinds of node share: variables, blocks and regions. The kinds themselves register
-here from `expressions.py`, `statements.py` and their neighbours.
-"""
+"""What all kinds of node share: variables, blocks and regions."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from operator import itemgetter
+from dataclasses import replace
 from typing import Any, TypeVar
 
-from bactrian.interpreter.analysis.places import Place, Region
+from bactrian.interpreter import library, monitor
+from bactrian.interpreter.analysis.places import Region
 from bactrian.interpreter.analysis.resolve import Variable, evaluated_outside
-from bactrian.interpreter.analysis.write_sets import Survey
+from bactrian.interpreter.analysis.write_sets import WriteSets
 from bactrian.interpreter.errors import Halt
-from bactrian.interpreter.labels import CLEAN, Value, join
-from bactrian.interpreter.monitor.control_flow import Machine, climb
-from bactrian.interpreter.monitor.operations import truth
-from bactrian.interpreter.objects import UNBOUND, Assignment, Expression, Frame, Statement
+from bactrian.interpreter.host import Kept
+from bactrian.interpreter.labels import Value
+from bactrian.interpreter.objects import UNBOUND, Assignment, Expression, Frame, Layout, Signal, Statement
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 _RULES: dict[type[ast.AST], Callable[[Compiler, Any], Any]] = {}
@@ -55,26 +51,31 @@ def escapes(nodes: Iterable[ast.AST]) -> set[type[ast.AST]]:
 
 
 class Compiler:
-    def __init__(self, m: Machine, survey: Survey, predefined: Mapping[str, Value]) -> None:
+    def __init__(self, m: monitor.Monitor, write_sets: WriteSets, predefined: Mapping[str, object]) -> None:
         self.m = m
-        self.site = survey.settled
-        self.survey = survey
-        self.scopes = survey.scopes
-        self.scope = survey.scopes.module
-        self.predefined = predefined
+        self.write_sets = write_sets
+        self.site = write_sets.settled
+        self.scopes = write_sets.scopes
+        self.scope = self.scopes.module
         self.bound: set[Variable] = set()
         """The variables that surely have a value at the point being compiled."""
         self.handled: Variable | None = None
         """Holds the exception that a bare `raise` here would raise again."""
         self.weight = 0
+        self._kept = {
+            name: monitor.restore(m, offered, write_sets.known(offered))
+            for name, offered in predefined.items()
+            if isinstance(offered, Kept)
+        }
+        self._predefined = {**predefined, **{name: library.BUILTINS.get(name, UNBOUND) for name in self._kept}}
 
     def expression(self, node: ast.expr) -> Expression:
         self.weight += 1
         return _RULES[type(node)](self, node)  # type: ignore[no-any-return]
 
     def condition(self, node: ast.expr) -> Expression:
-        """Gives True or False, with the label of all that decided which."""
-        m, evaluate = self.m, self.expression(node)
+        """Gives True or False."""
+        m, evaluate, truth = self.m, self.expression(node), monitor.truth
         return evaluate if isinstance(node, ast.Compare) else lambda frame: truth(m, evaluate(frame))
 
     def block(self, nodes: Sequence[ast.stmt]) -> Statement:
@@ -83,7 +84,7 @@ class Compiler:
         statements: list[tuple[Statement, ast.stmt]] = [(_RULES[type(node)](self, node), node) for node in nodes]
         weight, self.weight = self.weight, outer
 
-        def run(frame: Frame) -> Any:
+        def run(frame: Frame) -> Signal:
             meter.fuel -= weight
             for statement, node in statements:
                 try:
@@ -95,7 +96,7 @@ class Compiler:
                     return signal
             return None
 
-        def run_one(frame: Frame) -> Any:
+        def run_one(frame: Frame) -> Signal:
             meter.fuel -= weight
             try:
                 return only(frame)
@@ -106,8 +107,11 @@ class Compiler:
         only = statements[0][0] if statements else run
         return run_one if len(statements) == 1 else run
 
-    def region(self, nodes: Sequence[ast.AST], *, escaping: bool | None = None) -> Region:
-        return self.survey.region(nodes, self.scope, escapes=bool(escapes(nodes)) if escaping is None else escaping)
+    def region(self, nodes: Sequence[ast.AST], *, escaping: bool | None = None, at: ast.AST | None = None) -> Region:
+        """`at` is a node whose own work belongs to the region, though not all of its children do."""
+        escaping = bool(escapes(nodes)) if escaping is None else escaping
+        region = self.write_sets.region(nodes, self.scope, self.m.meter.spend, escapes=escaping)
+        return replace(region, writes=region.writes + effects) if at and (effects := self.site(at).effects) else region
 
     @contextmanager
     def optional(self) -> Iterator[set[Variable]]:
@@ -124,67 +128,50 @@ class Compiler:
             yield
         self.scope, self.handled = outer
 
-    def initial(self, variable: Variable) -> Value:
-        unbound = (UNBOUND, CLEAN)
-        return self.predefined.get(variable.name, unbound) if variable.scope.parent is None else unbound
+    def temporary(self) -> Variable:
+        """A new variable of this scope, which the plan cannot name."""
+        return self.scope.add(f"<temporary {len(self.scope.variables)}>")
 
-    def blank_frame(self) -> Frame:
-        frame: Frame = [None] * self.scope.size
-        for variable in self.scope.variables.values():
-            frame[variable.index] = self.initial(variable)
-        return frame
+    def unassigned(self, variable: Variable) -> Value:
+        """What a name means while no plan has assigned it: a tool, a builtin, or nothing."""
+        return monitor.constant(
+            self._predefined.get(variable.name, UNBOUND) if variable.scope.parent is None else UNBOUND
+        )
 
-    def shared(self) -> tuple[tuple[int, Place], ...]:
-        """The slots of this scope's shared variables, which need a cohort in each new frame."""
-        return tuple((each.index, self.survey.shared[each]) for each in self.scope.variables.values() if each.shared)
+    def _is_kept(self, variable: Variable) -> bool:
+        return variable.scope.parent is None and variable.name in self._kept
+
+    def fixed(self, variable: Variable) -> Value | None:
+        """The value of a name that is never assigned."""
+        value = self.unassigned(variable)
+        return None if variable.bindings or self._is_kept(variable) or value[0] is UNBOUND else value
+
+    def layout(self) -> Layout:
+        """How this scope's frames begin. Its code must have been compiled, since that may add variables."""
+        variables = self.scope.variables.values()
+        return Layout(
+            [self._kept[each.name] if self._is_kept(each) else self.unassigned(each) for each in variables],
+            tuple((each.index, self.write_sets.shared[each]) for each in variables if each.shared),
+        )
 
     def load(self, variable: Variable) -> Expression:
-        m, index, hops, initial = (
-            self.m,
-            variable.index,
-            self.scope.hops_to(variable.scope) or 0,
-            self.initial(variable),
-        )
-        if not variable.bindings and initial[0] is not UNBOUND:
-            return lambda frame: initial
-        sure = initial[0] is not UNBOUND or (variable in self.bound and not variable.deleted)
-        if sure and not variable.shared:
-            return itemgetter(index) if hops == 0 else lambda frame: climb(frame, hops)[index]
-        local = hops == 0 and variable.scope.parent is not None
-
-        def load(frame: Frame) -> Value:
-            home = climb(frame, hops)
-            value: Value = home[index]
-            if variable.shared:
-                value = value[0], join(value[1], home[index + 1].shape)
-            if not sure:
-                if m.guards:
-                    m.guard(value[1])
-                if type(value) is tuple and value[0] is UNBOUND:
-                    raise _unbound(variable.name, local)
-            return value
-
-        return load
+        if value := self.fixed(variable):
+            return lambda frame: value
+        hops = self.scope.hops_to(variable.scope) or 0
+        # Data may have decided whether an earlier plan assigned a variable, so a kept one is never sure.
+        has_fallback = self.unassigned(variable)[0] is not UNBOUND and not self._is_kept(variable)
+        sure = has_fallback or (variable in self.bound and not variable.deleted)
+        unbound = None if sure else _unbound(variable.name, local=hops == 0 and variable.scope.parent is not None)
+        return monitor.read_variable(self.m, hops, variable.index, shared=variable.shared, unbound=unbound)
 
     def store(self, variable: Variable) -> Assignment:
-        index, hops = variable.index, self.scope.hops_to(variable.scope) or 0
-        place = self.survey.shared[variable] if variable.shared else None
+        place = self.write_sets.shared[variable] if variable.shared else None
+        return monitor.assign_variable(self.m, self.scope.hops_to(variable.scope) or 0, variable.index, place)
 
-        def store_here(frame: Frame, value: Value) -> None:
-            frame[index] = value
-
-        def store(frame: Frame, value: Value) -> None:
-            home = climb(frame, hops)
-            home[index] = value
-            if place:
-                home[index + 1] = place.cohort()
-
-        return store if hops or place else store_here
-
-    def local_slot(self, target: ast.expr) -> int:
-        """Where in this frame a value can be put without a call; 0 if the target is not a plain local name."""
+    def local_slot(self, target: ast.expr) -> int | None:
+        """Where in this frame a value can be put without a call, if the target is a plain local name."""
         variable = self.scopes.variables.get(target)
-        return variable.index if variable and variable.scope is self.scope and not variable.shared else 0
+        return variable.index if variable and variable.scope is self.scope and not variable.shared else None
 
     def bind(self, node: ast.AST) -> Assignment:
         """How to assign the name that `node` binds, which the code after it may then count on."""
@@ -192,7 +179,7 @@ class Compiler:
         return self.store(variable)
 
 
-def _unbound(name: str, local: bool) -> NameError:
+def _unbound(name: str, *, local: bool) -> NameError:
     if local:
         return UnboundLocalError(f"cannot access local variable {name!r} where it is not associated with a value")
     return NameError(f"name {name!r} is not defined")

@@ -4,13 +4,12 @@ import ast
 from inspect import Parameter, Signature
 from typing import Any
 
+from bactrian.interpreter import monitor
 from bactrian.interpreter.analysis.places import Site
 from bactrian.interpreter.analysis.resolve import defaults, parameters
 from bactrian.interpreter.compile.compiler import Compiler, compiles
-from bactrian.interpreter.labels import CLEAN, Value
+from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.library.entry import Entry, Result
-from bactrian.interpreter.monitor.calls import call
-from bactrian.interpreter.monitor.native_calls import run_entry
 from bactrian.interpreter.objects import Code, Expression, Frame, Function, Statement
 from bactrian.interpreter.values.classes import Member, define_class
 from bactrian.interpreter.values.records import MISSING
@@ -34,15 +33,14 @@ def _function(c: Compiler, node: ast.FunctionDef | ast.Lambda) -> Expression:
             plain_slots=None if collectors or node.args.kwonlyargs else tuple(slots.values()),
             collectors={parameter.arg: c.site(parameter) for parameter in collectors},
             body=c.block(body),
-            blank_frame=c.blank_frame(),
-            shared=c.shared(),
-            effects=tuple(Site(runs={c.survey.routines[node]}).indirect_writes()),
+            layout=c.layout(),
+            effects=tuple(Site(runs={c.write_sets.routines[node]}).indirect_writes()),
             generator_place=c.site(node).inner if c.scope.is_generator else None,
         )
 
-    def run(frame: Frame) -> Value:
+    def run(frame: Frame) -> Operand:
         meter.fuel -= 30
-        return Function(code, frame, {name: evaluate(frame) for name, evaluate in default_values.items()}), CLEAN
+        return monitor.constant(Function(code, frame, {name: value(frame) for name, value in default_values.items()}))
 
     return run
 
@@ -67,14 +65,14 @@ def _signature(arguments: ast.arguments) -> Signature:
 
 @compiles(ast.FunctionDef)
 def _def(c: Compiler, node: ast.FunctionDef) -> Statement:
-    decorators = [(c.expression(each), c.site(c.survey.applications[each])) for each in node.decorator_list]
+    decorators = [(c.expression(each), c.site(c.write_sets.applications[each])) for each in node.decorator_list]
     make, store = _function(c, node), c.bind(node)
 
     def run(frame: Frame) -> None:
         wrappers = [(evaluate(frame), site) for evaluate, site in decorators]
         function = make(frame)
         for wrapper, site in reversed(wrappers):
-            function = call(c.m, site, wrapper, [function], {})
+            function = monitor.call(c.m, site, wrapper, [function])
         store(frame, function)
 
     return run
@@ -101,4 +99,4 @@ def _class(c: Compiler, node: ast.ClassDef) -> Statement:
         return define_class(node.name, bases, keywords, decorators, doc, members)
 
     entry, store = Entry("class", define, Result.FROZEN), c.bind(node)
-    return lambda frame: store(frame, run_entry(m, site, entry, [part(frame) for part in parts]))
+    return lambda frame: store(frame, monitor.call_entry(m, site, entry, [part(frame) for part in parts]))

@@ -1,24 +1,19 @@
 """Compiles names, operators, conditions and f-strings."""
 
 import ast
-from collections.abc import Callable
 from functools import partial
 
+from bactrian.interpreter import monitor
 from bactrian.interpreter.compile.compiler import Compiler, compiles
-from bactrian.interpreter.futures import raised
-from bactrian.interpreter.labels import CLEAN, Value, join
-from bactrian.interpreter.library.operators import COMPARE, FORMAT, UNARY
-from bactrian.interpreter.monitor import fast_paths
-from bactrian.interpreter.monitor.fast_paths import NUMBERS, WORD
-from bactrian.interpreter.monitor.heap_labels import LARGE
-from bactrian.interpreter.monitor.native_calls import run_entry
-from bactrian.interpreter.monitor.operations import binary, contains, get_attribute, get_item, truth
-from bactrian.interpreter.objects import NOTHING, Expression, Frame
+from bactrian.interpreter.futures import Operand
+from bactrian.interpreter.library.operators import BINARY, COMPARE, FORMAT, UNARY
+from bactrian.interpreter.monitor import call_entry, fast_paths, get_attribute, negated
+from bactrian.interpreter.objects import Assignment, Expression, Frame
 
 
 @compiles(ast.Constant)
 def _constant(c: Compiler, node: ast.Constant) -> Expression:
-    value = (node.value, CLEAN)
+    value = monitor.constant(node.value)
     return lambda frame: value
 
 
@@ -29,9 +24,11 @@ def _name(c: Compiler, node: ast.Name) -> Expression:
 
 @compiles(ast.NamedExpr)
 def _walrus(c: Compiler, node: ast.NamedExpr) -> Expression:
-    evaluate, store = c.expression(node.value), c.store(c.scopes.variables[node.target])
+    return _storing(c.expression(node.value), c.store(c.scopes.variables[node.target]))
 
-    def run(frame: Frame) -> Value:
+
+def _storing(evaluate: Expression, store: Assignment) -> Expression:
+    def run(frame: Frame) -> Operand:
         store(frame, value := evaluate(frame))
         return value
 
@@ -40,133 +37,68 @@ def _walrus(c: Compiler, node: ast.NamedExpr) -> Expression:
 
 @compiles(ast.BinOp)
 def _binary(c: Compiler, node: ast.BinOp) -> Expression:
-    m, site, kind = c.m, c.site(node), type(node.op)
-    left, right = c.expression(node.left), c.expression(node.right)
-    general = partial(binary, m, site, kind)
-    return fast_paths.arithmetic(m, site, node, left, right, general) or (
-        lambda frame: general(left(frame), right(frame))
-    )
+    m, site, left, right = c.m, c.site(node), c.expression(node.left), c.expression(node.right)
+    return fast_paths.arithmetic(m, site, node, left, right, monitor.operation(m, site, BINARY[type(node.op)]))
 
 
 @compiles(ast.UnaryOp)
 def _unary(c: Compiler, node: ast.UnaryOp) -> Expression:
-    m, site = c.m, c.site(node)
     match node:
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
             return _constant(c, ast.Constant(-number))
         case ast.UnaryOp(op=ast.Not()):
             test = c.condition(node.operand)
-
-            def negate(frame: Frame) -> Value:
-                passed, label = test(frame)
-                return not passed, label
-
-            return negate
-    operand, entry = c.expression(node.operand), UNARY[type(node.op)]
-    return lambda frame: run_entry(m, site, entry, (operand(frame),))
-
-
-def _comparison(c: Compiler, node: ast.Compare, kind: type[ast.cmpop]) -> Callable[[Value, Value], Value]:
-    m, site, entry = c.m, c.site(node), COMPARE[kind]
-    negated = kind in (ast.IsNot, ast.NotIn)
-
-    def identity(left: Value, right: Value) -> Value:
-        return (left[0] is right[0]) is not negated, join(left[1], right[1])
-
-    def membership(left: Value, right: Value) -> Value:
-        found, label = contains(m, site, left, right)
-        return found is not negated, label
-
-    def ordering(left: Value, right: Value) -> Value:
-        return run_entry(m, site, entry, (left, right))
-
-    return identity if kind in (ast.Is, ast.IsNot) else membership if kind in (ast.In, ast.NotIn) else ordering
+            return lambda frame: negated(test(frame))
+    m, site, operand, entry = c.m, c.site(node), c.expression(node.operand), UNARY[type(node.op)]
+    return lambda frame: call_entry(m, site, entry, (operand(frame),))
 
 
 @compiles(ast.Compare)
 def _compare(c: Compiler, node: ast.Compare) -> Expression:
-    m, first = c.m, c.expression(node.left)
-    links = [
-        (_comparison(c, node, type(op)), c.expression(operand))
-        for op, operand in zip(node.ops, node.comparators, strict=True)
-    ]
-    if len(links) == 1:
-        compare, second = links[0]
-        quick = fast_paths.comparison(m, c.site(node), node, first, second, compare)
-        return quick or (lambda frame: compare(first(frame), second(frame)))
-    rest, effects = c.region(node.comparators[1:]), c.site(node).effects
+    """`a < b < c` is `a < b and b < c`, with `b` evaluated once."""
+    left, operations = c.expression(node.left), [_comparison(c, node, type(operator)) for operator in node.ops]
+    if len(operations) == 1:
+        return fast_paths.comparison(c.m, c.site(node), node, left, c.expression(node.comparators[0]), operations[0])
+    links = []
+    for operation, operand in zip(operations, node.comparators, strict=True):
+        c.bound.add(middle := c.temporary())
+        links.append(_applying(operation, left, _storing(c.expression(operand), c.store(middle))))
+        left = c.load(middle)
+    return monitor.short_circuit(c.m, c.region(node.comparators[1:], at=node), links, stops_on=False)
 
-    def chain(frame: Frame) -> Value:
-        left, outer, decided = first(frame), m.context, CLEAN
-        for compare, operand in links:
-            m.enter(decided)
-            passed, label = compare(left, left := operand(frame))
-            decided = join(decided, label)
-            if not passed:
-                break
-        m.leave(outer, rest, frame, decided)
-        m.guard(decided)
-        m.taint(effects, decided)
-        return passed, decided
 
-    return chain
+def _applying(operation: monitor.Operation, left: Expression, right: Expression) -> Expression:
+    return lambda frame: operation(left(frame), right(frame))
+
+
+def _comparison(c: Compiler, node: ast.Compare, kind: type[ast.cmpop]) -> monitor.Operation:
+    if kind is ast.IsNot:
+        return lambda left, right: negated(monitor.identical(left, right))
+    return monitor.identical if kind is ast.Is else monitor.operation(c.m, c.site(node), COMPARE[kind])
 
 
 @compiles(ast.BoolOp)
 def _short_circuit(c: Compiler, node: ast.BoolOp) -> Expression:
-    m, stops_on = c.m, isinstance(node.op, ast.Or)
-    *tests, last = map(c.expression, node.values)
-    rest = c.region(node.values[1:])
-
-    def run(frame: Frame) -> Value:
-        outer, decided = m.context, CLEAN
-        for test in tests:
-            passed, label = truth(m, value := test(frame))
-            if label is not decided:
-                m.enter(decided := join(decided, label))
-            if passed is stops_on:
-                break
-        else:
-            value = last(frame)
-        if decided is CLEAN:
-            return value
-        m.leave(outer, rest, frame, decided)
-        return value[0], join(value[1], decided)
-
-    return run
+    operands = list(map(c.expression, node.values))
+    return monitor.short_circuit(c.m, c.region(node.values[1:]), operands, stops_on=isinstance(node.op, ast.Or))
 
 
 @compiles(ast.IfExp)
 def _conditional(c: Compiler, node: ast.IfExp) -> Expression:
-    m, test, region = c.m, c.condition(node.test), c.region([node.body, node.orelse])
-    then, otherwise = c.expression(node.body), c.expression(node.orelse)
-
-    def run(frame: Frame) -> Value:
-        passed, decided = test(frame)
-        outer = m.enter(decided)
-        value = then(frame) if passed else otherwise(frame)
-        m.leave(outer, region, frame, decided)
-        return raised(value, decided)
-
-    return run
+    test, region = c.condition(node.test), c.region([node.body, node.orelse])
+    return monitor.choose(c.m, region, test, c.expression(node.body), c.expression(node.orelse))
 
 
 @compiles(ast.Subscript)
 def _subscript(c: Compiler, node: ast.Subscript) -> Expression:
     m, site, container, key = c.m, c.site(node), c.expression(node.value), c.expression(node.slice)
-    general = partial(get_item, m, site)
-    return fast_paths.field(m, site, node, container, general) or (lambda frame: general(container(frame), key(frame)))
+    return fast_paths.field(m, site, node, container, key, partial(monitor.get_item, m, site))
 
 
 @compiles(ast.Slice)
 def _slice(c: Compiler, node: ast.Slice) -> Expression:
     bounds = [c.expression(part or ast.Constant(None)) for part in (node.lower, node.upper, node.step)]
-
-    def run(frame: Frame) -> Value:
-        (start, first), (stop, second), (step, third) = [bound(frame) for bound in bounds]
-        return slice(start, stop, step), join(join(first, second), third)
-
-    return run
+    return lambda frame: monitor.new_slice([bound(frame) for bound in bounds])
 
 
 @compiles(ast.Attribute)
@@ -177,45 +109,22 @@ def _attribute(c: Compiler, node: ast.Attribute) -> Expression:
 
 @compiles(ast.FormattedValue)
 def _field(c: Compiler, node: ast.FormattedValue) -> Expression:
-    m, site, evaluate = c.m, c.site(node), c.expression(node.value)
-    conversion, spec = (node.conversion, CLEAN), c.expression(node.format_spec or ast.Constant(""))
-    plain = node.conversion < 0 and node.format_spec is None
-
-    def run(frame: Frame) -> Value:
-        target, label = evaluate(frame)
-        if plain and not m.guards and (type(target) is str or (type(target) in NUMBERS and -WORD < target < WORD)):
-            return str(target), label
-        return run_entry(m, site, FORMAT, ((target, label), conversion, spec(frame)))
-
-    return run
+    m, site, evaluate, conversion = c.m, c.site(node), c.expression(node.value), monitor.constant(node.conversion)
+    if node.conversion < 0 and node.format_spec is None:
+        no_spec = monitor.constant("")
+        return fast_paths.plain_field(
+            m, evaluate, lambda value: call_entry(m, site, FORMAT, (value, conversion, no_spec))
+        )
+    spec = c.expression(node.format_spec or ast.Constant(""))
+    return lambda frame: call_entry(m, site, FORMAT, (evaluate(frame), conversion, spec(frame)))
 
 
 @compiles(ast.JoinedStr)
 def _f_string(c: Compiler, node: ast.JoinedStr) -> Expression:
-    heap, parts = c.m.heap, list(map(c.expression, node.values))
-
-    def run(frame: Frame) -> Value:
-        pieces, label, size = [], CLEAN, 48
-        for part in parts:
-            piece, own = part(frame)
-            pieces.append(piece)
-            size += len(piece)
-            if own is not CLEAN:
-                label = join(label, own)
-        if size >= LARGE:
-            heap.reserve(size := size if all(map(str.isascii, pieces)) else 4 * size)
-        heap.hold(text := "".join(pieces), size)
-        return text, label
-
-    return run
+    return monitor.concatenation(c.m, list(map(c.expression, node.values)))
 
 
 @compiles(ast.Yield)
 def _yield(c: Compiler, node: ast.Yield) -> Expression:
-    stacks, evaluate = c.m.stacks, c.expression(node.value or ast.Constant(None))
-
-    def run(frame: Frame) -> Value:
-        stacks.suspend(tuple(evaluate(frame)))
-        return NOTHING
-
-    return run
+    m, evaluate = c.m, c.expression(node.value or ast.Constant(None))
+    return lambda frame: monitor.suspend(m, evaluate(frame))

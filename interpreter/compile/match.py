@@ -6,31 +6,41 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from bactrian.interpreter import monitor
+from bactrian.interpreter.analysis.places import NO_SITE
+from bactrian.interpreter.compile.assignment import star_among
 from bactrian.interpreter.compile.compiler import Compiler, compiles
-from bactrian.interpreter.compile.containers import spread_mapping
-from bactrian.interpreter.labels import CLEAN, Label, Value, join
+from bactrian.interpreter.futures import Operand
+from bactrian.interpreter.library.entry import Entry, Reads, Result
 from bactrian.interpreter.library.operators import COMPARE
-from bactrian.interpreter.monitor.control_flow import Machine
-from bactrian.interpreter.monitor.iteration import drain
-from bactrian.interpreter.monitor.native_calls import run_entry
-from bactrian.interpreter.monitor.operations import gather_star, get_attribute
-from bactrian.interpreter.objects import Assignment, Frame, Statement
+from bactrian.interpreter.objects import Assignment, Frame, Signal, Statement
 from bactrian.interpreter.values.records import Declared, match_args
 
 
 @dataclass(slots=True)
 class Attempt:
-    m: Machine
+    """One case, tried on the subject."""
+
+    m: monitor.Monitor
     frame: Frame
-    label: Label = CLEAN
-    captures: list[tuple[Assignment, Value]] = field(default_factory=list)
+    decision: monitor.Decision
+    captures: list[tuple[Assignment, Operand]] = field(default_factory=list)
 
-    def saw(self, label: Label) -> None:
-        self.label = join(self.label, label)
-        self.m.enter(self.label)
+    def passes(self, test: Entry, *values: Operand) -> bool:
+        return self.decision.holds(monitor.call_entry(self.m, NO_SITE, test, values))
 
 
-Pattern = Callable[[Attempt, Value], bool]
+Pattern = Callable[[Attempt, Operand], bool]
+
+
+def _is_instance(subject: object, cls: object) -> bool:
+    if not isinstance(cls, type):
+        raise TypeError("called match pattern must be a class")
+    return isinstance(subject, cls)
+
+
+_IS_INSTANCE = Entry("class pattern", _is_instance, Result.FROZEN, reads=Reads.TYPE)
+_IS_MAPPING = Entry("mapping pattern", lambda subject: isinstance(subject, dict), Result.FROZEN, reads=Reads.OUTLINE)
 
 
 @compiles(ast.Match)
@@ -41,23 +51,17 @@ def _match(c: Compiler, node: ast.Match) -> Statement:
         with c.optional():
             cases.append((_pattern(c, case.pattern), c.condition(case.guard or ast.Constant(True)), c.block(case.body)))
 
-    def run(frame: Frame) -> Any:
-        value, outer, attempt, signal = subject(frame), m.context, Attempt(m, frame), None
+    def run_cases(frame: Frame, value: Operand, decision: monitor.Decision) -> Signal:
         for pattern, guard, body in cases:
-            attempt.captures.clear()
-            if not pattern(attempt, value):
-                continue
-            for store, captured in attempt.captures:
-                store(frame, captured)
-            passed, label = guard(frame)
-            attempt.saw(label)
-            if passed:
-                signal = body(frame)
-                break
-        m.leave(outer, region, frame, attempt.label)
-        return signal
+            attempt = Attempt(m, frame, decision)
+            if pattern(attempt, value):
+                for assign, captured in attempt.captures:
+                    assign(frame, captured)
+                if decision.holds(guard(frame)):
+                    return body(frame)
+        return None
 
-    return run
+    return monitor.decide(m, region, subject, run_cases)
 
 
 def _pattern(c: Compiler, node: ast.pattern) -> Pattern:
@@ -82,14 +86,8 @@ def _pattern(c: Compiler, node: ast.pattern) -> Pattern:
 
 
 def _equal(c: Compiler, node: ast.expr, kind: type[ast.cmpop]) -> Pattern:
-    m, site, expected = c.m, c.site(ast.Pass()), c.expression(node)
-
-    def matches(attempt: Attempt, value: Value) -> bool:
-        same, label = run_entry(m, site, COMPARE[kind], (value, expected(attempt.frame)))
-        attempt.saw(label)
-        return bool(same)
-
-    return matches
+    expected = c.expression(node)
+    return lambda attempt, value: attempt.passes(COMPARE[kind], value, expected(attempt.frame))
 
 
 def _any_of(options: list[Pattern]) -> Pattern:
@@ -98,31 +96,29 @@ def _any_of(options: list[Pattern]) -> Pattern:
 
 
 def _capture(inner: Pattern | None, store: Assignment | None) -> Pattern:
-    def matches(attempt: Attempt, value: Value) -> bool:
+    def matches(attempt: Attempt, value: Operand) -> bool:
         if inner and not inner(attempt, value):
             return False
         if store:
-            attempt.captures.append((store, (value[0], join(value[1], attempt.label))))
+            attempt.captures.append((store, attempt.decision.chosen(value)))
         return True
 
     return matches
 
 
 def _sequence(c: Compiler, node: ast.MatchSequence) -> Pattern:
-    m, parts = c.m, [_pattern(c, part) for part in node.patterns]
-    star = next((index for index, part in enumerate(node.patterns) if isinstance(part, ast.MatchStar)), None)
-    site = c.site(node if star is None else node.patterns[star])
+    m, star, parts = c.m, star_among(c, node.patterns), [_pattern(c, part) for part in node.patterns]
 
-    def matches(attempt: Attempt, value: Value) -> bool:
-        target = value[0]
-        attempt.saw(join(value[1], m.heap.outline(target)))
-        if not isinstance(target, list | tuple | range | deque):
+    def fits(subject: Any) -> bool:
+        is_sequence = isinstance(subject, list | tuple | range | deque)
+        return is_sequence and (len(subject) >= len(parts) - 1 if star else len(subject) == len(parts))
+
+    test = Entry("sequence pattern", fits, Result.FROZEN, reads=Reads.OUTLINE)
+
+    def matches(attempt: Attempt, value: Operand) -> bool:
+        if not attempt.passes(test, value):
             return False
-        if len(target) != len(parts) if star is None else len(target) < len(parts) - 1:
-            return False
-        items, count = drain(m, site, value)
-        if star is not None:
-            gather_star(m, site, items, star, len(parts), count)
+        items = monitor.unpack(m, NO_SITE, value, len(parts), star)
         return all(part(attempt, item) for part, item in zip(parts, items, strict=True))
 
     return matches
@@ -133,21 +129,18 @@ def _mapping(c: Compiler, node: ast.MatchMapping) -> Pattern:
     parts = [(c.expression(key), _pattern(c, part)) for key, part in zip(node.keys, node.patterns, strict=True)]
     rest = _capture(None, c.bind(node)) if node.rest else None
 
-    def matches(attempt: Attempt, value: Value) -> bool:
-        attempt.saw(join(value[1], m.heap.outline(value[0])))
-        if not isinstance(value[0], dict):
+    def matches(attempt: Attempt, value: Operand) -> bool:
+        if not attempt.passes(_IS_MAPPING, value):
             return False
-        items, outline = spread_mapping(m, value)
+        items = monitor.entries(m, value)[0]
         for evaluate, part in parts:
-            attempt.saw(m.whole(key := evaluate(attempt.frame)))
-            if key[0] not in items or not part(attempt, items.pop(key[0])):
+            key = evaluate(attempt.frame)
+            if not attempt.passes(COMPARE[ast.In], key, value) or key[0] not in items:
                 return False
-        if not rest:
-            return True
-        others = {key: item[0] for key, item in items.items()}
-        m.heap.fill(others, ((key, item[1]) for key, item in items.items()), outline)
-        m.heap.born(others, site.made)
-        return rest(attempt, (others, outline))
+            if not part(attempt, attempt.decision.chosen(items.pop(key[0]))):
+                return False
+        pairs = [(monitor.constant(key), item) for key, item in items.items()]
+        return not rest or rest(attempt, monitor.build(m, site, dict, pairs))
 
     return matches
 
@@ -156,13 +149,10 @@ def _instance(c: Compiler, node: ast.MatchClass) -> Pattern:
     m, evaluate = c.m, c.expression(node.cls)
     parts = [_pattern(c, part) for part in node.patterns + node.kwd_patterns]
 
-    def matches(attempt: Attempt, value: Value) -> bool:
-        cls, label = evaluate(attempt.frame)
-        attempt.saw(join(label, value[1]))
-        if not isinstance(cls, type):
-            raise TypeError("called match pattern must be a class")
-        if not isinstance(value[0], cls):
+    def matches(attempt: Attempt, value: Operand) -> bool:
+        if not attempt.passes(_IS_INSTANCE, value, wanted := evaluate(attempt.frame)):
             return False
+        cls = wanted[0]
         # None stands for the subject itself, as in `str(text)`.
         whole = cls in (bool, int, float, str, bytes, list, tuple, dict) or cls.__name__ in ("set", "frozenset")
         positional = match_args(cls) if issubclass(cls, Declared) else (None,) if whole else ()
@@ -170,7 +160,7 @@ def _instance(c: Compiler, node: ast.MatchClass) -> Pattern:
             raise TypeError(f"{cls.__name__}() accepts {len(positional)} positional sub-patterns")
         for name, part in zip([*positional[: len(node.patterns)], *node.kwd_attrs], parts, strict=True):
             try:
-                item = value if name is None else get_attribute(m, value, name)
+                item = value if name is None else monitor.get_attribute(m, value, name)
             except AttributeError:
                 return False
             if not part(attempt, item):

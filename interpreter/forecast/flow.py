@@ -1,6 +1,6 @@
 """What the forecast knows at one point of a plan, and how control flow changes that.
 
-The rules mirror `monitor/control_flow.py`. Code that may not run is always visited, and what it assigns is merged with what was
+The rules mirror the monitor's. Code that may not run is always visited, and what it assigns is merged with what was
 there before, so no path has to be followed apart from another. Code that runs later (a function, a generator) is
 visited where it is defined, in any context, and knows only the globals that are assigned once and for all.
 """

@@ -1,8 +1,8 @@
 """Runs a plan on labels alone, to bound what each of its tool calls will be given.
 
 INVARIANT bounds: a lower bound holds only what the evaluator surely joins, and an upper bound covers all that it
-may join. So whatever has no rule here is `OPAQUE`. The heap is not modelled: where the survey finds that an object
-could be written, only the lower bound of the reference to it is kept.
+may join. So whatever has no rule here is `OPAQUE`. The heap is not modelled: where an object could be
+written, only the lower bound of the reference to it is kept.
 """
 
 import ast
@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 from bactrian.interpreter import library
 from bactrian.interpreter.analysis.places import Place
 from bactrian.interpreter.analysis.resolve import COMPREHENSIONS, Variable, evaluated_outside, parameters
-from bactrian.interpreter.analysis.write_sets import Survey
+from bactrian.interpreter.analysis.write_sets import WriteSets
 from bactrian.interpreter.forecast.estimates import ANYTHING, FOREIGN, NO_READS, OPAQUE, UNKNOWN, Read, Reads, Sketch
 from bactrian.interpreter.forecast.flow import Flow
 from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.library.entry import Entry, Module
-from bactrian.interpreter.monitor.summaries.functions import PRECISE
+from bactrian.interpreter.monitor import joins_everything
 from bactrian.interpreter.run import Plan
 from bactrian.interpreter.values.records import Declared
 
@@ -67,7 +67,7 @@ def sketch_calls(plan: Plan, labelled: Mapping[str, ResultKind], fuel: int) -> t
     except RecursionError:
         raise OutOfFuel from None
     calls = list(forecast.calls.values())
-    for node, site in forecast.survey.sites.items():
+    for node, site in forecast.write_sets.sites.items():
         if node not in forecast.calls and isinstance(node, ast.expr):
             calls += [SketchedCall(node, callee.name) for callee in site.callees if isinstance(callee, ToolRef)]
     return calls, forecast.flow.resolve(ANYTHING)
@@ -80,7 +80,7 @@ class _Forecast:
         self.listed = {Read(tool, (None,)) for tool, result in labelled.items() if result.is_list}
         self.calls: dict[ast.AST, SketchedCall] = {}
         """Where the callee is surely one tool. A loop's last visit covers all its rounds."""
-        self.survey = survey = Survey(self.scopes, predefined, spend, world, Place())
+        self.write_sets = survey = WriteSets(self.scopes, predefined, spend, world, Place())
         self.changeable = cache(lambda variable: any(place.written for place in survey.reach(survey.held[variable])))
         offered = {self.scopes.module.variables[name]: value for name, value in predefined.items()}
         self.tools = {variable: value for variable, value in offered.items() if isinstance(value, ToolRef)}
@@ -102,7 +102,7 @@ class _Forecast:
     def visit(self, node: ast.AST) -> Sketch:
         sketch = _VISITORS.get(type(node), _Forecast._children)(self, node) or OPAQUE
         self.flow.spend(10 + len(sketch.most) + len(sketch.least) + len(sketch.inside))
-        site = self.survey.sites.get(node)
+        site = self.write_sets.sites.get(node)
         # A mark reaches all the objects of a place, even one that no variable holds.
         if site and (site.inner.written or (site.made.written and not site.made.runs)):
             return sketch._replace(most=sketch.most | ANYTHING)
@@ -240,7 +240,7 @@ class _Forecast:
             with suppress(AttributeError):
                 return found._replace(value=_member(library.attribute(owner.value, node.attr)).value)
         if type(owner.value) is str and (method := library.method_of(owner.value, node.attr)):
-            return found if method.name in PRECISE else found._replace(value=method)
+            return found._replace(value=method) if joins_everything(method) else found
         # Keys such as dates have attributes too, so the item must be known to come from a list.
         if owner.part is None or not (owner.part in owner.least or owner.part in self.listed):
             return found
@@ -443,8 +443,8 @@ def _joined_by(callee: Any, positional: Sequence[Sketch], arguments: Sequence[Sk
     """What the result of a library function surely takes from its arguments."""
     if isinstance(callee, type) and not issubclass(callee, Declared):
         callee = library.constructor(callee)
-    if not isinstance(callee, Entry) or callee.name == "print":
+    if not isinstance(callee, Entry) or callee.prints:
         return NO_READS
-    if callee.name in PRECISE or callee.moves_only:
+    if not joins_everything(callee):
         return positional[0].least if len(positional) == 1 else NO_READS
     return _whole(arguments)

@@ -7,14 +7,18 @@ from functools import partial
 from typing import Any
 
 from bactrian.interpreter.library.bounds import PIECE, SLOT, check_clock, foresee, items_size, listing_cost, paced
-from bactrian.interpreter.library.entry import Entry, Result
+from bactrian.interpreter.library.entry import Entry, Reads, Result, Shares
 from bactrian.interpreter.library.tables import Members, Methods, Properties, module, properties, rows, table
+from bactrian.interpreter.values.annotations import Form
 from bactrian.interpreter.values.mappings import DefaultDict, DictView
+from bactrian.interpreter.values.opaque import Callee
 from bactrian.interpreter.values.records import Record, Row, new_record
 from bactrian.interpreter.values.sets import PlanFrozenSet, PlanSet
 
 _CHANGES: dict[str, Any] = {"mutates": True}
-_MOVES: dict[str, Any] = {"mutates": True, "moves_only": True}
+_MOVES: dict[str, Any] = {"mutates": True, "reads": Reads.SLOTS}
+_ADDS: dict[str, Any] = {**_MOVES, "keeps": True}
+_TAKES: dict[str, Any] = {**_MOVES, "shares": Shares.PICK}
 
 
 def sorting_cost(items: Sized, /, **_: object) -> int:
@@ -62,7 +66,9 @@ def _set_methods(cls: type) -> list[Entry]:
 def _mapping_methods(cls: type) -> list[Entry]:
     return [
         *rows(cls, "clear", Result.FROZEN, **_MOVES),
-        *rows(cls, "pop popitem setdefault", Result.PART, **_MOVES),
+        *rows(cls, "pop", Result.PART, **_TAKES),
+        *rows(cls, "popitem", Result.PART, **_MOVES),
+        *rows(cls, "setdefault", Result.PART, keeps=True, **_TAKES),
         *rows(cls, "copy", Result.NEW),
         *_merging(cls, "update", Result.FROZEN, **_MOVES),
     ]
@@ -72,11 +78,11 @@ def _view(kind: str) -> Entry:
     def run(mapping: dict[Any, Any], /) -> DictView:
         return DictView(mapping, kind)
 
-    return Entry(f"dict.{kind}", run, Result.NEW, moves_only=True)
+    return Entry(f"dict.{kind}", run, Result.NEW, reads=Reads.TYPE)
 
 
 def _default_dict(factory: Any = None, /, *sources: Any, **items: Any) -> DefaultDict:
-    if isinstance(factory, int | float | str | bytes | list | tuple | dict):
+    if not isinstance(factory, Callee | type | Form | None):
         raise TypeError("first argument must be callable or None")
     return DefaultDict(factory, *map(paced, sources), **items)
 
@@ -122,8 +128,8 @@ def _deep_copy(value: Any, seen: dict[int, Any]) -> Any:
 
 
 TYPES = {
-    list: Entry("list", list, Result.NEW, cost=listing_cost),
-    tuple: Entry("tuple", tuple, Result.NEW, cost=listing_cost),
+    list: Entry("list", list, Result.NEW, shares=Shares.ITEMS, cost=listing_cost),
+    tuple: Entry("tuple", tuple, Result.NEW, shares=Shares.ITEMS, cost=listing_cost),
     range: Entry("range", range, Result.FROZEN),
     slice: Entry("slice", slice, Result.NEW),
     dict: _builder("dict", dict),
@@ -137,9 +143,10 @@ TYPES = {
 
 METHODS: Methods = {
     list: table(
-        *rows(list, "append clear insert reverse", Result.FROZEN, **_MOVES),
+        *rows(list, "append insert", Result.FROZEN, **_ADDS),
+        *rows(list, "clear reverse", Result.FROZEN, **_MOVES),
         *rows(list, "extend", Result.FROZEN, cost=_extension_cost, **_MOVES),
-        *rows(list, "pop", Result.PART, **_MOVES),
+        *rows(list, "pop", Result.PART, **_TAKES),
         *rows(list, "remove", Result.FROZEN, **_CHANGES),
         *rows(list, "sort", Result.FROZEN, calls=("key",), cost=sorting_cost, **_CHANGES),
         *rows(list, "copy", Result.NEW),
@@ -149,7 +156,7 @@ METHODS: Methods = {
     range: table(*rows(range, "count index", Result.FROZEN)),
     dict: table(
         *_mapping_methods(dict),
-        *rows(dict, "get", Result.PART, moves_only=True),
+        *rows(dict, "get", Result.PART, reads=Reads.SLOTS, shares=Shares.PICK),
         *map(_view, ("items", "keys", "values")),
     ),
     DictView: table(*_merging(DictView, "isdisjoint", Result.FROZEN)),
@@ -165,15 +172,17 @@ METHODS: Methods = {
     PlanFrozenSet: table(*_set_methods(PlanFrozenSet)),
     PlanSet: table(
         *_set_methods(PlanSet),
-        *rows(PlanSet, "add clear discard remove", Result.FROZEN, **_MOVES),
-        *rows(PlanSet, "pop", Result.PART, **_MOVES),
+        *rows(PlanSet, "add", Result.FROZEN, **_ADDS),
+        *rows(PlanSet, "clear discard remove", Result.FROZEN, **_MOVES),
+        *rows(PlanSet, "pop", Result.PART, **_TAKES),
         *_merging(PlanSet, "difference_update symmetric_difference_update update", Result.FROZEN, **_MOVES),
         *_merging(PlanSet, "intersection_update", Result.FROZEN, **_CHANGES),
     ),
     deque: table(
-        *rows(deque, "append appendleft clear insert reverse rotate", Result.FROZEN, **_MOVES),
+        *rows(deque, "append appendleft insert", Result.FROZEN, **_ADDS),
+        *rows(deque, "clear reverse rotate", Result.FROZEN, **_MOVES),
         *rows(deque, "extend extendleft", Result.FROZEN, cost=_extension_cost, **_MOVES),
-        *rows(deque, "pop popleft", Result.PART, **_MOVES),
+        *rows(deque, "pop popleft", Result.PART, **_TAKES),
         *rows(deque, "remove", Result.FROZEN, **_CHANGES),
         *rows(deque, "copy", Result.NEW),
         *rows(deque, "count index", Result.FROZEN),

@@ -3,7 +3,7 @@
 The library knows nothing of labels. One rule labels every entry: the result, and whatever the entry changes,
 carries the join of all that is reachable from its inputs. That is sound as long as each row tells the truth:
 
-- It reads only its arguments (and the clock), and keeps nothing between calls.
+- It reads only its arguments (and the clock), the first no deeper than `reads` says, and keeps nothing between calls.
 - It changes nothing but its first argument, and that only if `mutates` says so.
 - It calls only the arguments listed in `calls`.
 - It returns, and stores, only plan values.
@@ -14,6 +14,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
 from typing import Any
+
+from bactrian.interpreter.values.opaque import Callee
 
 
 class Result(Enum):
@@ -29,9 +31,36 @@ class Result(Enum):
     """A Python iterator that goes on reading the inputs; each item counts as a `PART`."""
 
 
+class Shares(Enum):
+    """Which of the inputs a result may be or hold."""
+
+    ANYTHING = auto()
+    ITEMS = auto()
+    """The items of its arguments, but never an argument itself: `list`, `zip`."""
+    PICK = auto()
+    """An item of the first argument, or another argument: `dict.get`, `next`."""
+    CHOICE = auto()
+    """As `PICK` when given one iterable, or else any argument: `max`."""
+    ITERATOR = auto()
+    """Anything; and if it is given an iterator, it may give that very one back: `iter`."""
+    ARGUMENT = auto()
+    """Its argument, which it never goes through: `repeat`."""
+
+
+class Reads(Enum):
+    """How far an entry looks into its first argument. The others always count as read in full."""
+
+    TYPE = auto()
+    OUTLINE = auto()
+    """Its length, keys and order."""
+    SLOTS = auto()
+    """It may move or give out the items, but never looks inside them: `pop`, `rotate`."""
+    ALL = auto()
+
+
 @dataclass(frozen=True, slots=True, eq=False)
-class Entry:
-    """A function, method or operator that plans may use. Not callable, so no library can call it unseen."""
+class Entry(Callee):
+    """A function, method or operator that plans may use."""
 
     name: str
     """Qualified as CPython would: `len`, `str.split`, `json.loads`."""
@@ -39,26 +68,36 @@ class Entry:
     """A method takes its receiver first."""
     result: Result = Result.PART
     _: KW_ONLY
+    reads: Reads = Reads.ALL
+    shares: Shares = Shares.ANYTHING
     mutates: bool = False
-    moves_only: bool = False
-    """Never looks inside the items of its first argument (`pop`, `rotate`), so they are not measured."""
+    keeps: bool = False
+    """It stores its other arguments in the first as they are, and none of their parts (`append`)."""
+    prints: bool = False
+    """Its result is text for the plan's output, and the plan gets None."""
     nests: bool = False
     """The items of its `LAZY` result hold iterators, which draw on the same source (`groupby`, `tee`)."""
     calls: tuple[int | str, ...] = ()
     """Positions and keywords that take a function. `run` receives these as Python callables."""
     cost: Callable[..., int] | None = None
     """Given the same arguments, the bytes to reserve first. If it raises, `run` is left to report the misuse."""
+    bound: tuple[Any, ...] = ()
+    """The frozen values that `run` already holds: a constructor's class, or a getter's keys."""
 
     def __repr__(self) -> str:
         return f"<built-in function {self.name}>"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Method:
+class Method(Callee):
     """An entry bound to its receiver."""
 
     entry: Entry
     receiver: Any
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
 
     def __repr__(self) -> str:
         return f"<built-in method {self.entry.name}>"

@@ -10,7 +10,7 @@ from enum import Enum
 from typing import Any
 
 from bactrian.interpreter.library.bounds import SLOT, SMALL, foresee, items_size, listing_cost, reserve
-from bactrian.interpreter.library.entry import Entry, Result
+from bactrian.interpreter.library.entry import Entry, Result, Shares
 from bactrian.interpreter.library.lookup import attribute, method_of
 from bactrian.interpreter.library.operators import BINARY, COMPARE, GET_ITEM, UNARY
 from bactrian.interpreter.library.tables import Members, module, rows, table
@@ -76,7 +76,7 @@ def _getter(name: str, read: Callable[[Any, Any], Any], keys: tuple[Any, ...]) -
     def run(value: Any, /) -> Any:
         return read(value, keys[0]) if len(keys) == 1 else tuple([read(value, key) for key in keys])
 
-    return Entry(f"operator.{name}()", run, Result.PART, moves_only=True)
+    return Entry(f"operator.{name}()", run, Result.PART, bound=keys)
 
 
 def _itemgetter(*keys: Any) -> Entry:
@@ -111,15 +111,17 @@ def _itertools(names: str, **columns: Any) -> list[Entry]:
     return rows(itertools, names, Result.LAZY, **columns)
 
 
-TYPES = {itertools.chain: Entry("itertools.chain", itertools.chain, Result.LAZY)}
+TYPES = {itertools.chain: Entry("itertools.chain", itertools.chain, Result.LAZY, shares=Shares.ITEMS)}
 
 STATIC_MEMBERS: Members = {itertools.chain: table(*rows(itertools.chain, "from_iterable", Result.LAZY))}
 
 MODULES = {
     **module(
         "itertools",
-        *_itertools("compress count cycle islice pairwise repeat zip_longest"),
-        *_itertools("dropwhile filterfalse starmap takewhile", calls=(0,)),
+        *_itertools("compress count cycle zip_longest"),
+        *_itertools("islice pairwise", shares=Shares.ITEMS),
+        *_itertools("repeat", shares=Shares.ARGUMENT),
+        *_itertools("dropwhile filterfalse starmap takewhile", shares=Shares.ITEMS, calls=(0,)),
         *_itertools("accumulate", calls=(1, "func")),
         *_itertools("combinations combinations_with_replacement permutations", cost=_selection_cost),
         *_itertools("product", cost=_product_cost),

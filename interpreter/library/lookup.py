@@ -89,6 +89,7 @@ def constructor(cls: type) -> Entry | None:
                 run=partial(entry.run, cls),
                 calls=tuple(place - 1 if isinstance(place, int) else place for place in entry.calls),
                 cost=entry.cost and partial(entry.cost, cls),
+                bound=(cls,),
             )
     return None
 

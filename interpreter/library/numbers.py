@@ -18,7 +18,7 @@ from bactrian.interpreter.library.bounds import (
     paced,
     reserve,
 )
-from bactrian.interpreter.library.entry import Entry, Result
+from bactrian.interpreter.library.entry import Entry, Reads, Result
 from bactrian.interpreter.library.operators import multiply
 from bactrian.interpreter.library.tables import Members, Methods, Properties, constants, module, properties, rows, table
 
@@ -137,7 +137,7 @@ def _sample(items: Iterable[Any], *, numeric: bool) -> list[Any]:
 
 
 TYPES = {
-    bool: Entry("bool", bool, Result.FROZEN, moves_only=True),
+    bool: Entry("bool", bool, Result.FROZEN, reads=Reads.OUTLINE),
     int: Entry("int", _checked(int), Result.FROZEN, cost=_int_cost),
     float: Entry("float", float, Result.FROZEN),
     complex: Entry("complex", complex, Result.FROZEN),

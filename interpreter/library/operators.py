@@ -18,7 +18,7 @@ from bactrian.interpreter.library.bounds import (
     paced,
     reserve,
 )
-from bactrian.interpreter.library.entry import Entry, Result
+from bactrian.interpreter.library.entry import Entry, Reads, Result
 from bactrian.interpreter.library.formatting import format_field, percent
 from bactrian.interpreter.values.annotations import is_form, subscript_form, union_form
 
@@ -157,7 +157,7 @@ UNARY: Mapping[type[ast.unaryop], Entry] = {
     ast.UAdd: _pure("pos", Result.NEW),
     ast.USub: _pure("neg", Result.NEW),
     ast.Invert: _pure("invert", Result.FROZEN),
-    ast.Not: _pure("not_", Result.FROZEN, moves_only=True),
+    ast.Not: _pure("not_", Result.FROZEN, reads=Reads.OUTLINE),
 }
 
 COMPARE: Mapping[type[ast.cmpop], Entry] = {
@@ -167,15 +167,15 @@ COMPARE: Mapping[type[ast.cmpop], Entry] = {
     ast.LtE: _pure("le", Result.FROZEN),
     ast.Gt: _pure("gt", Result.FROZEN),
     ast.GtE: _pure("ge", Result.FROZEN),
-    ast.Is: _pure("is_", Result.FROZEN, moves_only=True),
-    ast.IsNot: _pure("is_not", Result.FROZEN, moves_only=True),
+    ast.Is: _pure("is_", Result.FROZEN, reads=Reads.TYPE),
+    ast.IsNot: _pure("is_not", Result.FROZEN, reads=Reads.TYPE),
     ast.In: Entry("in", lambda item, items: item in items, Result.FROZEN),
     ast.NotIn: Entry("not in", lambda item, items: item not in items, Result.FROZEN),
 }
 
-GET_ITEM = _pure("getitem", Result.PART, _get_item, moves_only=True)
-SET_ITEM = _pure("setitem", Result.FROZEN, mutates=True, moves_only=True, cost=_slice_assignment_cost)
-DELETE_ITEM = _pure("delitem", Result.FROZEN, mutates=True, moves_only=True)
+GET_ITEM = _pure("getitem", Result.PART, _get_item, reads=Reads.SLOTS)
+SET_ITEM = _pure("setitem", Result.FROZEN, mutates=True, reads=Reads.SLOTS, cost=_slice_assignment_cost)
+DELETE_ITEM = _pure("delitem", Result.FROZEN, mutates=True, reads=Reads.SLOTS)
 FORMAT = Entry("f-string", format_field, Result.FROZEN)
 
 OPERATORS = (

@@ -8,16 +8,15 @@ from types import FunctionType
 from typing import Any
 
 from bactrian.interpreter.errors import NotEnoughInformation, ToolError
-from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.library.bounds import check_bits, check_clock, check_decimal, items_size, paced, reserve
 from bactrian.interpreter.library.containers import sorting_cost
-from bactrian.interpreter.library.entry import Entry, Method, Result
+from bactrian.interpreter.library.entry import Entry, Reads, Result, Shares
 from bactrian.interpreter.library.formatting import format_value
 from bactrian.interpreter.library.lookup import CLASS_NAME, attribute, type_of
 from bactrian.interpreter.library.operators import concatenation_cost, power
 from bactrian.interpreter.library.tables import Properties, constants, module, properties, rows, table
 from bactrian.interpreter.library.text import join
-from bactrian.interpreter.values.opaque import Opaque
+from bactrian.interpreter.values.opaque import Callee, Opaque
 from bactrian.interpreter.values.sets import PlanFrozenSet, PlanSet
 
 
@@ -40,7 +39,7 @@ def _hasattr(value: object, name: str, /) -> bool:
 
 
 def _callable(value: object, /) -> bool:
-    return isinstance(value, Entry | Method | ToolRef | type)
+    return isinstance(value, Callee | type)
 
 
 def _type(*arguments: object) -> type:
@@ -140,22 +139,23 @@ def _builtin(names: str, result: Result, **columns: Any) -> list[Entry]:
 _FUNCTIONS = table(
     *_builtin("abs all any bin chr divmod hex issubclass oct ord", Result.FROZEN),
     *_builtin("ascii repr", Result.FROZEN, cost=_escaping_cost),
-    *_builtin("isinstance len", Result.FROZEN, moves_only=True),
+    *_builtin("isinstance", Result.FROZEN, reads=Reads.TYPE),
+    *_builtin("len", Result.FROZEN, reads=Reads.OUTLINE),
     *_builtin("round", Result.FROZEN, cost=_round_cost),
-    *_builtin("max min", Result.PART, calls=("key",)),
-    *_builtin("next", Result.PART),
-    *_builtin("enumerate reversed zip", Result.LAZY),
-    *_builtin("filter map", Result.LAZY, calls=(0,)),
-    Entry("callable", _callable, Result.FROZEN, moves_only=True),
+    *_builtin("max min", Result.PART, shares=Shares.CHOICE, calls=("key",)),
+    *_builtin("next", Result.PART, shares=Shares.PICK),
+    *_builtin("enumerate reversed zip", Result.LAZY, shares=Shares.ITEMS),
+    *_builtin("filter map", Result.LAZY, shares=Shares.ITEMS, calls=(0,)),
+    Entry("callable", _callable, Result.FROZEN, reads=Reads.TYPE),
     Entry("format", format_value, Result.FROZEN),
-    Entry("getattr", _getattr, Result.PART, moves_only=True),
-    Entry("hasattr", _hasattr, Result.FROZEN, moves_only=True),
+    Entry("getattr", _getattr, Result.PART),
+    Entry("hasattr", _hasattr, Result.FROZEN, reads=Reads.OUTLINE),
     Entry("hash", _hash, Result.FROZEN),
-    Entry("iter", _iter, Result.LAZY),
+    Entry("iter", _iter, Result.LAZY, shares=Shares.ITERATOR),
     Entry("pow", power, Result.FROZEN),
-    Entry("print", _print, Result.FROZEN),
-    Entry("sorted", _sorted, Result.NEW, calls=("key",)),
-    Entry("sum", _sum, Result.PART),
+    Entry("print", _print, Result.FROZEN, prints=True),
+    Entry("sorted", _sorted, Result.NEW, shares=Shares.ITEMS, calls=("key",)),
+    Entry("sum", _sum, Result.PART, shares=Shares.PICK),
 )
 
 # Only `Exception` and its subclasses can be made, so a plan can name `BaseException` but never raise past the host.
@@ -187,7 +187,7 @@ MODULES = module("__future__", annotations=None)
 
 TYPES = {
     object: Entry("object", lambda: _Marker(), Result.FROZEN),
-    type: Entry("type", _type, Result.FROZEN, moves_only=True),
+    type: Entry("type", _type, Result.FROZEN, reads=Reads.TYPE),
 }
 
 CONSTRUCTORS = {Exception: Entry("Exception", _exception, Result.NEW)}
@@ -196,6 +196,5 @@ PROPERTIES: Properties = {
     object: {CLASS_NAME: lambda value: type_of(value).__name__},
     type: properties("__name__"),
     BaseException: properties("args"),
-    Entry: {"__name__": lambda entry: entry.name.rpartition(".")[2]},
-    ToolRef: {"__name__": lambda tool: tool.name},
+    Callee: {"__name__": lambda callee: callee.name.rpartition(".")[2]},
 }

@@ -1,62 +1,101 @@
 """The state of one running plan, and the rules by which control flow moves labels.
 
-The context says what decided that this line runs. It has three parts: `context`, raised inside a branch, `risk`,
-raised by anything that might have thrown while a `try` is active, and `inherited`, the context of whoever resumed
-the running generator. When a branch ends, all that either side could have written takes its label. A branch
-that holds an escape (`break`, `continue`, `return`, `yield`) does not lower the context: it adds its label to
-`pending`, for the loop or function that the escape would leave.
+A value's label says what it was computed from. The context says what decided that this line runs at all, and goes
+with every tool call and every print. In `if secret: x = 1`, the assignment runs in a secret context. When the branch
+ends, `x` takes the secret's label whether or not it was assigned, since its old value tells as much as its new one.
+
+The context has three parts:
+
+- `context` is raised by `enter` when a branch begins, and lowered by `leave` when it ends.
+- `risk` is raised by `guard`, for whatever might throw while a `try` is active: a line after it runs only because it
+  did not. The `try` lowers it again. With no `try` active an exception ends the run, which the promises leave out.
+- `inherited` is the context of whoever resumed the running generator, or of the plan as a whole.
+
+A branch that holds an escape (`break`, `continue`, `return`, `yield`) also decides whether the code after it runs. So
+it does not lower the context. It adds its label to `pending`, for the loop or function that the escape would leave.
+
+INVARIANT branches: whatever decides which code runs is entered first, and afterwards marks all that either side could
+have written. INVARIANT foreseen: a write or a call that the analysis did not foresee stops the run, since a branch that
+skipped it would not have marked it.
 """
 
-from __future__ import annotations
-
 import ast
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any, Protocol
 
 from bactrian.interpreter.analysis.places import Place, Region, Site, Write
-from bactrian.interpreter.coroutines import Stacks
+from bactrian.interpreter.coroutines import Coroutines
 from bactrian.interpreter.errors import Untracked
-from bactrian.interpreter.futures import Backlog, Overtaken, raised
+from bactrian.interpreter.futures import Backlog, Operand, Overtaken, Pending
 from bactrian.interpreter.host import Host
-from bactrian.interpreter.labels import CLEAN, Label, Value, join
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Value, join
 from bactrian.interpreter.limits import Meter
-from bactrian.interpreter.monitor.heap_labels import Heap
+from bactrian.interpreter.monitor.heap_labels import Heap, Note
 from bactrian.interpreter.objects import Frame, PlanIterator
+from bactrian.interpreter.values.from_host import ATOMS
 from bactrian.interpreter.values.records import Record
-from bactrian.interpreter.values.to_host import ATOMS
 
 
-class LibraryCall(Protocol):
+class RunningCall(Protocol):
+    """The call of a library function that is under way."""
+
     def pull(self, iterator: PlanIterator) -> Any: ...
 
     def nest(self, items: Iterable[Any], name: str) -> PlanIterator: ...
 
 
-class Machine:
-    def __init__(self, host: Host, meter: Meter, precise: Mapping[str, Callable[..., Any]]) -> None:
+def constant(target: object) -> Value:
+    """A value that the plan's own text supplies."""
+    return target, CLEAN
+
+
+def raised(value: Operand, label: Label) -> Operand:
+    """The value with `label` joined in, without waiting for it."""
+    if isinstance(value, tuple):
+        return value[0], join(value[1], label)
+    return _Raised(value.base, join(value.label, label)) if isinstance(value, _Raised) else _Raised(value, label)
+
+
+class _Raised(Pending):
+    __slots__ = ("base", "label")
+
+    def __init__(self, base: Pending, label: Label) -> None:
+        super().__init__(lambda: (base[0], join(base[1], label)))
+        self.base, self.label = base, label
+
+
+class Monitor:
+    def __init__(self, host: Host, meter: Meter, context: Label, world: Label) -> None:
         self.host = host
         self.meter = meter
         self.heap = Heap(meter)
-        self.stacks = Stacks()
+        self.memory = self.heap.memory
+        self.coroutines = Coroutines()
         self.backlog = Backlog()
-        self.precise = precise
-        self.context = self.risk = self.inherited = self.pending = CLEAN
+        self.context = self.risk = self.pending = CLEAN
+        self.inherited = context
         self.guards = 0
         """How many `try` blocks are active."""
         self.depth = 0
-        self.library_call: LibraryCall | None = None
-        self.world = Place().cohort()
+        self.running_call: RunningCall | None = None
+        self.world = self.heap.cohort(Place())
         """The outside world, as one more variable: effects write it, and tools read it."""
-        self.printed = Place().cohort()
+        self.world.shape = world
+        self.printed = self.heap.cohort(Place())
         self.output: list[tuple[str, Label]] = []
+        self.globals = Frame()
+        self.finished = 0
+        """How many of the plan's top-level statements have run to their end."""
+        self.received = [LabelTree(context)]
+        """The labels of all that the host has handed to the plan."""
         self.failure: tuple[BaseException | None, ast.AST | None] = (None, None)
 
     def full_context(self) -> Label:
         return join(join(self.inherited, self.context), self.risk)
 
     def guard(self, label: Label) -> None:
-        """Note that data with this label decides whether the next operation throws."""
+        """Data with this label decides whether the next operation throws."""
         if self.guards:
             self.risk = join(self.risk, label)
 
@@ -66,7 +105,7 @@ class Machine:
         if label is not outer:
             self.context = join(outer, label)
         if self.guards:
-            self.risk = join(self.risk, label)
+            self.guard(label)
         return outer
 
     def leave(self, outer: Label, region: Region, frame: Frame, label: Label) -> None:
@@ -78,15 +117,23 @@ class Machine:
         else:
             self.context = outer
 
+    def within(self, site: Site, label: Label, work: Callable[..., Operand | None], *arguments: Any) -> Operand | None:
+        """One operation as a branch of its own: data with this label decides what it does."""
+        outer = self.enter(label)
+        result = work(*arguments)
+        self.context = outer
+        self.taint(site.effects, label)
+        return result and raised(result, label)
+
     def mark(self, region: Region, frame: Frame, label: Label) -> None:
         """Give `label` to all that the region could have written."""
         for hops, index in region.variables:
-            home = climb(frame, hops) if hops else frame
+            home = frame.up(hops) if hops else frame
             value = home[index]
             if type(value) is not tuple or value[1] is not label:
                 home[index] = raised(value, label)
         for hops, index, key, writes in region.receivers:
-            target, reference = (climb(frame, hops) if hops else frame)[index]
+            target, reference = (frame.up(hops) if hops else frame)[index]
             note = self.heap.notes.get(id(target))
             # A labelled variable may name another object in another run; a record's "method" is a field.
             if reference is CLEAN and note and note.cohort and (key or not isinstance(target, Record)):
@@ -98,19 +145,31 @@ class Machine:
             self.taint(region.writes, label)
 
     def taint(self, writes: tuple[Write, ...], label: Label) -> None:
+        """Give `label` to every object of these places."""
         if label is not CLEAN:
             self.meter.fuel -= len(writes)
             for place, key in writes:
-                place.mark(label, key)
+                self.heap.mark_place(place, label, key)
 
-    def whole(self, value: Value) -> Label:
+    def whole(self, value: Operand) -> Label:
         """The label of a value with all its parts. Also refuses one that is too large to hash or compare."""
         target, label = value
         return label if type(target) in ATOMS else join(label, self.heap.measure(target)[0])
 
-    def later(self, site: Site, make: Callable[[], Value], abandon: Callable[[], object] | None = None) -> Value:
-        """A value that is made when it is needed, and takes every mark that its places get from now on."""
-        cohorts = {place: place.cohort() for place in (site.made, site.inner)}
+    def writable(self, site: Site, target: object, *, wait: bool = True) -> Note:
+        """The note of an object that is about to change. Only a write that can undo itself need not `wait`."""
+        note = self.heap.notes.get(id(target))
+        if note is None or note.cohort is None or note.cohort.place not in site.writable:  # INVARIANT foreseen
+            raise Untracked("this changes an object by a route that labels cannot follow")
+        if wait and self.backlog.jobs:
+            self.heap.wait_for(target)
+            self.meter.spend(self.backlog.save(target) >> 2)
+        note.cohort.place.version += 1
+        return note
+
+    def deferred(self, site: Site, make: Callable[[], Value]) -> Callable[[], Value]:
+        """`make`, to be run later. What it makes takes every mark that its places get from now on."""
+        cohorts = {place: self.heap.cohort(place) for place in (site.made, site.inner)}
 
         def finish() -> Value:
             outer, self.heap.as_of = self.heap.as_of, cohorts
@@ -118,7 +177,7 @@ class Machine:
             self.heap.as_of = outer
             return value
 
-        return self.backlog.add(finish, abandon or tuple, is_call=abandon is not None)
+        return finish
 
     def blame(self, error: BaseException, node: ast.AST) -> None:
         if self.failure[0] is not error and not isinstance(error, Overtaken):
@@ -127,7 +186,7 @@ class Machine:
     # The rest is `Services`, for the library.
 
     def reserve(self, size: int) -> None:
-        self.heap.reserve(size)
+        self.memory.reserve(size)
 
     def spend(self, steps: int) -> None:
         self.meter.spend(steps)
@@ -142,16 +201,10 @@ class Machine:
         return self.host.remember(compute)
 
     def iterator(self, items: Iterable[Any], name: str) -> Iterator[Any]:
-        assert self.library_call
-        return self.library_call.nest(items, name)
+        assert self.running_call
+        return self.running_call.nest(items, name)
 
     def pull(self, iterator: PlanIterator) -> Any:
-        if self.library_call is None:
+        if self.running_call is None:
             raise Untracked("an iterator was advanced by a route that labels cannot follow")
-        return self.library_call.pull(iterator)
-
-
-def climb(frame: Frame, hops: int) -> Frame:
-    for _ in range(hops):
-        frame = frame[0]
-    return frame
+        return self.running_call.pull(iterator)

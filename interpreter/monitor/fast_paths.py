@@ -1,31 +1,33 @@
-"""Quick paths for the commonest expressions. Leave them all out, and a plan does the same, more slowly.
+"""Quick paths for the commonest operations. With `ENABLED` off a plan does the same, to the last label, more slowly.
 
-Each applies only where no `try` is active and nothing needs marking, so the label is a plain join. Each is
-given the general rule to fall back on, and a test compares runs with and without them.
+Most apply only where no `try` is active and the site writes nothing, so that the label is a plain join. Each is given
+the general rule, which it falls back on.
 """
 
 import ast
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from bactrian.interpreter import library
 from bactrian.interpreter.analysis.places import Region, Site
+from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Label, Value, join
-from bactrian.interpreter.library.entry import Result
-from bactrian.interpreter.monitor.control_flow import Machine
-from bactrian.interpreter.monitor.heap_labels import LARGE
-from bactrian.interpreter.objects import NOTHING, Assignment, Expression, Frame
+from bactrian.interpreter.library.entry import Entry, Reads, Result
+from bactrian.interpreter.memory import LARGE
+from bactrian.interpreter.monitor.control_flow import Monitor
+from bactrian.interpreter.objects import NOTHING, Assignment, Expression, Frame, Statement
 
 ENABLED = True
-# Numbers below this size take constant time and space, so they need no metering of their own.
-WORD = 1 << 62
-NUMBERS = frozenset({int, float})
-SCALARS = frozenset({int, float, str, bool, type(None)})
+SMALL = frozenset({bool, float, type(None)})
+
+_WORD = 1 << 62  # Numbers below this size take constant time and space, so they need no metering of their own.
+_NUMBERS = frozenset({int, float})
+_SCALARS = SMALL | {int, str}
 _CONTAINERS = frozenset({list, dict})
 _SIZED = _CONTAINERS | {str}
-ARITHMETIC: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
+_ARITHMETIC: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -33,7 +35,7 @@ ARITHMETIC: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
 }
-_ORDERINGS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
+_ORDERINGS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Lt: operator.lt,
@@ -42,7 +44,8 @@ _ORDERINGS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
     ast.GtE: operator.ge,
 }
 
-Binary = Callable[[Value, Value], Value]
+_Operation = Callable[[Operand, Operand], Operand]
+_MethodCall = Callable[[Frame, Operand], Operand]
 
 
 def _applies(site: Site) -> bool:
@@ -53,84 +56,129 @@ def _literal(node: ast.expr) -> Any:
     return node.value if isinstance(node, ast.Constant) else ...
 
 
-def arithmetic(
-    m: Machine, site: Site, node: ast.BinOp, left: Expression, right: Expression, general: Binary
-) -> Expression | None:
-    compute, number = ARITHMETIC.get(type(node.op)), _literal(node.right)
-    if compute is None or not _applies(site):
+def simple_arguments(
+    m: Monitor, entry: Entry, arguments: Sequence[Operand], label: Label
+) -> tuple[list[Any], Label] | None:
+    """The plain arguments of a native call with their label, if there is nothing to measure in them."""
+    if not ENABLED or entry.result is Result.LAZY:
         return None
+    plain: list[Any] = []
+    for target, own in arguments:
+        kind = type(target)
+        if not ((kind is str and len(target) < LARGE) or (kind is int and -_WORD < target < _WORD) or kind in SMALL):
+            if plain or entry.reads not in (Reads.TYPE, Reads.OUTLINE):
+                return None
+            own = own if entry.reads is Reads.TYPE else join(own, m.heap.outline(target))
+        plain.append(target)
+        if own is not label:
+            label = join(label, own)
+    return plain, label
 
-    def with_literal(frame: Frame) -> Value:
+
+def arithmetic(
+    m: Monitor, site: Site, node: ast.BinOp, left: Expression, right: Expression, general: _Operation
+) -> Expression:
+    compute, number = _ARITHMETIC.get(type(node.op)), _literal(node.right)
+    if compute is None or not _applies(site):
+        return lambda frame: general(left(frame), right(frame))
+
+    def with_literal(frame: Frame) -> Operand:
         a, label = left(frame)
-        if type(a) in NUMBERS and -WORD < a < WORD and not m.guards:
+        if type(a) in _NUMBERS and -_WORD < a < _WORD and not m.guards:
             return compute(a, number), label
         return general((a, label), (number, CLEAN))
 
-    def with_any(frame: Frame) -> Value:
-        a, first = left(frame)
-        b, second = right(frame)
-        if type(a) in NUMBERS and type(b) in NUMBERS and -WORD < a < WORD and -WORD < b < WORD and not m.guards:
+    def with_any(frame: Frame) -> Operand:
+        (a, first), (b, second) = left(frame), right(frame)
+        if type(a) in _NUMBERS and type(b) in _NUMBERS and -_WORD < a < _WORD and -_WORD < b < _WORD and not m.guards:
             return compute(a, b), first if second is CLEAN or second is first else join(first, second)
         return general((a, first), (b, second))
 
-    return with_literal if type(number) in NUMBERS and abs(number) < WORD else with_any
+    return with_literal if type(number) in _NUMBERS and abs(number) < _WORD else with_any
+
+
+def accumulation(
+    m: Monitor,
+    site: Site,
+    node: ast.AugAssign,
+    load: Expression,
+    operand: Expression,
+    store: Assignment,
+    general: _Operation,
+) -> Statement:
+    """`total += amount`; and `text += more`, which takes linear time in a loop, as in CPython."""
+    compute, adds = _ARITHMETIC.get(type(node.op)) if ENABLED else None, ENABLED and isinstance(node.op, ast.Add)
+
+    def run(frame: Frame) -> None:
+        (a, first), (b, second) = load(frame), operand(frame)
+        small = type(a) in _NUMBERS and type(b) in _NUMBERS and -_WORD < a < _WORD and -_WORD < b < _WORD
+        if not (compute and (small or (adds and type(a) is str and type(b) is str))):
+            return store(frame, general((a, first), (b, second)))
+        m.guard(label := join(first, second))
+        if site.effects:
+            m.taint(site.effects, first)
+        if small:
+            return store(frame, (compute(a, b), label))
+        box = [a]
+        del a
+        store(frame, NOTHING)
+        return store(frame, (m.memory.append_text(box, b), label))
+
+    return run
 
 
 def comparison(
-    m: Machine, site: Site, node: ast.Compare, left: Expression, right: Expression, general: Binary
-) -> Expression | None:
+    m: Monitor, site: Site, node: ast.Compare, left: Expression, right: Expression, general: _Operation
+) -> Expression:
     kind, needle, other = type(node.ops[0]), _literal(node.left), _literal(node.comparators[0])
     compare, negated = _ORDERINGS.get(kind), kind is ast.NotIn
     literal = None if other is ... else (other, CLEAN)
 
-    def ordering(frame: Frame) -> Value:
-        a, first = left(frame)
-        b, second = literal or right(frame)
-        if type(a) in SCALARS and type(b) in SCALARS and not m.guards:
+    def ordering(frame: Frame) -> Operand:
+        (a, first), (b, second) = left(frame), literal or right(frame)
+        if type(a) in _SCALARS and type(b) in _SCALARS and not m.guards:
             return compare(a, b), first if second is CLEAN else join(first, second)  # type: ignore[misc]
         return general((a, first), (b, second))
 
-    def search(frame: Frame) -> Value:
+    def search(frame: Frame) -> Operand:
         text, label = right(frame)
         if type(text) is str and len(text) < LARGE and not m.guards:
             return (needle in text) is not negated, label
         return general((needle, CLEAN), (text, label))
 
-    searches = kind in (ast.In, ast.NotIn) and type(needle) is str
-    return None if not _applies(site) else ordering if compare else search if searches else None
+    if _applies(site) and (compare or (kind in (ast.In, ast.NotIn) and type(needle) is str)):
+        return ordering if compare else search
+    return lambda frame: general(left(frame), right(frame))
 
 
-def field(m: Machine, site: Site, node: ast.Subscript, container: Expression, general: Binary) -> Expression | None:
+def field(
+    m: Monitor, site: Site, node: ast.Subscript, container: Expression, key: Expression, general: _Operation
+) -> Expression:
     """`record["name"]`"""
-    key, notes, slot = _literal(node.slice), m.heap.notes, m.heap.slot
+    name, notes, slot = _literal(node.slice), m.heap.notes, m.heap.slot
 
-    def run(frame: Frame) -> Value:
+    def run(frame: Frame) -> Operand:
         target, label = container(frame)
         if type(target) is not dict or m.guards:
-            return general((target, label), (key, CLEAN))
+            return general((target, label), (name, CLEAN))
         if id(target) in notes:
-            label = join(label, slot(target, key))
-        return target[key], label
+            label = join(label, slot(target, name))
+        return target[name], label
 
-    return run if _applies(site) and type(key) is str else None
+    return run if _applies(site) and type(name) is str else lambda frame: general(container(frame), key(frame))
 
 
 def set_field(
-    m: Machine, site: Site, container: Expression, key: Expression, general: Callable[..., None]
+    m: Monitor, site: Site, container: Expression, key: Expression, general: Callable[..., None]
 ) -> Assignment:
     """`table[name] = value`, where the dictionary's shape already has the label of both, as it soon does in a loop."""
-    heap, enabled = m.heap, ENABLED
+    enabled = ENABLED
 
-    def run(frame: Frame, value: Value) -> None:
+    def run(frame: Frame, value: Operand) -> None:
         (target, reference), (name, chosen) = container(frame), key(frame)
-        if enabled and type(target) is dict and type(name) is str and reference is CLEAN and not m.guards:
-            note = heap.writable(site, target, wait=False)
-            if (
-                note.shape is chosen
-                and not (note.slots or heap.unfilled)
-                and type(value) is tuple
-                and value[1] is chosen
-            ):
+        if enabled and type(target) is dict and type(name) is str and reference is CLEAN and type(value) is tuple:
+            note = m.writable(site, target)
+            if note.shape is chosen and value[1] is chosen and not (note.slots or m.guards):
                 target[name] = value[0]
                 return
         general((target, reference), (name, chosen), value)
@@ -138,12 +186,14 @@ def set_field(
     return run
 
 
-def marker(m: Machine, region: Region) -> Callable[[Frame, Label], None]:
+def marker(m: Monitor, region: Region) -> Callable[[Frame, Label], None] | None:
     """`m.mark`, which skips a repeat if the region only adds to one container: a shape never loses a label."""
-    if not ENABLED or region.variables or region.writes or len(region.receivers) != 1:
+    if not ENABLED or region.escapes:
+        return None
+    if region.variables or region.writes or [(hops, key) for hops, _, key, _ in region.receivers] != [(0, None)]:
         return partial(m.mark, region)
-    ((hops, index, key, _),) = region.receivers
-    marked: Value | None = None
+    index = region.receivers[0][1]
+    marked: Operand | None = None
     marked_with = CLEAN
 
     def mark(frame: Frame, label: Label) -> None:
@@ -153,56 +203,66 @@ def marker(m: Machine, region: Region) -> Callable[[Frame, Label], None]:
             target, reference = value = frame[index]
             marked, marked_with = value if reference is CLEAN and type(target) in _CONTAINERS else None, label
 
-    return partial(m.mark, region) if hops or key else mark
+    return mark
 
 
-def length(m: Machine, site: Site, argument: Expression, general: Callable[[Value], Value]) -> Expression | None:
-    notes = m.heap.notes
+def length(m: Monitor, site: Site, argument: Expression, general: Callable[[Value], Operand]) -> Expression:
+    notes, applies = m.heap.notes, _applies(site)
 
-    def run(frame: Frame) -> Value:
+    def run(frame: Frame) -> Operand:
         target, label = argument(frame)
-        if type(target) in _SIZED and id(target) not in notes and not m.guards:
+        if applies and type(target) in _SIZED and id(target) not in notes and not m.guards:
             return len(target), label
         return general((target, label))
 
-    return run if _applies(site) else None
+    return run
 
 
-def text_method(
-    m: Machine, site: Site, name: str, owner: Expression, general: Callable[[Frame, Value], Value]
-) -> Expression | None:
-    """`text.lower()` and the like. With no argument, a short text cannot give a large result."""
+def plain_field(m: Monitor, evaluate: Expression, general: Callable[[Value], Operand]) -> Expression:
+    """`f"{name}"`"""
+    enabled = ENABLED
+
+    def run(frame: Frame) -> Operand:
+        target, label = evaluate(frame)
+        if enabled and not m.guards and (type(target) is str or (type(target) in _NUMBERS and -_WORD < target < _WORD)):
+            return str(target), label
+        return general((target, label))
+
+    return run
+
+
+def method(
+    m: Monitor, site: Site, name: str, owner: Expression, arguments: list[Expression] | None, general: _MethodCall
+) -> Expression:
+    """`arguments` is None unless they are all plain positional ones."""
     entry, meter = library.METHODS[str].get(name), m.meter
-    if entry is None or entry.result is Result.LAZY or name == "expandtabs" or site.made.written or not _applies(site):
-        return None
-    compute, rate = entry.run, 4 if entry.result is Result.NEW else 1
 
-    def run(frame: Frame) -> Value:
+    def on_text(frame: Frame) -> Operand:
+        """`text.lower()` and the like. With no argument, a short text cannot give a large result."""
         text, label = owner(frame)
         if type(text) is not str or len(text) >= LARGE or m.guards:
             return general(frame, (text, label))
         meter.fuel -= rate * len(text)
         return compute(text), label
 
-    return run
-
-
-def look_up(
-    m: Machine, site: Site, owner: Expression, arguments: list[Expression], general: Callable[[Frame, Value], Value]
-) -> Expression | None:
-    """`mapping.get(key)` and `mapping.get(key, default)`."""
-    heap, key, fallback = m.heap, arguments[0], arguments[1] if len(arguments) == 2 else None
-
-    def run(frame: Frame) -> Value:
+    def look_up(frame: Frame) -> Operand:
         target, label = owner(frame)
         if type(target) is not dict or m.guards:
             return general(frame, (target, label))
-        name, chosen = key(frame)
-        default = fallback(frame) if fallback else NOTHING
-        chosen = chosen if type(name) is str else m.whole((name, chosen))
+        (wanted, chosen), default = key(frame), fallback(frame)
+        if m.guards:  # A `try` has begun at a `yield` among the arguments.
+            m.guard(m.whole((wanted, chosen)))
+        chosen = chosen if type(wanted) is str else m.whole((wanted, chosen))
         label = chosen if label is CLEAN else join(label, chosen)
-        if (held := heap.slot(target, name)) is not label:
+        if (held := m.heap.slot(target, wanted)) is not label:
             label = join(label, held)
-        return (target[name], label) if name in target else (default[0], join(label, default[1]))
+        return (target[wanted], label) if wanted in target else (default[0], join(label, default[1]))
 
-    return run if _applies(site) else None
+    if _applies(site) and arguments == [] and entry and entry.result is not Result.LAZY:
+        compute, rate = entry.run, 4 if entry.result is Result.NEW else 1
+        if name != "expandtabs" and not site.made.written:
+            return on_text
+    if _applies(site) and name == "get" and arguments and len(arguments) <= 2:
+        key, fallback = arguments if len(arguments) == 2 else (arguments[0], lambda frame: NOTHING)
+        return look_up
+    return lambda frame: general(frame, owner(frame))

@@ -1,6 +1,8 @@
-"""Going through iterables, and suspending generators, with labels.
+"""Going through iterables, and suspending generators.
 
-Whoever consumes a walk is inside a branch on `walk.label`, and ends it by tainting its site's effects.
+A walk gives items with their labels. Its own label grows as it goes, by whatever decides that there is another item,
+and whoever runs code for each item does so in a branch on that label. Advancing an iterator is a write, and may run
+plan code, so each step is a branch of its own.
 """
 
 from collections.abc import Callable, Iterator, Sequence, Sized
@@ -8,17 +10,20 @@ from itertools import repeat
 from typing import Any
 
 from bactrian.interpreter.analysis.places import Place, Site
+from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Label, Value, join
-from bactrian.interpreter.monitor.control_flow import Machine
-from bactrian.interpreter.objects import PlanIterator, Raised, Walk
+from bactrian.interpreter.monitor.control_flow import Monitor
+from bactrian.interpreter.objects import NOTHING, PlanIterator, Raised, Walk
 from bactrian.interpreter.values.mappings import DictView
 from bactrian.interpreter.values.records import Model
 
 
-def iterate(m: Machine, site: Site, iterable: Value) -> Walk:
+def iterate(m: Monitor, site: Site, iterable: Operand) -> Walk:
     target, reference = iterable
     walk = Walk(reference)
     m.guard(reference)
+    if site.runs:  # In another run it may be an iterator.
+        m.taint(site.effects, reference)
     if isinstance(target, PlanIterator):
         walk.items = _follow(m, site, walk, target)
     elif id(target.mapping if type(target) is DictView else target) in m.heap.notes:
@@ -28,34 +33,32 @@ def iterate(m: Machine, site: Site, iterable: Value) -> Walk:
     return walk
 
 
-def observe(m: Machine, walk: Walk, label: Label) -> Label:
-    """Note that `label` decides whether the walk goes on."""
+def observe(m: Monitor, walk: Walk, label: Label) -> Label:
+    """Data with this label decides whether the walk goes on."""
     walk.label = join(walk.label, label)
     m.guard(walk.label)
     return walk.label
 
 
-def _read(m: Machine, walk: Walk, container: Any, items: Iterator[Any]) -> Iterator[Value]:
+def _read(m: Monitor, walk: Walk, container: Any, items: Iterator[Any]) -> Iterator[Value]:
     """Labels are looked up at each step, because the container may change on the way."""
-    heap, index = m.heap, 0
+    heap, index = m.heap, -1
     kind = container.kind if type(container) is DictView else "items" if isinstance(container, Model) else None
     owner = container.mapping if type(container) is DictView else container
     indexed = isinstance(owner, list | tuple)
     if kind == "values":
         items = iter(owner.items())
-    label = observe(m, walk, heap.outline(owner))
-    for item in items:
-        if kind == "values":
-            yield item[1], join(label, heap.slot(owner, item[0]))
-        elif kind == "items":
+    while (label := observe(m, walk, heap.outline(owner))) and (item := next(items, NOTHING)) is not NOTHING:
+        if kind == "items":
             yield pack(m, [(item[0], CLEAN), (item[1], heap.slot(owner, item[0]))], label)
+        elif kind == "values" or indexed:
+            key, item = item if kind else (index := index + 1, item)
+            yield item, join(label, heap.slot(owner, key))
         else:
-            yield item, join(label, heap.slot(owner, index)) if indexed else label
-        index += 1  # noqa: SIM113
-        label = observe(m, walk, heap.outline(owner))
+            yield item, label
 
 
-def _follow(m: Machine, site: Site, walk: Walk, iterator: PlanIterator) -> Iterator[Value]:
+def _follow(m: Monitor, site: Site, walk: Walk, iterator: PlanIterator) -> Iterator[Value]:
     while True:
         item, walk.label = advance(m, site, iterator, walk.label)
         if item is None:
@@ -63,10 +66,10 @@ def _follow(m: Machine, site: Site, walk: Walk, iterator: PlanIterator) -> Itera
         yield item
 
 
-def advance(m: Machine, site: Site, iterator: PlanIterator, reference: Label) -> tuple[Value | None, Label]:
+def advance(m: Monitor, site: Site, iterator: PlanIterator, reference: Label) -> tuple[Value | None, Label]:
     """The next item, or None at the end, and what decided which."""
     m.meter.spend(12)
-    note = m.heap.writable(site, iterator)
+    m.writable(site, iterator)
     label = join(reference, m.heap.outline(iterator))
     outer = m.enter(label)
     if iterator.running:
@@ -77,56 +80,50 @@ def advance(m: Machine, site: Site, iterator: PlanIterator, reference: Label) ->
     finally:
         iterator.running = False
     m.context = outer
-    label = note.shape = join(label, iterator.walk.label)
-    m.guard(label)
+    m.guard(label := join(label, iterator.walk.label))
+    m.taint(site.effects, label)
     return None if item is None else (item[0], join(item[1], label)), label
 
 
-def each(m: Machine, site: Site, walk: Walk) -> Iterator[Value]:
-    """The items, for a consumer that takes them all. Until the end, the context includes the walk's label."""
-    outer = m.context
+def metered(m: Monitor, walk: Walk) -> Iterator[Operand]:
     for item in walk.items:
-        m.context = join(outer, walk.label)
         m.meter.spend(12)
         yield item
-    m.context = outer
-    m.taint(site.effects, walk.label)
 
 
-def collect(m: Machine, site: Site, iterable: Value) -> tuple[list[Any], Sequence[Label], Label]:
-    """All the items, their labels (none if they add nothing), and the label of how many there are."""
+def drain(m: Monitor, site: Site, iterable: Operand) -> tuple[list[Operand], Label]:
+    """All the items, and the label of how many there are."""
+    walk = iterate(m, site, iterable)
+    return list(metered(m, walk)), walk.label
+
+
+def collect(m: Monitor, site: Site, iterable: Operand) -> tuple[list[Any], Sequence[Label], Label]:
+    """As `drain`, but with the items apart from their labels, which are left out if they add nothing."""
     walk = iterate(m, site, iterable)
     if isinstance(walk.uniform, Sized):
         count = len(walk.uniform)
-        m.heap.reserve(8 * count)
+        m.memory.reserve(8 * count)
         m.meter.spend(count * (1 if isinstance(walk.uniform, list | tuple) else 8))
-        m.taint(site.effects, walk.label)
         return list(iterable[0]), (), walk.label
-    items = list(each(m, site, walk))
+    items = list(metered(m, walk))
     return [item[0] for item in items], [item[1] for item in items], walk.label
 
 
-def drain(m: Machine, site: Site, iterable: Value) -> tuple[list[Value], Label]:
-    """All the items as values, and the label of how many there are."""
-    walk = iterate(m, site, iterable)
-    return list(each(m, site, walk)), walk.label
-
-
-def pack(m: Machine, items: Sequence[Value], label: Label) -> Value:
+def pack(m: Monitor, items: Sequence[Operand], label: Label) -> Value:
     """A tuple whose items keep their own labels."""
     targets, labels = zip(*items, strict=True) if items else ((), ())
     m.heap.fill_items(targets, labels, label)
     return targets, label
 
 
-def new_iterator(m: Machine, place: Place, name: str, walk: Walk) -> PlanIterator:
+def new_iterator(m: Monitor, place: Place, name: str, walk: Walk) -> Value:
     iterator = PlanIterator(name, walk, m.pull)
     m.meter.fuel -= 100
     m.heap.born(iterator, place)
-    return iterator
+    return iterator, CLEAN
 
 
-def suspended(m: Machine, walk: Walk, resume: Callable[[], Value | None]) -> Iterator[Value]:
+def suspended(m: Monitor, walk: Walk, resume: Callable[[], Operand | None]) -> Iterator[Operand]:
     """Run a generator's code in steps, each time putting back the control state in which it stopped."""
     context = pending = risk = CLEAN
     guards = 0

@@ -1,8 +1,15 @@
 """The one rule for the library: a result, and whatever a call changes, carries all that the call could read.
 
-A library function works on plain objects, so this module stands between it and the plan. It joins the labels of
-everything handed over, at the start or later by a callback or an iterator, and runs that plan code inside a
-branch on what has been read so far.
+A library function works on plain objects and knows nothing of labels, so a `NativeCall` stands between it and the plan:
+
+1. Before the call, it joins the labels of the arguments, as deep as the entry's row says that it reads.
+2. The function may run plan code, through a callback or by advancing an iterator. That code runs in a branch on all
+   that has been read so far, and is handed values with that label. What it gives back joins the label in turn, and so
+   does any change that it made to the arguments.
+3. Afterwards the label goes to the result, to the object that was changed, and to all that the call could have written.
+
+INVARIANT latched: an exception from plan code always comes out of the call, whatever the function does with it.
+Pydantic, for one, turns even a denial into a validation error, which a plan could catch.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,50 +18,45 @@ from typing import Any
 
 from bactrian.interpreter.analysis.places import Place, Site
 from bactrian.interpreter.errors import Untracked
-from bactrian.interpreter.host import ToolRef
+from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Label, Value, join
-from bactrian.interpreter.library.entry import Entry, Method, Result
-from bactrian.interpreter.monitor.control_flow import Machine
-from bactrian.interpreter.monitor.heap_labels import LARGE, MUTABLE
+from bactrian.interpreter.library.entry import Entry, Reads, Result, Shares
+from bactrian.interpreter.memory import LARGE, MUTABLE, footprint
+from bactrian.interpreter.monitor import fast_paths
+from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.iteration import advance, new_iterator, observe
-from bactrian.interpreter.objects import Function, PlanIterator, Walk
-from bactrian.interpreter.values.sets import AnySet
-from bactrian.interpreter.values.to_host import ATOMS
+from bactrian.interpreter.objects import PlanIterator, Walk, is_catchable
+from bactrian.interpreter.values.from_host import ATOMS
+from bactrian.interpreter.values.opaque import Callee
 
-CALLABLES = (Function, Entry, Method, ToolRef, type)
-NO_KEYWORDS: Mapping[str, Value] = {}
-Caller = Callable[[Machine, Site, Value, Sequence[Value], Mapping[str, Value]], Value]
+Keywords = Mapping[str, Operand]
+Caller = Callable[[Monitor, Site, Operand, Sequence[Operand], Keywords], Operand]
+NO_KEYWORDS: Keywords = {}
 
-_SMALL = frozenset({bool, float, type(None)})
 _END = object()
 
 
-def run_entry(
-    m: Machine,
+def native_call(
+    m: Monitor,
     site: Site,
     entry: Entry,
-    arguments: Sequence[Value],
-    keywords: Mapping[str, Value] = NO_KEYWORDS,
+    arguments: Sequence[Operand],
+    keywords: Keywords = NO_KEYWORDS,
     spread: Label = CLEAN,
     caller: Caller | None = None,
 ) -> Value:
-    label = spread
-    plain = None if keywords or entry.result is Result.LAZY else _small_atoms(arguments)
-    if plain is None:
-        result, label = Crossing(m, site, label).run(entry, arguments, keywords, caller)
+    """`spread` is what decided which arguments there are, and `caller` calls the functions among them."""
+    if not keywords and (simple := fast_paths.simple_arguments(m, entry, arguments, spread)):
+        plain, label = simple
+        m.guard(label)
+        result = _run(m, entry, plain, {})
     else:
-        for _, given in arguments:
-            if given is not label:
-                label = join(label, given)
-        if m.guards:
-            m.guard(label)
-        if entry.cost:
-            _reserve(m, entry.cost, plain, {})
-        result = entry.run(*plain)
+        call = NativeCall(m, site, spread)
+        result, label = call.run(entry, arguments, keywords, caller), call.label
     if type(result) is str:
-        m.heap.hold(result, 64 + len(result) if result.isascii() else getsizeof(result))
-    elif type(result) not in _SMALL:
-        m.heap.hold_whole(result)
+        m.memory.hold(result, 64 + len(result) if result.isascii() else getsizeof(result))
+    elif type(result) not in fast_paths.SMALL:
+        m.memory.hold_whole(result)
         m.heap.born_whole(result, site.made, site.inner)
     if site.effects:
         # With no other code to run, only the first argument changes, and the rest have no say in which object that is.
@@ -64,96 +66,75 @@ def run_entry(
     return result, label
 
 
-def _small_atoms(arguments: Sequence[Value]) -> list[Any] | None:
-    """The plain arguments, if they hold no labels inside and are quick to work on."""
-    plain = []
-    for target, _ in arguments:
-        kind = type(target)
-        if not ((kind is str and len(target) < LARGE) or (kind is int and target.bit_length() < 64) or kind in _SMALL):
-            return None
-        plain.append(target)
-    return plain
+def _run(m: Monitor, entry: Entry, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    if entry.cost:
+        try:
+            size = entry.cost(*positional, **named)
+        except Exception:
+            size = 0  # The function itself reports the misuse, in CPython's words.
+        m.memory.reserve(size)
+    return entry.run(*positional, **named)
 
 
-def _footprint(container: object) -> int:
-    return getsizeof(container.members if isinstance(container, AnySet) else container)
-
-
-def _reserve(m: Machine, cost: Callable[..., int], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-    try:
-        size = cost(*arguments, **keywords)
-    except Exception:
-        return  # The function itself reports the misuse, in CPython's words.
-    m.heap.reserve(size)
-
-
-class Crossing:
+class NativeCall:
     """One call of a library function. For a lazy one, it lasts as long as the iterator."""
 
-    def __init__(self, m: Machine, site: Site, label: Label) -> None:
+    def __init__(self, m: Monitor, site: Site, label: Label) -> None:
         self.m = m
         self.site = site
         self.label = label
         self._size = 0
         self._changeable: list[object] = []
         self._versions: dict[Place, int] = {}
-        self._plan_raised = False
+        self._escaped: BaseException | None = None
 
-    def run(
-        self, entry: Entry, arguments: Sequence[Value], keywords: Mapping[str, Value], caller: Caller | None
-    ) -> Value:
-        heap = self.m.heap
+    def run(self, entry: Entry, arguments: Sequence[Operand], keywords: Keywords, caller: Caller | None) -> Any:
+        m = self.m
         positional = [self._prepare(entry, index, value, caller) for index, value in enumerate(arguments)]
         named = {name: self._prepare(entry, name, value, caller) for name, value in keywords.items()}
-        note = None
         if entry.mutates and positional and isinstance(positional[0], MUTABLE):
-            note = heap.writable(self.site, positional[0])
-            note.collapse(self.label)
-            before = _footprint(note.target)
-
-        def work() -> Any:
-            if entry.cost:
-                _reserve(self.m, entry.cost, positional, named)
-            return entry.run(*positional, **named)
-
-        result = self._step(work)
-        if note is not None:
-            note.collapse(self.label)
-            self.m.meter.spend(max(0, _footprint(note.target) - before) >> 3)
+            note, before = m.writable(self.site, positional[0]), footprint(positional[0])
+            note.mark(self.label)  # It may move any item, and plan code may look before it has ended.
+            note.slots.clear()
+            result = self._step(lambda: _run(m, entry, positional, named))
+            note.mark(self.label)
+            m.meter.spend(max(0, footprint(note.target) - before) >> 3)
+            return result
+        result = self._step(lambda: _run(m, entry, positional, named))
         if entry.result is Result.LAZY and not isinstance(result, PlanIterator):
-            result = self._lazy(result, entry.name.rpartition(".")[2], self.site.made)
-        return result, self.label
+            return self._lazy(result, entry.name.rpartition(".")[2], self.site.made)
+        return result
 
-    def _prepare(self, entry: Entry, position: int | str, value: Value, caller: Caller | None) -> Any:
-        m, (target, label) = self.m, value
+    def _saw(self, label: Label) -> None:
         self.label = join(self.label, label)
-        if position in entry.calls and caller and isinstance(target, CALLABLES):
+
+    def _prepare(self, entry: Entry, position: int | str, value: Operand, caller: Caller | None) -> Any:
+        target, label = value
+        self._saw(label)
+        if position in entry.calls and caller and isinstance(target, Callee | type):
             return self._callback(caller, target)
-        if entry.result is Result.LAZY and type(target) is range and entry.name != "itertools.repeat":
+        if type(target) is range and entry.result is Result.LAZY and entry.shares is not Shares.ARGUMENT:
             return self._counted(target)
-        if position == 0 and entry.moves_only:
-            note = m.heap.notes.get(id(target))
-            self.label = join(self.label, m.heap.outline(target))
-            for slot in () if note is None else set(note.slots.values()):
-                self.label = join(self.label, slot)
-            return target
-        return self._read(target)
+        if position != 0 or entry.reads is Reads.ALL:
+            self._read(target)
+        elif entry.reads is not Reads.TYPE:
+            self._saw(self.m.heap.outline(target) if entry.reads is Reads.OUTLINE else self.m.heap.surface(target))
+        return target
 
     def _counted(self, numbers: range) -> Iterator[int]:
         for number in numbers:
             self.m.meter.spend(4)
             yield number
 
-    def _read(self, target: Any) -> Any:
+    def _read(self, target: Any) -> None:
         versions: dict[Place, int] = {}
         label, size = self.m.heap.measure(target, versions)
-        self.label = join(self.label, label)
+        self._saw(label)
         self._size += size
-        self.m.heap.admit(self._size)
+        self.m.memory.admit(self._size)
         if versions:
             self._changeable.append(target)
             self._versions = versions | self._versions
-        return target
 
     def _catch_up(self) -> None:
         """Plan code has run, and may have changed something that the function was given earlier."""
@@ -167,47 +148,55 @@ class Crossing:
         m = self.m
         m.guard(self.label)
         m.meter.spend(30)
-        outer, m.library_call = m.library_call, self
-        self._plan_raised = False
+        outer, m.running_call = m.running_call, self
         try:
             result = work()
+        except Exception:
+            if self._escaped and not is_catchable(self._escaped):  # INVARIANT latched
+                raise self._escaped from None
+            raise
         finally:
-            m.library_call = outer
-        if self._plan_raised:
-            # With no `try` active, nothing has labelled what decided that exception.
-            raise Untracked("a library function hid an exception that the plan raised")
+            m.running_call = outer
+        self._require_no_escape()
         if self._size > 8 * LARGE:
             m.meter.check()
         return result
 
-    def _receive(self, produce: Callable[[], Value | None]) -> Any:
+    def _require_no_escape(self) -> None:
+        """The function is going on after an exception from plan code. Nothing has labelled what decided that."""
+        if self._escaped:
+            if is_catchable(self._escaped):
+                self._escaped = Untracked("a library function hid an exception that the plan raised")
+            raise self._escaped
+
+    def _receive(self, produce: Callable[[], Operand | None]) -> Any:
         """Run plan code for the library function."""
-        outer = self.m.enter(self.label)
+        self._require_no_escape()
         try:
+            outer = self.m.enter(self.label)
             item = produce()
-        except Exception:
-            self._plan_raised = True
+            self.m.context = outer
+            if item is not None:
+                self._saw(item[1])
+                if type(item[0]) not in fast_paths.SMALL:
+                    self._read(item[0])
+            self._catch_up()
+        except BaseException as error:
+            self._escaped = error
             raise
-        self.m.context = outer
-        if item is not None:
-            self.label = join(self.label, item[1])
-            if type(item[0]) not in _SMALL:
-                self._read(item[0])
-        self._catch_up()
         return _END if item is None else item[0]
 
     def _callback(self, caller: Caller, function: object) -> Callable[..., Any]:
-        def callback(*arguments: Any, **keywords: Any) -> Any:
-            values = [self._hand_out(argument) for argument in arguments]
+        def call(arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Operand:
             named = {name: self._hand_out(argument) for name, argument in keywords.items()}
-            return self._receive(lambda: caller(self.m, self.site, (function, CLEAN), values, named))
+            return caller(self.m, self.site, (function, CLEAN), list(map(self._hand_out, arguments)), named)
 
-        return callback
+        return lambda *arguments, **keywords: self._receive(lambda: call(arguments, keywords))
 
     def _hand_out(self, target: Any) -> Value:
         if type(target) not in ATOMS:
             self.m.heap.born_whole(target, self.site.inner, self.site.inner)
-        self.m.heap.hold_whole(target)
+        self.m.memory.hold_whole(target)
         return target, self.label
 
     def pull(self, iterator: PlanIterator) -> Any:
@@ -228,9 +217,9 @@ class Crossing:
 
         def steps() -> Iterator[Value]:
             while True:
-                self._size = 0
+                self._size, self._escaped = 0, None
                 # Iterators that share a source must each know what made the others advance.
-                self.label = join(self.label, self.m.heap.outline(iterator))
+                self._saw(self.m.heap.outline(iterator))
                 self._catch_up()
                 item = self._step(lambda: next(items, _END))
                 observe(self.m, walk, self.label)
@@ -239,5 +228,5 @@ class Crossing:
                 yield self._hand_out(item)
 
         walk.items = steps()
-        iterator = new_iterator(self.m, place, name, walk)
+        iterator: PlanIterator = new_iterator(self.m, place, name, walk)[0]
         return iterator

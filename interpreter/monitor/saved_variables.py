@@ -1,67 +1,81 @@
-"""Carries a plan's variables, with their labels, to the next plan of its run or conversation.
+"""What a plan leaves to the next of its run or conversation: its variables, and what it wrote to the outside.
 
-Each is copied on its own, and arrives as a tool's result would. Functions and iterators belong to the plan that
-made them, so a variable that holds one arrives unbound.
+Each variable is copied on its own, and arrives as a tool's result would. Functions and iterators belong to the plan
+that made them, so a variable that holds one arrives unbound.
+
+Within one plan, an exception that nothing catches gives nothing away, because nothing runs after it. Across plans it
+would: in `for n in range(100): 1 / (secret - n)`, the next plan finds the secret in `n`. So a plan that stops is a
+branch on all that it was handed, and whatever its unfinished statements could have written takes that label.
 """
 
-import ast
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from bactrian.interpreter.analysis.places import Place, Region, Site
 from bactrian.interpreter.analysis.resolve import Variable
-from bactrian.interpreter.analysis.write_sets import Survey
-from bactrian.interpreter.errors import Exhausted
+from bactrian.interpreter.errors import Exhausted, Halt
 from bactrian.interpreter.futures import Overtaken
-from bactrian.interpreter.host import Kept, ToolRef
+from bactrian.interpreter.host import Kept
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Value, join, join_all
 from bactrian.interpreter.library.entry import Entry, Module
-from bactrian.interpreter.monitor.control_flow import Machine
-from bactrian.interpreter.monitor.heap_labels import Heap, contents
-from bactrian.interpreter.objects import UNBOUND, Frame
+from bactrian.interpreter.memory import contents
+from bactrian.interpreter.monitor.control_flow import Monitor
+from bactrian.interpreter.monitor.heap_labels import Heap
+from bactrian.interpreter.monitor.variables import new_frame, value_of
+from bactrian.interpreter.objects import UNBOUND, Frame, Layout, Statement
+from bactrian.interpreter.values.from_host import ATOMS, clone
 from bactrian.interpreter.values.mappings import DefaultDict
 from bactrian.interpreter.values.records import Record
-from bactrian.interpreter.values.to_host import ATOMS, clone
 
 
-def install(m: Machine, survey: Survey, offered: object) -> Value:
-    """The first value of a global that the host or the library supplies."""
-    if not isinstance(offered, Kept):
-        return offered, CLEAN
-    if offered.value is not UNBOUND:
-        place = survey.known(offered)
-        m.meter.admit(offered.size)
-        m.heap.hold(offered.value, offered.size)
-        m.heap.fill_tree(offered.value, offered.labels)
-        m.heap.born_whole(offered.value, place, place)
-    return offered.value, offered.labels.label
+def restore(m: Monitor, kept: Kept, place: Place) -> Value:
+    m.received.append(kept.labels)
+    if kept.value is not UNBOUND:
+        m.heap.adopt(kept.value, kept.labels, kept.size, Site(made=place, inner=place))
+    return kept.value, kept.labels.label
 
 
-def kept_label(offered: Iterable[object]) -> Label:
-    """The join of every label in the kept variables among `offered`."""
-    return join_all(_whole(each.labels) for each in offered if isinstance(each, Kept))
+def run_statements(m: Monitor, layout: Layout, statements: Sequence[Statement]) -> None:
+    m.globals = new_frame(m, layout, Frame())
+    for statement in statements:
+        statement(m.globals)
+        m.finished += 1
 
 
-def _whole(tree: LabelTree) -> Label:
-    return join_all([tree.label, *map(_whole, (tree.parts or {}).values())])
+def outside_places(m: Monitor) -> tuple[Place, Place]:
+    """The places that stand for the outside world and for the output."""
+    return m.world.place, m.printed.place
 
 
-def _holds_defaultdict(target: object) -> bool:
-    parts = (part for part in contents(target) or () if type(part) not in ATOMS)
-    return type(target) is DefaultDict or any(map(_holds_defaultdict, parts))
+def world_label(m: Monitor) -> Label:
+    return m.world.shape
 
 
-def is_kept(variable: Variable, offered: object) -> bool:
-    """Decided by the plan's text alone, because the planner is told these names."""
-    assigned = any(not isinstance(node, ast.FunctionDef | ast.ExceptHandler) for node in variable.bindings)
-    return isinstance(offered, Kept) or (assigned and not isinstance(offered, ToolRef))
+def require_printable(m: Monitor, target: object) -> None:
+    m.memory.admit(m.heap.measure(target)[1])
 
 
-def keep(m: Machine, frame: Frame, variable: Variable) -> object:
+def output_label(m: Monitor) -> Label:
+    return join_all([m.printed.shape, *(label for _, label in m.output)])
+
+
+def stop(m: Monitor, error: BaseException, region_from: Callable[[int], Region] | None) -> Label:
+    """End the branch that `error` began, and return its label. `region_from` takes the number of a statement."""
+    label = error.decided_by if isinstance(error, Halt) else CLEAN
+    while m.received:
+        tree = m.received.pop()
+        label = join(label, tree.label)
+        m.received += {id(part): part for part in (tree.parts or {}).values()}.values()
+    if region_from:
+        m.mark(region_from(m.finished), m.globals, label)
+    return label
+
+
+def save(m: Monitor, variable: Variable) -> object:
     label = CLEAN
     with suppress(Overtaken, Exhausted, TypeError, RecursionError):
-        target, label = frame[variable.index]
-        label = join(label, frame[variable.index + 1].shape) if variable.shared else label
+        target, label = value_of(m.globals, variable.index, shared=variable.shared)
         if isinstance(target, type | Module | Entry):
             return target if label is CLEAN else Kept(target, LabelTree(label))
         if target is not UNBOUND:
@@ -75,12 +89,19 @@ def _labels(heap: Heap, target: Any, reference: Label) -> LabelTree:
     items: Iterable[tuple[Hashable, Any]]
     if type(target) in ATOMS:
         return LabelTree(reference)
-    if isinstance(target, dict | Record):
-        items = (target if isinstance(target, dict) else target.__dict__).items()
-    elif isinstance(target, list | tuple):
+    if isinstance(target, list | tuple):
         items = enumerate(target)
+    elif isinstance(target, Record):
+        items = vars(target).items()
+    elif isinstance(target, dict) and ATOMS.issuperset(map(type, target)):  # A copy of any other key may not equal it.
+        items = target.items()
     else:
         return LabelTree(join(reference, heap.measure(target)[0]))
     parts = ((key, _labels(heap, item, heap.slot(target, key))) for key, item in items)
     telling = {key: part for key, part in parts if part.label is not CLEAN or part.parts}
     return LabelTree(join(reference, heap.outline(target)), telling)
+
+
+def _holds_defaultdict(target: object) -> bool:
+    parts = (part for part in contents(target) or () if type(part) not in ATOMS)
+    return type(target) is DefaultDict or any(map(_holds_defaultdict, parts))

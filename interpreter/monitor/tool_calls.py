@@ -1,21 +1,19 @@
 """A plan's side of a tool call: the labels that go out with it, and those that come back."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
 
 from bactrian.interpreter.analysis.places import Site
 from bactrian.interpreter.errors import Halt, Untracked
+from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.host import Argument, Reply, Request, ToolRef
-from bactrian.interpreter.labels import Label, Value, join, join_all
-from bactrian.interpreter.monitor.control_flow import Machine
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Value, join, join_all
+from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.objects import raisable
-
-_Result = TypeVar("_Result")
 
 
 def call_tool(
-    m: Machine, site: Site, tool: ToolRef, arguments: Sequence[Value], keywords: Mapping[str, Value], spread: Label
-) -> Value:
+    m: Monitor, site: Site, tool: ToolRef, arguments: Sequence[Operand], keywords: Mapping[str, Operand], spread: Label
+) -> Operand:
     if tool not in site.callees:  # INVARIANT foreseen
         raise Untracked("this calls a tool by a route that labels cannot follow")
     concurrency = m.meter.limits.concurrency
@@ -35,45 +33,53 @@ def call_tool(
     m.guard(given)
     if tool.has_effects:
         m.backlog.settle()
-        m.world.mark(join(given, request.context), None)
+        m.world.mark(join(given, request.context))
     m.backlog.make_room(max(concurrency, 1))
-    reply = _in_host(m, lambda: m.host.call(request))
-    if isinstance(reply, Reply):
-        m.guard(reply.labels.label)
-        return _receive(m, site, reply)
-    printed, marks = len(m.output), m.printed.shape
+    with m.meter.excused():
+        answer = m.host.call(request)
+    number = len(m.received)
+    m.received.append(LabelTree(CLEAN))
+    if isinstance(answer, Reply):
+        m.guard(answer.labels.label)
+        return _receive(m, site, number, answer)
 
     def finish() -> Value:
         try:
-            return _receive(m, site, _in_host(m, reply))
+            with m.meter.excused():
+                reply = answer()
+            return _receive(m, site, number, reply)
         except (Exception, Halt) as error:
-            m.failure, m.printed.shape, m.context = (error, site.node), marks, join(m.context, request.context)
-            del m.output[printed:]
+            m.failure = (error, site.node)
             raise
 
-    return m.later(site, finish, abandon=reply)
+    return m.backlog.add(m.deferred(site, finish), _checkpoint(m), abandon=answer)
 
 
-def _in_host(m: Machine, work: Callable[[], _Result]) -> _Result:
-    with m.meter.excused():
-        return work()
+def _checkpoint(m: Monitor) -> Callable[[], None]:
+    """What puts the variables and the output back as they are now. The backlog does the same for objects."""
+    variables, finished, printed = list(m.globals), m.finished, m.printed.shape
+    pieces, results = len(m.output), len(m.received)
+
+    def rewind() -> None:
+        m.globals[:], m.finished, m.printed.shape = variables, finished, printed
+        del m.output[pieces:], m.received[results:]
+
+    return rewind
 
 
-def _receive(m: Machine, site: Site, reply: Reply) -> Value:
-    m.world.mark(reply.wrote, None)
+def _receive(m: Monitor, site: Site, number: int, reply: Reply) -> Value:
+    m.received[number] = reply.labels
+    m.world.mark(reply.wrote)
     if reply.error:
         raise raisable(reply.error)
-    m.meter.admit(reply.size)
-    m.heap.hold(reply.value, reply.size)
-    m.heap.fill_tree(reply.value, reply.labels)
-    m.heap.born_whole(reply.value, site.made, site.inner)
+    m.heap.adopt(reply.value, reply.labels, reply.size, site)
     return reply.value, reply.labels.label
 
 
-def _argument(m: Machine, spread: Label, value: Value) -> Argument:
+def _argument(m: Monitor, spread: Label, value: Operand) -> Argument:
     target, reference = value
     label, size = m.heap.measure(target)
-    m.heap.admit(size)
+    m.memory.admit(size)
     reference, members = join(reference, spread), None
     if type(target) in (list, tuple):
         outline = join(reference, m.heap.outline(target))

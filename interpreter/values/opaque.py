@@ -1,4 +1,4 @@
-"""The base of library objects that the interpreter need not look inside."""
+"""The bases of objects that the interpreter need not look inside."""
 
 
 class Opaque:
@@ -10,3 +10,9 @@ class Opaque:
     def weight(self) -> int:
         """About how many bytes printing or comparing it would read."""
         return 64
+
+
+class Callee:
+    """A function, method or tool. Only the evaluator can call it, so no library function can do so unseen."""
+
+    __slots__ = ()

@@ -17,6 +17,8 @@ from typing import Any, ClassVar, Final, NotRequired, cast, get_type_hints
 from pydantic import BaseModel, ValidationError
 from typing_extensions import TypedDict, is_typeddict
 
+from bactrian.interpreter.errors import Untracked
+
 MISSING: Final[Any] = object()
 """No annotation, value or default was given."""
 
@@ -80,8 +82,9 @@ class Declared:
 class Record(Declared):
     """A model or a dataclass. `__dict__` holds the fields, and `__given__` the names of those set explicitly."""
 
-    __slots__ = ("__dict__", "__given__", "__weakref__")
+    __slots__ = ("__dict__", "__given__", "__hashed__", "__weakref__")
     __given__: frozenset[str]
+    __hashed__: bool
 
     def __reduce__(self) -> tuple[Any, ...]:
         return new_record, (type(self), dict(self.__dict__), self.__given__)
@@ -91,6 +94,7 @@ class Record(Declared):
         if not config.get("eq", True):
             return object.__hash__(self)
         if config.get("frozen") or config.get("unsafe_hash"):
+            self.__hashed__ = True
             return hash(_compared(self))
         raise TypeError(f"unhashable type: {type(self).__name__!r}")
 
@@ -206,6 +210,9 @@ def set_field(record: Record, name: str, value: Any) -> None:
     if name not in record.__dict__:
         error = ValueError if isinstance(record, Model) else AttributeError
         raise error(f'"{cls.__name__}" object has no field "{name}"')
+    if hasattr(record, "__hashed__") and shape.fields[name].compared:
+        # Labels are filed under keys, and a lookup compares keys without reading their labels again.
+        raise Untracked(f"this changes a `{cls.__name__}` that has been used as a key, which labels cannot follow")
     record.__dict__[name] = value
     if name not in record.__given__:
         record.__given__ |= {name}
@@ -225,8 +232,10 @@ def match_args(cls: type[Declared]) -> tuple[str, ...]:
 def builds_fieldwise(cls: type[Declared]) -> bool:
     """Whether each field of a new record depends on nothing but the class and the argument of its own name."""
     shape = cls.__shape__
+    if shape.host is not None:  # Only a subclass of a named tuple can have a `__new__` of its own.
+        return issubclass(cls, Row) and "_fields" in vars(shape.host) and shape.host.__bases__ == (tuple,)
     return (
-        issubclass(cls, Record)
+        issubclass(cls, Record | Row)
         and shape.build is not None
         and not any("alias" in field.options for field in shape.fields.values())
     )

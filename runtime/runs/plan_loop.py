@@ -13,7 +13,6 @@ from bactrian.gate.delegation import Delegator
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.errors import Exhausted, Halt, NotEnoughInformation, ToolError, Untracked
 from bactrian.interpreter.labels import CLEAN, join, join_all
-from bactrian.interpreter.monitor.saved_variables import kept_label
 from bactrian.interpreter.run import Outcome, run_plan
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.records import Bequest, ending_fields
@@ -124,7 +123,7 @@ class Session:
                 memory.variables |= outcome.variables()
             if not again:
                 return True
-            context = join_all([context, gate.seen(), decided_by, kept_label(plan.predefined.values())])
+            context = join_all([gate.seen(), outcome.decided_by])
             dialogue += [plan_message(plan.source), Message("user", self._blind_account(outcome, memory.variables))]
 
     def _should_replan(self, error: BaseException | None) -> bool:

@@ -1,115 +1,138 @@
-"""The precise rules (see precise.py) for making and advancing iterators."""
+"""The iterators that pass items on without looking at them.
 
-from collections.abc import Iterator, Sequence
+Such a function cannot tell a labelled value from a plain one. So Python's own `zip` or `islice` does the work, on walks
+of labelled values, and each item comes out with the label that it went in with.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from bactrian.interpreter.analysis.places import Site
-from bactrian.interpreter.labels import CLEAN, Value, join, join_all
-from bactrian.interpreter.monitor.calls import call
-from bactrian.interpreter.monitor.control_flow import Machine
+from bactrian.interpreter.futures import Operand
+from bactrian.interpreter.labels import CLEAN, Value, join
+from bactrian.interpreter.library.entry import Entry
+from bactrian.interpreter.monitor.calls import call, summary
+from bactrian.interpreter.monitor.control_flow import Monitor, constant, raised
 from bactrian.interpreter.monitor.iteration import advance, iterate, new_iterator, observe, pack
-from bactrian.interpreter.monitor.operations import truth
-from bactrian.interpreter.monitor.summaries.functions import ANY, ONE, ONE_OR_TWO, TWO, precise
+from bactrian.interpreter.monitor.reads import truth
 from bactrian.interpreter.objects import PlanIterator, Raised, Walk
 
 
-def _lazy(m: Machine, site: Site, name: str, walk: Walk, items: Iterator[Value]) -> Value:
-    walk.items = items
-    return new_iterator(m, site.made, name, walk), walk.label
+class _Feed:
+    """What one such iterator draws on. Its walk gathers all that decides whether it has another item."""
 
+    def __init__(self, m: Monitor, site: Site, entry: Entry) -> None:
+        self.m, self.site, self.entry, self.walk = m, site, entry, Walk()
 
-def _together(m: Machine, walk: Walk, sources: list[Walk], strict: bool = False) -> Iterator[list[Value]]:
-    """One item of each source at a time. Each is asked only because those before it had not ended."""
-    while True:
-        row: list[Value | None] = []
-        outer = m.context
-        for source in sources:
-            m.enter(walk.label)
+    def items(self, iterable: Operand) -> Iterator[Operand]:
+        return self._drawn(iterate(self.m, self.site, iterable))
+
+    def _drawn(self, source: Walk) -> Iterator[Operand]:
+        m = self.m
+        while True:
+            m.meter.spend(4)
+            outer = m.enter(self.walk.label)  # It is asked only because of what the other sources gave.
             item = next(source.items, None)
-            observe(m, walk, source.label)
-            if item is None and (not strict or row):
-                break
-            row.append(item)
-            if strict and (item is None) != (row[0] is None):
-                raise ValueError(f"zip() argument {len(row)} is longer than argument 1")
-        m.context = outer
-        if strict and row and row[0] is not None and len(row) < len(sources):
-            raise ValueError(f"zip() argument {len(row) + 1} is shorter than argument 1")
-        if len(row) < len(sources) or row[0] is None:
-            return
-        yield row  # type: ignore[misc]
+            m.context = outer
+            observe(m, self.walk, source.label)
+            if item is None:
+                return
+            yield item
+
+    def row(self, items: Sequence[Operand]) -> Value:
+        return pack(self.m, items, self.walk.label)
+
+    def applied(self, function: Operand, *arguments: Operand) -> Operand:
+        return call(self.m, self.site, raised(function, self.walk.label), arguments)
+
+    def passes(self, test: Operand) -> bool:
+        passed, label = truth(self.m, test)
+        observe(self.m, self.walk, label)
+        return bool(passed)
 
 
-def _sources(m: Machine, site: Site, iterables: Sequence[Value], *others: Value) -> tuple[Walk, list[Walk]]:
-    walk = Walk(join_all(label for _, label in (*iterables, *others)))
-    m.guard(walk.label)
-    return walk, [iterate(m, site, iterable) for iterable in iterables]
+def _passing(
+    names: str, counts: range, *types: Any, **keywords: Any
+) -> Callable[[Callable[..., Iterator[Operand]]], None]:
+    def register(items: Callable[..., Iterator[Operand]]) -> None:
+        @summary(names, counts, *types, **keywords)
+        def rule(m: Monitor, site: Site, entry: Entry, *arguments: Operand, **options: Operand) -> Value:
+            feed = _Feed(m, site, entry)
+            feed.walk.items = items(feed, *arguments, **options)
+            return new_iterator(m, site.made, entry.name.rpartition(".")[2], feed.walk)
+
+    return register
 
 
-@precise("zip", ANY, ("strict",))
-def _zip(m: Machine, site: Site, *iterables: Value, strict: Value = (False, CLEAN)) -> Value:
-    exact = truth(m, strict)
-    walk, sources = _sources(m, site, iterables, exact)
-    return _lazy(m, site, "zip", walk, (pack(m, row, walk.label) for row in _together(m, walk, sources, exact[0])))
+@_passing("zip", range(1, 256), object, options=("strict",))
+def _zip(feed: _Feed, *iterables: Operand, strict: Operand = (False, CLEAN)) -> Iterator[Operand]:
+    return map(feed.row, zip(*map(feed.items, iterables), strict=strict[0]))
 
 
-@precise("enumerate", ONE_OR_TWO, ("start",))
-def _enumerate(m: Machine, site: Site, iterable: Value, start: Value = (0, CLEAN)) -> Value | None:
-    if type(start[0]) is not int or start[0].bit_length() > 64:
-        return None
-    walk, sources = _sources(m, site, [iterable], start)
-    rows = enumerate(_together(m, walk, sources), start[0])
-    return _lazy(m, site, "enumerate", walk, (pack(m, [(index, CLEAN), *row], walk.label) for index, row in rows))
+@_passing("enumerate", range(1, 3), object, int, options=("start",))
+def _enumerate(feed: _Feed, iterable: Operand, start: Operand = (0, CLEAN)) -> Iterator[Operand]:
+    feed.m.memory.hold_whole(range(start[0]))  # Refuses a number that is too long to repeat for every item.
+    return (feed.row([constant(index), item]) for index, item in enumerate(feed.items(iterable), start[0]))
 
 
-def _applied(m: Machine, site: Site, walk: Walk, function: Value, arguments: list[Value]) -> Value:
-    return call(m, site, (function[0], walk.label), arguments, {})
+@_passing("itertools.pairwise", range(1, 2), object)
+def _pairwise(feed: _Feed, iterable: Operand) -> Iterator[Operand]:
+    return map(feed.row, itertools.pairwise(feed.items(iterable)))
 
 
-@precise("map", range(2, 256))
-def _map(m: Machine, site: Site, function: Value, *iterables: Value) -> Value:
-    walk, sources = _sources(m, site, iterables, function)
-    return _lazy(m, site, "map", walk, (_applied(m, site, walk, function, row) for row in _together(m, walk, sources)))
+@_passing("itertools.islice", range(2, 5), object, int | None, int | None, int | None)
+def _islice(feed: _Feed, iterable: Operand, *bounds: Value) -> Iterator[Operand]:
+    return itertools.islice(feed.items(iterable), *(bound for bound, _ in bounds))
 
 
-@precise("filter", TWO)
-def _filter(m: Machine, site: Site, function: Value, iterable: Value) -> Value:
-    walk, sources = _sources(m, site, [iterable], function)
-
-    def kept() -> Iterator[Value]:
-        for row in _together(m, walk, sources):
-            m.meter.spend(12)
-            passed, label = truth(m, row[0] if function[0] is None else _applied(m, site, walk, function, row))
-            observe(m, walk, label)
-            if passed:
-                yield row[0]
-
-    return _lazy(m, site, "filter", walk, kept())
+@_passing("itertools.chain", range(1, 256), object)
+def _chain(feed: _Feed, *iterables: Operand) -> Iterator[Operand]:
+    return itertools.chain.from_iterable(map(feed.items, iterables))
 
 
-@precise("reversed", ONE, first=(list, tuple, range))
-def _reversed(m: Machine, site: Site, container: Value) -> Value:
-    target, walk = container[0], Walk(join(container[1], m.heap.outline(container[0])))
+@_passing("chain.from_iterable", range(1, 2), object)
+def _flatten(feed: _Feed, iterables: Operand) -> Iterator[Operand]:
+    return itertools.chain.from_iterable(map(feed.items, feed.items(iterables)))
+
+
+@_passing("map", range(2, 256), object)
+def _map(feed: _Feed, function: Operand, *iterables: Operand) -> Iterator[Operand]:
+    return map(lambda *row: feed.applied(function, *row), *map(feed.items, iterables))
+
+
+@_passing("filter, itertools.filterfalse, itertools.takewhile, itertools.dropwhile", range(2, 3), object)
+def _select(feed: _Feed, function: Operand, iterable: Operand) -> Iterator[Operand]:
+    by_truth = function[0] is None and "filter" in feed.entry.name
+    chosen: Iterator[Operand] = feed.entry.run(
+        lambda item: feed.passes(item if by_truth else feed.applied(function, item)), feed.items(iterable)
+    )
+    return chosen
+
+
+@_passing("reversed", range(1, 2), list | tuple | range)
+def _reversed(feed: _Feed, container: Value) -> Iterator[Operand]:
+    m, target = feed.m, container[0]
 
     def backwards(index: int) -> Iterator[Value]:
-        while observe(m, walk, m.heap.outline(target)) and 0 <= index < len(target):
+        while observe(m, feed.walk, m.heap.outline(target)) and 0 <= index < len(target):
             yield target[index], m.heap.slot(target, index)
             index -= 1
 
-    return _lazy(m, site, "reversed", walk, backwards(len(target) - 1))
+    return backwards(len(target) - 1)
 
 
-@precise("iter", ONE)
-def _iter(m: Machine, site: Site, iterable: Value) -> Value:
-    if isinstance(iterable[0], PlanIterator):
-        return iterable
-    return new_iterator(m, site.made, "iterator", iterate(m, site, iterable)), iterable[1]
+@summary("iter", range(1, 2), object)
+def _iter(m: Monitor, site: Site, entry: Entry, iterable: Value) -> Value:
+    is_iterator = isinstance(iterable[0], PlanIterator)
+    return iterable if is_iterator else new_iterator(m, site.made, "iterator", iterate(m, site, iterable))
 
 
-@precise("next", ONE_OR_TWO, first=PlanIterator)
-def _next(m: Machine, site: Site, iterator: Value, default: Value | None = None) -> Value:
-    item, label = advance(m, site, *iterator)
+@summary("next", range(1, 3), PlanIterator)
+def _next(m: Monitor, site: Site, entry: Entry, iterator: Value, *default: Operand) -> Value:
+    item, label = advance(m, site, iterator[0], iterator[1])
     if item is not None:
         return item
-    if default is None:
+    if not default:
         raise Raised(StopIteration())
-    return default[0], join(default[1], label)
+    return default[0][0], join(default[0][1], label)

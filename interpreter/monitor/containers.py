@@ -1,0 +1,163 @@
+"""Building containers, and taking them apart. Each item keeps its label, and the reference gets that of the outline."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+from bactrian.interpreter.analysis.places import Site
+from bactrian.interpreter.futures import Operand, any_pending, awaited
+from bactrian.interpreter.labels import CLEAN, Label, Value, join
+from bactrian.interpreter.monitor.control_flow import Monitor
+from bactrian.interpreter.monitor.iteration import drain, iterate, metered
+from bactrian.interpreter.monitor.native_calls import NO_KEYWORDS, Keywords
+from bactrian.interpreter.objects import Expression, Frame
+from bactrian.interpreter.values.sets import PlanSet
+
+Items = Callable[[Frame], tuple[list[Operand], Label]]
+"""Gives some values, and the label of how many there are."""
+Arguments = Callable[[Frame], tuple[list[Operand], Keywords, Label]]
+
+
+def sequence(m: Monitor, site: Site, kind: type, items: Sequence[Any], labels: Sequence[Label], count: Label) -> Value:
+    """A new list or tuple. `labels` are those of its items, and may be empty."""
+    made = items if type(items) is kind else kind(items)
+    m.memory.hold(made, 64 + 8 * len(made))
+    m.heap.fill_items(made, labels, count)
+    m.heap.born(made, site.made)
+    return made, count
+
+
+def item_labels(m: Monitor, target: Sequence[Any], indices: range | None = None) -> Sequence[Label]:
+    """The labels of a sequence's slots, without its outline."""
+    note = m.heap.notes.get(id(target))
+    indices = range(len(target)) if indices is None else indices
+    m.memory.reserve(16 * len(indices))
+    m.meter.spend(len(indices) >> 2)
+    if note is None or not note.slots:
+        return [CLEAN] * len(indices)
+    m.meter.spend(8 * len(indices))
+    return [note.slots.get(index, CLEAN) for index in indices]
+
+
+def build(m: Monitor, site: Site, kind: type, items: Sequence[Any], count: Label = CLEAN) -> Operand:
+    """A list, tuple or set of these values, or a dictionary of these pairs of values."""
+    if kind is dict or kind is set:
+        m.guard(count)  # Even with no items, since a `try` may have begun at a `yield` after they were counted.
+        keyed = {}
+        for key, value in items if kind is dict else zip(items, items, strict=True):
+            if (label := m.whole(key)) is not CLEAN:
+                m.guard(count := join(count, label))
+            keyed[key[0]] = value
+        return _set(m, site, keyed, count) if kind is set else dictionary(m, site, keyed, count)
+    if m.backlog.jobs and any_pending(items):
+        return m.backlog.add(m.deferred(site, lambda: awaited(build(m, site, kind, [*map(awaited, items)], count))))
+    targets, labels = zip(*items, strict=True) if items else ((), ())
+    return sequence(m, site, kind, targets, labels, count)
+
+
+def _set(m: Monitor, site: Site, members: Iterable[Any], count: Label) -> Value:
+    made = PlanSet(members)
+    m.memory.hold(made, 200 + 60 * len(made))
+    m.heap.born(made, site.made)
+    return made, count
+
+
+def dictionary(m: Monitor, site: Site, values: dict[Any, Operand], outline: Label) -> Operand:
+    """A new dictionary. `outline` covers the keys."""
+
+    def make() -> Value:
+        made = {key: value[0] for key, value in values.items()}
+        m.memory.hold(made, 200 + 40 * len(made))
+        m.heap.fill(made, ((key, value[1]) for key, value in values.items()), outline)
+        m.heap.born(made, site.made)
+        return made, outline
+
+    return m.backlog.add(m.deferred(site, make)) if m.backlog.jobs and any_pending(values.values()) else make()
+
+
+def entries(m: Monitor, mapping: Operand) -> tuple[dict[Any, Operand], Label]:
+    """What `**mapping` gives, and the label of its keys, which whatever is made of them must carry."""
+    target, reference = mapping
+    m.guard(reference)
+    if not isinstance(target, dict):
+        raise TypeError(f"{type(target).__name__!r} object is not a mapping")
+    m.meter.spend(16 * len(target))
+    outline = join(reference, m.heap.outline(target))
+    return {key: (item, m.heap.slot(target, key)) for key, item in target.items()}, outline
+
+
+def items_of(m: Monitor, parts: Sequence[tuple[Expression, Site | None]]) -> Items:
+    """Evaluates a list of expressions. Those with a site are starred."""
+    if not any(site for _, site in parts):
+        plain = [evaluate for evaluate, _ in parts]
+        return lambda frame: ([evaluate(frame) for evaluate in plain], CLEAN)
+
+    def run(frame: Frame) -> tuple[list[Operand], Label]:
+        items, count = [], CLEAN
+        for evaluate, site in parts:
+            more, label = drain(m, site, evaluate(frame)) if site else ([evaluate(frame)], CLEAN)
+            items += more
+            count = join(count, label)
+        return items, count
+
+    return run
+
+
+def pairs_of(m: Monitor, parts: Sequence[tuple[Expression | None, Expression]]) -> Callable[[Frame], tuple[Any, Label]]:
+    """The same for the keys and values of a dictionary. A value with no key follows `**`."""
+
+    def run(frame: Frame) -> tuple[list[tuple[Operand, Operand]], Label]:
+        pairs, count = [], CLEAN
+        for key, value in parts:
+            if key:
+                pairs.append((key(frame), value(frame)))
+            else:
+                spread, outline = entries(m, value(frame))
+                pairs += [((name, CLEAN), item) for name, item in spread.items()]
+                count = join(count, outline)
+        return pairs, count
+
+    return run
+
+
+def arguments_of(
+    m: Monitor, parts: Sequence[tuple[Expression, Site | None]], named: Sequence[tuple[str | None, Expression]]
+) -> Arguments:
+    """The same for the arguments of a call."""
+    positional = items_of(m, parts)
+
+    def run(frame: Frame) -> tuple[list[Operand], Keywords, Label]:
+        arguments, spread = positional(frame)
+        if not named:
+            return arguments, NO_KEYWORDS, spread
+        keywords: dict[str, Operand] = {}
+        for name, evaluate in named:
+            given, outline = ({name: evaluate(frame)}, CLEAN) if name else entries(m, evaluate(frame))
+            m.guard(spread := join(spread, outline))  # A `try` may have begun at a `yield` since the last `**`.
+            for key in given:
+                if not isinstance(key, str):
+                    raise TypeError("keywords must be strings")
+                if key in keywords:
+                    raise TypeError(f"got multiple values for keyword argument {key!r}")
+            keywords |= given
+        return arguments, keywords, spread
+
+    return run
+
+
+def unpack(m: Monitor, site: Site, value: Operand, wanted: int, star: tuple[int, Site] | None) -> list[Operand]:
+    """One item for each of `wanted` targets. `star` has the position of a starred one, and the site of its list."""
+    try:
+        walk = iterate(m, site, value)
+    except TypeError:
+        raise TypeError(f"cannot unpack non-iterable {type(value[0]).__name__} object") from None
+    items = list(metered(m, walk) if star else islice(walk.items, wanted + 1))
+    if len(items) < wanted - bool(star):
+        expected = f"at least {wanted - 1}" if star else wanted
+        raise ValueError(f"not enough values to unpack (expected {expected}, got {len(items)})")
+    if star:
+        middle = slice(star[0], len(items) - (wanted - 1 - star[0]))
+        items[middle] = [build(m, star[1], list, items[middle], walk.label)]
+    elif len(items) > wanted:
+        raise ValueError(f"too many values to unpack (expected {wanted})")
+    return items
