@@ -12,7 +12,7 @@ from bactrian.gate.approval import Blocked, Paused
 from bactrian.gate.delegation import Delegator
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.errors import Exhausted, Halt, NotEnoughInformation, ToolError, Untracked
-from bactrian.interpreter.labels import CLEAN, join, join_all
+from bactrian.interpreter.labels import join, join_all
 from bactrian.interpreter.run import Outcome, run_plan
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.records import Bequest, ending_fields
@@ -114,8 +114,7 @@ class Session:
             if isinstance(outcome.error, Interrupted):
                 raise outcome.error
             self._take(plan.source, outcome)
-            decided_by = outcome.error.decided_by if isinstance(outcome.error, Halt) else CLEAN
-            memory.world = join(outcome.world, decided_by)
+            memory.world = outcome.world
             if isinstance(outcome.error, Halt) and not isinstance(outcome.error, Blocked | Untracked):
                 return False
             again = self._should_replan(outcome.error)

@@ -118,6 +118,18 @@ def test_so_does_what_it_could_have_written_from_an_earlier_turns_variable(how, 
     assert talk(desk.agent("post(load())", store=store), 1).status == "blocked"
 
 
+def test_so_does_what_a_waiting_sub_plan_wrote():
+    desk = Desk()
+    plans = "delegate('Go', tools=[secret, save, wipe])", "save(secret())\nwipe()", "post(load())"
+    run = talk(desk.agent(*plans, rules="allow delegate\nask wipe"), 2)
+    assert (run.status, desk.saved, desk.effects) == ("blocked", "1234", [])
+
+
+def test_the_context_of_a_replan_outlasts_the_next_replan():
+    desk = Desk()
+    assert (talk(desk.agent("int(page())", "1 / 0", "wipe()"), 1).status, desk.effects) == ("blocked", [])
+
+
 @UNREPLAYABLE
 def test_the_context_of_an_unreplayable_turns_replan_lasts(how, store):
     desk = Desk()

@@ -1,6 +1,5 @@
 """Labels hold across plans: replans, turns, sub-plans, pauses and overlap, in generated conversations."""
 
-import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -9,7 +8,6 @@ from tests.runtime.stories import SOURCES, Stage, Story, Turn, stories
 
 VALUES = st.fixed_dictionaries(dict.fromkeys(SOURCES, st.integers(0, 2)))
 ZEROS = dict.fromkeys(SOURCES, 0)
-UNMENDED = pytest.mark.xfail(reason="the interpreter does not yet mark what a stopped plan left undone", run=False)
 KEEP_VARIABLES = {"completed", "failed", "blocked"}
 
 
@@ -44,8 +42,7 @@ def keeps_variables(scene):
     return scene.status in KEEP_VARIABLES and "cancelled" not in str(scene.stops)
 
 
-@UNMENDED
-@settings(max_examples=scaled(40, 5_000))
+@settings(max_examples=scaled(25, 5_000))
 @example(Story([Turn(["for y in range(3):\n    1 / (alpha() - y)"])]), ZEROS)
 @example(Story([Turn(["if beta() == 1:\n    maybe = 1"])]), ZEROS)
 @example(Story([Turn(["save(alpha())\nconfirm()"], "left")]), ZEROS)
@@ -59,15 +56,15 @@ def test_what_lacks_a_sources_label_does_not_depend_on_it(story, values):
             assert_alike(first, Stage(story, varied).play(), source)
 
 
-@settings(max_examples=scaled(8, 1_000))
+@settings(max_examples=scaled(4, 1_000))
+@example(Story([Turn(["x = alpha()\nsave(page())\nconfirm()\n1 / x", "y = load()\nconfirm()"])]), ZEROS)
 @given(stories(stops=["confirm()", "confirm()", "1 / 0", "forbidden()"], fates=["resumed"]), VALUES)
 def test_pausing_and_resuming_elsewhere_changes_no_value_and_no_label(tmp_path_factory, story, values):
     store = f"sqlite:///{tmp_path_factory.mktemp('story')}/runs.db"
     assert Stage(story, values, store=store).play() == Stage(story, values, approver=lambda request: True).play()
 
 
-@UNMENDED
-@settings(max_examples=scaled(30, 3_000))
+@settings(max_examples=scaled(20, 3_000))
 @example(Story([Turn(["fetch(1)\nx += 1\nitems.append(1)"])]), ZEROS)
 @given(stories(stops=["confirm()", "1 / 0", "forbidden()", "'a' * 10**10"]), VALUES)
 def test_overlap_changes_no_value_and_no_label(story, values):
