@@ -23,7 +23,6 @@ def check(trial, tally=None):
     assert found is None, found
 
 
-@pytest.mark.xfail(strict=False, reason="the monitor has faults that this finds")
 @pytest.mark.parametrize("shard", range(scaled(1, 100)))
 def test_whatever_differs_carries_the_label_of_what_was_varied(shard):
     tally = Counter()

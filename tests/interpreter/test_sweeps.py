@@ -8,7 +8,6 @@ from tests.interpreter.two_worlds import leak
 from tests.interpreter.worlds import Refused, Run
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-unmended = pytest.mark.xfail(strict=False, reason="the monitor has a fault of this kind")
 
 # The plain run takes one of each family of classes.
 _TYPICAL = (
@@ -38,7 +37,6 @@ def test_no_place_for_a_callback_goes_unchecked():
     assert sweeps.CALLBACKS.keys() == {(entry.name, place) for entry in library.all_entries() for place in entry.calls}
 
 
-@unmended
 @pytest.mark.parametrize(("name", "place"), sweeps.CALLBACKS)
 def test_a_callback_keeps_the_labels_of_what_it_is_given_and_returns(name, place):
     programs = list(sweeps.callback_programs(name, place))
@@ -49,19 +47,18 @@ def test_a_callback_keeps_the_labels_of_what_it_is_given_and_returns(name, place
     assert_no_leak(programs)
 
 
-@unmended
 @every_callee
 def test_a_result_that_keeps_an_argument_shows_a_later_change_to_it(callee):
+    if callee == "pydantic.ValidationError":
+        pytest.xfail("`pydantic.ValidationError([1], [])` panics inside pydantic, and the panic escapes the plan")
     assert_no_leak(sweeps.changed_later(callee), may_be_untracked=True)
 
 
-@unmended
 @every_callee
 def test_a_secret_in_any_position_labels_all_that_it_reaches(callee):
     assert_no_leak(sweeps.given_a_secret(callee), may_be_untracked=True)
 
 
-@unmended
 @every_callee
 def test_nothing_follows_a_halt_inside_a_library_call(callee):
     for program in sweeps.halted_inside(callee):
@@ -70,16 +67,13 @@ def test_nothing_follows_a_halt_inside_a_library_call(callee):
         assert "refuse" not in tools or (tools, type(run.error)) == (["refuse"], Refused), program
 
 
-@unmended
 def test_an_operation_that_returns_its_operand_leaves_its_labels_alone():
     assert_no_leak(sweeps.same_object_again())
 
 
-@unmended
 def test_a_getter_takes_the_labels_along_its_whole_path():
     assert_no_leak(sweeps.paths())
 
 
-@unmended
 def test_a_value_keeps_its_label_when_its_key_changes():
     assert_no_leak(sweeps.changing_keys(), may_be_untracked=True)

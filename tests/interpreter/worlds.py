@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 from bactrian import Limits
 from bactrian.interpreter.errors import Halt, ToolError
-from bactrian.interpreter.host import Kept, Reply, ToolRef
+from bactrian.interpreter.host import Argument, Kept, Reply, ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree
 from bactrian.interpreter.run import Environment, Plan, load_plan, run_plan
 from bactrian.interpreter.values.from_host import adopt
@@ -143,7 +143,7 @@ class World:
         return (lambda: reply) if waits else reply
 
     def _reply(self, request):
-        first = request.positional[0] if request.positional else None
+        first = request.positional[0] if request.positional else Argument(0, CLEAN)
         match request.tool.split("_"):
             case ["observe"]:
                 return Reply(labels=LabelTree(CLEAN))
@@ -219,10 +219,11 @@ class Run:
 
     @cached_property
     def ending(self):
-        """What the plan leaves behind: its output, the outside world, and each part of each kept variable."""
+        """What the plan leaves behind: its output, why it stopped, the world, and each part of each kept variable."""
         outcome = self._outcome
         parts = {
             "output": Part("".join(text for text, _ in outcome.output), _whole(outcome.label)),
+            "stop": Part("", _whole(outcome.decided_by)),
             "world": Part(repr(self._stored), _whole(outcome.world)),
         }
         for name, kept in outcome.variables().items():
