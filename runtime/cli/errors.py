@@ -8,7 +8,6 @@ import typer
 from bactrian.cli import documents, terminal
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import BactrianError
-from bactrian.quarantine import ModelError
 from bactrian.results import Status
 
 EXIT_CODES: Mapping[Status, int] = {
@@ -41,7 +40,7 @@ class StillGoing(BactrianError):
 def mistakes_reported(context: typer.Context) -> Iterator[None]:
     try:
         yield
-    except (BactrianError, ModelError) as error:
+    except BactrianError as error:
         problems = getattr(error, "diagnostics", None) or (Diagnostic(message=str(error)),)
         if context.meta.get(WANTS_JSON):
             documents.write(ok=False, diagnostics=[*map(documents.diagnostic, problems)])

@@ -50,7 +50,7 @@ def find(name: str, fits: Callable[[type], bool], classes: Mapping[str, type], t
         if found:
             users = sorted({_tool_of(key) for key, cls in classes.items() if cls in found})
             where = f", in the tools {', '.join(users)}" if users else ""
-            raise AmbiguousClass(f"{name} (ambiguous: {len(found)} classes of that name fit it{where})")
+            raise AmbiguousClass(f"the class `{name}` is ambiguous: {len(found)} of that name fit the value{where}")
     raise UnknownClass(name)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from bactrian.interpreter.errors import Halt
 from bactrian.journal import codec, owners
+from bactrian.journal.class_names import AmbiguousClass
 from bactrian.journal.events import FORMAT, Event, digest, first_break, new_event
 from bactrian.journal.stores import OPEN, QUEUED, RUNNING, Busy, RunInfo, Store, StoreError, UnknownRun, Unreplayable
 
@@ -142,7 +143,9 @@ class Journal:
     def values(self, event: Event, classes: Mapping[str, type]) -> dict[str, Any]:
         """An event's values, exactly as they were written."""
         try:
-            return codec.decode(event._payload, classes)[1]  # type: ignore[no-any-return]
+            return codec.decode(event._payload, classes, event.details.get("tool"))[1]  # type: ignore[no-any-return]
+        except AmbiguousClass as error:
+            raise self.mismatch(str(error)) from None
         except codec.UnknownClass as name:
             raise self.mismatch(f"it holds a value of the class `{name}`, which is gone or has changed") from None
 

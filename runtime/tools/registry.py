@@ -14,7 +14,7 @@ from bactrian.journal.events import digest
 from bactrian.journal.journal import Journal
 from bactrian.policies.policy import bind_policy, digest_of
 from bactrian.tools.annotations import ToolDefinitionError
-from bactrian.tools.tool import Tool, attribute_names_of, interface_of, types_of
+from bactrian.tools.tool import Tool, attribute_names_of, classes_of, interface_of, types_of
 
 
 def _signature(*required: str, **optional: object) -> Signature:
@@ -105,7 +105,7 @@ class Toolbox:
 
     @cached_property
     def classes(self) -> dict[str, type]:
-        return {f"{tool.name} {name}": cls for tool in self.tools.values() for name, cls in types_of(tool).items()}
+        return {f"{tool.name} {n}": cls for tool in self.tools.values() for n, cls in enumerate(classes_of(tool))}
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:

@@ -138,10 +138,7 @@ class Tool:
 
     @cached_property
     def _types(self) -> Mapping[str, type]:
-        return {
-            as_identifier(cls.__name__): cls if issubclass(cls, Enum) else mirror(cls)
-            for cls in reversed(self._classes)
-        }
+        return {as_identifier(cls.__name__): cls for cls in reversed(classes_of(self))}
 
     @cached_property
     def _attribute_names(self) -> frozenset[str]:
@@ -153,6 +150,11 @@ class Tool:
         if any(map(is_open, annotations)) or any(map(may_have_more_fields, results)):
             names.add("*")
         return frozenset(names)
+
+
+def classes_of(tool: Tool) -> list[type]:
+    """Every class in the signature, as plans see it. Two may share a name."""
+    return [cls if issubclass(cls, Enum) else mirror(cls) for cls in tool._classes]
 
 
 def types_of(tool: Tool) -> Mapping[str, type]:

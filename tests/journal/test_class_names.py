@@ -76,7 +76,7 @@ def test_a_value_that_fits_two_classes_is_its_own_tools_or_is_refused(kind):
     classes = {f"{tool} Account": type(value) for tool, value in values.items()}
     for tool, value in values.items():
         assert type(codec.decode(codec.encode(value), classes, tool)) is type(value)
-    with pytest.raises(codec.UnknownClass, match=r"factory:Account \(ambiguous: 2 classes .* get_a, get_b"):
+    with pytest.raises(codec.UnknownClass, match=r"`factory:Account` is ambiguous: 2 .* get_a, get_b"):
         codec.decode(codec.encode(values["get_a"]), classes)
 
 
@@ -107,3 +107,20 @@ def test_a_record_that_lacks_a_field_or_has_extra_ones_keeps_its_class():
     model = create_model("Account", __config__={"extra": "allow"}, number=(int, ...))
     values = adopt([model.model_construct(), model(number=1, note="x")], 10**6)[0]
     assert codec.decode(codec.encode(values), {"get_a Account": type(values[0])}) == values
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_two_tools_keep_their_own_classes_from_one_factory(kind):
+    run = compare_across_a_pause(*(returning(name, account(kind, "factory")) for name in ("get_a", "get_b")))
+    assert (run.error, run.output) == (None, "True True True\n")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_tool_may_return_classes_of_one_name_from_two_modules(kind):
+    first, second = account(kind, "payroll"), account(kind, "supplier")
+
+    def get_a() -> tuple[type(first), type(second)]:
+        return first, second
+
+    run = compare_across_a_pause(get_a, returning("get_b", 1))
+    assert (run.error, run.output) == (None, "True True True\n")
