@@ -17,10 +17,10 @@ from bactrian.agent import Agent
 from bactrian.integrations import require_extra
 from bactrian.integrations.handover import Handover, Options
 from bactrian.interpreter.values.to_host import to_json
-from bactrian.journal.stores import OPEN, StoreError
+from bactrian.journal.approvals import Answer, Vouch
+from bactrian.journal.storage import OPEN, StoreError
 from bactrian.results import ApprovalRequest, Run
 from bactrian.runs import lifecycle
-from bactrian.state.approvals import Answer, Vouch
 from bactrian.threads import off_loop
 
 require_extra("langgraph", "langgraph")

@@ -8,6 +8,7 @@ from typing import Any
 
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal.approvals import Answer, Vouch
 from bactrian.journal.events import Event
 from bactrian.journal.stores import open_store
 from bactrian.planning import plans
@@ -16,7 +17,6 @@ from bactrian.policies import Policy
 from bactrian.quarantine import Model
 from bactrian.results import ApprovalRequest, Report, Run
 from bactrian.runs import lifecycle
-from bactrian.state.approvals import Answer, Vouch
 from bactrian.state.run_state import Setup
 from bactrian.threads import off_loop
 from bactrian.tools.registry import Authority, Toolbox

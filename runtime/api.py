@@ -5,13 +5,12 @@ from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import BactrianError, PlanSyntaxError, PolicyError
 from bactrian.interpreter.labels import Label
 from bactrian.interpreter.limits import Limits
+from bactrian.journal.approvals import Vouch
 from bactrian.journal.events import Event
-from bactrian.journal.stores import StoreError
+from bactrian.journal.storage import StoreError
 from bactrian.models import OpenAIModel
-from bactrian.planning.preflight import ForeseenCall
 from bactrian.policies import Decision, Policy
-from bactrian.results import ApprovalRequest, Report, Run, ToolCall, Usage
-from bactrian.state.approvals import Vouch
+from bactrian.results import ApprovalRequest, ForeseenCall, Report, Run, ToolCall, Usage
 from bactrian.tools.annotations import ToolDefinitionError
 from bactrian.tools.tool import Tool
 

@@ -8,10 +8,10 @@ from typing import Any, Literal
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.labels import CLEAN, Label
 from bactrian.markdown import as_markdown
-from bactrian.planning.preflight import ForeseenCall
-from bactrian.policies import Decision
+from bactrian.policies import Decision, Rule
 
 Status = Literal["completed", "rejected", "blocked", "paused", "failed", "exhausted"]
+Outlook = Literal["always allowed", "depends on data", "will ask", "always denied"]
 CallOutcome = Literal["done", "failed", "denied", "refused", "waiting", "reused", "in doubt"]
 
 
@@ -74,6 +74,18 @@ class Usage:
     @property
     def cost(self) -> float:
         return sum(model.cost for model in self.models.values())
+
+
+@dataclass(frozen=True, slots=True)
+class ForeseenCall:
+    """A call that a plan may make."""
+
+    tool: str
+    line: int
+    outlook: Outlook
+    """Holds every time that the call is reached."""
+    rule: Rule | None
+    """The rule behind the strictest verdict that it could get."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

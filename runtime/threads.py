@@ -131,5 +131,12 @@ def _own_loop() -> "AbstractEventLoop":
     return loop
 
 
-if hasattr(os, "register_at_fork"):  # The loop's thread does not survive a fork.
-    os.register_at_fork(after_in_child=_own_loop.cache_clear)
+def _start_afresh() -> None:
+    """Neither the loop's thread nor one that was starting it survives a fork."""
+    global _starting
+    _starting = threading.Lock()
+    _own_loop.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

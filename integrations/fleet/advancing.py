@@ -6,10 +6,10 @@ from itertools import takewhile
 from threading import Event as Flag
 
 from bactrian.integrations.fleet.workflow import LONGEST_SLEEP, Standing
+from bactrian.journal.approvals import as_request, awaited_question
 from bactrian.journal.journal import Interrupted, Journal
-from bactrian.journal.stores import StoreError, UnknownRun, Unreplayable
+from bactrian.journal.storage import StoreError, UnknownRun, Unreplayable
 from bactrian.runs import lifecycle
-from bactrian.state.approvals import as_request, awaited_question
 from bactrian.state.run_state import Setup
 
 log = logging.getLogger("bactrian.fleet")

@@ -12,13 +12,13 @@ from bactrian.integrations.fleet import worker
 from bactrian.integrations.fleet.temporal import FleetError, Temporal
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import waiting
+from bactrian.journal.approvals import Answer, leave_answers
 from bactrian.journal.events import digest
 from bactrian.journal.journal import Journal, require_run
 from bactrian.journal.sql import SqlStore
-from bactrian.journal.stores import Busy, StoreError
+from bactrian.journal.storage import Busy, StoreError
 from bactrian.results import Run
 from bactrian.runs import lifecycle
-from bactrian.state.approvals import Answer, leave_answers
 from bactrian.threads import in_thread
 from bactrian.tools.registry import Authority
 

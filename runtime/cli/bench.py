@@ -8,8 +8,9 @@ import typer
 
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.errors import SetupError
+from bactrian.cli.flags import read_settings
 from bactrian.cli.loading import load_models
-from bactrian.cli.settings import Settings, read_settings
+from bactrian.cli.settings import Settings
 
 app = typer.Typer(name="bench", help="Measure Bactrian on a public benchmark.", no_args_is_help=True)
 

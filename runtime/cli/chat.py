@@ -11,8 +11,8 @@ import typer
 from bactrian.cli import options, terminal
 from bactrian.cli.display import RunDisplay
 from bactrian.cli.errors import SetupError
+from bactrian.cli.flags import read_settings
 from bactrian.cli.running import AGENT_OPTIONS, command, open_agent, report_run, suggest, under_way
-from bactrian.cli.settings import read_settings
 from bactrian.journal.stores import open_store
 
 app = typer.Typer()

@@ -8,8 +8,8 @@ from bactrian.agent import Agent
 from bactrian.cli import options, terminal
 from bactrian.cli.display import RunDisplay
 from bactrian.cli.errors import SetupError
+from bactrian.cli.flags import read_settings
 from bactrian.cli.loading import load_models
-from bactrian.cli.settings import read_settings
 from bactrian.interpreter.limits import Limits
 from bactrian.policies import Policy
 

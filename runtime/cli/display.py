@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from bactrian.cli import questions, terminal
 from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.journal.approvals import Vouch
 from bactrian.journal.events import Event
 from bactrian.results import ApprovalRequest, Report, Run, Usage
-from bactrian.state.approvals import Vouch
 
 _TONES = {
     "allow": "good",
@@ -141,6 +141,8 @@ class RunDisplay:
             )
         elif event.kind == "result" and details["outcome"] == "failed":
             self._write(margin, _MARGIN, (f"`{details['tool']}` failed", "bad"))
+        elif event.kind == "result" and details["outcome"] == "in doubt":
+            self._write(margin, _MARGIN, toned("in doubt"), f": `{details['tool']}` may or may not have taken effect")
 
     def approve(self, request: ApprovalRequest) -> bool | Vouch:
         with self._lock:

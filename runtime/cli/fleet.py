@@ -9,10 +9,11 @@ import typer
 
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.errors import SetupError
+from bactrian.cli.flags import read_settings
 from bactrian.cli.inputs import read_inputs
 from bactrian.cli.loading import read_plan
 from bactrian.cli.running import command, open_agent, suggest
-from bactrian.cli.settings import Settings, read_settings
+from bactrian.cli.settings import Settings
 from bactrian.journal.journal import Journal
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ import typer
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.display import count
 from bactrian.cli.errors import EXIT_CODES, SetupError
+from bactrian.cli.flags import read_settings
 from bactrian.cli.loading import import_code, load_models, open_host
-from bactrian.cli.settings import read_settings
 from bactrian.grammar.files import read_source
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import typer
 
 from bactrian.cli import options, terminal
 from bactrian.cli.errors import EXIT_CODES, SetupError
+from bactrian.cli.flags import read_settings
 from bactrian.cli.loading import open_servers
-from bactrian.cli.settings import read_settings
 
 app = typer.Typer()
 

@@ -10,10 +10,10 @@ import typer
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.display import RunDisplay, count, show_forecast
 from bactrian.cli.errors import EXIT_CODES, SetupError
+from bactrian.cli.flags import read_settings
 from bactrian.cli.inputs import read_inputs
 from bactrian.cli.loading import open_host, read_plan
 from bactrian.cli.running import build_agent, names_in, open_agent, report_run, under_way
-from bactrian.cli.settings import read_settings
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.results import Run
 from bactrian.tools.registry import BUILT_IN

@@ -8,8 +8,9 @@ import typer
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.display import count
 from bactrian.cli.errors import EXIT_CODES, SetupError
+from bactrian.cli.flags import read_settings
 from bactrian.cli.loading import open_host
-from bactrian.cli.settings import Settings, read_settings
+from bactrian.cli.settings import Settings
 from bactrian.grammar.errors import PolicyError
 from bactrian.policies.tooling.cases import run_policy_tests
 from bactrian.policies.tooling.checking import check_policy

@@ -7,8 +7,8 @@ from typing import Any
 from bactrian.cli import terminal
 from bactrian.cli.errors import SetupError
 from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal.approvals import Vouch
 from bactrian.results import ApprovalRequest
-from bactrian.state.approvals import Vouch
 
 
 def show_request(request: ApprovalRequest, *, err: bool = True) -> None:

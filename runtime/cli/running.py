@@ -14,8 +14,9 @@ from bactrian.agent import Agent
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.display import RunDisplay
 from bactrian.cli.errors import EXIT_CODES, SetupError
+from bactrian.cli.flags import DEFAULTED_MODEL
 from bactrian.cli.loading import Host, load_models, open_host
-from bactrian.cli.settings import DEFAULTED_MODEL, Settings
+from bactrian.cli.settings import Settings
 from bactrian.grammar import parse_plan
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import PlanSyntaxError

@@ -7,8 +7,8 @@ import typer
 
 from bactrian.cli import options, terminal
 from bactrian.cli.errors import SetupError
+from bactrian.cli.flags import read_settings
 from bactrian.cli.running import open_agent
-from bactrian.cli.settings import read_settings
 
 app = typer.Typer()
 

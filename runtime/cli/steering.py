@@ -9,19 +9,19 @@ import typer
 from bactrian.cli import options, questions, terminal
 from bactrian.cli.display import RunDisplay, warn_of_doubts
 from bactrian.cli.errors import EXIT_CODES, SetupError, StillGoing
+from bactrian.cli.flags import read_settings
 from bactrian.cli.fleet import fleet_of
 from bactrian.cli.running import OPTIONS_AGAIN, names_in, open_agent, report_run, show_outcome, suggest_next, under_way
-from bactrian.cli.settings import read_settings
 from bactrian.cli.stored import find_run, open_runs, state_of
 from bactrian.grammar.errors import BactrianError
+from bactrian.journal.approvals import Answer, as_request, has_expired, leave_answers, open_questions
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
 from bactrian.journal.sql import SqlStore
-from bactrian.journal.stores import OPEN
+from bactrian.journal.storage import OPEN
 from bactrian.journal.waiting import wait
 from bactrian.results import ApprovalRequest
 from bactrian.runs import lifecycle
-from bactrian.state.approvals import Answer, as_request, has_expired, leave_answers, open_questions
 from bactrian.tools.registry import BUILT_IN
 
 app = typer.Typer()

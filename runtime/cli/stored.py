@@ -6,12 +6,12 @@ import typer
 
 from bactrian.cli import options
 from bactrian.cli.errors import SetupError
-from bactrian.cli.settings import read_settings
+from bactrian.cli.flags import read_settings
 from bactrian.journal import owners
+from bactrian.journal.approvals import open_questions
 from bactrian.journal.journal import Journal
 from bactrian.journal.sql import SqlStore
-from bactrian.journal.stores import OPEN, RUNNING, RunInfo, Store, StoreError
-from bactrian.state.approvals import open_questions
+from bactrian.journal.storage import OPEN, RUNNING, RunInfo, Store, StoreError
 
 _MATCHES_NAMED = 5
 

@@ -10,7 +10,7 @@ from bactrian.cli.display import count
 from bactrian.cli.errors import SetupError
 from bactrian.journal.events import FORMAT, first_break
 from bactrian.journal.journal import Journal
-from bactrian.journal.stores import Store, StoreError
+from bactrian.journal.storage import Store, StoreError
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,12 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from bactrian.gate.binding import Action
 from bactrian.interpreter.errors import Halt
+from bactrian.journal.approvals import Vouch, as_request, has_expired, record_answer, vouched_parts
 from bactrian.journal.events import Event
 from bactrian.policies import Decision
 from bactrian.results import ApprovalRequest
-from bactrian.state.approvals import Vouch, as_request, has_expired, record_answer, vouched_parts
+from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
 from bactrian.threads import resolved
 

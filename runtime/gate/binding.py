@@ -1,15 +1,12 @@
 """Turns what a plan asks for into exactly what a tool, or a model, will be given."""
 
-from __future__ import annotations
-
-import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from inspect import Parameter
 from secrets import token_hex
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bactrian.gate.defaults import filled_defaults, restore_defaults, revived
 from bactrian.interpreter.host import Argument, Request, ToolRef
@@ -19,50 +16,10 @@ from bactrian.interpreter.values.to_host import clone, to_json
 from bactrian.journal.events import Event
 from bactrian.policies import Call
 from bactrian.quarantine import ModelError, extraction
-from bactrian.state.fingerprints import fingerprint
+from bactrian.state.actions import Action
+from bactrian.state.run_state import RunState
 from bactrian.tools.registry import BUILT_IN
 from bactrian.tools.tool import Tool, default_may_vary, default_of, validated
-
-if TYPE_CHECKING:
-    from bactrian.state.run_state import RunState
-
-
-@dataclass(frozen=True)
-class Action:
-    call: Call
-    """What the policy judges."""
-    perform: Callable[[Action], Any] = lambda action: None
-    """Acts on a copy of the same arguments."""
-    tool: Tool | None = None
-    convert: Callable[[Any], Any] | None = None
-    """Turns what `perform` gave, and the journal keeps, into what the plan asked for."""
-    defaults: Mapping[str, Any] = field(default_factory=dict)
-    """By parameter, the defaults that could come out otherwise on a replay."""
-    idempotency_key: str | None = None
-
-    @property
-    def idempotent(self) -> bool:
-        return bool(self.tool and self.tool.idempotent)
-
-    @property
-    def values(self) -> dict[str, Any]:
-        return {name: argument.value for name, argument in self.call.arguments.items()}
-
-    @property
-    def key_field(self) -> dict[str, str]:
-        return {"idempotency_key": self.idempotency_key} if self.idempotency_key else {}
-
-    def arguments(self) -> dict[str, Any]:
-        return copy.deepcopy(self.values)
-
-    @cached_property
-    def identity(self) -> str:
-        """Equal only for calls that give the same tool the very same values."""
-        return fingerprint((self.call.tool, self.values), id)
-
-    @cached_property
-    def shown(self) -> dict[str, Any]:
-        return {name: to_json(argument.value) for name, argument in self.call.arguments.items()}
 
 
 def bind_action(run: RunState, request: Request, key: str) -> Action:

@@ -16,7 +16,7 @@ from pydantic import BaseModel, TypeAdapter
 from bactrian.interpreter.values.defaults import varying_fields
 from bactrian.interpreter.values.from_host import plain_leaf
 from bactrian.interpreter.values.to_host import ATOMS, clone, export
-from bactrian.state.fingerprints import fingerprint
+from bactrian.journal.fingerprints import fingerprint
 from bactrian.tools.annotations import fields_of
 
 

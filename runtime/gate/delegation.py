@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from bactrian.gate.binding import Action
 from bactrian.gate.gate import Delegate, Gate
 from bactrian.interpreter.errors import Exhausted, Halt, ToolError, Untracked
 from bactrian.interpreter.host import Reply, Request
@@ -12,6 +11,7 @@ from bactrian.interpreter.run import run_plan
 from bactrian.planning.plans import NoPlan, Setting, obtain_plan, prompt
 from bactrian.planning.preflight import Past
 from bactrian.quarantine.text import neutralise
+from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
 from bactrian.tools.registry import Authority
 

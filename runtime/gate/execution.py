@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from types import NoneType
 from typing import Any, Literal, Self
 
-from bactrian.gate.binding import Action
 from bactrian.gate.failures import as_plan_error, leaves_doubt
 from bactrian.interpreter import library, services
 from bactrian.interpreter.errors import Exhausted, ToolError
 from bactrian.interpreter.limits import Allowance
 from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal.journal import Journal
+from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
 from bactrian.threads import beside_loop, in_thread, start
 

@@ -16,18 +16,19 @@ from time import thread_time
 from typing import Any
 
 from bactrian.gate.approval import Blocked, obtain
-from bactrian.gate.binding import Action, bind_action
+from bactrian.gate.binding import bind_action
 from bactrian.gate.execution import Result, perform, read, recorded_result
 from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.host import Argument, Reply, Request
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join, join_all
 from bactrian.interpreter.values.defaults import holds_varying_default
 from bactrian.interpreter.values.to_host import adopt
+from bactrian.journal.fingerprints import fingerprint
 from bactrian.journal.journal import Interrupted
 from bactrian.journal.records import decision_fields, recorded_decision
-from bactrian.journal.stores import StoreError
+from bactrian.journal.storage import StoreError
 from bactrian.policies import Decision
-from bactrian.state.fingerprints import fingerprint
+from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
 
 Delegate = Callable[[str, Action, Request, bool], Reply]

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sql
 
 from bactrian.journal import owners
-from bactrian.journal.stores import StoreError
+from bactrian.journal.storage import StoreError
 
 _CONNECTIONS = 10
 

@@ -19,7 +19,7 @@ from contextlib import contextmanager
 
 import sqlalchemy as sql
 
-from bactrian.journal.stores import StoreError
+from bactrian.journal.storage import StoreError
 
 _changed = threading.Condition()
 _opened_by: dict[sql.Engine, int] = {}

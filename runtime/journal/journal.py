@@ -10,7 +10,7 @@ from bactrian.interpreter.errors import Halt
 from bactrian.journal import codec, owners
 from bactrian.journal.class_names import AmbiguousClass
 from bactrian.journal.events import FORMAT, Event, digest, first_break, new_event
-from bactrian.journal.stores import OPEN, QUEUED, RUNNING, Busy, RunInfo, Store, StoreError, UnknownRun, Unreplayable
+from bactrian.journal.storage import OPEN, QUEUED, RUNNING, Busy, RunInfo, Store, StoreError, UnknownRun, Unreplayable
 
 _ONLY_WHEN_CAUGHT_UP = ("planning", "plan", "start", "pause", "end")
 _NEW_WORK = ("planning", "decision", "start")

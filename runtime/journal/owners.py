@@ -16,7 +16,7 @@ from secrets import token_hex
 from weakref import WeakSet
 
 from bactrian.journal.events import digest
-from bactrian.journal.stores import RunInfo
+from bactrian.journal.storage import RunInfo
 
 LEASE_SECONDS = 30.0
 active: set[str] = set()

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
+from bactrian.journal.approvals import as_request, open_questions
 from bactrian.journal.events import Event
 from bactrian.journal.journal import Journal
 from bactrian.policies import Call, Decision, Rule
 from bactrian.results import CallOutcome, ModelUsage, Run, ToolCall, Usage
-from bactrian.state.approvals import as_request, open_questions
 
 Fields = dict[str, Any]
 _READERS_NAMED = 8

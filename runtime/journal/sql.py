@@ -14,7 +14,7 @@ from bactrian.journal import forks, owners
 from bactrian.journal.engines import open_engine
 from bactrian.journal.events import Event, now
 from bactrian.journal.migrations import MIGRATIONS
-from bactrian.journal.stores import OPEN, Busy, RunInfo, StoreError, Unreachable, Unreplayable
+from bactrian.journal.storage import OPEN, Busy, RunInfo, StoreError, Unreachable, Unreplayable
 
 _tables = sql.MetaData()
 """The tables as the last migration leaves them. To change one, add a migration too."""

@@ -1,85 +1,15 @@
-"""Where journals are kept: what a store must do, and the default one, in memory."""
+"""Opens the store that a URL names. Without one, journals are kept in memory."""
 
 import os
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass, replace
-from typing import Protocol
+from dataclasses import replace
 
-from bactrian.grammar.errors import BactrianError
 from bactrian.journal.events import Event
-
-QUEUED = "queued"
-"""The status of a run that was submitted to a fleet, and that no worker has taken yet."""
-RUNNING = "running"
-"""The status of a run that is under way, or whose process died."""
-OPEN = (QUEUED, RUNNING, "paused")
+from bactrian.journal.storage import OPEN, Busy, RunInfo, Store
 
 _KEPT_BYTES = 64_000_000
 _KEPT_PLANS = 1_000
-
-
-class StoreError(BactrianError):
-    """A store cannot be used, or does not hold what it should."""
-
-
-class Busy(StoreError):
-    """Another process or thread has the run."""
-
-
-class UnknownRun(StoreError):
-    def __init__(self, run_id: str) -> None:
-        super().__init__(f"there is no run `{run_id}` in this store")
-
-
-class Unreplayable(StoreError):
-    """A journal is damaged, or does not fit this agent. Waiting does not help."""
-
-
-class Unreachable(StoreError):
-    """A database server is away, and may come back."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RunInfo:
-    id: str
-    status: str
-    conversation: str | None
-    created: str
-    updated: str
-    length: int
-    head: str
-    """With `length`, it shows that no event is missing from the end."""
-    owner: str = ""
-    """Who alone may write to it now; empty for nobody."""
-    lease: float = 0.0
-    """Until when an owner on another machine is taken to be alive."""
-    cancelled: bool = False
-
-
-class Store(Protocol):
-    """Each method is atomic, and raises `StoreError` if it may not have happened."""
-
-    def create(self, run: RunInfo, first: Event) -> None: ...
-
-    def info(self, run_id: str) -> RunInfo | None: ...
-
-    def events(self, run_id: str) -> list[Event]: ...
-
-    def runs(self, *, conversation: str | None = None, limit: int = 100) -> list[RunInfo]:
-        """The most recently active first."""
-
-    def hand_over(self, run_id: str, owner: str, successor: str, lease: float | None = None) -> bool:
-        """Give `successor` a new lease, if the owner still is `owner` and, if one is given, the lease `lease`."""
-
-    def append(self, event: Event, owner: str, status: str) -> bool:
-        """Renews the lease. Raises `Busy` unless `owner` has the run. Returns whether it is to be cancelled."""
-
-    def cancel(self, run_id: str) -> None: ...
-
-    def cached_plan(self, key: str) -> str | None: ...
-
-    def cache_plan(self, key: str, source: str) -> None: ...
 
 
 def open_store(url: str | None) -> Store:

@@ -4,11 +4,11 @@ import math
 import time
 from collections.abc import Iterator
 
+from bactrian.journal.approvals import awaited_question
 from bactrian.journal.journal import Journal, require_run
 from bactrian.journal.records import stored_run
-from bactrian.journal.stores import QUEUED, RUNNING, Store, Unreachable
+from bactrian.journal.storage import QUEUED, RUNNING, Store, Unreachable
 from bactrian.results import Run
-from bactrian.state.approvals import awaited_question
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
 _LONGEST_OUTAGE = 120.0

@@ -10,7 +10,7 @@ from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.run import Environment, Plan, load_plan
 from bactrian.journal.events import Event, digest
 from bactrian.journal.journal import Interrupted
-from bactrian.journal.stores import StoreError
+from bactrian.journal.storage import StoreError
 from bactrian.planning.drafting import Draft, draft, plan_message
 from bactrian.planning.preflight import NO_PAST, Past, foresee
 from bactrian.quarantine import Message, ModelError

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal, get_origin
+from typing import get_origin
 
 from bactrian.grammar.diagnostics import Diagnostic, diagnostic_at
 from bactrian.interpreter.forecast.estimates import ANYTHING, FOREIGN, UNKNOWN, Estimate, Read, Reads, Sketch
@@ -16,9 +16,9 @@ from bactrian.interpreter.run import Plan
 from bactrian.policies import Rule
 from bactrian.policies.calls import Verdict
 from bactrian.policies.conditions import CONTEXT
+from bactrian.results import ForeseenCall, Outlook
 from bactrian.tools.registry import MODEL_FUNCTIONS, Authority, Toolbox
 
-Outlook = Literal["always allowed", "depends on data", "will ask", "always denied"]
 _Verdicts = Mapping[Verdict, Rule | None]
 
 _FUEL = 400_000
@@ -29,18 +29,6 @@ _HINTS = {
     "value": "pass a value that the rule accepts, or tell the user that the policy does not allow this",
     "tool": "do without this tool, or tell the user that the policy does not allow this",
 }
-
-
-@dataclass(frozen=True, slots=True)
-class ForeseenCall:
-    """A call that a plan may make."""
-
-    tool: str
-    line: int
-    outlook: Outlook
-    """Holds every time that the call is reached."""
-    rule: Rule | None
-    """The rule behind the strictest verdict that it could get."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

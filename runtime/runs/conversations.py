@@ -20,16 +20,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from bactrian.gate.binding import Action
 from bactrian.gate.execution import Result
 from bactrian.gate.gate import Delegate, Gate
 from bactrian.interpreter.host import Reply, Request, ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.journal.journal import Interrupted, Journal, require_run
 from bactrian.journal.records import Bequest, described_labels, label_fields, recorded_bequests, recorded_label
-from bactrian.journal.stores import OPEN, RunInfo, Store, StoreError
+from bactrian.journal.storage import OPEN, RunInfo, Store, StoreError
 from bactrian.planning.drafting import plan_message
 from bactrian.quarantine import Message
+from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
 from bactrian.tools.registry import Authority
 

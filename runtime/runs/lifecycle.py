@@ -10,14 +10,14 @@ from typing import Any
 
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal.approvals import Answer, record_answers
 from bactrian.journal.events import Event
 from bactrian.journal.journal import Interrupted, Journal, require_run
 from bactrian.journal.records import ending_fields, stored_run
-from bactrian.journal.stores import Store, StoreError, UnknownRun, Unreplayable
+from bactrian.journal.storage import Store, StoreError, UnknownRun, Unreplayable
 from bactrian.results import Run
 from bactrian.runs.conversations import last_turn
 from bactrian.runs.plan_loop import Session
-from bactrian.state.approvals import Answer, record_answers
 from bactrian.state.run_state import Setup
 from bactrian.threads import resolved
 from bactrian.tools.registry import Authority, Toolbox

@@ -16,7 +16,7 @@ from bactrian.interpreter.labels import join, join_all
 from bactrian.interpreter.run import Outcome, run_plan
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.records import Bequest, ending_fields
-from bactrian.journal.stores import StoreError
+from bactrian.journal.storage import StoreError
 from bactrian.planning.drafting import plan_message
 from bactrian.planning.plans import NoPlan, Setting, obtain_plan, prompt
 from bactrian.planning.preflight import Past

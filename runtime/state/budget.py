@@ -12,7 +12,7 @@ from bactrian.interpreter.errors import Exhausted, Halt
 from bactrian.interpreter.limits import Limits
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import model_usage
-from bactrian.journal.stores import StoreError
+from bactrian.journal.storage import StoreError
 from bactrian.quarantine import Completion, Message, Model, ModelError
 from bactrian.results import Usage
 

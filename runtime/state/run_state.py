@@ -1,27 +1,34 @@
 """What an agent is built from, and what the plans of one run share."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from threading import Event as Flag
-from typing import Any
+from typing import Any, Protocol
 
-from bactrian.gate.binding import Action
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import adopt, to_json
 from bactrian.journal.events import Event
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import Provenance
-from bactrian.journal.stores import Store
-from bactrian.planning.drafting import PlannerPrompt
+from bactrian.journal.storage import Store
 from bactrian.policies import Decision, History
-from bactrian.quarantine import Model
+from bactrian.quarantine import Message, Model
 from bactrian.results import ApprovalRequest, CallOutcome, Report, ToolCall
+from bactrian.state.actions import Action
 from bactrian.state.budget import Budget, MeteredModel
 from bactrian.threads import Overlap
 from bactrian.tools.registry import Authority, Toolbox
+
+
+class Prompt(Protocol):
+    """Makes the messages that ask the planner for a plan."""
+
+    def messages(
+        self, request: str, *, tools: str, types: str, policy: str, today: str, history: Sequence[Message] = ()
+    ) -> list[Message]: ...
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,7 +36,7 @@ class Setup:
     toolbox: Toolbox
     planner: Model | None
     quarantine: Model | None
-    prompt: PlannerPrompt
+    prompt: Prompt
     approver: Callable[[ApprovalRequest], Any] | None
     review: Callable[[Report], Any] | None
     on_event: Callable[[Event], object] | None

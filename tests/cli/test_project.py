@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from bactrian.cli.flags import with_models
 from bactrian.cli.project import read_project
-from bactrian.cli.settings import ModelSettings, with_models
+from bactrian.cli.settings import ModelSettings
 from bactrian.testing import ScriptedPlanner
 
 HEAD = 'format = 1\ntools = ["notes.py"]\npolicy = "notes.policy"\n'

@@ -54,7 +54,7 @@ def test_an_expired_request_cannot_be_granted(bank, monkeypatch):
         def now(cls, zone):
             return paused.pending[0].expires
 
-    monkeypatch.setattr("bactrian.state.approvals.datetime", Later)
+    monkeypatch.setattr("bactrian.journal.approvals.datetime", Later)
     run = answer(agent, paused)
     assert (run.status, run.error.message, bank.effects) == ("blocked", "approval for `pay` expired", ["note begun"])
 

@@ -1,5 +1,6 @@
 """An agent is built, and then its process forks, as under `gunicorn --preload` or `multiprocessing`."""
 
+import asyncio
 import ctypes
 import gc
 import os
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from bactrian import StoreError
+from bactrian import StoreError, threads
 from bactrian.grammar import tables
 from bactrian.journal import owners
 from bactrian.journal.journal import Interrupted, Journal
@@ -119,11 +120,13 @@ def test_a_child_does_not_wait_for_locks_of_threads_that_it_does_not_have(bank, 
 
     def child():
         tables.cached_tables("plan.lark", lambda grammar: [], variant="forked")
+        threads.resolved(asyncio.sleep(0))
         return [agent.execute("note('a')").status for agent in (in_memory, stored)]
 
     with (
         held_by_another_thread(stored._setup.store._leases._lock),
         held_by_another_thread(tables._building),
+        held_by_another_thread(threads._starting),
         held_by_another_thread(in_memory._setup.store._lock),
     ):
         wait = fork(child)

@@ -9,7 +9,8 @@ from bactrian import Tool, threads
 from bactrian.journal import owners
 from bactrian.journal.events import new_event
 from bactrian.journal.journal import Journal
-from bactrian.journal.stores import Busy, Unreachable, open_store
+from bactrian.journal.storage import Busy, Unreachable
+from bactrian.journal.stores import open_store
 from tests.journal.bank import ASKS, execute_sql
 
 SUCCESSOR = "UPDATE bactrian_runs SET owner = 'elsewhere:1:a'"

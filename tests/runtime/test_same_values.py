@@ -10,8 +10,8 @@ import pytest
 from pydantic import BaseModel, Field, PrivateAttr, SecretStr
 
 from bactrian import Agent, Policy, Vouch
+from bactrian.journal.fingerprints import fingerprint
 from bactrian.policies import History
-from bactrian.state.fingerprints import fingerprint
 from bactrian.testing import ScriptedPlanner
 from tests.runtime.desk import Desk, answer, outcomes
 

@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal.events import Event
+from bactrian.journal.fingerprints import fingerprint
 from bactrian.journal.journal import Interrupted, Journal
-from bactrian.journal.stores import Busy, Store
+from bactrian.journal.storage import Busy, Store
 from bactrian.results import ApprovalRequest
-from bactrian.state.fingerprints import fingerprint
 
 _PATIENCE_SECONDS = 5.0
 

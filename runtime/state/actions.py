@@ -1,0 +1,52 @@
+"""A call whose arguments are bound: what the policy judges, and how to make it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal.fingerprints import fingerprint
+from bactrian.policies import Call
+from bactrian.tools.tool import Tool
+
+
+@dataclass(frozen=True)
+class Action:
+    call: Call
+    """What the policy judges."""
+    perform: Callable[[Action], Any] = lambda action: None
+    """Acts on a copy of the same arguments."""
+    tool: Tool | None = None
+    convert: Callable[[Any], Any] | None = None
+    """Turns what `perform` gave, and the journal keeps, into what the plan asked for."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """By parameter, the defaults that could come out otherwise on a replay."""
+    idempotency_key: str | None = None
+
+    @property
+    def idempotent(self) -> bool:
+        return bool(self.tool and self.tool.idempotent)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {name: argument.value for name, argument in self.call.arguments.items()}
+
+    @property
+    def key_field(self) -> dict[str, str]:
+        return {"idempotency_key": self.idempotency_key} if self.idempotency_key else {}
+
+    def arguments(self) -> dict[str, Any]:
+        return copy.deepcopy(self.values)
+
+    @cached_property
+    def identity(self) -> str:
+        """Equal only for calls that give the same tool the very same values."""
+        return fingerprint((self.call.tool, self.values), id)
+
+    @cached_property
+    def shown(self) -> dict[str, Any]:
+        return {name: to_json(argument.value) for name, argument in self.call.arguments.items()}
