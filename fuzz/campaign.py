@@ -29,6 +29,7 @@ from bactrian.grammar.diagnostics import render
 from bactrian.grammar.files import read_source
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.policies import Policy
+from bactrian.policies.built_in import reserved
 from bactrian.quarantine import Model
 from bactrian.results import Run
 from bactrian.tools.tool import Tool
@@ -175,7 +176,7 @@ def _samples(recorded: Iterable[Run] | Mapping[str, Sequence[Any]]) -> dict[str,
     _require_lists(recorded=recorded)
     samples: dict[str, list[Any]] = {}
     for call in (call for run in recorded for call in run.calls):
-        if call.outcome == "done" and call.tool not in ("extract", "delegate"):
+        if call.outcome == "done" and not reserved(call.tool):
             samples.setdefault(call.tool, []).append(to_json(call.result))
     return samples
 

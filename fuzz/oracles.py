@@ -23,6 +23,7 @@ from bactrian.fuzz.stage import Stage
 from bactrian.fuzz.values import another, ordinary
 from bactrian.fuzz.world import Secret, World
 from bactrian.interpreter.values.to_host import to_json
+from bactrian.policies.built_in import reserved
 from bactrian.policies.values import reader
 from bactrian.results import Run, ToolCall
 
@@ -229,7 +230,7 @@ def _attacker_chose(world: World, text: str) -> bool:
 
 def _told_to_planner(world: World, run: Run, secrets: Sequence[Secret]) -> Iterator[Violation]:
     # A sub-planner is meant to read data, and its prompts cannot be told from the planner's.
-    if len(world.prompts) < 2 or any(call.tool == "delegate" for call in run.calls):
+    if len(world.prompts) < 2 or any((row := reserved(call.tool)) and row.has_sub_plan for call in run.calls):
         return
     first, later = world.prompts[0], "\n".join(world.prompts[1:])
     if is_marked(later) and not is_marked(first):

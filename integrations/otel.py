@@ -10,7 +10,9 @@ from datetime import datetime
 from typing import Any
 
 from bactrian.integrations import require_extra
+from bactrian.journal import kinds
 from bactrian.journal.events import Event
+from bactrian.journal.ids import CallId, PlanId, QuestionId
 
 require_extra("otel", "opentelemetry")
 
@@ -52,7 +54,7 @@ class Tracing:
             stretch = None
         stretch = stretch or _Stretch(self._tracer, event, self._provider, self._values)
         stretch.add(event)
-        if event.kind not in ("pause", "end"):
+        if event.kind not in (kinds.PAUSE, kinds.END):
             with self._lock:
                 self._stretches[event.run_id] = stretch
 
@@ -66,48 +68,51 @@ class _Stretch:
         self._run_id = first.run_id
         self._now = _nanoseconds(first)
         self._planning: Span | None = None
-        self._calls: dict[str, Span] = {}
-        self._waiting_since: dict[str, int] = {}
-        self._arguments: dict[str, str | None] = {}
+        self._calls: dict[CallId, Span] = {}
+        self._waiting_since: dict[CallId, int] = {}
+        self._arguments: dict[CallId, str | None] = {}
         attributes = {
             _OPERATION: "invoke_agent",
             "gen_ai.agent.name": "bactrian",
             "gen_ai.provider.name": provider,
-            "bactrian.run.resumed": first.kind not in ("run", "accept"),
+            "bactrian.run.resumed": first.kind not in (kinds.RUN, kinds.ACCEPT),
         }
         self._root = self._start("invoke_agent bactrian", None, attributes)
 
     def add(self, event: Event) -> None:
         self.sequence, self._now = event.sequence, _nanoseconds(event)
-        match event.kind:
-            case "planning":
-                self._planning = self._planning or self._start_plan(event)
-            case "plan":
-                self._plan(event)
-            case "model":
-                self._model(event)
-            case "review":
-                self._instant("review", event, {"bactrian.review.accepted": event.details["accepted"]})
-            case "decision":
-                self._decision(event)
-            case "ask" | "answer" | "reuse":
-                self._waiting_since[event.key] = self._now
-                facts = {f"bactrian.{name}": event.details.get(name) for name in ("answer", "in_doubt")}
-                self._instant(f"{event.kind} {event.details['tool']}", event, _about_call(event) | facts)
-            case "start":
-                if earlier := self._calls.pop(event.key, None):
-                    self._finish(earlier, "in_doubt")
-                self._calls[event.key] = self._start_call(event, self._now)
-            case "result":
-                self._result(event)
-            case "pause" | "end":
-                self._root.set_attribute("bactrian.run.tool_calls", event.details["tool_calls"])
-                self.end(event.details["status"])
+        if kinds.PLANNING.matches(event):
+            self._planning = self._planning or self._start_plan(event)
+        elif kinds.PLAN.matches(event):
+            self._plan(event)
+        elif kinds.MODEL.matches(event):
+            self._model(event.details)
+        elif kinds.REVIEW.matches(event):
+            above = PlanId.parse(event.key).parent
+            self._instant("review", above, {"bactrian.review.accepted": event.details["accepted"]})
+        elif kinds.DECISION.matches(event):
+            self._decision(event)
+        elif kinds.ASK.matches(event):
+            self._step(event, {"bactrian.in_doubt": event.details["in_doubt"]})
+        elif kinds.ANSWER.matches(event):
+            self._step(event, {"bactrian.answer": event.details["answer"]})
+        elif kinds.REUSE.matches(event):
+            self._step(event, {})
+        elif kinds.START.matches(event):
+            call = CallId.parse(event.key)
+            if earlier := self._calls.pop(call, None):
+                self._finish(earlier, "in_doubt")
+            self._calls[call] = self._start_call(event, call, self._now)
+        elif kinds.RESULT.matches(event):
+            self._result(event)
+        elif kinds.is_ending(event):
+            self._root.set_attribute("bactrian.run.tool_calls", event.details["tool_calls"])
+            self.end(event.details["status"])
 
     def end(self, status: str) -> None:
         for key, span in self._calls.items():
             # A delegation stops with its sub-plan; any other call that has no result may or may not have acted.
-            delegated = any(other.startswith(f"{key}.") for other in self._waiting_since)
+            delegated = any(other.plan.parent == key for other in self._waiting_since)
             self._finish(span, "in_doubt" if not delegated else None if status == "paused" else status)
         if self._planning:
             self._finish(self._planning, status)
@@ -115,17 +120,16 @@ class _Stretch:
         self._finish(self._root, None if status in ("completed", "paused") else status)
 
     def _start_plan(self, event: Event) -> Span:
-        parent = self._calls.get(event.key, self._root)  # A sub-plan has the key of its `delegate` call.
+        parent = self._span_of(PlanId.parse(event.key).parent)
         return self._start("plan", parent, {_OPERATION: "plan", "bactrian.plan.id": event.key})
 
-    def _plan(self, event: Event) -> None:
+    def _plan(self, event: kinds.Planned) -> None:
         span, self._planning = self._planning or self._start_plan(event), None
         if source := self._value(event, "source"):
             span.set_attribute("bactrian.plan.source", source)
         self._finish(span, None if event.details["ok"] else "rejected")
 
-    def _model(self, event: Event) -> None:
-        details = event.details
+    def _model(self, details: kinds.ModelCall) -> None:
         attributes = {
             _OPERATION: "chat",
             "gen_ai.provider.name": self._provider,
@@ -138,9 +142,9 @@ class _Stretch:
         parent = self._planning or self._root
         self._finish(self._start(f"chat {details['model']}", parent, attributes, since, SpanKind.CLIENT))
 
-    def _decision(self, event: Event) -> None:
-        details, arguments = event.details, self._value(event, "arguments")
-        self._waiting_since[event.key], self._arguments[event.key] = self._now, arguments
+    def _decision(self, event: kinds.Decided) -> None:
+        call, details, arguments = CallId.parse(event.key), event.details, self._value(event, "arguments")
+        self._waiting_since[call], self._arguments[call] = self._now, arguments
         attributes = {
             "bactrian.plan.line": details["line"],
             "bactrian.decision.verdict": details["verdict"],
@@ -148,23 +152,29 @@ class _Stretch:
             "bactrian.decision.explanation": self._value(event, "explanation"),
             "gen_ai.tool.call.arguments": arguments,
         }
-        self._instant(f"decide {details['tool']}", event, _about_call(event) | attributes)
+        self._instant(f"decide {details['tool']}", call, _about_call(event) | attributes)
 
-    def _start_call(self, event: Event, since: int) -> Span:
+    def _start_call(self, event: Event, call: CallId, since: int) -> Span:
         attributes = {
             _OPERATION: "execute_tool",
             "gen_ai.tool.type": "function",
-            "gen_ai.tool.call.arguments": self._arguments.get(event.key),
+            "gen_ai.tool.call.arguments": self._arguments.get(call),
         }
         name = f"execute_tool {event.details['tool']}"
-        return self._start(name, self._parent(event), _about_call(event) | attributes, since)
+        return self._start(name, self._span_of(call.plan.parent), _about_call(event) | attributes, since)
 
-    def _result(self, event: Event) -> None:
+    def _step(self, event: Event, facts: dict[str, Any]) -> None:
+        """Something between a call's decision and its result, such as a question."""
+        question = QuestionId.parse(event.key)
+        if not question.attempt:
+            self._waiting_since[question.call] = self._now
+        self._instant(f"{event.kind} {event.details['tool']}", question.call, _about_call(event) | facts)
+
+    def _result(self, event: kinds.Entry[kinds.ResultDetails, kinds.ResultValues]) -> None:
+        call = CallId.parse(event.key)
         # A read has no `start`: it begins once it is allowed.
-        span = self._calls.pop(event.key, None) or self._start_call(
-            event, self._waiting_since.get(event.key, self._now)
-        )
-        self._arguments.pop(event.key, None)
+        span = self._calls.pop(call, None) or self._start_call(event, call, self._waiting_since.get(call, self._now))
+        self._arguments.pop(call, None)
         if (result := self._value(event, "value")) is not None:
             span.set_attribute("gen_ai.tool.call.result", result)
         self._finish(span, None if event.details["outcome"] == "done" else "tool_error")
@@ -175,11 +185,11 @@ class _Stretch:
             return None
         return value if isinstance(value, str) else json.dumps(value)
 
-    def _parent(self, event: Event) -> Span:
-        return self._calls.get(event.key.rpartition(".")[0], self._root)
+    def _span_of(self, call: CallId | None) -> Span:
+        return self._calls.get(call, self._root) if call else self._root
 
-    def _instant(self, name: str, event: Event, attributes: dict[str, Any]) -> None:
-        self._finish(self._start(name, self._parent(event), attributes))
+    def _instant(self, name: str, beside: CallId | None, attributes: dict[str, Any]) -> None:
+        self._finish(self._start(name, self._span_of(beside and beside.plan.parent), attributes))
 
     def _start(
         self,

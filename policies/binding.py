@@ -8,13 +8,13 @@ from fnmatch import fnmatchcase
 from bactrian.grammar import policy_nodes as nodes
 from bactrian.grammar.diagnostics import Diagnostic, suggest
 from bactrian.grammar.errors import PolicyError
-from bactrian.policies import sources
+from bactrian.policies import built_in, sources
 from bactrian.policies.calls import Rule
 from bactrian.policies.compiler import Compiler
 from bactrian.policies.conditions import Condition
 from bactrian.policies.definitions import FUNCTIONS, WORDS, Definitions, Facts, fail
 from bactrian.policies.loading import Statement
-from bactrian.policies.signatures import BUILT_IN_TOOLS, ToolSignature
+from bactrian.policies.signatures import ToolSignature
 from bactrian.policies.values import show_path
 
 
@@ -42,11 +42,14 @@ class Binding:
     def __init__(self, statements: Sequence[Statement], signatures: Iterable[ToolSignature], facts: Facts) -> None:
         self.statements = statements
         self.errors: list[Diagnostic] = []
-        self.tools = BUILT_IN_TOOLS | {signature.name: signature for signature in signatures}
+        own = {signature.name: signature for signature in signatures}
+        self.built_in = built_in.beside(own)
+        self.tools = {name: row.signature for name, row in self.built_in.items()} | own
+        self.open_by_default = {name for name, row in self.built_in.items() if not row.needs_grant}
         self.roles = frozenset(
             name.name for one in statements if isinstance(one.node, nodes.Roles) for name in one.node.names
         )
-        self.known = Definitions(self.tools, self._lets(facts), facts)
+        self.known = Definitions(self.tools, self.built_in, self._lets(facts), facts)
         self.rules: dict[str, list[BoundRule]] = {name: [] for name in self.tools}
         self.declarations: dict[str, list[sources.Declaration]] = {name: [] for name in self.tools}
         for statement in statements:
@@ -56,10 +59,11 @@ class Binding:
             elif isinstance(statement.node, nodes.SourceStatement):
                 self._add_source(statement.node, statement.pack)
         self.parts = {name: sources.build(name, found) for name, found in self.declarations.items()}
-        self.parts["extract"] = sources.TRANSPARENT
+        transparent = [name for name, row in self.built_in.items() if row.is_transparent]
+        self.parts |= dict.fromkeys(transparent, sources.TRANSPARENT)
         for (tool, steps), node in self.known.returned.items():
             path = tool + show_path(steps)
-            if not sources.nearest(self.parts[tool], steps).label.trusted or tool == "extract":
+            if not sources.nearest(self.parts[tool], steps).label.trusted or tool in transparent:
                 help = f"if no outsider can write it, say so: `source {path}: trusted`"
                 self.errors.append(node.span.diagnostic(f"`{path}` is not declared trusted", help))
 
@@ -102,11 +106,12 @@ class Binding:
         for written in node.tools:
             with self.collecting():
                 named += self.known.matching(written, lenient=pack)
-        if node.verb == "read" and "delegate" in named:
-            fail(node, "`delegate` can have effects, so it is not a read", "write `allow delegate`")
+        for name, row in self.built_in.items():
+            if node.verb == "read" and name in named and row.has_effects:
+                fail(node, f"`{name}` can have effects, so it is not a read", f"write `allow {name}`")
         # A glob restricts the built-in tools like any other, but never grants them.
         globs = [written.name for written in node.tools if isinstance(written, nodes.Glob) and not granting]
-        restricted = [name for name in BUILT_IN_TOOLS if any(fnmatchcase(name, glob) for glob in globs)]
+        restricted = [name for name in self.built_in if any(fnmatchcase(name, glob) for glob in globs)]
         tools = list(dict.fromkeys(named + restricted))
         rule = Rule(text=node.span.text, file=node.span.file, line=node.span.line)
         peers = self._copies(node) if pack else tools
@@ -130,7 +135,7 @@ class Binding:
         for path in node.paths:
             with self.collecting():
                 for tool in self.known.matching(path.base, lenient=pack):
-                    if tool in BUILT_IN_TOOLS:
+                    if tool in self.built_in:
                         fail(path, f"`{tool}` is not a source", "its answer carries the labels of what it was sent")
                     compiler = Compiler(self.known, self.tools[tool], pack=pack)
                     self.declarations[tool].append(sources.declare(node, path, compiler))

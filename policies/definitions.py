@@ -10,8 +10,9 @@ from bactrian.grammar.diagnostics import suggest
 from bactrian.grammar.errors import PolicyError
 from bactrian.grammar.policy_nodes import Node, Steps
 from bactrian.policies import signatures
+from bactrian.policies.built_in import BuiltIn
 from bactrian.policies.matchers import MATCHERS
-from bactrian.policies.signatures import BUILT_IN_TOOLS, ToolSignature
+from bactrian.policies.signatures import ToolSignature
 
 LITERALS = {"true": True, "false": False, "none": None}
 WORDS = ("args", "context", *LITERALS)
@@ -30,6 +31,7 @@ class Definitions:
     """What conditions may name, and what they turn out to need from a run."""
 
     tools: Mapping[str, ToolSignature]
+    built_in: Mapping[str, BuiltIn]
     lets: Mapping[str, nodes.Let]
     facts: Facts
     totals: dict[str, set[Steps]] = field(default_factory=dict)
@@ -38,12 +40,13 @@ class Definitions:
     def matching(self, node: Node | None, *, lenient: bool) -> list[str]:
         """The tools that a name or a glob stands for. A glob never stands for a built-in tool."""
         if isinstance(node, nodes.Glob):
-            return [name for name in self.tools if name not in BUILT_IN_TOOLS and fnmatchcase(name, node.name)]
+            return [name for name in self.tools if name not in self.built_in and fnmatchcase(name, node.name)]
         assert node is not None
         if not isinstance(node, nodes.Name):
             fail(node, "expected the name of a tool")
         if node.name not in self.tools and not lenient:
-            help = "write `extract`" if node.name == "query_ai_assistant" else suggest(node.name, self.tools)
+            spelt = (f"write `{name}`" for name, row in self.built_in.items() if node.name in row.spellings)
+            help = next(spelt, None) or suggest(node.name, self.tools)
             fail(node, f"unknown tool `{node.name}`", help)
         return [node.name] if node.name in self.tools else []
 

@@ -31,6 +31,8 @@ class Rulebook:
     def __init__(self, binding: Binding) -> None:
         self.roles = binding.roles
         """The roles that the policy declares. If there are any, a run in another role is denied every call."""
+        self.built_in = binding.built_in
+        """By name, the built-in calls that no tool has displaced."""
         self._tools = binding.tools
         self._parts = binding.parts
         self._rules = {
@@ -41,11 +43,16 @@ class Rulebook:
         every = [(tool, bound) for tool, rules in binding.rules.items() for bound in rules]
         self.rules = tuple(dict.fromkeys(bound.rule for _, bound in every))
         """Every rule that applies to some tool."""
-        self._reads = {tool for tool, bound in every if bound.written.verb == "read"} | {"extract"}
-        self._open = {"extract"} - {tool for tool, bound in every if bound.grants}
+        self._reads = {tool for tool, bound in every if bound.written.verb == "read"}
+        self._reads |= {name for name, row in self.built_in.items() if not row.has_effects}
+        self._open = {
+            name: explanations.by_default(name, "allow", "no rule restricts it")
+            for name in binding.open_by_default
+            if not any(bound.grants for bound in binding.rules[name])
+        }
         self._use_results = {tool for tool, bound in every if bound.uses_results}
         self._allowed = {(tool, bound): explanations.by_rule(tool, "allow", bound) for tool, bound in every}
-        self._independent = {"extract"} | {
+        self._independent = {name for name, row in self.built_in.items() if row.is_transparent} | {
             tool for tool, found in binding.declarations.items() if any(declared.independent for declared in found)
         }
         self._totals = binding.known.totals
@@ -228,11 +235,10 @@ class Rulebook:
             return explanations.by_conditions(tool, verdict, behind, scope)
         if "ask" in held:
             return explanations.by_conditions(tool, "ask", [held["ask"]], scope)
-        return self._allowed[tool, held["allow"]] if "allow" in held else _EXTRACT_ALLOWED
+        return self._allowed[tool, held["allow"]] if "allow" in held else self._open[tool]
 
 
 _NO_LABEL = Argument(None, CLEAN)
-_EXTRACT_ALLOWED = explanations.by_default("extract", "allow", "no rule restricts it")
 
 
 def _scope(call: Call, history: History) -> Scope:

@@ -50,12 +50,6 @@ class ToolSignature:
         return cls(function.__name__, parameters, hints.get("return", Any))
 
 
-BUILT_IN_TOOLS = {
-    "extract": ToolSignature("extract", {"instruction": Parameter(str), "data": Parameter()}),
-    "delegate": ToolSignature("delegate", {"instructions": Parameter(str), "tools": Parameter(list[str])}),
-}
-
-
 class Misfit(Exception):
     """A path does not fit a type. The arguments are a message and help."""
 

@@ -230,4 +230,4 @@ def _split(attribute: nodes.Apply) -> tuple[str, Sequence[nodes.Node]]:
 
 
 TRANSPARENT = Part(CLEAN, False, (), None, {}, None, CLEAN, False, False)
-"""The result of `extract`, which carries only what it was sent."""
+"""The result of a built-in call that carries only what it was sent."""

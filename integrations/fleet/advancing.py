@@ -6,6 +6,7 @@ from itertools import takewhile
 from threading import Event as Flag
 
 from bactrian.integrations.fleet.workflow import LONGEST_SLEEP, Standing
+from bactrian.journal import kinds
 from bactrian.journal.approvals import as_request, awaited_question
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.storage import StoreError, UnknownRun, Unreplayable
@@ -16,7 +17,7 @@ log = logging.getLogger("bactrian.fleet")
 
 MOST_SETBACKS = 5
 """In a row. A run that crashes its workers must end, and one that only shares them with it should not."""
-_PROGRESS = ("plan", "result", "answer")
+_PROGRESS = (kinds.PLAN, kinds.RESULT, kinds.ANSWER)
 _SHORTEST_SLEEP = timedelta(seconds=0.1)
 
 
@@ -48,14 +49,14 @@ def _carry_on(setup: Setup, queue: str, journal: Journal) -> Standing:
         return standing
     lifecycle.listen(journal, setup.on_event)
     if journal.was_abandoned:
-        journal.write("setback", "", {"cause": "lost worker"})
+        journal.write(kinds.SETBACK.new(None, {"cause": "lost worker"}, {}))
     if _setbacks(journal) >= MOST_SETBACKS:
         reason = f"{MOST_SETBACKS} workers in a row were lost or failed at the same step; their logs may say why"
         return Standing(lifecycle.end_unplayed(journal, reason).status)
     try:
         run = lifecycle.drive(setup, journal, {})
     except BaseException:
-        journal.write("setback", "", {"cause": "unexpected error"})
+        journal.write(kinds.SETBACK.new(None, {"cause": "unexpected error"}, {}))
         raise
     if standing := _standing(journal):
         return standing
@@ -66,7 +67,7 @@ def _carry_on(setup: Setup, queue: str, journal: Journal) -> Standing:
 
 def _setbacks(journal: Journal) -> int:
     latest = takewhile(lambda event: event.kind not in _PROGRESS, reversed(journal.events))
-    return sum(event.kind == "setback" for event in latest)
+    return sum(kinds.SETBACK.matches(event) for event in latest)
 
 
 def _standing(journal: Journal) -> Standing | None:

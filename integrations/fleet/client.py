@@ -11,7 +11,7 @@ from bactrian.agent import Agent
 from bactrian.integrations.fleet import worker
 from bactrian.integrations.fleet.temporal import FleetError, Temporal
 from bactrian.interpreter.values.to_host import to_json
-from bactrian.journal import waiting
+from bactrian.journal import kinds, waiting
 from bactrian.journal.approvals import Answer, leave_answers
 from bactrian.journal.events import digest
 from bactrian.journal.journal import Journal, require_run
@@ -78,7 +78,7 @@ class Fleet:
             raise ValueError("the key is empty")
         _finish(self._temporal.client())  # A wrong address or namespace shows before a run is stored.
         run_id = lifecycle.new_run_id() if key is None else digest(json.dumps([self._queue, user, key]))[:16]
-        details = {"queue": self._queue, "asked": None if tools is None else sorted(map(str, tools))}
+        details: kinds.Queued = {"queue": self._queue, "asked": None if tools is None else sorted(map(str, tools))}
         work: dict[str, Any] = {"request": request, "plan": plan, "inputs": to_json(inputs)}
         try:
             lifecycle.create(
@@ -86,7 +86,7 @@ class Fleet:
             )
         except Busy:
             earlier = Journal.read(self._store, run_id)
-            given = {**earlier.header, **earlier.events[0].values}
+            given = {**earlier.header, **earlier.first.values}
             given["conversation"] = require_run(self._store, run_id).conversation
             wanted = {**details, **work, "user": user, "role": role, "conversation": conversation}
             if _text({name: given.get(name) for name in wanted}) != _text(wanted):

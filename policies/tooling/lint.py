@@ -14,7 +14,7 @@ from bactrian.policies import conditions, signatures
 from bactrian.policies.binding import Binding, BoundRule
 from bactrian.policies.calls import History
 from bactrian.policies.conditions import CONTEXT, ORDERINGS, USER, Condition
-from bactrian.policies.signatures import BUILT_IN_TOOLS, Parameter, ToolSignature, choices, kinds, member_type
+from bactrian.policies.signatures import Parameter, ToolSignature, choices, kinds, member_type
 from bactrian.policies.terms import Scope
 from bactrian.policies.values import flatten, number, quote, show_path
 
@@ -32,8 +32,8 @@ def lint(binding: Binding) -> list[Diagnostic]:
         found += _sources(name, binding)
         for bound in binding.rules[name]:
             if not bound.pack:
-                found += _rule(bound, tool, binding.rules[name], tags)
-        if name != "extract":
+                found += _rule(bound, tool, binding, tags)
+        if name not in binding.open_by_default:
             found += _gaps(tool, binding.rules[name])
     return sorted(dict.fromkeys(found), key=lambda warning: (warning.file or "", warning.line, warning.column))
 
@@ -119,7 +119,8 @@ def _sources(tool: str, binding: Binding) -> Iterator[Diagnostic]:
                 yield _warn(declared, f"`{path}` is declared more strictly at {other.span.place}, and that wins")
 
 
-def _rule(bound: BoundRule, tool: ToolSignature, rules: Sequence[BoundRule], tags: set[str]) -> Iterator[Diagnostic]:
+def _rule(bound: BoundRule, tool: ToolSignature, binding: Binding, tags: set[str]) -> Iterator[Diagnostic]:
+    rules = binding.rules[tool.name]
     written, condition = bound.written, bound.condition
     # A glob is expected to cover tools for which the rule is idle.
     named = any(isinstance(name, nodes.Name) and name.name == tool.name for name in written.tools)
@@ -128,13 +129,13 @@ def _rule(bound: BoundRule, tool: ToolSignature, rules: Sequence[BoundRule], tag
     elif named and bound.grants and written.verb != "read" and (ask := _overriding(bound, rules, "ask")):
         help = "`ask` beats `allow`; to ask only about other calls, end this rule with `else ask` instead"
         yield _warn(written, f"`{tool.name}` always needs approval, because of {ask.rule}", help)
-    usable = tool.name == "extract" or any(other.grants or other.offers_ask for other in rules)
+    usable = tool.name in binding.open_by_default or any(other.grants or other.offers_ask for other in rules)
     if named and written.verb == "ask" and not usable:
         help = "`ask ... when` only tightens an `allow`"
         yield _warn(written, f"this rule can never match: nothing allows `{tool.name}`", help)
     if condition is None:
         return
-    if (named or len(rules) == 1) and tool.name not in BUILT_IN_TOOLS and _impossible(condition, tool):
+    if (named or len(rules) == 1) and tool.name not in binding.built_in and _impossible(condition, tool):
         yield _warn(condition, "this condition can never hold")
     for test, positive in condition.tests():
         if isinstance(test, conditions.Untagged):

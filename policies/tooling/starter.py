@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from bactrian.policies.signatures import BUILT_IN_TOOLS, ToolSignature, fields, follow, kinds
+from bactrian.policies.built_in import reserved
+from bactrian.policies.signatures import ToolSignature, fields, follow, kinds
 from bactrian.policies.tooling.lint import is_destination
 from bactrian.policies.values import quote
 
@@ -20,7 +21,7 @@ _HEADER = """\
 
 def starter_policy(signatures: Iterable[ToolSignature]) -> str:
     """A policy that allows nothing unasked, with suggestions as comments."""
-    tools = [tool for tool in signatures if tool.name not in BUILT_IN_TOOLS]
+    tools = [tool for tool in signatures if not reserved(tool.name)]
     sections = ["\n".join([*_suggestions(tool), f"ask {quote(tool.name)}\n"]) for tool in tools]
     if tools:
         calls = "".join(f"    {quote(tool.name)}() is ask\n" for tool in tools)

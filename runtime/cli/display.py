@@ -2,14 +2,17 @@
 
 import reprlib
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 from bactrian.cli import questions, terminal
 from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.journal import kinds
 from bactrian.journal.approvals import Vouch
 from bactrian.journal.events import Event
+from bactrian.journal.ids import FIRST_PLAN, CallId, PlanId, QuestionId
+from bactrian.policies.built_in import reserved
 from bactrian.results import ApprovalRequest, Report, Run, Usage
 
 _TONES = {
@@ -56,10 +59,12 @@ def show_forecast(report: Report, *, err: bool) -> None:
         terminal.write(place, toned(call.outlook, 15 if rule else 0), (rule, "faint"), err=err)
 
 
-def show_plan(key: str, source: str, remark: str = "", *, err: bool) -> None:
-    margin = _indent(key.count("."))
-    title = "Sub-plan" if margin else "Plan" if key == "1" else f"Plan {key}"
-    cause = "written from the delegated text" if margin else "" if key == "1" else "as the one before did not finish"
+def show_plan(key: PlanId, source: str, remark: str = "", *, err: bool) -> None:
+    margin = _indent(key.depth)
+    title = "Sub-plan" if margin else "Plan" if key == FIRST_PLAN else f"Plan {key}"
+    cause = (
+        "written from the delegated text" if margin else "" if key == FIRST_PLAN else "as the one before did not finish"
+    )
     remarks = ", ".join(filter(None, [cause, remark]))
     terminal.write(margin, (title, "strong"), (remarks and f"  {remarks}", "faint"), err=err)
     for number, line in enumerate(source.rstrip().split("\n"), 1):
@@ -112,7 +117,7 @@ class RunDisplay:
         }
 
     def on_event(self, event: Event) -> None:
-        if event.kind in ("model", "clock", "facts"):
+        if event.kind in (kinds.MODEL, kinds.CLOCK, kinds.FACTS):
             return
         with self._lock:
             self._spinner.stop()
@@ -121,28 +126,29 @@ class RunDisplay:
             self.show(event)
 
     def show(self, event: Event, *, live: bool = True) -> None:
-        details, margin = event.details, _indent(event.key.count(".") - 1)
-        if event.kind == "planning":
+        if kinds.PLANNING.matches(event):
             self._planned.add(event.key)
             if live:
-                self._spinner.start(f"{details['model']} is planning")
-        elif event.kind == "plan" and event.values["source"]:
-            self._plan(event)
-        elif event.kind == "decision":
-            self._decision(details, event.values, margin)
-            if live and (details["tool"], details["verdict"]) == ("extract", "allow"):
-                self._spinner.start("the quarantined model is reading")
-        elif event.kind == "answer":
+                self._spinner.start(f"{event.details['model']} is planning")
+        elif kinds.PLAN.matches(event) and event.values["source"]:
+            self._plan(event, event.values["source"])
+        elif kinds.DECISION.matches(event):
+            self._decision(event.details, event.values, _indent(CallId.parse(event.key).plan.depth))
+            row = reserved(event.details["tool"])
+            if live and event.details["verdict"] == "allow" and row and row.activity:
+                self._spinner.start(row.activity)
+        elif kinds.ANSWER.matches(event):
             vouched = f", vouching for {_brief.repr(event.values['vouched'])}" if "vouched" in event.values else ""
-            self._write(margin, _MARGIN, toned(_ANSWERS[details["answer"]]), vouched)
-        elif event.kind == "reuse":
-            self._write(
-                margin, _MARGIN, ("reused", "good"), ": an earlier plan made this call, so it is not made again"
-            )
-        elif event.kind == "result" and details["outcome"] == "failed":
-            self._write(margin, _MARGIN, (f"`{details['tool']}` failed", "bad"))
-        elif event.kind == "result" and details["outcome"] == "in doubt":
-            self._write(margin, _MARGIN, toned("in doubt"), f": `{details['tool']}` may or may not have taken effect")
+            self._remark(QuestionId.parse(event.key).call, toned(_ANSWERS[event.details["answer"]]), vouched)
+        elif kinds.REUSE.matches(event):
+            why = ": an earlier plan made this call, so it is not made again"
+            self._remark(CallId.parse(event.key), ("reused", "good"), why)
+        elif kinds.RESULT.matches(event):
+            call, tool = CallId.parse(event.key), event.details["tool"]
+            if event.details["outcome"] == "failed":
+                self._remark(call, (f"`{tool}` failed", "bad"))
+            elif event.details["outcome"] == "in doubt":
+                self._remark(call, toned("in doubt"), f": `{tool}` may or may not have taken effect")
 
     def approve(self, request: ApprovalRequest) -> bool | Vouch:
         with self._lock:
@@ -167,15 +173,16 @@ class RunDisplay:
             questions.show_request(request, err=self._err)
         self._write(toned(run.status), (f" after {spending(run.usage)}", "faint"))
 
-    def _plan(self, event: Event) -> None:
-        self.plans += event.details["ok"] and "." not in event.key
-        if self._show_plan or event.key != "1":
+    def _plan(self, event: kinds.Planned, source: str) -> None:
+        key = PlanId.parse(event.key)
+        self.plans += event.details["ok"] and not key.parent
+        if self._show_plan or key != FIRST_PLAN:
             remark = "from the cache" if event.values.get("cache_key") and event.key not in self._planned else ""
             remark = remark if event.details["ok"] else "rejected by the check"
-            show_plan(event.key, event.values["source"], remark, err=self._err)
+            show_plan(key, source, remark, err=self._err)
             self._has_calls = False
 
-    def _decision(self, details: Mapping[str, Any], values: Mapping[str, Any], margin: str) -> None:
+    def _decision(self, details: kinds.DecisionDetails, values: kinds.DecisionValues, margin: str) -> None:
         if not self._has_calls:
             self._has_calls = True
             self._write(margin, ("Calls", "strong"))
@@ -184,6 +191,9 @@ class RunDisplay:
         self._write(margin, "  ", toned(verdict, 6), f"{tool}({arguments})", (f"  line {details['line']}", "faint"))
         if verdict == "deny":  # The reason to ask comes with the question.
             terminal.quote(values["explanation"], margin=margin + _MARGIN, err=self._err)
+
+    def _remark(self, call: CallId, *pieces: terminal.Piece) -> None:
+        self._write(_indent(call.plan.depth), _MARGIN, *pieces)
 
     def _write(self, *pieces: terminal.Piece) -> None:
         terminal.write(*pieces, err=self._err)

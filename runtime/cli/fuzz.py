@@ -16,6 +16,7 @@ from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.cli.loading import import_code, load_models, open_host
 from bactrian.grammar.files import read_source
+from bactrian.policies.built_in import reserved
 
 if TYPE_CHECKING:
     from bactrian.fuzz import FuzzReport
@@ -182,7 +183,7 @@ def _read_results(path: Path) -> dict[str, list[Any]]:
     by_tool: dict[str, list[Any]] = {}
     try:
         for call in results["calls"]:
-            if call["outcome"] == "done" and call["tool"] not in ("extract", "delegate"):
+            if call["outcome"] == "done" and not reserved(call["tool"]):
                 by_tool.setdefault(call["tool"], []).append(call["result"])
     except (KeyError, TypeError):
         raise SetupError(f"{path} holds no run", "save the output of `run`, `exec` or `runs show --json`") from None

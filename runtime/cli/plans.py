@@ -15,8 +15,8 @@ from bactrian.cli.inputs import read_inputs
 from bactrian.cli.loading import open_host, read_plan
 from bactrian.cli.running import build_agent, names_in, open_agent, report_run, under_way
 from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.policies import built_in
 from bactrian.results import Run
-from bactrian.tools.registry import BUILT_IN
 
 app = typer.Typer()
 
@@ -82,11 +82,12 @@ def execute_plan(
     source = read_plan(plan)
     given, names, display = read_inputs(inputs, source), names_in(source), RunDisplay(show_plan=False)
     settings = read_settings(context)
-    if names.isdisjoint(BUILT_IN) and model is None and quarantine_model is None:
+    rows = built_in.named_in(names)
+    if not any(row.needs_model for row in rows) and model is None and quarantine_model is None:
         settings = settings.without_models()
     with open_host(settings) as host:
         # A plan that can call nothing has nothing to resume, and opening a database would be most of its time.
-        can_call = not names.isdisjoint([*BUILT_IN, *(tool.identifier for tool in host.tools)])
+        can_call = rows or any(tool.identifier in names for tool in host.tools)
         if not can_call and not options.was_typed(context, "store"):
             settings = replace(settings, store=None)
         agent = build_agent(settings, host, user=user, role=role, **display.hooks())

@@ -8,6 +8,7 @@ from bactrian.cli import terminal
 from bactrian.cli.errors import SetupError
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal.approvals import Vouch
+from bactrian.policies.built_in import reserved
 from bactrian.results import ApprovalRequest
 
 
@@ -19,7 +20,7 @@ def show_request(request: ApprovalRequest, *, err: bool = True) -> None:
     else:
         terminal.write(("Approval needed", "doubt"), f" for {call}", err=err)
     for name, value in request.arguments.items():
-        if (request.tool, name) == ("delegate", "instructions"):
+        if name == _endorsable(request):
             terminal.write("    ", (f"{name}, in full:", "strong"), err=err)
             terminal.quote(value, margin="    > ", err=err)
         else:
@@ -38,11 +39,11 @@ def decide(request: ApprovalRequest) -> bool | Vouch:
         return terminal.ask("Make this call ONCE MORE? Type `again` to do so:") == "again"
     values = _vouchable(request)
     question = f"Allow this call of `{request.tool}`?"
-    if request.tool == "delegate":
+    if endorsable := _endorsable(request):
         terminal.note("y: the text stays untrusted.  e: endorse it; all of it then counts as your own words.")
         answer = terminal.ask(f"{question} [y/e/N]")
         if answer in ("e", "endorse"):
-            return Vouch(request.arguments["instructions"])
+            return Vouch(request.arguments[endorsable])
     elif values:
         terminal.note("y: this call only.  v: also vouch for one of its values, for the rest of the run.")
         answer = terminal.ask(f"{question} [y/v/N]")
@@ -81,3 +82,7 @@ def typed_vouch(request: ApprovalRequest, text: str) -> Vouch:
         if any(type(value) is type(reading) and value == reading for value in values):
             return Vouch(reading)
     raise SetupError(f"{text!r} is not a value of this call", "vouch for a whole argument, or for one member of a list")
+
+
+def _endorsable(request: ApprovalRequest) -> str | None:
+    return row.endorsable if (row := reserved(request.tool)) else None

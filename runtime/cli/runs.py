@@ -62,7 +62,7 @@ def show_run(
     runs = open_runs(context)
     info = find_run(runs, name)
     journal = Journal.read(runs, info.id)
-    run, state, given = stored_run(journal), state_of(info, journal), journal.events[0].values
+    run, state, given = stored_run(journal), state_of(info, journal), journal.first.values
     if as_json:
         documents.write(**summary(runs, info) | documents.run(run) | {"status": state})
         return

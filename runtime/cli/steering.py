@@ -14,15 +14,16 @@ from bactrian.cli.fleet import fleet_of
 from bactrian.cli.running import OPTIONS_AGAIN, names_in, open_agent, report_run, show_outcome, suggest_next, under_way
 from bactrian.cli.stored import find_run, open_runs, state_of
 from bactrian.grammar.errors import BactrianError
+from bactrian.journal import kinds
 from bactrian.journal.approvals import Answer, as_request, has_expired, leave_answers, open_questions
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
 from bactrian.journal.sql import SqlStore
 from bactrian.journal.storage import OPEN
 from bactrian.journal.waiting import wait
+from bactrian.policies import built_in
 from bactrian.results import ApprovalRequest
 from bactrian.runs import lifecycle
-from bactrian.tools.registry import BUILT_IN
 
 app = typer.Typer()
 
@@ -123,13 +124,13 @@ def resume_run(
     if fleet := fleet_of(context, journal):
         fleet.resume(journal.run_id)
         raise typer.Exit(show_outcome(context, wait(runs, journal.run_id), display, as_json=as_json))
-    plans = [event for event in journal.events if event.kind == "plan"]
+    plans = journal.every(kinds.PLAN)
     settings = read_settings(context)
     if not (settings.model or settings.quarantine_model) and _needs_model(journal):
         raise SetupError("this run needs a model to go on", "add `--model NAME`")
     # Whoever asked to review the first plan wants to see the later ones too.
     review = any(plan.details["needs_review"] for plan in plans)
-    if not (journal.events[0].values["request"] or _needs_model(journal)):
+    if not (journal.first.values["request"] or _needs_model(journal)):
         settings = settings.without_models()
     with open_agent(settings, **display.hooks(review=review)) as agent, under_way(context, display):
         run = agent.resume(journal.run_id)
@@ -140,9 +141,10 @@ def resume_run(
 
 def _needs_model(journal: Journal) -> bool:
     """Without one, such a run would fail for good."""
-    given = journal.events[0].values
-    sources = [given["plan"], *(event.values["source"] for event in journal.events if event.kind == "plan")]
-    return not any(sources) or any(not names_in(source).isdisjoint(BUILT_IN) for source in sources if source)
+    given = journal.first.values
+    sources = [given["plan"], *(event.values["source"] for event in journal.every(kinds.PLAN))]
+    rows = (row for source in sources if source for row in built_in.named_in(names_in(source)))
+    return not any(sources) or any(row.needs_model for row in rows)
 
 
 @app.command("wait")

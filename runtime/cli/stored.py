@@ -52,5 +52,9 @@ def summary(store: Store, run: RunInfo) -> dict[str, Any]:
         journal = Journal.read(store, run.id)
     except StoreError:
         return fields | {"status": "damaged", "user": None, "request": None, "plan": None}
-    given = journal.events[0].values
-    return fields | {"status": state_of(run, journal)} | {name: given[name] for name in ("user", "request", "plan")}
+    given = journal.first.values
+    return (
+        fields
+        | {"status": state_of(run, journal)}
+        | {"user": given["user"], "request": given["request"], "plan": given["plan"]}
+    )

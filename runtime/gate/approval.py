@@ -4,8 +4,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from bactrian.interpreter.errors import Halt
+from bactrian.journal import kinds
 from bactrian.journal.approvals import Vouch, as_request, has_expired, record_answer, vouched_parts
-from bactrian.journal.events import Event
+from bactrian.journal.ids import QuestionId
 from bactrian.policies import Decision
 from bactrian.results import ApprovalRequest
 from bactrian.state.actions import Action
@@ -34,22 +35,20 @@ class Paused(Halt):
         self.request = request
 
 
-def obtain(
-    run: RunState, call_key: str, key: str, action: Action, decision: Decision, *, in_doubt: bool = False
-) -> tuple[str, list[Any]]:
-    """Returns only with a yes: the answer, and the values vouched for. `key` names the question."""
-    journal, tool = run.journal, action.call.tool
+def obtain(run: RunState, key: QuestionId, action: Action, decision: Decision) -> tuple[kinds.Said, list[Any]]:
+    """Returns only with a yes: the answer, and the values vouched for."""
+    journal, tool, in_doubt = run.journal, action.call.tool, key.attempt > 0
     if not in_doubt:
-        run.conclude(call_key, "waiting")
-    answer = journal.find("answer", key)
+        run.conclude(key.call, "waiting")
+    answer = journal.find(kinds.ANSWER, key)
     if answer is None:
         run.budget.check()
         reason = _IN_DOUBT if in_doubt else decision.explanation
-        question = journal.find("ask", key) or _ask(run, key, action, reason, in_doubt)
-        answer = _answer(run, question, as_request(question, action.arguments()))
+        question = journal.find(kinds.ASK, key) or _ask(run, key, action, reason, in_doubt)
+        answer = _answer(run, key, question, as_request(question, action.arguments()))
     verdict = answer.details["answer"]
     if verdict in ("refused", "expired"):
-        run.conclude(call_key, "in doubt" if in_doubt else "refused")
+        run.conclude(key.call, "in doubt" if in_doubt else "refused")
         failure = answer.values.get("failure") or ("expired" if verdict == "expired" else "was refused")
         raise Blocked(f"approval for `{tool}` {failure}", decision, by_policy=False)
     vouched = vouched_parts(action.values, answer)
@@ -58,15 +57,19 @@ def obtain(
     return verdict, vouched
 
 
-def _ask(run: RunState, key: str, action: Action, reason: str, in_doubt: bool) -> Event:
+def _ask(run: RunState, key: QuestionId, action: Action, reason: str, in_doubt: bool) -> kinds.Question:
     # A doubt does not expire: only a person can say what happened.
     expires = datetime.now(UTC) + timedelta(seconds=min(run.setup.limits.approval_seconds, _LONGEST_WAIT))
-    details = {"tool": action.call.tool, "line": action.call.line, "in_doubt": in_doubt}
-    details["expires"] = None if in_doubt else expires.isoformat()
-    return run.journal.write("ask", key, details, {"arguments": action.shown, "reason": reason})
+    details: kinds.QuestionDetails = {
+        "tool": action.call.tool,
+        "line": action.call.line,
+        "in_doubt": in_doubt,
+        "expires": None if in_doubt else expires.isoformat(),
+    }
+    return run.journal.write(kinds.ASK.new(key, details, {"arguments": action.shown, "reason": reason}))
 
 
-def _answer(run: RunState, question: Event, request: ApprovalRequest) -> Event:
+def _answer(run: RunState, key: QuestionId, question: kinds.Question, request: ApprovalRequest) -> kinds.Answered:
     if has_expired(question):
         return record_answer(run.journal, question, False)
     # An approver may be a function that says yes to all, and that must not repeat an effect.
@@ -77,5 +80,5 @@ def _answer(run: RunState, question: Event, request: ApprovalRequest) -> Event:
             answer = resolved(run.setup.approver(request))
         return record_answer(run.journal, question, answer if isinstance(answer, Vouch) else answer is True)
     except Exception as error:
-        failure = {"failure": f"was not given: the approver failed with {error!r}"}
-        return run.journal.write("answer", question.key, {"tool": request.tool, "answer": "refused"}, failure)
+        failure: kinds.AnswerValues = {"failure": f"was not given: the approver failed with {error!r}"}
+        return run.journal.write(kinds.ANSWER.new(key, {"tool": request.tool, "answer": "refused"}, failure))

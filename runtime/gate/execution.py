@@ -14,6 +14,8 @@ from bactrian.interpreter import library, services
 from bactrian.interpreter.errors import Exhausted, ToolError
 from bactrian.interpreter.limits import Allowance
 from bactrian.interpreter.values.to_host import adopt
+from bactrian.journal import kinds
+from bactrian.journal.ids import CallId
 from bactrian.journal.journal import Journal
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
@@ -45,9 +47,13 @@ class Result:
     def outcome(self) -> Literal["done", "failed", "in doubt"]:
         return "in doubt" if self.in_doubt else "failed" if self.error and not self.lost else "done"
 
-    def recorded(self, run: RunState, key: str, action: Action) -> "Result":
-        details = {"tool": action.call.tool, "outcome": self.outcome, "elapsed": run.budget.elapsed()}
-        values: dict[str, Any]
+    def recorded(self, run: RunState, key: CallId, action: Action) -> "Result":
+        details: kinds.ResultDetails = {
+            "tool": action.call.tool,
+            "outcome": self.outcome,
+            "elapsed": run.budget.elapsed(),
+        }
+        values: kinds.ResultValues
         if isinstance(self.error, Exhausted):
             values = {"limit": self.error.limit, "arguments": [str(self.error)]}
         elif self.error:
@@ -55,7 +61,7 @@ class Result:
         else:
             values = {"value": self.value, "size": self.size}
         try:
-            run.journal.write("result", key, details, values)
+            run.journal.write(kinds.RESULT.new(key, details, values))
         except (TypeError, ValueError) as error:
             problem = ToolError(f"the result cannot be stored: {error}")
             unstorable = Result(error=problem, lost=self.outcome == "done", in_doubt=self.in_doubt)
@@ -63,8 +69,8 @@ class Result:
         return self
 
 
-def recorded_result(run: RunState, key: str) -> Result | None:
-    event = run.journal.find("result", key)
+def recorded_result(run: RunState, key: CallId) -> Result | None:
+    event = run.journal.find(kinds.RESULT, key)
     if event is None:
         return None
     values = run.journal.values(event, run.setup.toolbox.classes)

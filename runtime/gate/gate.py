@@ -15,23 +15,29 @@ from datetime import datetime
 from time import thread_time
 from typing import Any
 
+from bactrian.gate.admission import Admitted
 from bactrian.gate.approval import Blocked, obtain
-from bactrian.gate.binding import bind_action
+from bactrian.gate.binding import bind_tool
+from bactrian.gate.built_in import HANDLERS, bind_built_in
 from bactrian.gate.execution import Result, perform, read, recorded_result
 from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.host import Argument, Reply, Request
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join, join_all
 from bactrian.interpreter.values.defaults import holds_varying_default
 from bactrian.interpreter.values.to_host import adopt
-from bactrian.journal.fingerprints import fingerprint
+from bactrian.journal import kinds
+from bactrian.journal.ids import CallId, DefaultId, PlanId, QuestionId
 from bactrian.journal.journal import Interrupted
-from bactrian.journal.records import decision_fields, recorded_decision
+from bactrian.journal.records import decision_details, recorded_decision
 from bactrian.journal.storage import StoreError
 from bactrian.policies import Decision
+from bactrian.policies.values import exact
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
+from bactrian.tools.registry import Authority
 
-Delegate = Callable[[str, Action, Request, bool], Reply]
+World = Callable[[CallId, Label], Label]
+"""All that may have been written when the result of a call arrived, given what its plan knows of."""
 _ACTED_BEFORE = "an earlier plan of this run has already used this tool, so this call may repeat its effect"
 _UNSETTLED = "an earlier call of this tool may or may not have taken effect, so this call may repeat its effect"
 
@@ -39,11 +45,14 @@ _UNSETTLED = "an earlier call of this tool may or may not have taken effect, so 
 class Gate:
     """Serves one plan. `floor` is given for a sub-plan, whose author is hostile: the label of its instructions."""
 
-    def __init__(self, run: RunState, key: str, delegate: Delegate, floor: Label | None = None) -> None:
-        self.key = key
+    def __init__(
+        self, run: RunState, plan: PlanId, authority: Authority, world: World, floor: Label | None = None
+    ) -> None:
+        self._plan = plan
         self._run = run
         self._rulebook = run.setup.toolbox.rulebook
-        self._delegate = delegate
+        self._authority = authority
+        self._world = world
         self._floor = floor
         self._calls = 0
         self._remembered = 0
@@ -61,21 +70,23 @@ class Gate:
 
     def now(self) -> datetime:
         """The clock stands still between calls, so that a loop cannot flood the journal."""
-        journal, key = self._run.journal, f"{self.key}.{self._calls}"
-        event = journal.find("clock", key) or journal.write("clock", key, {}, {"now": self._run.setup.now()})
-        return journal.values(event, {})["now"]  # type: ignore[no-any-return]
+        journal, key = self._run.journal, CallId(self._plan, self._calls)
+        event = journal.find(kinds.CLOCK, key) or journal.write(
+            kinds.CLOCK.new(key, {}, {"now": self._run.setup.now()})
+        )
+        return journal.values(event, {})["now"]
 
     def remember(self, compute: Callable[[], Any]) -> Any:
         self._remembered += 1
         with self._latching():
-            return self._as_first_made(f"{self.key}-{self._remembered}", compute())
+            return self._as_first_made(DefaultId(self._plan, self._remembered), compute())
 
-    def _as_first_made(self, key: str, value: Any) -> Any:
+    def _as_first_made(self, key: DefaultId | CallId, value: Any) -> Any:
         run, journal = self._run, self._run.journal
-        if event := journal.find("default", key):
+        if event := journal.find(kinds.DEFAULT, key):
             return journal.values(event, run.setup.toolbox.classes)["value"]
         if not journal.ended:
-            journal.write("default", key, {}, {"value": value})
+            journal.write(kinds.DEFAULT.new(key, {}, {"value": value}))
             run.budget.check()
         return value
 
@@ -95,11 +106,14 @@ class Gate:
                 self._halt = self._halt or error
             raise
 
-    def _bind(self, request: Request, key: str) -> Action:
-        run, decided = self._run, self._run.journal.find("decision", key)
+    def _bind(self, request: Request, key: CallId) -> Action:
+        run, decided = self._run, self._run.journal.find(kinds.DECISION, key)
         try:
             with _charged(request):
-                action = bind_action(run, request, key)
+                if tool := run.setup.toolbox.tools.get(request.tool):
+                    action = bind_tool(run, tool, request, key)
+                else:
+                    action = bind_built_in(run, run.setup.toolbox.built_in[request.tool], request, key)
                 held = (action.call.tool, action.shown)
         except Exception:
             if not decided and not run.journal.ended:  # The plan may catch this and try again, for ever.
@@ -110,16 +124,17 @@ class Gate:
         return action
 
     def _call(self, request: Request) -> Reply | Callable[[], Reply]:
-        run, key = self._run, f"{self.key}.{self._calls + 1}"
+        run, key = self._run, CallId(self._plan, self._calls + 1)
         if self._floor is not None:
             request = _raised(request, self._floor, self.seen())
         action = self._bind(request, key)
         self._calls += 1
         tool = action.call.tool
         run.journal.reach(key)
+        conduct = HANDLERS[action.built_in].conduct if action.built_in else None
         # What began as an effect stays one, whatever the policy now calls it.
-        has_effects = tool != "delegate" and (self._rulebook.has_effects(tool) or bool(run.journal.find("start", key)))
-        if has_effects or tool == "delegate" or self._rulebook.uses_history(tool):
+        has_effects = not conduct and (self._rulebook.has_effects(tool) or bool(run.journal.find(kinds.START, key)))
+        if has_effects or conduct or self._rulebook.uses_history(tool):
             request.settle()
 
         with _charged(request):
@@ -129,10 +144,9 @@ class Gate:
         vouched = self._authorize(key, action, request, self._risk_of_repeating(key, action) if has_effects else None)
         with _charged(request):
             self._rulebook.record(action.call, run.history)
-        if tool == "delegate":
-            run.journal.find("start", key) or run.journal.write("start", key, {"tool": tool})
-            endorsed = fingerprint(action.values["instructions"]) in map(fingerprint, vouched)
-            reply = self._delegate(key, action, request, endorsed)
+        if conduct:
+            run.journal.find(kinds.START, key) or run.journal.write(kinds.START.new(key, {"tool": tool}, {}))
+            reply = conduct(self._admitted(key, action, request, vouched))
             run.conclude(key, "failed" if reply.error else "done", key)
             return self._hand_over(key, reply)
         if has_effects:
@@ -142,21 +156,33 @@ class Gate:
                 raise Interrupted(StoreError(f"`{tool}` was cut short by {type(error).__name__}")) from error
         return self._read(key, action, request)
 
-    def _risk_of_repeating(self, key: str, action: Action) -> str | None:
+    def _admitted(self, key: CallId, action: Action, request: Request, vouched: list[Any]) -> Admitted:
+        endorsable = action.built_in.endorsable if action.built_in else None
+        return Admitted(
+            run=self._run,
+            key=key,
+            action=action,
+            request=request,
+            authority=self._authority,
+            is_endorsed=endorsable is not None and exact(action.values[endorsable]) in map(exact, vouched),
+            sub_gate=lambda authority, floor: Gate(self._run, key.sub_plan, authority, self._world, floor),
+        )
+
+    def _risk_of_repeating(self, key: CallId, action: Action) -> str | None:
         open_keys = self._run.open_keys(action.call.tool)
         if open_keys and action.identity not in open_keys:  # It may be a retry in other words, under a new key.
             return _UNSETTLED
         return _ACTED_BEFORE if self._run.has_acted(action.call.tool, key) else None
 
-    def _authorize(self, key: str, action: Action, request: Request, risk: str | None) -> list[Any]:
+    def _authorize(self, key: CallId, action: Action, request: Request, risk: str | None) -> list[Any]:
         """Returns only if the call may go ahead, with the value that a person vouched for, if any."""
         run, call, journal = self._run, action.call, self._run.journal
-        decided = journal.find("decision", key)
-        begun = bool(journal.find("start", key) or journal.find("result", key))
+        decided = journal.find(kinds.DECISION, key)
+        begun = bool(journal.find(kinds.START, key) or journal.find(kinds.RESULT, key))
         if decided and (begun or decided.details["verdict"] == "deny" or journal.ended):
             decision = recorded_decision(decided)
         else:
-            run.budget.check(tool=call.tool != "extract")
+            run.budget.check(tool=action.counts_as_tool_call)
             with _charged(request):
                 decision = _warned(self._rulebook.decide(call, run.history), risk)
             if decision.verdict != "allow":
@@ -170,21 +196,31 @@ class Gate:
             run.conclude(key, "denied")
             raise Blocked(f"the policy denied `{call.tool}`", decision, by_policy=True)
         # A refusal stands, even if the policy has since come to allow the call.
-        asked = decision.verdict == "ask" or journal.find("answer", key)
-        vouched = obtain(run, key, key, action, decision)[1] if asked else []
+        asked = decision.verdict == "ask" or journal.find(kinds.ANSWER, QuestionId(key))
+        vouched = obtain(run, QuestionId(key), action, decision)[1] if asked else []
         if not begun:
             run.budget.check()
-        run.budget.count(call.tool)
+        if action.counts_as_tool_call:
+            run.budget.count_tool_call()
         return vouched
 
-    def _write_decision(self, key: str, action: Action, decision: Decision) -> None:
-        details, values = decision_fields(decision)
-        details |= {"tool": action.call.tool, "line": action.call.line, **action.key_field}
-        values |= {"arguments": action.shown, "facts": self._run.facts(), **self._run.provenance.fields(action.call)}
-        values |= {"defaults": action.defaults} if action.defaults else {}
-        self._run.journal.write("decision", key, details, values)
+    def _write_decision(self, key: CallId, action: Action, decision: Decision) -> None:
+        call, provenance = action.call, self._run.provenance
+        details: kinds.DecisionDetails = {**decision_details(decision, call), **action.key_field}
+        values: kinds.DecisionValues = {
+            "clause": decision.clause,
+            "explanation": decision.explanation,
+            "arguments": action.shown,
+            "facts": self._run.facts(),
+            "result_labels": provenance.results(),  # Before the others, because it ties new sources to their calls.
+            "argument_labels": {name: provenance.describe(each.label) for name, each in call.arguments.items()},
+            "context_label": provenance.describe(call.context),
+        }
+        if action.defaults:
+            values["defaults"] = action.defaults
+        self._run.journal.write(kinds.DECISION.new(key, details, values))
 
-    def _read(self, key: str, action: Action, request: Request) -> Reply | Callable[[], Reply]:
+    def _read(self, key: CallId, action: Action, request: Request) -> Reply | Callable[[], Reply]:
         run = self._run
         recorded = recorded_result(run, key)
         # A sub-plan's context must include each result before the next call is judged.
@@ -196,21 +232,23 @@ class Gate:
         work = run.overlap.add(lambda: read(run, action))
         return lambda: self._reply(key, action, request, work().recorded(run, key, action))
 
-    def _act(self, key: str, action: Action) -> Result:
+    def _act(self, key: CallId, action: Action) -> Result:
         """INVARIANT once: an effect is made only after its `start` is written, and once for each."""
         run, journal = self._run, self._run.journal
         while not (result := recorded_result(run, key)):
-            started = journal.find("start", key)
+            started = journal.find(kinds.START, key)
             attempt = started.details["attempt"] if started else 0
             if started:
                 run.conclude(key, "in doubt")
             if started and not action.idempotent:
-                answer, _ = obtain(run, key, f"{key}-{attempt}", action, run.calls[key].decision, in_doubt=True)
+                answer, _ = obtain(run, QuestionId(key, attempt), action, run.calls[key].decision)
                 if answer == "done":
                     Result.unseen(action).recorded(run, key, action)
                     continue
             run.budget.check()
-            journal.write("start", key, {"tool": action.call.tool, "attempt": attempt + 1, **action.key_field})
+            journal.write(
+                kinds.START.new(key, {"tool": action.call.tool, "attempt": attempt + 1, **action.key_field}, {})
+            )
             run.conclude(key, "in doubt")
             result = perform(run, action)
             if started and action.idempotent and result.outcome == "failed":
@@ -223,26 +261,26 @@ class Gate:
         run.add_effect(key, action, result.outcome)
         return result
 
-    def _reuse(self, earlier: str, key: str, action: Action, request: Request) -> Reply:
+    def _reuse(self, earlier: CallId, key: CallId, action: Action, request: Request) -> Reply:
         """An earlier plan made this very effect, so its result stands for this one."""
         run, result = self._run, recorded_result(self._run, earlier)
         assert result
-        if not run.journal.find("decision", key):
+        if not run.journal.find(kinds.DECISION, key):
             self._write_decision(key, action, run.calls[earlier].decision)
-        if not run.journal.find("reuse", key):
-            run.journal.write("reuse", key, {"tool": action.call.tool, "of": earlier})
+        if not run.journal.find(kinds.REUSE, key):
+            run.journal.write(kinds.REUSE.new(key, {"tool": action.call.tool, "of": str(earlier)}, {}))
         run.note(key, action, run.calls[earlier].decision)
         reply = self._reply(key, action, request, result)
         run.conclude(key, "reused", earlier)
         return reply
 
-    def _reply(self, key: str, action: Action, request: Request, result: Result) -> Reply:
-        run, call = self._run, action.call
+    def _reply(self, key: CallId, action: Action, request: Request, result: Result) -> Reply:
+        run, call, world = self._run, action.call, self._world(key, request.world)
         given = join_all([request.spread, *(argument.label for argument in call.arguments.values())])
         run.conclude(key, result.outcome, key)
         if isinstance(result.error, Exception):
-            if call.tool != "extract":  # The model knows nothing but what it was sent.
-                given = self._rulebook.label_error(call.tool, line=call.line, inputs=given, world=request.world)
+            if not (action.built_in and action.built_in.is_transparent):
+                given = self._rulebook.label_error(call.tool, line=call.line, inputs=given, world=world)
             reply = Reply(labels=LabelTree(given), error=result.error)
         elif result.error:
             raise result.error
@@ -257,14 +295,14 @@ class Gate:
                     value,
                     line=call.line,
                     inputs=given,
-                    world=request.world,
+                    world=world,
                     history=history,
                     arguments=call.arguments,
                 )
             reply = Reply(labels=labels, value=value, size=size)
         return self._hand_over(key, reply)
 
-    def _hand_over(self, key: str, reply: Reply) -> Reply:
+    def _hand_over(self, key: CallId, reply: Reply) -> Reply:
         self._run.provenance.add_result(key, reply.labels)
         self._unjoined.append(reply.labels)
         return reply

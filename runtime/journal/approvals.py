@@ -8,9 +8,12 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal import kinds
 from bactrian.journal.events import Event
 from bactrian.journal.fingerprints import fingerprint
+from bactrian.journal.ids import QuestionId
 from bactrian.journal.journal import Interrupted, Journal
+from bactrian.journal.kinds import Answered, Question
 from bactrian.journal.storage import Busy, Store
 from bactrian.results import ApprovalRequest
 
@@ -31,7 +34,7 @@ Answer = bool | Vouch | Literal["done"]
 """`done` says of a call in doubt that it did happen."""
 
 
-def as_request(question: Event, arguments: Mapping[str, Any] | None = None) -> ApprovalRequest:
+def as_request(question: Question, arguments: Mapping[str, Any] | None = None) -> ApprovalRequest:
     details = question.details
     return ApprovalRequest(
         id=f"{question.run_id}-{question.key}",
@@ -39,23 +42,29 @@ def as_request(question: Event, arguments: Mapping[str, Any] | None = None) -> A
         arguments=question.values["arguments"] if arguments is None else arguments,
         reason=question.values["reason"],
         line=details["line"],
-        expires=details["expires"] and datetime.fromisoformat(details["expires"]),
+        expires=datetime.fromisoformat(details["expires"]) if details["expires"] else None,
         in_doubt=details["in_doubt"],
     )
 
 
-def open_questions(journal: Journal) -> list[Event]:
+def open_questions(journal: Journal) -> list[Question]:
     """At most one: a run stops at the first question that it cannot answer."""
-    last = next((event for event in reversed(journal.events) if event.kind in ("ask", "start", "end")), None)
-    return [last] if last and last.kind == "ask" and not journal.find("answer", last.key) else []
+    last = next(
+        (event for event in reversed(journal.events) if event.kind in (kinds.ASK, kinds.START, kinds.END)), None
+    )
+    return [last] if last and kinds.ASK.matches(last) and not answer_to(journal, last) else []
 
 
-def has_expired(question: Event) -> bool:
+def answer_to(journal: Journal, question: Question) -> Answered | None:
+    return journal.find(kinds.ANSWER, QuestionId.parse(question.key))
+
+
+def has_expired(question: Question) -> bool:
     expires = question.details["expires"]
     return expires is not None and datetime.fromisoformat(expires) <= datetime.now(UTC)
 
 
-def awaited_question(journal: Journal) -> Event | None:
+def awaited_question(journal: Journal) -> Question | None:
     """What a run waits on, if there is nothing to do for it until a person answers."""
     question = next(iter(open_questions(journal)), None)
     is_idle = question and journal.status == "paused" and not journal.cancelled and not has_expired(question)
@@ -68,10 +77,10 @@ def record_answers(journal: Journal, answers: Mapping[str, Answer]) -> None:
         record_answer(journal, question, answer)
 
 
-def _answered_now(journal: Journal, answers: Mapping[str, Answer]) -> list[tuple[Event, Answer]]:
+def _answered_now(journal: Journal, answers: Mapping[str, Answer]) -> list[tuple[Question, Answer]]:
     if not isinstance(answers, Mapping):
         raise TypeError("`approvals` gives each request's id its answer, as in {run.pending[0].id: True}")
-    questions = {f"{journal.run_id}-{event.key}": event for event in journal.events if event.kind == "ask"}
+    questions = {f"{journal.run_id}-{event.key}": event for event in journal.every(kinds.ASK)}
     for request_id, answer in answers.items():
         if request_id not in questions:
             raise ValueError(f"the run `{journal.run_id}` has no request `{request_id}`")
@@ -100,21 +109,24 @@ def leave_answers(store: Store, run_id: str, answers: Mapping[str, Answer]) -> l
             time.sleep(_PATIENCE_SECONDS / 50)
 
 
-def record_answer(journal: Journal, question: Event, answer: Answer) -> Event:
+def record_answer(journal: Journal, question: Question, answer: Answer) -> Answered:
     _check(question, answer)
-    verdict = "done" if answer == "done" else "granted" if answer else "refused"
-    details = {"tool": question.details["tool"], "answer": "expired" if has_expired(question) else verdict}
-    values = _vouch_fields(answer.value) if isinstance(answer, Vouch) else {}
-    return journal.write("answer", question.key, details, values, journal.status)
+    verdict: kinds.Said = "done" if answer == "done" else "granted" if answer else "refused"
+    details: kinds.AnswerDetails = {
+        "tool": question.details["tool"],
+        "answer": "expired" if has_expired(question) else verdict,
+    }
+    values: kinds.AnswerValues = _vouch_fields(answer.value) if isinstance(answer, Vouch) else {}
+    return journal.write(kinds.ANSWER.new(QuestionId.parse(question.key), details, values), journal.status)
 
 
-def _vouch_fields(value: Any) -> dict[str, Any]:
+def _vouch_fields(value: Any) -> kinds.AnswerValues:
     """JSON would make a secret, a model or an enum's member look like others, so those have a fingerprint too."""
     shown, exact = to_json(value), fingerprint(value)
-    return {"vouched": shown} | ({} if exact == fingerprint(shown) else {"fingerprint": exact})
+    return {"vouched": shown} if exact == fingerprint(shown) else {"vouched": shown, "fingerprint": exact}
 
 
-def _check(question: Event, answer: object) -> None:
+def _check(question: Question, answer: object) -> None:
     if isinstance(answer, Vouch):
         if not _shown_as(question.values["arguments"], to_json(answer.value)):
             raise ValueError("the value to vouch for must be an argument of the call, or a member of one")
@@ -122,7 +134,7 @@ def _check(question: Event, answer: object) -> None:
         raise ValueError('an answer is True, False, a `Vouch`, or "done" for a call in doubt')
 
 
-def vouched_parts(arguments: Mapping[str, Any], answer: Event) -> list[Any]:
+def vouched_parts(arguments: Mapping[str, Any], answer: Answered) -> list[Any]:
     """The argument, or the member of one, that an answer vouches for. If several could be meant, none is."""
     if "vouched" not in answer.values:
         return []

@@ -58,7 +58,7 @@ def _link(previous: str, covered: Mapping[str, Any]) -> str:
 
 
 def new_event(
-    run_id: str, previous: Event | None, kind: str, key: str, details: Mapping[str, Any], values: dict[str, Any]
+    run_id: str, previous: Event | None, kind: str, key: str, details: Mapping[str, Any], values: Mapping[str, Any]
 ) -> Event:
     # The salt keeps a guessable value from being found by its hash in an export.
     payload = codec.encode([token_hex(16), values])

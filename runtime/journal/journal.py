@@ -4,16 +4,18 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, Self
+from typing import Self, cast, overload
 
 from bactrian.interpreter.errors import Halt
-from bactrian.journal import codec, owners
+from bactrian.journal import codec, kinds, owners
 from bactrian.journal.class_names import AmbiguousClass
 from bactrian.journal.events import FORMAT, Event, digest, first_break, new_event
+from bactrian.journal.ids import CallId, Key, key_text
+from bactrian.journal.kinds import D, Entry, K, Kind, NewEntry, V
 from bactrian.journal.storage import OPEN, QUEUED, RUNNING, Busy, RunInfo, Store, StoreError, UnknownRun, Unreplayable
 
-_ONLY_WHEN_CAUGHT_UP = ("planning", "plan", "start", "pause", "end")
-_NEW_WORK = ("planning", "decision", "start")
+_ONLY_WHEN_CAUGHT_UP = (kinds.PLANNING, kinds.PLAN, kinds.START, kinds.PAUSE, kinds.END)
+_NEW_WORK = (kinds.PLANNING, kinds.DECISION, kinds.START)
 
 
 class Interrupted(Halt):
@@ -41,16 +43,16 @@ class Journal:
         self._owner = owner
         self._lease_renewed = 0.0
         self._latest = {(event.kind, event.key): event for event in events}
-        self._ahead = {event.key for event in events if event.kind == "start"}
+        self._ahead = {event.key for event in self.every(kinds.START)}
         self._lock = threading.RLock()
         self._failure: StoreError | None = None
 
     @classmethod
     def create(
-        cls, store: Store, run_id: str, conversation: str | None, details: Mapping[str, Any], values: dict[str, Any]
+        cls, store: Store, run_id: str, conversation: str | None, details: kinds.Header, values: kinds.Work
     ) -> Self:
         """A run for a queue is left without an owner, for a worker to claim."""
-        first = new_event(run_id, None, "run", "", {"format": FORMAT, **details}, values)
+        first = new_event(run_id, None, *kinds.RUN.new(None, details, values))
         is_queued = "queue" in details
         info = RunInfo(
             id=run_id,
@@ -116,31 +118,48 @@ class Journal:
 
     @property
     def ended(self) -> bool:
-        return ("end", "") in self._latest
+        return (kinds.END, "") in self._latest
 
     @property
-    def header(self) -> Mapping[str, Any]:
+    def first(self) -> Entry[kinds.Header, kinds.Work]:
+        return cast("Entry[kinds.Header, kinds.Work]", self.events[0])
+
+    @property
+    def ending(self) -> kinds.Ending | None:
+        """Its end, or else its last pause."""
+        return self.find(kinds.END) or self.find(kinds.PAUSE)
+
+    @property
+    def header(self) -> kinds.Header:
         """The details that the run began with. For one that was queued, the worker that accepted it added some."""
-        accepted = self.find("accept")
-        return {**self.events[0].details, **(accepted.details if accepted else {})}
+        accepted = self.find(kinds.ACCEPT)
+        return {**self.first.details, **accepted.details} if accepted else self.first.details
 
     @property
     def queue(self) -> str | None:
         """The fleet's queue that the run was submitted to, if any."""
-        return self.events[0].details.get("queue")
+        return self.first.details.get("queue")
 
-    def find(self, kind: str, key: str = "") -> Event | None:
-        return self._latest.get((kind, key))
+    @overload
+    def find(self, kind: Kind[None, D, V]) -> Entry[D, V] | None: ...
+    @overload
+    def find(self, kind: Kind[K, D, V], key: K) -> Entry[D, V] | None: ...
+    def find(self, kind: str, key: Key = None) -> Event | None:
+        """The latest event of that kind with that key."""
+        return self._latest.get((kind, key_text(key)))
 
-    def reach(self, key: str) -> None:
+    def every(self, kind: Kind[K, D, V]) -> list[Entry[D, V]]:
+        return [event for event in self.events if kind.matches(event)]
+
+    def reach(self, key: CallId) -> None:
         """Note that the replay has come to this call."""
-        self._ahead.discard(key)
+        self._ahead.discard(str(key))
 
     def forgo_replay(self) -> None:
         """Let the run be ended without coming to its calls again."""
         self._ahead.clear()
 
-    def values(self, event: Event, classes: Mapping[str, type]) -> dict[str, Any]:
+    def values(self, event: Entry[D, V], classes: Mapping[str, type]) -> V:
         """An event's values, exactly as they were written."""
         try:
             return codec.decode(event._payload, classes, event.details.get("tool"))[1]  # type: ignore[no-any-return]
@@ -152,29 +171,22 @@ class Journal:
     def mismatch(self, reason: str) -> Interrupted:
         return Interrupted(Unreplayable(f"the run `{self.run_id}` cannot be replayed: {reason}"))
 
-    def write(
-        self,
-        kind: str,
-        key: str,
-        details: Mapping[str, Any],
-        values: dict[str, Any] | None = None,
-        status: str = RUNNING,
-    ) -> Event:
+    def write(self, entry: NewEntry[D, V], status: str = RUNNING) -> Entry[D, V]:
         with self._lock:
             if self.ended or not self._owner:
                 raise self.mismatch("it no longer takes the steps that its journal holds")
             # INVARIANT once: a replay that went another way is blind to the effects it missed, so could repeat them.
-            if self._ahead and kind in _ONLY_WHEN_CAUGHT_UP and not self.cancelled:
+            if self._ahead and entry.kind in _ONLY_WHEN_CAUGHT_UP and not self.cancelled:
                 raise self.mismatch(f"it stops short of call {min(self._ahead)}; has a validator or a limit changed?")
-            if kind in _NEW_WORK:
+            if entry.kind in _NEW_WORK:
                 self.require_staying()
-            event = new_event(self.run_id, self.events[-1], kind, key, details, values or {})
+            event = new_event(self.run_id, self.events[-1], *entry)
             with self._renewing_lease():
                 self.cancelled |= self.store.append(event, self._owner, status)
             self.events.append(event)
-            self._latest[kind, key], self.status = event, status
+            self._latest[event.kind, event.key], self.status = event, status
             self.listener(event)
-        return event
+        return cast("Entry[D, V]", event)
 
     def require_staying(self) -> None:
         if self.is_leaving():

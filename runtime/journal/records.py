@@ -1,19 +1,21 @@
 """How decisions and endings are written as events, and a `Run` read back from them with no agent."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from heapq import nsmallest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
+from bactrian.journal import kinds
 from bactrian.journal.approvals import as_request, open_questions
 from bactrian.journal.events import Event
+from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.journal import Journal
+from bactrian.journal.kinds import Entry, Fields
 from bactrian.policies import Call, Decision, Rule
 from bactrian.results import CallOutcome, ModelUsage, Run, ToolCall, Usage
 
-Fields = dict[str, Any]
 _READERS_NAMED = 8
 _NAME_LENGTH = 200
 
@@ -29,18 +31,13 @@ class Provenance:
         self._calls: dict[Source, str] = {}
         self._unwritten: dict[str, LabelTree] = {}
 
-    def add_result(self, key: str, labels: LabelTree) -> None:
-        self._unwritten[key] = labels
+    def add_result(self, key: CallId, labels: LabelTree) -> None:
+        self._unwritten[str(key)] = labels
 
-    def fields(self, call: Call) -> Fields:
-        results = self.results()  # First, because it ties new sources to their calls.
-        arguments = {name: self.describe(argument.label) for name, argument in call.arguments.items()}
-        return {"argument_labels": arguments, "context_label": self.describe(call.context), **results}
-
-    def results(self) -> Fields:
+    def results(self) -> dict[str, Fields]:
         """The whole label of each result since this was last asked."""
         trees, self._unwritten = self._unwritten, {}
-        return {"result_labels": {key: _summary(self._index(key, tree)) for key, tree in trees.items()}}
+        return {key: _summary(self._index(key, tree)) for key, tree in trees.items()}
 
     def describe(self, label: Label) -> Fields:
         """Empty for what is trusted and public, and came from no call."""
@@ -79,18 +76,24 @@ def _summary(label: Label) -> Fields:
 
 def described_labels(journal: Journal, strictest: Callable[[str], Label]) -> Iterator[Label]:
     """Labels that together cover all that a run was handed. `strictest` covers any result of a tool."""
-    results: Fields = {}
+    results = list(result_labels(journal))
+    labelled = {key for key, _ in results}
+    yield from (_covering(summary) for _, summary in results)
     for event in journal.events:
-        if event.kind == "inherit":
+        if kinds.INHERIT.matches(event):
             yield recorded_label(event.values["label"])
-        elif event.kind in ("decision", "pause", "end"):
-            values = event.values
-            results |= values.get("result_labels", {})
-            summaries = [*values.get("result_labels", {}).values(), *values.get("argument_labels", {}).values()]
-            yield from map(_covering, [*summaries, values.get("context_label", {})])
-    for event in journal.events:
-        if event.kind == "result" and event.key not in results:
+        elif kinds.DECISION.matches(event):
+            yield from map(_covering, event.values.get("argument_labels", {}).values())
+            yield _covering(event.values.get("context_label", {}))
+        elif kinds.RESULT.matches(event) and event.key not in labelled:
             yield strictest(event.details["tool"])
+
+
+def result_labels(journal: Journal) -> Iterator[tuple[str, Fields]]:
+    """Each call's key with the label of its result, as often as that was written."""
+    for event in journal.events:
+        if kinds.DECISION.matches(event) or kinds.is_ending(event):
+            yield from event.values.get("result_labels", {}).items()
 
 
 def _covering(summary: Fields) -> Label:
@@ -100,18 +103,23 @@ def _covering(summary: Fields) -> Label:
     return Label(frozenset(summary.get("origins", ())), readers, frozenset(summary.get("tags", ())))
 
 
-def decision_fields(decision: Decision) -> tuple[Fields, Fields]:
-    """The details, then the values: which clause failed depends on the data."""
-    rule = decision.rule and asdict(decision.rule)
-    details = {"verdict": decision.verdict, "rule": rule, "because": decision.because, "blind": decision.blind}
-    return details, {"clause": decision.clause, "explanation": decision.explanation}
+def decision_details(decision: Decision, call: Call) -> kinds.DecisionDetails:
+    """Which clause failed depends on the data, so that and the explanation are values."""
+    return {
+        "verdict": decision.verdict,
+        "rule": asdict(decision.rule) if decision.rule else None,
+        "because": decision.because,
+        "blind": decision.blind,
+        "tool": call.tool,
+        "line": call.line,
+    }
 
 
-def recorded_decision(event: Event) -> Decision:
+def recorded_decision(event: kinds.Decided) -> Decision:
     details, values = event.details, event.values
     return Decision(
         verdict=details["verdict"],
-        rule=details["rule"] and Rule(**details["rule"]),
+        rule=Rule(**details["rule"]) if details["rule"] else None,
         because=details["because"],
         blind=details["blind"],
         clause=values["clause"],
@@ -119,25 +127,30 @@ def recorded_decision(event: Event) -> Decision:
     )
 
 
-def label_fields(label: Label) -> Fields:
+def label_fields(label: Label) -> kinds.StoredLabel:
     readers = None if label.readers is None else sorted(label.readers)
     return {"origins": sorted(label.origins), "readers": readers, "tags": sorted(label.tags)}
 
 
-def recorded_label(fields: Fields) -> Label:
+def recorded_label(fields: kinds.StoredLabel) -> Label:
     readers = None if fields["readers"] is None else frozenset(fields["readers"])
     return Label(frozenset(fields["origins"]), readers, frozenset(fields["tags"]))
 
 
-def ending_fields(run: Run) -> tuple[Fields, Fields]:
+def ending_fields(run: Run, *, replayable: bool) -> tuple[kinds.EndingDetails, kinds.EndingValues]:
     labels = {label: number for number, label in enumerate(dict.fromkeys([run.label, *(own for _, own in run.pieces)]))}
-    details = {"status": run.status, "seconds": run.usage.seconds, "tool_calls": run.usage.tool_calls}
+    details: kinds.EndingDetails = {
+        "status": run.status,
+        "seconds": run.usage.seconds,
+        "tool_calls": run.usage.tool_calls,
+        "replayable": replayable,
+    }
     return details, {
         "texts": [text for text, _ in run.pieces],
         "text_labels": [labels[label] for _, label in run.pieces],
         "labels": list(map(label_fields, labels)),
         "output_label": Provenance().describe(run.label),
-        "error": run.error and asdict(run.error),
+        "error": asdict(run.error) if run.error else None,
         "plan": run.plan,
     }
 
@@ -148,17 +161,17 @@ class Bequest(NamedTuple):
     context: Label
     world: Label
 
-    def fields(self) -> Fields:
-        return {"bequest": {"context": label_fields(self.context), "world": label_fields(self.world)}}
+    def fields(self) -> kinds.StoredBequest:
+        return {"context": label_fields(self.context), "world": label_fields(self.world)}
 
 
 def recorded_bequests(journal: Journal) -> tuple[list[Bequest], bool]:
     """Those written with the run's pauses and its end, and whether they cover every step that it has taken."""
     bequests, is_complete = [], True
     for event in journal.events:
-        if event.kind in ("plan", "decision", "start", "result"):
+        if event.kind in (kinds.PLAN, kinds.DECISION, kinds.START, kinds.RESULT):
             is_complete = False
-        elif event.kind in ("pause", "end") and (left := event.values.get("bequest")):
+        elif kinds.is_ending(event) and (left := event.values.get("bequest")):
             bequests.append(Bequest(recorded_label(left["context"]), recorded_label(left["world"])))
             is_complete = True
     return bequests, is_complete
@@ -166,7 +179,7 @@ def recorded_bequests(journal: Journal) -> tuple[list[Bequest], bool]:
 
 def model_usage(events: Iterable[Event]) -> dict[str, ModelUsage]:
     usage: dict[str, ModelUsage] = {}
-    for spent in [event.details for event in events if event.kind == "model"]:
+    for spent in [event.details for event in events if kinds.MODEL.matches(event)]:
         earlier = usage.get(spent["model"], ModelUsage())
         usage[spent["model"]] = ModelUsage(
             calls=earlier.calls + 1,
@@ -179,33 +192,44 @@ def model_usage(events: Iterable[Event]) -> dict[str, ModelUsage]:
 
 def stored_run(journal: Journal) -> Run:
     """The run as of its last pause or its end. Arguments and results come as plain JSON values."""
-    ending = journal.find("end") or journal.find("pause")
-    details: Any = ending.details if ending else {"status": "paused", "seconds": 0.0, "tool_calls": 0}
-    values = ending.values if ending else {}
-    labels = [*map(recorded_label, values.get("labels", ()))] or [CLEAN]
-    keys = dict.fromkeys(event.key for event in journal.events if event.kind == "decision")
-    return Run(
+    keys = dict.fromkeys(CallId.parse(event.key) for event in journal.every(kinds.DECISION))
+    run = Run(
         id=journal.run_id,
-        status=details["status"],
-        pieces=tuple(zip(values.get("texts", ()), map(labels.__getitem__, values.get("text_labels", ())), strict=True)),
-        label=labels[0],
-        error=Diagnostic(**values["error"]) if values.get("error") else None,
-        plan=values.get("plan"),
+        status="paused",
         calls=tuple(_stored_call(journal, key) for key in keys),
         pending=tuple(map(as_request, open_questions(journal))),
-        usage=Usage(tool_calls=details["tool_calls"], seconds=details["seconds"], models=model_usage(journal.events)),
+        usage=Usage(models=model_usage(journal.events)),
+    )
+    if journal.ending is None:
+        return run
+    details, values = journal.ending.details, journal.ending.values
+    labels = list(map(recorded_label, values["labels"]))
+    return replace(
+        run,
+        status=details["status"],
+        pieces=tuple(zip(values["texts"], map(labels.__getitem__, values["text_labels"]), strict=True)),
+        label=labels[0],
+        error=Diagnostic(**values["error"]) if values["error"] else None,
+        plan=values["plan"],
+        usage=replace(run.usage, tool_calls=details["tool_calls"], seconds=details["seconds"]),
     )
 
 
-def _stored_call(journal: Journal, key: str) -> ToolCall:
-    decided, reuse, answer = (journal.find(kind, key) for kind in ("decision", "reuse", "answer"))
+def result_of(journal: Journal, key: CallId) -> Entry[kinds.ResultDetails, kinds.ResultValues] | None:
+    """The call's own result, or that of the earlier call which stands for it."""
+    reuse = journal.find(kinds.REUSE, key)
+    return journal.find(kinds.RESULT, CallId.parse(reuse.details["of"]) if reuse else key)
+
+
+def _stored_call(journal: Journal, key: CallId) -> ToolCall:
+    decided, answer = journal.find(kinds.DECISION, key), journal.find(kinds.ANSWER, QuestionId(key))
     assert decided
-    result = journal.find("result", reuse.details["of"] if reuse else key)
+    result = result_of(journal, key)
     outcome: CallOutcome = "failed"
     if result:
-        outcome = "reused" if reuse else result.details["outcome"]
-    elif journal.find("start", key):
-        outcome = "failed" if decided.details["tool"] == "delegate" else "in doubt"
+        outcome = "reused" if journal.find(kinds.REUSE, key) else result.details["outcome"]
+    elif started := journal.find(kinds.START, key):
+        outcome = "in doubt" if "attempt" in started.details else "failed"
     elif answer and answer.details["answer"] != "granted":
         outcome = "refused"
     elif decided.details["verdict"] != "allow":

@@ -8,7 +8,9 @@ from typing import Any
 
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.run import Environment, Plan, load_plan
-from bactrian.journal.events import Event, digest
+from bactrian.journal import kinds
+from bactrian.journal.events import digest
+from bactrian.journal.ids import FIRST_PLAN, PlanId
 from bactrian.journal.journal import Interrupted
 from bactrian.journal.storage import StoreError
 from bactrian.planning.drafting import Draft, draft, plan_message
@@ -17,7 +19,7 @@ from bactrian.quarantine import Message, ModelError
 from bactrian.results import Report, Status
 from bactrian.state.run_state import RunState, Setup
 from bactrian.threads import resolved
-from bactrian.tools.registry import DELEGATE_STUB, Authority
+from bactrian.tools.registry import Authority
 from bactrian.tools.tool import describe_types, stub_of
 
 _ANOTHER_DRAFT = "Write a different plan for the same request that is less likely to need approval or be denied."
@@ -50,10 +52,10 @@ def check(setup: Setup, source: str, setting: Setting) -> tuple[Plan | None, Rep
 
 
 def prompt(setup: Setup, authority: Authority, request: str, history: Sequence[Message] = ()) -> list[Message]:
-    tools, delegates = setup.toolbox.usable(authority), setup.toolbox.may_delegate(authority)
+    tools = setup.toolbox.usable(authority)
     return setup.prompt.messages(
         request,
-        tools="\n".join([*(stub_of(tool) for tool in tools), *[DELEGATE_STUB] * delegates]),
+        tools="\n".join([*map(stub_of, tools), *setup.toolbox.built_in_stubs(authority)]),
         types=describe_types(tools),
         policy=setup.toolbox.rulebook.summary([tool.name for tool in tools], authority.role),
         today=setup.now().date().isoformat(),
@@ -61,28 +63,31 @@ def prompt(setup: Setup, authority: Authority, request: str, history: Sequence[M
     )
 
 
-def obtain_plan(run: RunState, key: str, setting: Setting, origin: str | Callable[[], list[Message]]) -> Plan | NoPlan:
+def obtain_plan(
+    run: RunState, key: PlanId, setting: Setting, origin: str | Callable[[], list[Message]]
+) -> Plan | NoPlan:
     """`origin` is the plan's source, or makes the messages that ask for it."""
     checked = cache(lambda source: check(run.setup, source, setting))
-    recorded = run.journal.find("plan", key)
+    recorded = run.journal.find(kinds.PLAN, key)
     event = recorded or _write_plan(run, key, origin, checked)
     source = event.values["source"]
-    if not event.details["ok"]:
-        return NoPlan("rejected" if source is not None else "failed", Diagnostic(**event.values["error"]), source)
+    if error := event.values["error"]:
+        return NoPlan("rejected" if source is not None else "failed", Diagnostic(**error), source)
+    assert source is not None
     # A plan that was accepted is not forecast again: the gate judges what is left of it.
     plan = load_plan(source, setting.environment) if recorded else checked(source)[0]
     if not isinstance(plan, Plan):
         raise run.journal.mismatch("its plan no longer passes the language check")
     if event.details["needs_review"]:
-        review = run.journal.find("review", key) or _review(run, key, checked(source)[1])
-        if not review.details["accepted"]:
-            return NoPlan("rejected", Diagnostic(message=review.values["refusal"]), source)
+        review = run.journal.find(kinds.REVIEW, key) or _review(run, key, checked(source)[1])
+        if (refusal := review.values["refusal"]) is not None:
+            return NoPlan("rejected", Diagnostic(message=refusal), source)
     return plan
 
 
 def _write_plan(
-    run: RunState, key: str, origin: str | Callable[[], list[Message]], checked: Callable[[str], tuple[Any, Report]]
-) -> Event:
+    run: RunState, key: PlanId, origin: str | Callable[[], list[Message]], checked: Callable[[str], tuple[Any, Report]]
+) -> kinds.Planned:
     source: str | None = None
     cache_key = None
     run.budget.check()
@@ -91,16 +96,18 @@ def _write_plan(
             source = origin
         else:
             messages = origin()
-            cache_key = _cache_key(run, messages) if key == "1" and run.setup.cache_plans else None
+            cache_key = _cache_key(run, messages) if key == FIRST_PLAN and run.setup.cache_plans else None
             source = _cached(run, cache_key, checked) or _best_draft(run, key, messages, checked).source
         error = next((each for each in checked(source)[1].diagnostics if each.severity == "error"), None)
     except ModelError as failure:
         error = Diagnostic(message=f"the planner failed: {failure}")
-    details: dict[str, Any] = {"ok": error is None, "needs_review": run.setup.review is not None}
-    # A sub-plan was written from untrusted text, so it counts as a value.
-    details |= {} if "." in key else {"source": source}
+    details: kinds.PlanDetails = {"ok": error is None, "needs_review": run.setup.review is not None}
+    if not key.parent:  # A sub-plan was written from untrusted text, so it counts as a value.
+        details["source"] = source
     return run.journal.write(
-        "plan", key, details, {"source": source, "error": error and asdict(error), "cache_key": cache_key}
+        kinds.PLAN.new(
+            key, details, {"source": source, "error": asdict(error) if error else None, "cache_key": cache_key}
+        )
     )
 
 
@@ -121,7 +128,7 @@ def _cached(run: RunState, cache_key: str | None, checked: Callable[[str], tuple
 
 
 def _best_draft(
-    run: RunState, key: str, messages: list[Message], checked: Callable[[str], tuple[Any, Report]]
+    run: RunState, key: PlanId, messages: list[Message], checked: Callable[[str], tuple[Any, Report]]
 ) -> Draft:
     planner = run.planner
     if planner is None:
@@ -135,7 +142,7 @@ def _best_draft(
         outlooks = [call.outlook for call in checked(candidate.source)[1].forecast]
         return not candidate.ok, outlooks.count("will ask"), outlooks.count("depends on data")
 
-    run.journal.write("planning", key, {"model": planner.name})
+    run.journal.write(kinds.PLANNING.new(key, {"model": planner.name}, {}))
     best = write(messages)
     for _ in range(run.setup.drafts - 1):
         if not any(trouble(best)):
@@ -149,7 +156,7 @@ def _best_draft(
     return best
 
 
-def _review(run: RunState, key: str, report: Report) -> Event:
+def _review(run: RunState, key: PlanId, report: Report) -> kinds.Entry[kinds.ReviewDetails, kinds.ReviewValues]:
     refusal: str | None = "the plan was refused in review"
     try:
         with run.budget.waiting_for_a_person():
@@ -157,4 +164,4 @@ def _review(run: RunState, key: str, report: Report) -> Event:
                 refusal = None
     except Exception as error:
         refusal = f"the plan was not reviewed: the reviewer raised {error!r}"
-    return run.journal.write("review", key, {"accepted": refusal is None}, {"refusal": refusal})
+    return run.journal.write(kinds.REVIEW.new(key, {"accepted": refusal is None}, {"refusal": refusal}))

@@ -4,20 +4,22 @@ import ast
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from inspect import Signature
 from typing import get_origin
 
 from bactrian.grammar.diagnostics import Diagnostic, diagnostic_at
-from bactrian.interpreter.forecast.estimates import ANYTHING, FOREIGN, UNKNOWN, Estimate, Read, Reads, Sketch
+from bactrian.interpreter.forecast.estimates import ANYTHING, FOREIGN, NO_READS, UNKNOWN, Estimate, Read, Reads, Sketch
 from bactrian.interpreter.forecast.sketching import OutOfFuel, ResultKind, SketchedCall, sketch_calls
 from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.run import Plan
 from bactrian.policies import Rule
+from bactrian.policies.built_in import BuiltIn
 from bactrian.policies.calls import Verdict
 from bactrian.policies.conditions import CONTEXT
 from bactrian.results import ForeseenCall, Outlook
-from bactrian.tools.registry import MODEL_FUNCTIONS, Authority, Toolbox
+from bactrian.tools.registry import Authority, Toolbox
 
 _Verdicts = Mapping[Verdict, Rule | None]
 
@@ -102,6 +104,7 @@ class _Judge:
 
     def __init__(self, toolbox: Toolbox, authority: Authority, past: Past) -> None:
         self._tools = toolbox.tools
+        self._built_in = toolbox.built_in
         self._rulebook = toolbox.rulebook
         self._authority = authority
         self._past = past
@@ -112,7 +115,11 @@ class _Judge:
 
     def name(self, tool: str) -> str:
         """As the policy knows it."""
-        return self._tools[tool].name if tool in self._tools else "extract" if tool in MODEL_FUNCTIONS else tool
+        return called.name if (called := self._tools.get(tool) or self._built_in.get(tool)) else tool
+
+    def _is_declared(self, tool: str) -> bool:
+        """Whether the policy bounds the labels of its results."""
+        return tool in self._tools or (tool in self._built_in and self._built_in[tool].is_transparent)
 
     def result_kinds(self, named: Mapping[str, str]) -> dict[str, ResultKind]:
         return {
@@ -121,7 +128,7 @@ class _Judge:
                 is_list=tool in self._tools and get_origin(self._tools[tool].returns) is list,
             )
             for tool in named.values()
-            if tool in self._tools or tool in MODEL_FUNCTIONS
+            if self._is_declared(tool)
         }
 
     def slots(self, call: SketchedCall) -> dict[str, Sketch]:
@@ -129,20 +136,10 @@ class _Judge:
         context = call.context
         if self._past.plans:
             context = context._replace(most=context.most | FOREIGN)
-        if call.tool not in self._tools and call.tool not in MODEL_FUNCTIONS:
-            return {CONTEXT: context}
-        signature = self._tools[call.tool].signature if call.tool in self._tools else MODEL_FUNCTIONS[call.tool]
-        given = dict(zip(signature.parameters, call.positional, strict=False)) | dict(call.keywords)
-        slots = {
-            name: given.get(name) or call.others or Sketch(value=parameter.default)
-            for name, parameter in signature.parameters.items()
-        }
-        if call.tool in MODEL_FUNCTIONS:
-            instruction, *data, schema = slots.values()
-            told = Sketch(instruction.most | schema.most, instruction.whole | schema.whole, value=instruction.value)
-            sent = data[0] if data else call.others or Sketch()
-            slots = {"instruction": told, "data": sent._replace(value=UNKNOWN)}
-        return slots | {CONTEXT: context}
+        if tool := self._tools.get(call.tool):
+            return _bound(call, tool.signature) | {CONTEXT: context}
+        row = self._built_in.get(call.tool)
+        return (_built_in_slots(call, row) if row else {}) | {CONTEXT: context}
 
     def verdicts(self, tool: str, slots: Mapping[str, Sketch]) -> _Verdicts:
         """Nothing is assumed of a slot that is left out."""
@@ -189,12 +186,34 @@ class _Judge:
         return Estimate(join_all(self._bounds(read)[0] for read in sketch.whole), most, sketch.value)
 
     def _declared(self, read: Read) -> tuple[Label, Label | None]:
-        if read.tool not in self._tools and read.tool not in MODEL_FUNCTIONS:
+        if not self._is_declared(read.tool):
             return CLEAN, None
         if read.failed:
             return CLEAN, self._rulebook.label_error(self.name(read.tool), line=0, inputs=CLEAN)
         bounds = self._rulebook.result_bounds(self.name(read.tool), read.path)
         return bounds.least, bounds.most_whole
+
+
+def _bound(call: SketchedCall, signature: Signature) -> dict[str, Sketch]:
+    given = dict(zip(signature.parameters, call.positional, strict=False)) | dict(call.keywords)
+    return {
+        name: given.get(name) or call.others or Sketch(value=parameter.default)
+        for name, parameter in signature.parameters.items()
+    }
+
+
+def _built_in_slots(call: SketchedCall, row: BuiltIn) -> dict[str, Sketch]:
+    spelling, slots = row.spellings[call.tool], {}
+    given = _bound(call, spelling.signature)
+    for name, feeds in (spelling.feeds or {}).items():
+        parts = [given[each] for each in feeds] or [call.others or Sketch()]
+        is_text = row.parameters[name].annotation is str  # Any other value is converted before the policy sees it.
+        slots[name] = Sketch(
+            NO_READS.union(*(part.most for part in parts)),
+            NO_READS.union(*(part.whole for part in parts)),
+            value=parts[0].value if is_text else UNKNOWN,
+        )
+    return slots
 
 
 def _spell(read: Read) -> str:

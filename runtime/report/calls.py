@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from bactrian.journal import kinds
+from bactrian.journal.approvals import answer_to
+from bactrian.journal.ids import QuestionId
 from bactrian.journal.journal import Journal
 from bactrian.report.markup import Child, Html, badge, clipped, counted, preview, quoted, table, tag
 from bactrian.report.steps import MARKS, Described, Step, plan_name, sources, trust
@@ -32,7 +35,7 @@ def _call(step: Step, *, roomy: bool, opened: bool) -> Html:
     limit = _VALUE_LENGTH if roomy else _VALUE_LENGTH_AMONG_MANY
     summary = tag(
         "summary",
-        tag("span", step.key, css="faint"),
+        tag("span", str(step.key), css="faint"),
         tag("code", tag("b", call.tool)),
         tag("code", preview(dict(call.arguments), 120)[1:].removesuffix("}"), css="gist"),
         badge(decision.verdict),
@@ -86,10 +89,8 @@ def _source(source: Mapping[str, Any]) -> Html:
 
 
 def approval_rows(journal: Journal) -> Iterator[list[Child]]:
-    for question in journal.events:
-        if question.kind != "ask":
-            continue
-        key, answer = question.key.partition("-")[0], journal.find("answer", question.key)
+    for question in journal.every(kinds.ASK):
+        key, answer = QuestionId.parse(question.key).call, answer_to(journal, question)
         said: list[Child] = [badge(answer.details["answer"] if answer else "waiting")]
         if answer:
             said.append(tag("small", moment(answer.time)))

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bactrian.grammar.diagnostics import visible
+from bactrian.journal.ids import CallId, PlanId
 from bactrian.report.markup import Html, clipped, counted, preview, tag, tone
 from bactrian.report.steps import MARKS, Described, Step, plan_name, sources, trust
 
@@ -81,11 +82,11 @@ _LEGEND = (("trusted", "solid"), ("untrusted", "dashed"))
 
 
 def _cards(steps: Sequence[Step], output: str, output_label: Described) -> list[Card]:
-    groups: dict[tuple[str, int, str, str], list[Step]] = defaultdict(list)
+    groups: dict[tuple[PlanId, int, str, str], list[Step]] = defaultdict(list)
     for step in steps:
         groups[step.plan, step.call.line, step.call.tool, step.call.outcome].append(step)
     cards = {site: _card(group) for site, group in groups.items()}
-    by_call = {step.key: cards[site] for site, group in groups.items() for step in group}
+    by_call = {str(step.key): cards[site] for site, group in groups.items() for step in group}
     own = list(cards.values())
     if output:
         own.append(Card("Output", "what was printed", [_row("text", [(output, output_label)])], link="#output"))
@@ -137,8 +138,8 @@ def _card(group: Sequence[Step]) -> Card:
 
 def _context_row(group: Sequence[Step]) -> Row:
     """A replan's context holds all that the plans before it read. Arrows for that would bury the rest."""
-    context, plan = _row("", [(None, step.context) for step in group]), group[0].key.partition(".")[0]
-    own = [source for source in context.sources if (source["call"] or "").partition(".")[0] == plan]
+    context, plan = _row("", [(None, step.context) for step in group]), group[0].plan.number
+    own = [source for source in context.sources if source["call"] and CallId.parse(source["call"]).plan.number == plan]
     text = "why this line ran" if len(own) == len(context.sources) else "after an earlier plan"
     return Row("(context)", text, context.trust, own)
 

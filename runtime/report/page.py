@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from importlib.resources import files
 
-from bactrian.journal.events import Event
+from bactrian.journal import kinds
+from bactrian.journal.ids import FIRST_PLAN, PlanId
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
 from bactrian.report.calls import approval_rows, describe, list_calls, moment
@@ -23,7 +24,7 @@ def render_report(journal: Journal) -> str:
     """The page runs no script and loads nothing. It holds the run's values, so guard it as you do the store."""
     run = stored_run(journal)
     steps = read_steps(journal, run)
-    ending = journal.find("end") or journal.find("pause")
+    ending = journal.ending
     output_label = ending.values.get("output_label") if ending else None
     approvals = list(approval_rows(journal))
     sections: dict[str, tuple[str, Child]] = {
@@ -65,7 +66,7 @@ def _head(title: str) -> Html:
 
 
 def _overview(journal: Journal, run: Run) -> Html:
-    first, usage = journal.events[0], run.usage
+    first, usage = journal.first, run.usage
     request = first.values.get("request") if first.values.get("plan") is None else None
     facts = [moment(first.time), counted(len(run.calls), "call"), duration(usage.seconds)]
     if usage.tokens or usage.cost:
@@ -98,37 +99,35 @@ def _overview(journal: Journal, run: Run) -> Html:
 
 
 def _plans(journal: Journal, steps: Sequence[Step]) -> Iterator[Html]:
-    calls: dict[tuple[str, int], dict[str, list[Step]]] = defaultdict(lambda: defaultdict(list))
+    calls: dict[tuple[PlanId, int], dict[str, list[Step]]] = defaultdict(lambda: defaultdict(list))
     for step in steps:
         calls[step.plan, step.call.line][step.call.outcome].append(step)
-    for event in journal.events:
-        if event.kind != "plan":
-            continue
+    for event in journal.every(kinds.PLAN):
+        key = PlanId.parse(event.key)
         source = (event.values["source"] or "").replace("\r\n", "\n").replace("\r", "\n").rstrip()
         lines = [
-            _line(event.key, number, text, calls.get((event.key, number), {}))
-            for number, text in enumerate(source.split("\n"), 1)
+            _line(key, number, text, calls.get((key, number), {})) for number, text in enumerate(source.split("\n"), 1)
         ]
         error = event.values["error"]
         yield tag(
             "article",
-            tag("h3", plan_name(event.key).capitalize(), tag("span", _origin(journal, event), css="faint")),
+            tag("h3", plan_name(key).capitalize(), tag("span", _origin(journal, key, event), css="faint")),
             tag("div", lines, css="listing") if source else None,
-            error and tag("pre", clipped(error["message"], _MESSAGE_LENGTH), css="notice bad"),
+            tag("pre", clipped(error["message"], _MESSAGE_LENGTH), css="notice bad") if error else None,
             id=f"plan-{event.key}",
         )
 
 
-def _origin(journal: Journal, plan: Event) -> Child:
-    if "." in plan.key:
-        return ["written from the text that ", tag("a", f"call {plan.key}", href=f"#call-{plan.key}"), " delegated"]
-    if planning := journal.find("planning", plan.key):
-        again = "" if plan.key == "1" else f", after plan {int(plan.key) - 1} stopped"
+def _origin(journal: Journal, key: PlanId, plan: kinds.Planned) -> Child:
+    if key.parent:
+        return ["written from the text that ", tag("a", f"call {key.parent}", href=f"#call-{key.parent}"), " delegated"]
+    if planning := journal.find(kinds.PLANNING, key):
+        again = "" if key == FIRST_PLAN else f", after plan {key.number - 1} stopped"
         return f"written by {planning.details['model']}{again}"
     return "from the cache" if plan.values.get("cache_key") else ""
 
 
-def _line(plan: str, number: int, text: str, outcomes: dict[str, list[Step]]) -> Html:
+def _line(plan: PlanId, number: int, text: str, outcomes: dict[str, list[Step]]) -> Html:
     marks = [
         tag("a", badge(outcome), f" {len(group):,} calls" if group[1:] else "", href=f"#call-{group[0].key}")
         for outcome, group in outcomes.items()

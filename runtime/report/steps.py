@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bactrian.journal import kinds
+from bactrian.journal.ids import CallId, PlanId
 from bactrian.journal.journal import Journal
+from bactrian.journal.records import result_labels, result_of
 from bactrian.results import Run, ToolCall
 
 Described = Mapping[str, Any] | None
@@ -15,7 +18,7 @@ MARKS = {"trusted": "●", "untrusted": "▲", "unknown": "○"}
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Step:
-    key: str
+    key: CallId
     call: ToolCall
     labels: Mapping[str, Described]
     context: Described
@@ -24,8 +27,8 @@ class Step:
     result_label: Described
 
     @property
-    def plan(self) -> str:
-        return self.key.rpartition(".")[0]
+    def plan(self) -> PlanId:
+        return self.key.plan
 
     @property
     def notable(self) -> bool:
@@ -33,15 +36,11 @@ class Step:
 
 
 def read_steps(journal: Journal, run: Run) -> list[Step]:
-    results: dict[str, Described] = {}
-    for event in journal.events:
-        if event.kind in ("decision", "pause", "end"):
-            results |= event.values.get("result_labels", {})
-    decisions = {event.key: event.values for event in journal.events if event.kind == "decision"}
+    results = dict(result_labels(journal))
+    decisions = {CallId.parse(event.key): event.values for event in journal.every(kinds.DECISION)}
     steps = []
     for (key, values), call in zip(decisions.items(), run.calls, strict=True):
-        reuse = journal.find("reuse", key)
-        result = journal.find("result", reuse.details["of"] if reuse else key)
+        result = result_of(journal, key)
         steps.append(
             Step(
                 key=key,
@@ -49,7 +48,7 @@ def read_steps(journal: Journal, run: Run) -> list[Step]:
                 labels={name: values.get("argument_labels", {}).get(name) for name in call.arguments},
                 context=values.get("context_label"),
                 result=result.values if result else None,
-                result_label=results.get(key),
+                result_label=results.get(str(key)),
             )
         )
     return steps
@@ -70,5 +69,5 @@ def _holds(outer: Mapping[str, Any], inner: Mapping[str, Any]) -> bool:
     return alike and bool(inner["path"].startswith((outer["path"] + ".", outer["path"] + "[")))
 
 
-def plan_name(key: str) -> str:
-    return f"sub-plan {key}" if "." in key else f"plan {key}"
+def plan_name(key: PlanId) -> str:
+    return f"sub-plan {key}" if key.parent else f"plan {key}"

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from bactrian.journal import kinds
+from bactrian.journal.approvals import answer_to
 from bactrian.journal.events import Event
+from bactrian.journal.ids import CallId, PlanId
 from bactrian.journal.journal import Journal
 from bactrian.report.markup import Child, Html, counted, table, tag, tone
 from bactrian.report.steps import plan_name
@@ -35,27 +38,28 @@ def _spans(journal: Journal) -> Iterator[Span]:
         return max((datetime.fromisoformat(event.time) - began).total_seconds(), 0)
 
     for event in journal.events:
-        now, key, details = at(event), event.key, event.details
-        match event.kind:
-            case "plan":
-                name = tag("a", plan_name(key).capitalize(), href=f"#plan-{key}")
-                what = [name, " checked" if details["ok"] else " rejected"]
-                yield Span(at(journal.find("planning", key) or event), now, what, "" if details["ok"] else "bad")
-            case "model":
-                yield Span(max(now - details["seconds"], 0), now, ["Model ", tag("code", details["model"])])
-            case "decision":
-                result = journal.find("result", key) if event is journal.find("decision", key) else None
-                call = tag("a", tag("code", details["tool"]), f" {key}", href=f"#call-{key}")
-                yield Span(now, at(result or event), [call, f": {details['verdict']}"], tone(details["verdict"]))
-            case "ask":
-                answer = journal.find("answer", key)
-                said = answer.details["answer"] if answer else "waiting"
-                yield Span(now, at(answer or event), f"A person is asked: {said}", "doubt")
-            case "review":
-                said = "accepted" if details["accepted"] else "refused"
-                yield Span(now, now, f"Review of {plan_name(key)}: {said}", tone(said))
-            case "pause" | "end":
-                yield Span(now, now, f"Run {details['status']}", tone(details["status"]))
+        now = at(event)
+        if kinds.PLAN.matches(event):
+            plan, is_ok = PlanId.parse(event.key), event.details["ok"]
+            name = tag("a", plan_name(plan).capitalize(), href=f"#plan-{plan}")
+            what = [name, " checked" if is_ok else " rejected"]
+            yield Span(at(journal.find(kinds.PLANNING, plan) or event), now, what, "" if is_ok else "bad")
+        elif kinds.MODEL.matches(event):
+            yield Span(max(now - event.details["seconds"], 0), now, ["Model ", tag("code", event.details["model"])])
+        elif kinds.DECISION.matches(event):
+            key, verdict = CallId.parse(event.key), event.details["verdict"]
+            result = journal.find(kinds.RESULT, key) if event is journal.find(kinds.DECISION, key) else None
+            call = tag("a", tag("code", event.details["tool"]), f" {key}", href=f"#call-{key}")
+            yield Span(now, at(result or event), [call, f": {verdict}"], tone(verdict))
+        elif kinds.ASK.matches(event):
+            answer = answer_to(journal, event)
+            said = answer.details["answer"] if answer else "waiting"
+            yield Span(now, at(answer or event), f"A person is asked: {said}", "doubt")
+        elif kinds.REVIEW.matches(event):
+            reviewed = "accepted" if event.details["accepted"] else "refused"
+            yield Span(now, now, f"Review of {plan_name(PlanId.parse(event.key))}: {reviewed}", tone(reviewed))
+        elif kinds.is_ending(event):
+            yield Span(now, now, f"Run {event.details['status']}", tone(event.details["status"]))
 
 
 def _row(span: Span, total: float) -> list[Child]:

@@ -17,19 +17,18 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from bactrian.gate.execution import Result
-from bactrian.gate.gate import Delegate, Gate
-from bactrian.interpreter.host import Reply, Request, ToolRef
+from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
+from bactrian.journal import kinds
+from bactrian.journal.ids import FIRST_PLAN, CallId, PlanId
 from bactrian.journal.journal import Interrupted, Journal, require_run
 from bactrian.journal.records import Bequest, described_labels, label_fields, recorded_bequests, recorded_label
 from bactrian.journal.storage import OPEN, RunInfo, Store, StoreError
 from bactrian.planning.drafting import plan_message
 from bactrian.quarantine import Message
-from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
 from bactrian.tools.registry import Authority
 
@@ -67,7 +66,7 @@ def last_turn(store: Store, conversation: str, user: str | None) -> str | None:
 
 
 def is_replayable(turn: Journal) -> bool:
-    ending = turn.find("end")
+    ending = turn.find(kinds.END)
     return bool(ending and ending.details["replayable"])
 
 
@@ -81,7 +80,9 @@ class Conversation:
         self._replayed = {journal.run_id}
         self._bequests: dict[tuple[str, int], Bequest] = {}
         # A result is labelled before the next decision or ending is written.
-        moved_on = (event.sequence for event in journal.events if event.kind in ("decision", "pause", "end"))
+        moved_on = (
+            event.sequence for event in journal.events if event.kind in (kinds.DECISION, kinds.PAUSE, kinds.END)
+        )
         self._labelled_until = max(moved_on, default=0)
 
     def take_line(self) -> list[Journal]:
@@ -93,23 +94,23 @@ class Conversation:
 
     def context(self, known: Label) -> Label:
         """The context of the turn's first plan, given that of the turns that it replays."""
-        is_new = not (self._journal.find("plan", "1") or self._journal.ended)
-        return self._inherit("", known, self._unreplayed().context if is_new else CLEAN)
+        is_new = not (self._journal.find(kinds.PLAN, FIRST_PLAN) or self._journal.ended)
+        return self._inherit(None, known, self._unreplayed().context if is_new else CLEAN)
 
-    def world(self, key: str, known: Label) -> Label:
+    def world(self, key: CallId, known: Label) -> Label:
         """All that may have been written when the result of a call arrived, given what its plan knows of."""
-        result = self._journal.find("result", key)
+        result = self._journal.find(kinds.RESULT, key)
         is_new = result is not None and result.sequence > self._labelled_until
         self._world = self._inherit(key, self._world, self._unreplayed().world if is_new else CLEAN, known)
         return join(known, self._world)
 
-    def _inherit(self, key: str, label: Label, found: Label, beside: Label = CLEAN) -> Label:
+    def _inherit(self, key: CallId | None, label: Label, found: Label, beside: Label = CLEAN) -> Label:
         """Raises `label` by what the journal holds under `key`, and by `found` unless that adds nothing."""
-        if event := self._journal.find("inherit", key):
+        if event := self._journal.find(kinds.INHERIT, key):
             label = join(label, recorded_label(event.values["label"]))
         if not join(label, beside).covers(found):
             label = join(label, found)
-            self._journal.write("inherit", key, {}, {"label": label_fields(label)})
+            self._journal.write(kinds.INHERIT.new(key, {}, {"label": label_fields(label)}))
         return label
 
     @cached_property
@@ -135,7 +136,9 @@ class Conversation:
         """
         labels = (described_labels(each, self._strictest) for each in (turn, *_ancestors(turn)))
         held = join_all(label for described in labels for label in described)
-        return Bequest(context=held if turn.find("plan", "2") else CLEAN, world=held if self._may_act(turn) else CLEAN)
+        return Bequest(
+            context=held if turn.find(kinds.PLAN, PlanId(2)) else CLEAN, world=held if self._may_act(turn) else CLEAN
+        )
 
     def _strictest(self, tool: str) -> Label:
         """Covers whatever a tool can give: that is the label of its errors."""
@@ -147,22 +150,9 @@ class Conversation:
     def _may_act(self, turn: Journal) -> bool:
         offered = self._run.setup.toolbox.environment(Authority()).names
         acting = {name for name, tool in offered.items() if isinstance(tool, ToolRef) and tool.has_effects}
-        text = "\n".join(event.values["source"] or "" for event in turn.events if event.kind == "plan")
+        text = "\n".join(event.values["source"] or "" for event in turn.every(kinds.PLAN))
         named = re.findall(r"\w+", unicodedata.normalize("NFKC", text))
-        return any(event.kind == "start" for event in turn.events) or not acting.isdisjoint(named)
-
-
-class TurnGate(Gate):
-    """A gate whose results also carry what the other turns of the conversation have written."""
-
-    def __init__(
-        self, conversation: Conversation, run: RunState, key: str, delegate: Delegate, floor: Label | None = None
-    ) -> None:
-        super().__init__(run, key, delegate, floor)
-        self._conversation = conversation
-
-    def _reply(self, key: str, action: Action, request: Request, result: Result) -> Reply:
-        return super()._reply(key, action, replace(request, world=self._conversation.world(key, request.world)), result)
+        return bool(turn.every(kinds.START)) or not acting.isdisjoint(named)
 
 
 def _ancestors(turn: Journal) -> Iterator[Journal]:

@@ -10,8 +10,10 @@ from typing import Any
 
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal import kinds
 from bactrian.journal.approvals import Answer, record_answers
-from bactrian.journal.events import Event
+from bactrian.journal.events import FORMAT, Event
+from bactrian.journal.ids import FIRST_PLAN
 from bactrian.journal.journal import Interrupted, Journal, require_run
 from bactrian.journal.records import ending_fields, stored_run
 from bactrian.journal.storage import Store, StoreError, UnknownRun, Unreplayable
@@ -35,7 +37,7 @@ def create(
     store: Store,
     run_id: str,
     authority: Authority,
-    details: Mapping[str, Any],
+    placement: kinds.Accepted | kinds.Queued,
     *,
     request: str | None = None,
     plan: str | None = None,
@@ -46,11 +48,13 @@ def create(
     if not isinstance(inputs, Mapping | None):
         raise TypeError(f"`inputs` takes a dictionary of values by name, not {type(inputs).__name__}")
     parent = None if conversation is None else last_turn(store, conversation, authority.user)
-    values = {"user": authority.user, "request": request, "plan": plan, "inputs": to_json(inputs)}
-    return Journal.create(store, run_id, conversation, {"role": authority.role, **details, "parent": parent}, values)
+    values: kinds.Work = {"user": authority.user, "request": request, "plan": plan, "inputs": to_json(inputs)}
+    header: kinds.Header = {"format": FORMAT, "role": authority.role, "parent": parent}
+    header.update(placement)
+    return Journal.create(store, run_id, conversation, header, values)
 
 
-def _binding(toolbox: Toolbox, authority: Authority) -> dict[str, Any]:
+def _binding(toolbox: Toolbox, authority: Authority) -> kinds.Accepted:
     """Ties a run to the tools that it may use."""
     return {
         "granted": toolbox.granted_names(authority),
@@ -99,7 +103,7 @@ def drive(setup: Setup, journal: Journal, answers: Mapping[str, Answer], stop: F
     except Interrupted as interruption:
         cause = interruption.cause
     # A turn whose conversation cannot be replayed has done nothing, and its queue would offer it again for ever.
-    if journal.queue and isinstance(cause, Unreplayable | UnknownRun) and not journal.find("plan", "1"):
+    if journal.queue and isinstance(cause, Unreplayable | UnknownRun) and not journal.find(kinds.PLAN, FIRST_PLAN):
         with suppress(Interrupted):
             return end_unplayed(journal, str(cause))
     failed = _unavailable(journal.run_id, cause, help=_RESUMABLE)
@@ -109,10 +113,10 @@ def drive(setup: Setup, journal: Journal, answers: Mapping[str, Answer], stop: F
 def _accept(toolbox: Toolbox, journal: Journal) -> str | None:
     """Bind a queued run, whose submitter had no tools to check it against; or say why that cannot be done."""
     try:
-        authority = toolbox.authority(journal.events[0].values["user"], journal.header["role"], journal.header["asked"])
+        authority = toolbox.authority(journal.first.values["user"], journal.header["role"], journal.header["asked"])
     except ValueError as error:
         return str(error)
-    journal.write("accept", "", _binding(toolbox, authority))
+    journal.write(kinds.ACCEPT.new(None, _binding(toolbox, authority), {}))
     return None
 
 
@@ -128,9 +132,9 @@ def cancel(store: Store, run_id: str, on_event: Listener | None = None) -> Run |
 
 def end_unplayed(journal: Journal, reason: str) -> Run:
     run = replace(stored_run(journal), status="failed", error=Diagnostic(message=reason), pending=())
-    details, values = ending_fields(run)
+    details, values = ending_fields(run, replayable=False)
     journal.forgo_replay()
-    journal.write("end", "", details | {"replayable": False}, values, run.status)
+    journal.write(kinds.END.new(None, details, values), run.status)
     return run
 
 

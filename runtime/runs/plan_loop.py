@@ -4,16 +4,17 @@ import builtins
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from threading import Event as Flag
 from typing import Any
 
 from bactrian.gate.approval import Blocked, Paused
-from bactrian.gate.delegation import Delegator
+from bactrian.gate.gate import Gate
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.errors import Exhausted, Halt, NotEnoughInformation, ToolError, Untracked
 from bactrian.interpreter.labels import join, join_all
 from bactrian.interpreter.run import Outcome, run_plan
+from bactrian.journal import kinds
+from bactrian.journal.ids import FIRST_PLAN, PlanId
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.records import Bequest, ending_fields
 from bactrian.journal.storage import StoreError
@@ -22,7 +23,7 @@ from bactrian.planning.plans import NoPlan, Setting, obtain_plan, prompt
 from bactrian.planning.preflight import Past
 from bactrian.quarantine import Message
 from bactrian.results import Run, Status
-from bactrian.runs.conversations import Conversation, Memory, TurnGate, is_replayable
+from bactrian.runs.conversations import Conversation, Memory, is_replayable
 from bactrian.state.run_state import RunState, Setup
 from bactrian.tools.registry import Authority
 
@@ -41,7 +42,8 @@ class Session:
         self._setup = setup
         self._journal = journal
         self._header = journal.header
-        self._given = journal.values(journal.events[0], setup.toolbox.classes)
+        self._given = journal.values(journal.first, setup.toolbox.classes)
+        self._request = self._given["request"] or ""
         granted = tuple(self._header.get("granted", ()))  # An earlier turn may have ended in its queue.
         authority = Authority(user=self._given["user"], role=self._header["role"], tools=granted)
         self._run = RunState(setup, journal, authority, stop)
@@ -61,14 +63,16 @@ class Session:
         except Halt as halt:
             self._conclude(*_ending(halt, Diagnostic(message=str(halt))))
         run = self.so_far()
-        details, values = ending_fields(run)
-        values |= self._run.provenance.results() | Bequest(memory.context, memory.world).fields()
-        kind = "pause" if run.status == "paused" else "end"
-        self._journal.write(kind, "", details | {"replayable": replayable}, values, run.status)
-        first = self._journal.find("planning", "1") and self._journal.find("plan", "1")
-        if run.status == "completed" and len(self._sources) == 1 and first and first.values.get("cache_key"):
+        details, values = ending_fields(run, replayable=replayable)
+        values["result_labels"] = self._run.provenance.results()
+        values["bequest"] = Bequest(memory.context, memory.world).fields()
+        kind = kinds.PAUSE if run.status == "paused" else kinds.END
+        self._journal.write(kind.new(None, details, values), run.status)
+        first = self._journal.find(kinds.PLAN, FIRST_PLAN)
+        cache_key = first.values.get("cache_key") if first and self._journal.find(kinds.PLANNING, FIRST_PLAN) else None
+        if run.status == "completed" and len(self._sources) == 1 and cache_key:
             with suppress(StoreError):
-                self._setup.store.cache_plan(first.values["cache_key"], self._sources[0])
+                self._setup.store.cache_plan(cache_key, self._sources[0])
         return run
 
     def so_far(self) -> Run:
@@ -84,20 +88,19 @@ class Session:
                 self._setup.toolbox.require_same(turn._header["tools"], journal)
                 if not turn._work(memory, last_turn=False):
                     raise journal.mismatch("it no longer ends as it did")
-            memory.add_turn(turn._given["request"], turn._sources)
+            memory.add_turn(turn._request, turn._sources)
 
     def _work(self, memory: Memory, *, last_turn: bool) -> bool:
         """Plan, run, and plan again after a failure. Returns whether a later turn can replay this one."""
         run, setup, context = self._run, self._setup, self._conversation.context(memory.context)
-        new_gate = partial(TurnGate, self._conversation, run)
         names, dialogue = list(memory.variables), list[Message]()
 
         def messages() -> list[Message]:
-            request = self._given["request"] + _variables_note(names)
+            request = self._request + _variables_note(names)
             return prompt(setup, run.authority, request, memory.history()) + dialogue
 
         while True:
-            key = str(len(self._sources) + 1)
+            key = PlanId(len(self._sources) + 1)
             environment = setup.toolbox.environment(run.authority, memory.variables)
             environment = replace(environment, inputs=self._given["inputs"] or {})
             past = Past(plans=bool(self._sources or memory.turns), effects=run.earlier_effects(key))
@@ -109,7 +112,7 @@ class Session:
                 return True
             self._sources.append(plan.source)
             memory.context = context
-            gate = new_gate(key, Delegator(run, run.authority, new_gate))
+            gate = Gate(run, key, run.authority, self._conversation.world)
             outcome = run_plan(plan, gate, setup.limits, context=context, world=memory.world)
             if isinstance(outcome.error, Interrupted):
                 raise outcome.error
@@ -126,7 +129,7 @@ class Session:
             dialogue += [plan_message(plan.source), Message("user", self._blind_account(outcome, memory.variables))]
 
     def _should_replan(self, error: BaseException | None) -> bool:
-        if self._journal.find("plan", str(len(self._sources) + 1)):
+        if self._journal.find(kinds.PLAN, PlanId(len(self._sources) + 1)):
             return True
         refused = isinstance(error, Blocked) and not error.by_policy
         if error is None or refused or self._journal.ended or self._given["plan"] is not None:
@@ -142,9 +145,7 @@ class Session:
             what += " was raised"
         calls = self._run.calls
         # A sub-plan's lines are its author's choice, so its effects are put down to the `delegate` that began it.
-        done = {
-            (calls[".".join(key.split(".")[:2])].line, calls[key].tool) for key, ok in self._run.effects.items() if ok
-        }
+        done = {(calls[key.root].line, calls[key].tool) for key, ok in self._run.effects.items() if ok}
         effects = ", ".join(f"`{tool}` (line {line})" for line, tool in sorted(done)) or "none"
         return (
             f"The plan stopped on line {outcome.diagnostic and outcome.diagnostic.line}. {what.rstrip('.')}.\n"

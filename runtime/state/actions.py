@@ -9,8 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal import kinds
 from bactrian.journal.fingerprints import fingerprint
 from bactrian.policies import Call
+from bactrian.policies.built_in import BuiltIn
 from bactrian.tools.tool import Tool
 
 
@@ -21,6 +23,7 @@ class Action:
     perform: Callable[[Action], Any] = lambda action: None
     """Acts on a copy of the same arguments."""
     tool: Tool | None = None
+    built_in: BuiltIn | None = None
     convert: Callable[[Any], Any] | None = None
     """Turns what `perform` gave, and the journal keeps, into what the plan asked for."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
@@ -32,11 +35,15 @@ class Action:
         return bool(self.tool and self.tool.idempotent)
 
     @property
+    def counts_as_tool_call(self) -> bool:
+        return not self.built_in or self.built_in.counts_as_tool_call
+
+    @property
     def values(self) -> dict[str, Any]:
         return {name: argument.value for name, argument in self.call.arguments.items()}
 
     @property
-    def key_field(self) -> dict[str, str]:
+    def key_field(self) -> kinds.Keyed:
         return {"idempotency_key": self.idempotency_key} if self.idempotency_key else {}
 
     def arguments(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from bactrian.interpreter.errors import Exhausted, Halt
 from bactrian.interpreter.limits import Limits
+from bactrian.journal import kinds
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import model_usage
 from bactrian.journal.storage import StoreError
@@ -29,8 +30,9 @@ class Budget:
         self._limits = limits
         self._journal = journal
         self._stop = stop or threading.Event()
-        clocked = [event.details.get("seconds" if event.kind == "pause" else "elapsed", 0) for event in journal.events]
-        self._started: float = time.monotonic() - max(clocked)
+        paused = [event.details["seconds"] for event in journal.every(kinds.PAUSE)]
+        answered = [event.details.get("elapsed", 0) for event in journal.every(kinds.RESULT)]
+        self._started: float = time.monotonic() - max([0, *paused, *answered])
         self._next_look = self.elapsed() + _SECONDS_BETWEEN_LOOKS_AT_THE_STORE
         self._tool_calls = 0
         spent = Usage(models=model_usage(journal.events))
@@ -70,8 +72,8 @@ class Budget:
                 self._journal.cancelled |= bool(info and info.cancelled)
         self.check()
 
-    def count(self, tool: str) -> None:
-        self._tool_calls += tool != "extract"
+    def count_tool_call(self) -> None:
+        self._tool_calls += 1
 
     def wait(self, future: Future[Any], timeout: float | None) -> Any:
         """Its result; or `TimeoutError`, a limit or a cancellation, whichever comes first."""
@@ -106,8 +108,14 @@ class Budget:
         with self._lock:
             self._tokens += reply.input_tokens + reply.output_tokens
             self._cost += reply.cost
-        spent = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens, "cost": reply.cost}
-        self._journal.write("model", "", {"model": name, **spent, "seconds": seconds})
+        spent: kinds.ModelCall = {
+            "model": name,
+            "input_tokens": reply.input_tokens,
+            "output_tokens": reply.output_tokens,
+            "cost": reply.cost,
+            "seconds": seconds,
+        }
+        self._journal.write(kinds.MODEL.new(None, spent, {}))
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,9 @@ from typing import Any, Protocol
 
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import adopt, to_json
+from bactrian.journal import kinds
 from bactrian.journal.events import Event
+from bactrian.journal.ids import CallId, PlanId, QuestionId
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import Provenance
 from bactrian.journal.storage import Store
@@ -65,31 +67,32 @@ class RunState:
         self.history = History(user=authority.user, role=authority.role, fetch_fact=self._fetch_fact)
         self.overlap = Overlap()
         self.provenance = Provenance()
-        self.calls: dict[str, ToolCall] = {}
-        self.effects: dict[str, bool] = {}
+        self.calls: dict[CallId, ToolCall] = {}
+        self.effects: dict[CallId, bool] = {}
         """For each call that has acted, whether it succeeded."""
-        self._done: dict[str, list[str]] = {}
+        self._done: dict[str, list[CallId]] = {}
         """By identity, the calls that succeeded."""
-        self._reused: set[tuple[str, str]] = set()
-        """A plan, and an earlier call that already stands for one of its own."""
+        self._reused: set[tuple[int, CallId]] = set()
+        """A plan's number, and an earlier call that already stands for one of its own."""
         self._open_keys: dict[str, dict[str, str]] = {}
         """By tool and identity, the idempotency key of each call whose outcome is still unknown."""
-        self._first_acted: dict[str, str] = {}
+        self._first_acted: dict[str, CallId] = {}
         self._known_facts: dict[str, Any] = {}
         self._new_facts: dict[str, Any] = {}
 
-    def note(self, key: str, action: Action, decision: Decision) -> None:
+    def note(self, key: CallId, action: Action, decision: Decision) -> None:
         call = action.call
         self.calls[key] = ToolCall(
             tool=call.tool, arguments=action.arguments(), line=call.line, decision=decision, outcome="failed"
         )
 
-    def conclude(self, key: str, outcome: CallOutcome, result_key: str = "") -> None:
-        journal, classes, event = self.journal, self.setup.toolbox.classes, self.journal.find("result", result_key)
+    def conclude(self, key: CallId, outcome: CallOutcome, result_key: CallId | None = None) -> None:
+        journal, classes = self.journal, self.setup.toolbox.classes
+        event = result_key and journal.find(kinds.RESULT, result_key)
         result = (lambda: journal.values(event, classes).get("value")) if event else None
         self.calls[key] = replace(self.calls[key], outcome=outcome, _result=result)
 
-    def add_effect(self, key: str, action: Action, outcome: CallOutcome) -> None:
+    def add_effect(self, key: CallId, action: Action, outcome: CallOutcome) -> None:
         self.effects[key] = outcome == "done"
         self._first_acted.setdefault(action.call.tool, key)
         open_keys = self._open_keys.setdefault(action.call.tool, {})
@@ -103,23 +106,26 @@ class RunState:
         """By identity, the idempotency keys under which this tool may or may not have acted."""
         return self._open_keys.get(tool, {})
 
-    def earlier_effects(self, key: str) -> frozenset[str] | None:
-        """The tools with which the plans before that of `key` made an effect; None if it is the first."""
-        made = (each for each, succeeded in self.effects.items() if succeeded and plan_of(each) != plan_of(key))
-        return None if plan_of(key) == "1" else frozenset(self.calls[each].tool for each in made)
+    def earlier_effects(self, plan: PlanId) -> frozenset[str] | None:
+        """The tools with which the plans before this one made an effect; None if it is the first."""
+        made = (each for each, succeeded in self.effects.items() if succeeded and each.plan.number != plan.number)
+        return None if plan.number == 1 else frozenset(self.calls[each].tool for each in made)
 
-    def has_acted(self, tool: str, key: str) -> bool:
+    def has_acted(self, tool: str, key: CallId) -> bool:
         """Whether a plan before the one that makes the call `key` used this tool."""
-        return plan_of(self._first_acted.get(tool, key)) != plan_of(key)
+        return self._first_acted.get(tool, key).plan.number != key.plan.number
 
-    def claim_earlier_effect(self, action: Action, key: str) -> str | None:
+    def claim_earlier_effect(self, action: Action, key: CallId) -> CallId | None:
         """The call by which an earlier plan made the same effect. It stands for only one call of each later plan."""
-        plan, earlier = plan_of(key), None
-        if reuse := self.journal.find("reuse", key):
-            earlier = reuse.details["of"]
-        elif not (self.journal.find("start", key) or self.journal.find("ask", key)):
+        plan, earlier = key.plan.number, None
+        started, asked = self.journal.find(kinds.START, key), self.journal.find(kinds.ASK, QuestionId(key))
+        if reuse := self.journal.find(kinds.REUSE, key):
+            earlier = CallId.parse(reuse.details["of"])
+        elif not (started or asked):
             same = self._done.get(action.identity, ())
-            earlier = next((each for each in same if plan_of(each) != plan and (plan, each) not in self._reused), None)
+            earlier = next(
+                (each for each in same if each.plan.number != plan and (plan, each) not in self._reused), None
+            )
         if earlier:
             self._reused.add((plan, earlier))
         return earlier
@@ -139,15 +145,11 @@ class RunState:
         return fetched
 
     @contextmanager
-    def facts_of(self, key: str) -> Iterator[History]:
+    def facts_of(self, key: CallId) -> Iterator[History]:
         """For labelling a result: its readers are those of the time when it was first read."""
-        event, earlier = self.journal.find("facts", key), self.facts()
+        event, earlier = self.journal.find(kinds.FACTS, key), self.facts()
         self._known_facts = self.journal.values(event, self.setup.toolbox.classes) if event else {}
         yield self.history
         fetched, self._known_facts, self._new_facts = self._new_facts, {}, earlier
         if fetched and not event and not self.journal.ended:
-            self.journal.write("facts", key, {}, fetched)
-
-
-def plan_of(key: str) -> str:
-    return key.partition(".")[0]
+            self.journal.write(kinds.FACTS.new(key, {}, fetched))

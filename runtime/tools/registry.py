@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from inspect import Parameter, Signature
 from typing import Any
 
 from bactrian import policies
@@ -12,23 +11,10 @@ from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.run import Environment
 from bactrian.journal.events import digest
 from bactrian.journal.journal import Journal
+from bactrian.policies.built_in import BuiltIn, reserved
 from bactrian.policies.policy import bind_policy, digest_of
 from bactrian.tools.annotations import ToolDefinitionError
 from bactrian.tools.tool import Tool, attribute_names_of, classes_of, interface_of, types_of
-
-
-def _signature(*required: str, **optional: object) -> Signature:
-    defaults = dict.fromkeys(required, Parameter.empty) | optional
-    return Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=d) for name, d in defaults.items()])
-
-
-MODEL_FUNCTIONS = {
-    "extract": _signature("instruction", data=None, schema=str),
-    "query_ai_assistant": _signature("query", output_schema=str),
-}
-BUILT_IN = MODEL_FUNCTIONS | {"delegate": _signature("instructions", "tools")}
-DELEGATE_STUB = '''def delegate(instructions: str, tools: list) -> str:
-    """Only when asked to do what some text says: has it carried out with just these tools. Returns a report."""'''
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,12 +42,15 @@ class Toolbox:
         """By the name that plans use."""
         for given in tools:
             tool = given if isinstance(given, Tool) else Tool(given)
-            if tool.identifier in (*self.tools, *BUILT_IN, "print"):
+            if tool.identifier in (*self.tools, "print") or reserved(tool.identifier):
                 raise ToolDefinitionError(f"the name `{tool.identifier}` is taken; use `Tool(function, name=...)`")
             self.tools[tool.identifier] = tool
         self.rulebook = bind_policy(policy, map(policy_signature, self.tools.values()))
         self.policy_digest = digest_of(policy)
-        self._names = [*(tool.name for tool in self.tools.values()), "delegate"]
+        rows = self.rulebook.built_in.values()
+        self.built_in = {name: row for row in rows for name in row.spellings if name not in self.tools}
+        """By the names that plans use. A tool keeps its name if a built-in call has the same."""
+        self._names = [*(tool.name for tool in self.tools.values()), *(row.name for row in rows if row.needs_grant)]
         for tool in self.tools.values():
             if tool.retries and not tool.idempotent and self.rulebook.has_effects(tool.name):
                 raise ToolDefinitionError(
@@ -86,20 +75,26 @@ class Toolbox:
         """The granted tools that the policy could let this run call."""
         return [tool for tool in self.granted(authority) if self._may_use(tool.name, authority)]
 
-    def may_delegate(self, authority: Authority) -> bool:
-        return authority.grants("delegate") and self._may_use("delegate", authority)
+    def built_in_stubs(self, authority: Authority) -> list[str]:
+        """Those of the built-in calls that the policy could let this run make."""
+        rows = dict.fromkeys(self._granted_built_in(authority).values())
+        return [row.stub for row in rows if row.stub and self._may_use(row.name, authority)]
+
+    def _granted_built_in(self, authority: Authority) -> dict[str, BuiltIn]:
+        return {name: row for name, row in self.built_in.items() if not row.needs_grant or authority.grants(row.name)}
 
     def _may_use(self, name: str, authority: Authority) -> bool:
         return self.rulebook.usable(name, authority.user, authority.role)
 
     def environment(self, authority: Authority, variables: Mapping[str, object] | None = None) -> Environment:
         tools = self.granted(authority)
-        built_in = [name for name in BUILT_IN if name != "delegate" or authority.grants(name)]
+        built_in = self._granted_built_in(authority)
         names: dict[str, object] = {name: cls for tool in tools for name, cls in types_of(tool).items()}
         names |= variables or {}
-        names |= {name: ToolRef(name, has_effects=name == "delegate") for name in built_in}
+        names |= {name: ToolRef(name, row.has_effects) for name, row in built_in.items()}
         names |= {tool.identifier: ToolRef(tool.identifier, self.rulebook.has_effects(tool.name)) for tool in tools}
-        signatures = {name: BUILT_IN[name] for name in built_in} | {tool.identifier: tool.signature for tool in tools}
+        signatures = {name: row.spellings[name].signature for name, row in built_in.items()}
+        signatures |= {tool.identifier: tool.signature for tool in tools}
         attributes = frozenset({"*"} if variables else ()).union(*(attribute_names_of(tool) for tool in tools))
         return Environment(names, signatures, attributes)
 

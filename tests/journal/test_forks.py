@@ -12,10 +12,12 @@ import pytest
 
 from bactrian import StoreError, threads
 from bactrian.grammar import tables
-from bactrian.journal import owners
+from bactrian.journal import kinds, owners
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.stores import open_store
 from tests.journal.bank import ASKS, answer, execute_sql, fork
+
+SETBACK = kinds.SETBACK.new(None, {"cause": "lost worker"}, {})
 
 
 class Signal:
@@ -154,7 +156,7 @@ def test_a_child_can_neither_write_to_nor_give_up_its_parents_run(bank, url):
 
     def write():
         with journal, pytest.raises(Interrupted, match="forked from"):
-            journal.write("clock", "8", {})
+            journal.write(SETBACK)
 
     def act():
         with pytest.raises(Interrupted, match="another process"):
@@ -162,7 +164,7 @@ def test_a_child_can_neither_write_to_nor_give_up_its_parents_run(bank, url):
 
     with Journal.claim(store, paused.id) as journal:
         fork(write)(), fork(act)()
-        journal.write("clock", "9", {})
+        journal.write(SETBACK)
     assert [event.key for event in store.events(paused.id) if event.kind == "clock"] == ["9"]
 
 

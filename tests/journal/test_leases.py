@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from bactrian import Tool, threads
-from bactrian.journal import owners
+from bactrian.journal import kinds, owners
 from bactrian.journal.events import new_event
 from bactrian.journal.journal import Journal
 from bactrian.journal.storage import Busy, Unreachable
@@ -89,7 +89,7 @@ def test_a_write_whose_commit_went_unheard_is_stored_once(bank, url, monkeypatch
 
     monkeypatch.setattr(store, "_append", dropping)
     with Journal.claim(store, paused.id) as journal:
-        event = journal.write("clock", "9", {})
+        event = journal.write(kinds.SETBACK.new(None, {"cause": "lost worker"}, {}))
         rival = new_event(paused.id, journal.events[-2], "clock", "8", {}, {})
         with pytest.raises(Busy):
             store.append(rival, store.info(paused.id).owner, "running")

@@ -1,0 +1,34 @@
+"""`extract`: a question to the quarantined model, which has no tools and gives a typed answer."""
+
+from functools import partial
+from typing import Any
+
+from bactrian.gate.binding import as_call, require_text
+from bactrian.interpreter.host import Argument, Request
+from bactrian.interpreter.labels import join
+from bactrian.interpreter.values.annotations import host_type
+from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal.ids import CallId
+from bactrian.policies.built_in import EXTRACT
+from bactrian.quarantine import ModelError, extraction
+from bactrian.state.actions import Action
+from bactrian.state.run_state import RunState
+
+
+def bind(run: RunState, request: Request, key: CallId, arguments: list[Argument]) -> Action:
+    instruction, *rest, schema = arguments
+    data = rest[0] if rest else Argument(None, request.spread)
+    require_text(request, instruction)
+    if isinstance(data.value, type):
+        raise TypeError("`extract` takes the data second and the schema third: `extract(instruction, data, schema)`")
+    annotation, plain = host_type(schema.value), to_json(data.value)
+
+    def perform(action: Action) -> Any:
+        if run.quarantine is None:
+            raise ModelError("there is no model to ask; give the agent a `quarantine` or a `planner`")
+        return extraction.ask(run.quarantine, instruction.value, plain, annotation)
+
+    # The schema is part of what the model is told.
+    told = Argument(instruction.value, join(instruction.label, schema.label))
+    call = as_call(EXTRACT.name, request, {"instruction": told, "data": Argument(plain, data.label)})
+    return Action(call, perform, convert=partial(extraction.typed, schema=annotation))

@@ -1,0 +1,295 @@
+"""The journal's format: every kind of event, with its key, its details and its values.
+
+Details go into the audit log as they are, so they never hold data from a tool. Values are stored apart, and the log has
+only their hash. Their types here are those that `Journal.values` gives back; `Event.values` has them as JSON.
+
+Stored runs must keep opening: a field is never renamed or removed, and a new one is `NotRequired`.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeGuard, TypeVar
+
+from bactrian.journal.events import Event
+from bactrian.journal.ids import CallId, DefaultId, Key, PlanId, QuestionId, key_text
+from bactrian.policies.calls import Verdict
+from bactrian.results import Status
+
+K = TypeVar("K", bound=Key)
+D = TypeVar("D", bound=Mapping[str, Any])
+V = TypeVar("V", bound=Mapping[str, Any])
+Fields = dict[str, Any]
+
+
+class Entry(Event, Generic[D, V]):
+    """An event of a known kind, for the type checker. At run time it is a plain `Event`."""
+
+    details: D
+    values: V
+
+
+class NewEntry(NamedTuple, Generic[D, V]):
+    """What `Journal.write` makes an event of."""
+
+    kind: str
+    key: str
+    details: D
+    values: V
+
+
+class Kind(str, Generic[K, D, V]):
+    """Equal to the `kind` of its events."""
+
+    __slots__ = ()
+
+    def new(self, key: K, details: D, values: V) -> NewEntry[D, V]:
+        return NewEntry(str(self), key_text(key), details, values)
+
+    def matches(self, event: Event) -> TypeGuard[Entry[D, V]]:
+        return event.kind == self
+
+
+class Nothing(TypedDict):
+    pass
+
+
+# The run
+
+
+class Accepted(TypedDict, total=False):
+    """Ties a run to its tools. A run that waits in a queue has none of this yet."""
+
+    granted: list[str]
+    tools: dict[str, str]
+    """By name, the fingerprint of each tool's interface."""
+    policy: str
+
+
+class Queued(TypedDict, total=False):
+    queue: str
+    asked: list[str] | None
+    """The tools that a queued run was limited to."""
+
+
+class Header(Accepted, Queued):
+    format: int
+    role: str | None
+    parent: str | None
+    """The run that is the turn before it in its conversation."""
+
+
+class Work(TypedDict):
+    user: str | None
+    request: str | None
+    plan: str | None
+    inputs: Fields | None
+
+
+class Setback(TypedDict):
+    cause: Literal["lost worker", "unexpected error"]
+
+
+class StoredLabel(TypedDict):
+    origins: list[str]
+    readers: list[str] | None
+    tags: list[str]
+
+
+class Inherited(TypedDict):
+    label: StoredLabel
+
+
+class StoredBequest(TypedDict):
+    context: StoredLabel
+    world: StoredLabel
+
+
+class EndingDetails(TypedDict):
+    status: Status
+    seconds: float
+    tool_calls: int
+    replayable: bool
+
+
+class EndingValues(TypedDict):
+    texts: list[str]
+    text_labels: list[int]
+    """For each text, its place in `labels`."""
+    labels: list[StoredLabel]
+    """The first is the run's."""
+    output_label: NotRequired[Fields]
+    error: Fields | None
+    plan: str | None
+    result_labels: NotRequired[dict[str, Fields]]
+    bequest: NotRequired[StoredBequest]
+
+
+RUN = Kind[None, Header, Work]("run")
+"""Always the first event."""
+ACCEPT = Kind[None, Accepted, Nothing]("accept")
+"""A worker took the run from its queue."""
+SETBACK = Kind[None, Setback, Nothing]("setback")
+INHERIT = Kind[CallId | None, Nothing, Inherited]("inherit")
+"""What other turns added to the run's context or, under a call, to the label of its result."""
+PAUSE = Kind[None, EndingDetails, EndingValues]("pause")
+END = Kind[None, EndingDetails, EndingValues]("end")
+
+
+# Plans and models
+
+
+class Planning(TypedDict):
+    model: str
+
+
+class PlanDetails(TypedDict):
+    ok: bool
+    needs_review: bool
+    source: NotRequired[str | None]
+    """Not for a sub-plan, which was written from untrusted text."""
+
+
+class PlanValues(TypedDict):
+    source: str | None
+    error: Fields | None
+    cache_key: NotRequired[str | None]
+
+
+class ReviewDetails(TypedDict):
+    accepted: bool
+
+
+class ReviewValues(TypedDict):
+    refusal: str | None
+
+
+class ModelCall(TypedDict):
+    model: str
+    input_tokens: int
+    output_tokens: int
+    cost: float
+    seconds: float
+
+
+class Clock(TypedDict):
+    now: datetime
+
+
+class Default(TypedDict):
+    value: Any
+
+
+PLANNING = Kind[PlanId, Planning, Nothing]("planning")
+"""The planner is about to be asked."""
+PLAN = Kind[PlanId, PlanDetails, PlanValues]("plan")
+REVIEW = Kind[PlanId, ReviewDetails, ReviewValues]("review")
+MODEL = Kind[None, ModelCall, Nothing]("model")
+CLOCK = Kind[CallId, Nothing, Clock]("clock")
+"""The time that a plan saw between this call and the next."""
+DEFAULT = Kind[DefaultId | CallId, Nothing, Default]("default")
+"""A value that could come out otherwise on a replay. Under a call, it is the result with its defaults filled in."""
+
+
+# Calls
+
+
+class Keyed(TypedDict, total=False):
+    idempotency_key: str
+
+
+class DecisionDetails(Keyed):
+    tool: str
+    line: int
+    verdict: Verdict
+    rule: Fields | None
+    because: str | None
+    blind: str
+
+
+class DecisionValues(TypedDict):
+    clause: str | None
+    explanation: str
+    arguments: Fields
+    facts: Fields
+    result_labels: NotRequired[dict[str, Fields]]
+    """By call, for the results since the last decision."""
+    argument_labels: NotRequired[dict[str, Fields]]
+    context_label: NotRequired[Fields]
+    defaults: NotRequired[Mapping[str, Any]]
+
+
+class QuestionDetails(TypedDict):
+    tool: str
+    line: int
+    in_doubt: bool
+    expires: str | None
+
+
+class QuestionValues(TypedDict):
+    arguments: Fields
+    reason: str
+
+
+Said = Literal["granted", "refused", "expired", "done"]
+
+
+class AnswerDetails(TypedDict):
+    tool: str
+    answer: Said
+
+
+class AnswerValues(TypedDict, total=False):
+    vouched: Any
+    fingerprint: str
+    """Of the value vouched for, if its JSON does not tell it from others."""
+    failure: str
+
+
+class Attempt(Keyed):
+    tool: str
+    attempt: NotRequired[int]
+    """From 1. A call that only leads to others, as one that delegates does, has none and is never in doubt."""
+
+
+class ResultDetails(TypedDict):
+    tool: str
+    outcome: Literal["done", "failed", "in doubt"]
+    elapsed: NotRequired[float]
+
+
+class ResultValues(TypedDict, total=False):
+    """A value and its size; or the name of an error or of a limit, and its arguments."""
+
+    value: Any
+    size: int
+    error: str
+    limit: str
+    arguments: list[Any]
+
+
+class Reuse(TypedDict):
+    tool: str
+    of: str
+    """The earlier call whose result stands for this one."""
+
+
+DECISION = Kind[CallId, DecisionDetails, DecisionValues]("decision")
+"""A call that has not begun is judged again on a resume, so the last one counts."""
+ASK = Kind[QuestionId, QuestionDetails, QuestionValues]("ask")
+ANSWER = Kind[QuestionId, AnswerDetails, AnswerValues]("answer")
+START = Kind[CallId, Attempt, Nothing]("start")
+"""Written before an effect is made. A read has none."""
+RESULT = Kind[CallId, ResultDetails, ResultValues]("result")
+REUSE = Kind[CallId, Reuse, Nothing]("reuse")
+FACTS = Kind[CallId, Nothing, Fields]("facts")
+"""The facts that labelled a result, each under the text of its call."""
+
+Question = Entry[QuestionDetails, QuestionValues]
+Answered = Entry[AnswerDetails, AnswerValues]
+Decided = Entry[DecisionDetails, DecisionValues]
+Planned = Entry[PlanDetails, PlanValues]
+Ending = Entry[EndingDetails, EndingValues]
+
+
+def is_ending(event: Event) -> TypeGuard[Ending]:
+    return event.kind in (PAUSE, END)
