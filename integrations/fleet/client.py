@@ -78,7 +78,7 @@ class Fleet:
             raise ValueError("the key is empty")
         _finish(self._temporal.client())  # A wrong address or namespace shows before a run is stored.
         run_id = lifecycle.new_run_id() if key is None else digest(json.dumps([self._queue, user, key]))[:16]
-        details: kinds.Queued = {"queue": self._queue, "asked": None if tools is None else sorted(map(str, tools))}
+        details: kinds.Placement = {"queue": self._queue, "asked": None if tools is None else sorted(map(str, tools))}
         work: dict[str, Any] = {"request": request, "plan": plan, "inputs": to_json(inputs)}
         try:
             lifecycle.create(

@@ -40,8 +40,6 @@ class NewEntry(NamedTuple, Generic[D, V]):
 class Kind(str, Generic[K, D, V]):
     """Equal to the `kind` of its events."""
 
-    __slots__ = ()
-
     def new(self, key: K, details: D, values: V) -> NewEntry[D, V]:
         return NewEntry(str(self), key_text(key), details, values)
 
@@ -65,13 +63,15 @@ class Accepted(TypedDict, total=False):
     policy: str
 
 
-class Queued(TypedDict, total=False):
+class Placement(Accepted, total=False):
+    """A run begins either with its tools or in a queue."""
+
     queue: str
     asked: list[str] | None
     """The tools that a queued run was limited to."""
 
 
-class Header(Accepted, Queued):
+class Header(Placement):
     format: int
     role: str | None
     parent: str | None

@@ -37,7 +37,7 @@ def create(
     store: Store,
     run_id: str,
     authority: Authority,
-    placement: kinds.Accepted | kinds.Queued,
+    placement: kinds.Placement,
     *,
     request: str | None = None,
     plan: str | None = None,
@@ -49,12 +49,11 @@ def create(
         raise TypeError(f"`inputs` takes a dictionary of values by name, not {type(inputs).__name__}")
     parent = None if conversation is None else last_turn(store, conversation, authority.user)
     values: kinds.Work = {"user": authority.user, "request": request, "plan": plan, "inputs": to_json(inputs)}
-    header: kinds.Header = {"format": FORMAT, "role": authority.role, "parent": parent}
-    header.update(placement)
+    header: kinds.Header = {"format": FORMAT, "role": authority.role, **placement, "parent": parent}
     return Journal.create(store, run_id, conversation, header, values)
 
 
-def _binding(toolbox: Toolbox, authority: Authority) -> kinds.Accepted:
+def _binding(toolbox: Toolbox, authority: Authority) -> kinds.Placement:
     """Ties a run to the tools that it may use."""
     return {
         "granted": toolbox.granted_names(authority),

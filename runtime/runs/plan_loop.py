@@ -68,8 +68,8 @@ class Session:
         values["bequest"] = Bequest(memory.context, memory.world).fields()
         kind = kinds.PAUSE if run.status == "paused" else kinds.END
         self._journal.write(kind.new(None, details, values), run.status)
-        first = self._journal.find(kinds.PLAN, FIRST_PLAN)
-        cache_key = first.values.get("cache_key") if first and self._journal.find(kinds.PLANNING, FIRST_PLAN) else None
+        first, drafted = self._journal.find(kinds.PLAN, FIRST_PLAN), self._journal.find(kinds.PLANNING, FIRST_PLAN)
+        cache_key = first.values.get("cache_key") if first and drafted else None
         if run.status == "completed" and len(self._sources) == 1 and cache_key:
             with suppress(StoreError):
                 self._setup.store.cache_plan(cache_key, self._sources[0])
