@@ -165,7 +165,7 @@ def test_a_child_can_neither_write_to_nor_give_up_its_parents_run(bank, url):
     with Journal.claim(store, paused.id) as journal:
         fork(write)(), fork(act)()
         journal.write(SETBACK)
-    assert [event.key for event in store.events(paused.id) if event.kind == "clock"] == ["9"]
+    assert [event.kind for event in store.events(paused.id)].count("setback") == 1
 
 
 @pytest.mark.parametrize("is_used", [False, True])
