@@ -15,10 +15,11 @@ from bactrian.interpreter.library.tables import Members, Methods, Properties, mo
 from bactrian.interpreter.values import annotations, classes, records, to_host
 from bactrian.interpreter.values.annotations import FieldOptions, Form
 from bactrian.interpreter.values.classes import Member, define_class
+from bactrian.interpreter.values.defaults import as_first_made
 from bactrian.interpreter.values.mappings import DefaultDict
 from bactrian.interpreter.values.records import MISSING, DataRecord, Declared, Field, Keyed, Model, Record, Row
 from bactrian.interpreter.values.sets import PlanFrozenSet, PlanSet
-from bactrian.interpreter.values.to_host import clone
+from bactrian.interpreter.values.to_host import clone, construct
 
 _MAX_INDENT = 16
 _MAX_PATTERN = 1_000
@@ -133,7 +134,8 @@ def _model_validate_json(cls: type[Model], /, json_data: Any) -> Any:
         return annotations.finish(cls, annotations.twin(cls, in_plan=True).model_validate_json(json_data))
     to_host.charge(size=to_host.ERROR_BYTES * json_data.count("," if type(json_data) is str else b","))
     with to_host.host_code():
-        return clone(to_host.host_class(cls).model_validate_json(json_data, by_name=True))
+        made = clone(to_host.host_class(cls).model_validate_json(json_data, by_name=True))
+    return as_first_made(made, None)
 
 
 def _model_json_schema(cls: type[Model], /) -> Any:
@@ -181,7 +183,8 @@ def _unpack(value: Any, as_dict: bool) -> Any:
 
 def _replace(record: Any, /, **changes: Any) -> Any:
     cls = type(_data_record(record, "replace"))
-    return cls(**{name: value for name, value in record.__dict__.items() if cls.__shape__.fields[name].init} | changes)
+    fields = {name: value for name, value in record.__dict__.items() if cls.__shape__.fields[name].init}
+    return construct(cls, **fields | changes)
 
 
 def _is_dataclass(value: Any, /) -> bool:
@@ -212,7 +215,7 @@ def _row_fields(row: Row) -> dict[str, Any]:
 
 def _construct(cls: type[Declared], /, *arguments: Any, **keywords: Any) -> Any:
     if cls is not Row and cls is not Keyed:
-        return cls(*arguments, **keywords)
+        return construct(cls, *arguments, **keywords)
     if len(arguments) != 2:
         raise TypeError(f"{cls.__name__}() takes a name and the fields")
     members = [Member(name, form) for name, form in dict(arguments[1]).items()]
@@ -330,7 +333,11 @@ METHODS: Methods = {
     ),
     Row: table(
         Entry("NamedTuple._asdict", _row_fields, Result.NEW),
-        Entry("NamedTuple._replace", lambda row, /, **changes: type(row)(**_row_fields(row) | changes), Result.NEW),
+        Entry(
+            "NamedTuple._replace",
+            lambda row, /, **changes: construct(type(row), **_row_fields(row) | changes),
+            Result.NEW,
+        ),
     ),
     ValidationError: table(
         Entry("ValidationError.errors", _errors, Result.NEW),
@@ -347,7 +354,7 @@ CLASS_MEMBERS: Members = {
         ),
         Entry("BaseModel.model_json_schema", _model_json_schema, Result.NEW),
     ),
-    Row: table(Entry("NamedTuple._make", lambda cls, iterable: cls(*iterable), Result.NEW)),
+    Row: table(Entry("NamedTuple._make", lambda cls, iterable: construct(cls, *iterable), Result.NEW)),
 }
 
 CONSTRUCTORS: dict[type, Entry] = {

@@ -80,8 +80,7 @@ def advance(m: Monitor, site: Site, iterator: PlanIterator, reference: Label) ->
     finally:
         iterator.running = False
     m.context = outer
-    m.guard(label := join(label, iterator.walk.label))
-    m.taint(site.effects, label)
+    m.taint(site.effects, label := join(label, iterator.walk.label))
     return None if item is None else (item[0], join(item[1], label)), label
 
 

@@ -1,7 +1,7 @@
 """Stand-ins for classes with named fields, whether the host or a plan declared them.
 
 A stand-in prints, compares and hashes like the original, but an instance holds its fields and nothing else. No
-method, property or private attribute of a host class can be reached from it. Calling a stand-in constructs it.
+method, property or private attribute of a host class can be reached from it. `to_host.construct` makes one.
 """
 
 import dataclasses
@@ -73,10 +73,9 @@ class Declared:
     __shape__: ClassVar[Shape] = Shape(fields={})
 
     def __new__(cls, /, *arguments: Any, **keywords: Any) -> Any:
-        # Conversion needs these classes, so it cannot be imported before them.
-        from bactrian.interpreter.values.to_host import build_through_host
-
-        return (cls.__shape__.build or build_through_host)(cls, *arguments, **keywords)
+        if cls.__shape__.build is None:
+            raise TypeError(f"`{cls.__name__}` is built by the host's own class")
+        return cls.__shape__.build(cls, *arguments, **keywords)
 
 
 class Record(Declared):

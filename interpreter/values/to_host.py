@@ -210,8 +210,10 @@ def host_code() -> Iterator[None]:
         raise (ValueError if issubclass(kind, UnicodeError | ExceptionGroup) else kind)(str(error)) from None
 
 
-def build_through_host(cls: type[Declared], /, *arguments: Any, **keywords: Any) -> Any:
-    """Construct a class of the host, validators and all, on copies of the arguments."""
+def construct(cls: type[Declared], /, *arguments: Any, **keywords: Any) -> Any:
+    """Call a stand-in. A class of the host does the work itself, validators and all, on copies of the arguments."""
+    if cls.__shape__.build is not None:
+        return cls(*arguments, **keywords)
     host = host_class(cls)
     if issubclass(cls, Keyed):
         return dict(*arguments, **keywords)

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 
 from bactrian.interpreter.values.records import mirror
 from bactrian.interpreter.values.sets import PlanSet
+from bactrian.interpreter.values.to_host import construct
 from bactrian.tools.annotations import ToolDefinitionError
 from bactrian.tools.tool import Tool, attribute_names_of, default_of, describe_types, stub_of, types_of, validated
 
@@ -146,7 +147,9 @@ def test_arguments_are_validated_copies():
     assert validated(tool, "to", PlanSet("a")) == ["a"]
     assert validated(tool, "on", "2024-01-02") == date(2024, 1, 2)
     expected = Mail(**{"from": "a"}, files=[File("f")])
-    assert validated(tool, "mail", mirror(Mail)(sender="a", files=[mirror(File)("f")])) == expected
+    assert (
+        validated(tool, "mail", construct(mirror(Mail), sender="a", files=[construct(mirror(File), "f")])) == expected
+    )
     assert validated(Tool(Office().book), "place", {"room": "1", "more": 2}) == {"room": "1"}
 
 
