@@ -7,6 +7,7 @@ sub-plan's first call is `2.5.1`. Only this module writes or reads that text.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ class PlanId:
 FIRST_PLAN = PlanId(1)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CallId:
     plan: PlanId
     number: int
@@ -50,6 +51,11 @@ class CallId:
         return cls(PlanId.parse(plan), int(number))
 
     def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
+        """The gate looks a call up in the journal a dozen times."""
         return f"{self.plan}.{self.number}"
 
     @property

@@ -49,10 +49,10 @@ class Journal:
 
     @classmethod
     def create(
-        cls, store: Store, run_id: str, conversation: str | None, details: kinds.Header, values: kinds.Work
+        cls, store: Store, run_id: str, conversation: str | None, details: kinds.Beginning, values: kinds.Work
     ) -> Self:
         """A run for a queue is left without an owner, for a worker to claim."""
-        first = new_event(run_id, None, *kinds.RUN.new(None, details, values))
+        first = new_event(run_id, None, *kinds.RUN.new(None, {"format": FORMAT, **details}, values))
         is_queued = "queue" in details
         info = RunInfo(
             id=run_id,

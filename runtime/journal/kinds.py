@@ -71,11 +71,14 @@ class Placement(Accepted, total=False):
     """The tools that a queued run was limited to."""
 
 
-class Header(Placement):
-    format: int
+class Beginning(Placement):
     role: str | None
     parent: str | None
     """The run that is the turn before it in its conversation."""
+
+
+class Header(Beginning):
+    format: int
 
 
 class Work(TypedDict):

@@ -12,7 +12,7 @@ from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import kinds
 from bactrian.journal.approvals import Answer, record_answers
-from bactrian.journal.events import FORMAT, Event
+from bactrian.journal.events import Event
 from bactrian.journal.ids import FIRST_PLAN
 from bactrian.journal.journal import Interrupted, Journal, require_run
 from bactrian.journal.records import ending_fields, stored_run
@@ -49,8 +49,8 @@ def create(
         raise TypeError(f"`inputs` takes a dictionary of values by name, not {type(inputs).__name__}")
     parent = None if conversation is None else last_turn(store, conversation, authority.user)
     values: kinds.Work = {"user": authority.user, "request": request, "plan": plan, "inputs": to_json(inputs)}
-    header: kinds.Header = {"format": FORMAT, "role": authority.role, **placement, "parent": parent}
-    return Journal.create(store, run_id, conversation, header, values)
+    details: kinds.Beginning = {"role": authority.role, **placement, "parent": parent}
+    return Journal.create(store, run_id, conversation, details, values)
 
 
 def _binding(toolbox: Toolbox, authority: Authority) -> kinds.Placement:
