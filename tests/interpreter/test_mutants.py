@@ -15,7 +15,6 @@ REASON = {"g": {"m.guard(a) without its label": "the caller has guarded it"}}
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=False, reason="not every survivor has been caught or explained")
 def test_the_mutants_of_the_monitor_are_caught():
     command = [sys.executable, "-m", "tests.interpreter.mutants"]
     run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
