@@ -21,6 +21,7 @@ from bactrian.policies.calls import Call, Decision, History, Rule, Verdict
 from bactrian.policies.conditions import CONTEXT, USER, Outcomes
 from bactrian.policies.labelling import Declared, Labeller, declared_at, trusted_values
 from bactrian.policies.signatures import by_name, keeps
+from bactrian.policies.summary import summarise
 from bactrian.policies.terms import Scope
 from bactrian.policies.values import Unevaluable, amount, reach
 
@@ -33,6 +34,7 @@ class Rulebook:
         """The roles that the policy declares. If there are any, a run in another role is denied every call."""
         self.built_in = binding.built_in
         """By name, the built-in calls that no tool has displaced."""
+        self._binding = binding
         self._tools = binding.tools
         self._parts = binding.parts
         self._rules = {
@@ -72,22 +74,9 @@ class Rulebook:
         return set(self.foresee(tool, {}, Estimate(), user, role)) != {"deny"}
 
     def summary(self, tools: Iterable[str], role: str | None = None) -> str:
-        """The rules that a planner should keep in mind, one tool a line. A tool with none is left out."""
-        lines, trusted, asks = [], [], False
-        for tool in tools:
-            rules = self._applicable(tool, role) or ()
-            asks |= any(bound.written.verb == "ask" or bound.written.else_ask for bound in rules)
-            trusted += [tool] if self._parts[tool].strictest.trusted and tool in self._reads else []
-            free = any(bound.grants and bound.condition is None for bound in rules)
-            terms = [_gist(bound) for bound in rules if not (free and bound.grants)]
-            if terms:
-                lines.append(f"{tool}: {'; '.join(dict.fromkeys(terms))}")
-        if asks:
-            lines.append(
-                "`ask` has the user confirm, so still make the call; you will need it less with trusted values."
-            )
-            lines.append(f"Trusted: {', '.join(['the request', *trusted])}. Other names in rules are not tools.")
-        return "\n".join(lines)
+        """What a planner is told of these tools' rules, and of those of the built-in calls that every plan has."""
+        offered = [*tools, *(name for name, row in self.built_in.items() if not row.needs_grant)]
+        return summarise(self._binding, {tool: self._applicable(tool, role) or () for tool in offered})
 
     def decide(self, call: Call, history: History) -> Decision:
         """Changes nothing: a call that goes ahead is passed to `record` next."""
@@ -257,10 +246,3 @@ def _ungranted(rules: Sequence[BoundRule]) -> tuple[Verdict, list[BoundRule]]:
     asking = [bound for bound in rules if bound.offers_ask]
     others = [bound for bound in rules if bound.grants and not bound.offers_ask]
     return "ask" if asking else "deny", asking + others
-
-
-def _gist(bound: BoundRule) -> str:
-    written = bound.written
-    verb = "allow" if bound.grants else written.verb
-    when = f" when {written.condition.span.text}" if written.condition else ""
-    return verb + when + (" else ask" if written.else_ask else "")

@@ -12,7 +12,7 @@ from bactrian.journal.approvals import Answer, Vouch
 from bactrian.journal.events import Event
 from bactrian.journal.stores import open_store
 from bactrian.planning import plans
-from bactrian.planning.drafting import PlannerPrompt
+from bactrian.planning.prompts import PlannerPrompt
 from bactrian.policies import Policy
 from bactrian.quarantine import Model
 from bactrian.results import ApprovalRequest, Report, Run

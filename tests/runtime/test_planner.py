@@ -3,7 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from bactrian.grammar.diagnostics import Diagnostic
-from bactrian.planning.drafting import PlannerPrompt, code_blocks, draft, plan_message
+from bactrian.planning.drafting import code_blocks, draft, plan_message
+from bactrian.planning.prompts import PlannerPrompt
 from bactrian.quarantine import Message, ModelError
 from bactrian.testing import ScriptedPlanner
 
