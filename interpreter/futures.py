@@ -20,6 +20,8 @@ from bactrian.interpreter.values.records import Record
 from bactrian.interpreter.values.sets import PlanSet
 
 _CALLS_AHEAD = 4
+_ITEMS_SAVED = 1_000
+"""Rather than copy a larger container, the plan waits until no call can fail any more."""
 
 
 class Overtaken(Halt):
@@ -107,6 +109,9 @@ class Backlog:
             vars(target) if isinstance(target, Record) else target.members if isinstance(target, PlanSet) else target
         )
         if not self._calls or id(target) in self._saved or not isinstance(state, list | deque | dict):
+            return 0
+        if len(state) > _ITEMS_SAVED:
+            self.settle()
             return 0
         self._saved.add(id(target))
         items, given = list(state.items() if isinstance(state, dict) else state), getattr(target, "__given__", None)

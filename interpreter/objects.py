@@ -57,6 +57,8 @@ Assignment = Callable[[Frame, Operand], None]
 BREAK: Final = Jump.BREAK
 CONTINUE: Final = Jump.CONTINUE
 UNBOUND: Final = object()
+DROPPED: Final = object()
+"""Stands for a value that an earlier plan could not hand on."""
 NOTHING: Final[Value] = (None, CLEAN)
 
 

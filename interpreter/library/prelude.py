@@ -7,6 +7,8 @@ from hashlib import blake2b
 from types import FunctionType
 from typing import Any
 
+from pydantic import ValidationError
+
 from bactrian.interpreter.errors import NotEnoughInformation, ToolError
 from bactrian.interpreter.library.bounds import check_bits, check_clock, check_decimal, items_size, paced, reserve
 from bactrian.interpreter.library.containers import sorting_cost
@@ -126,6 +128,8 @@ def _escaping_cost(value: object, /) -> int:
 
 
 def _exception(cls: type[Exception], /, *arguments: object) -> Exception:
+    if issubclass(cls, ValidationError):  # One that is made by hand has no errors inside, and pydantic panics on it.
+        raise TypeError("only a model can raise `ValidationError`; raise `ValueError` instead")
     # An initialiser written in Python calls methods of its arguments and keeps them as attributes.
     if isinstance(cls.__init__, FunctionType) and not all(isinstance(part, str | int | None) for part in arguments):
         raise TypeError(f"{cls.__name__}() takes only text and integers")

@@ -163,7 +163,7 @@ class Monitor:
             raise Untracked("this changes an object by a route that labels cannot follow")
         if wait and self.backlog.jobs:
             self.heap.wait_for(target)
-            self.meter.spend(self.backlog.save(target) >> 2)
+            self.meter.spend(self.backlog.save(target))
         note.cohort.place.version += 1
         return note
 

@@ -251,7 +251,7 @@ def method(
             return general(frame, (target, label))
         (wanted, chosen), default = key(frame), fallback(frame)
         if m.guards:  # A `try` has begun at a `yield` among the arguments.
-            m.guard(m.whole((wanted, chosen)))
+            m.guard(join(label, m.whole((wanted, chosen))))
         chosen = chosen if type(wanted) is str else m.whole((wanted, chosen))
         label = chosen if label is CLEAN else join(label, chosen)
         if (held := m.heap.slot(target, wanted)) is not label:

@@ -6,7 +6,8 @@ A library function works on plain objects and knows nothing of labels, so a `Nat
 2. The function may run plan code, through a callback or by advancing an iterator. That code runs in a branch on all
    that has been read so far, and is handed values with that label. What it gives back joins the label in turn, and so
    does any change that it made to the arguments.
-3. Afterwards the label goes to the result, to the object that was changed, and to all that the call could have written.
+3. An object that the function changes has the label throughout. Afterwards it also goes to the result, and to all that
+   the call could have written.
 
 INVARIANT latched: an exception from plan code always comes out of the call, whatever the function does with it.
 Pydantic, for one, turns even a denial into a validation error, which a plan could catch.
@@ -86,6 +87,8 @@ class NativeCall:
         self._size = 0
         self._changeable: list[object] = []
         self._versions: dict[Place, int] = {}
+        self._receiver: object = None
+        """The object that the function changes."""
         self._escaped: BaseException | None = None
 
     def run(self, entry: Entry, arguments: Sequence[Operand], keywords: Keywords, caller: Caller | None) -> Any:
@@ -93,12 +96,10 @@ class NativeCall:
         positional = [self._prepare(entry, index, value, caller) for index, value in enumerate(arguments)]
         named = {name: self._prepare(entry, name, value, caller) for name, value in keywords.items()}
         if entry.mutates and positional and isinstance(positional[0], MUTABLE):
-            note, before = m.writable(self.site, positional[0]), footprint(positional[0])
-            note.mark(self.label)  # It may move any item, and plan code may look before it has ended.
-            note.slots.clear()
+            self._receiver, before = positional[0], footprint(positional[0])
+            self._mark_receiver()
             result = self._step(lambda: _run(m, entry, positional, named))
-            note.mark(self.label)
-            m.meter.spend(max(0, footprint(note.target) - before) >> 3)
+            m.meter.spend(max(0, footprint(self._receiver) - before) >> 3)
             return result
         result = self._step(lambda: _run(m, entry, positional, named))
         if entry.result is Result.LAZY and not isinstance(result, PlanIterator):
@@ -107,6 +108,14 @@ class NativeCall:
 
     def _saw(self, label: Label) -> None:
         self.label = join(self.label, label)
+
+    def _mark_receiver(self) -> None:
+        """Whenever the function gets control: it may move any item, and plan code may look before it has ended."""
+        if self._receiver is not None:
+            self._saw(self.m.heap.surface(self._receiver))
+            note = self.m.writable(self.site, self._receiver)
+            note.mark(self.label)
+            note.slots.clear()
 
     def _prepare(self, entry: Entry, position: int | str, value: Operand, caller: Caller | None) -> Any:
         target, label = value
@@ -142,6 +151,7 @@ class NativeCall:
             changeable, self._changeable, self._versions, self._size = self._changeable, [], {}, 0
             for target in changeable:
                 self._read(target)
+        self._mark_receiver()
         self.m.guard(self.label)
 
     def _step(self, work: Callable[[], Any]) -> Any:

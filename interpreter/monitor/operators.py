@@ -11,7 +11,7 @@ from bactrian.interpreter.library.entry import Entry
 from bactrian.interpreter.library.operators import BINARY, IN_PLACE
 from bactrian.interpreter.memory import LARGE, MUTABLE
 from bactrian.interpreter.monitor.calls import call_entry
-from bactrian.interpreter.monitor.control_flow import Monitor
+from bactrian.interpreter.monitor.control_flow import Monitor, raised
 from bactrian.interpreter.objects import Expression, Frame
 from bactrian.interpreter.values.from_host import ATOMS
 
@@ -34,7 +34,10 @@ def in_place(m: Monitor, site: Site, operator: type[ast.operator]) -> Operation:
         if not isinstance(target, MUTABLE):
             return call_entry(m, site, BINARY[operator], (left, right))
         result = call_entry(m, site, IN_PLACE[operator], (left, right))
-        return left if result[0] is target else result
+        if result[0] is not target:
+            return result
+        # A list or a dictionary always stays the same object. For a set, the other operand's type decides that.
+        return left if isinstance(target, list | dict) else raised(left, right[1])
 
     return run
 

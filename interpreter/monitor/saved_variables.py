@@ -1,7 +1,7 @@
 """What a plan leaves to the next of its run or conversation: its variables, and what it wrote to the outside.
 
 Each variable is copied on its own, and arrives as a tool's result would. Functions and iterators belong to the plan
-that made them, so a variable that holds one arrives unbound.
+that made them, so a variable that holds one is dropped, and reading it stops the next plan.
 
 Within one plan, an exception that nothing catches gives nothing away, because nothing runs after it. Across plans it
 would: in `for n in range(100): 1 / (secret - n)`, the next plan finds the secret in `n`. So a plan that stops is a
@@ -23,7 +23,7 @@ from bactrian.interpreter.memory import contents
 from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.heap_labels import Heap
 from bactrian.interpreter.monitor.variables import new_frame, value_of
-from bactrian.interpreter.objects import UNBOUND, Frame, Layout, Statement
+from bactrian.interpreter.objects import DROPPED, UNBOUND, Frame, Layout, Statement
 from bactrian.interpreter.values.from_host import ATOMS, clone
 from bactrian.interpreter.values.mappings import DefaultDict
 from bactrian.interpreter.values.records import Record
@@ -31,7 +31,7 @@ from bactrian.interpreter.values.records import Record
 
 def restore(m: Monitor, kept: Kept, place: Place) -> Value:
     m.received.append(kept.labels)
-    if kept.value is not UNBOUND:
+    if kept.value is not UNBOUND and kept.value is not DROPPED:
         m.heap.adopt(kept.value, kept.labels, kept.size, Site(made=place, inner=place))
     return kept.value, kept.labels.label
 
@@ -78,11 +78,11 @@ def save(m: Monitor, variable: Variable) -> object:
         target, label = value_of(m.globals, variable.index, shared=variable.shared)
         if isinstance(target, type | Module | Entry):
             return target if label is CLEAN else Kept(target, LabelTree(label))
-        if target is not UNBOUND:
-            reference, (whole, size) = label, m.heap.measure(target)
-            label = join(label, whole)  # What it holds decides whether it can be copied.
-            return Kept(clone(target), _labels(m.heap, target, reference), size, _holds_defaultdict(target))
-    return Kept(UNBOUND, LabelTree(label))
+        if target is UNBOUND or target is DROPPED:
+            return Kept(target, LabelTree(label))
+        size = m.heap.measure(target)[1]
+        return Kept(clone(target), _labels(m.heap, target, label), size, _holds_defaultdict(target))
+    return Kept(DROPPED, LabelTree(label))
 
 
 def _labels(heap: Heap, target: Any, reference: Label) -> LabelTree:

@@ -7,9 +7,10 @@ variable, which code in another frame assigns, cannot be found that way. It has 
 from operator import itemgetter
 
 from bactrian.interpreter.analysis.places import Place
+from bactrian.interpreter.errors import Untracked
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.monitor.control_flow import Monitor, raised
-from bactrian.interpreter.objects import UNBOUND, Assignment, Expression, Frame, Layout
+from bactrian.interpreter.objects import DROPPED, UNBOUND, Assignment, Expression, Frame, Layout
 
 
 def new_frame(m: Monitor, layout: Layout, parent: Frame) -> Frame:
@@ -36,6 +37,10 @@ def read_variable(m: Monitor, hops: int, index: int, *, shared: bool, unbound: N
                 m.guard(value[1])
             if type(value) is tuple and value[0] is UNBOUND:
                 raise type(unbound)(*unbound.args)
+            if type(value) is tuple and value[0] is DROPPED:  # No label says what decided that, so it is not catchable.
+                raise Untracked(
+                    "this variable held something that an earlier plan could not hand on, such as an iterator"
+                )
         return value
 
     return read

@@ -49,8 +49,6 @@ def test_a_callback_keeps_the_labels_of_what_it_is_given_and_returns(name, place
 
 @every_callee
 def test_a_result_that_keeps_an_argument_shows_a_later_change_to_it(callee):
-    if callee == "pydantic.ValidationError":
-        pytest.xfail("`str(pydantic.ValidationError([1], []))` panics inside pydantic, and the panic escapes the plan")
     assert_no_leak(sweeps.changed_later(callee), may_be_untracked=True)
 
 

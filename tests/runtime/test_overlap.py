@@ -145,3 +145,12 @@ def test_output_effects_labels_and_errors_are_those_of_running_in_order_also_on_
     assert in_order[0] != "rejected", plan
     assert played(plan, 3) == in_order, plan
     assert played(plan, 8, pausing=True) == in_order, plan
+
+
+def test_a_large_container_is_not_copied_for_every_read():
+    def page(number: int) -> str:
+        return "text"
+
+    plan = "seen, pages = set(range(50_000)), []\nfor n in range(200):\n    seen.add(-n)\n    pages.append(page(n))"
+    agent = Agent(tools=[page], policy=Policy.parse("read page"), limits=Limits(steps=2_000_000))
+    assert agent.execute(plan).status == "completed"

@@ -77,7 +77,7 @@ def test_a_kept_container_does_not_blur_its_slots():
 @pytest.mark.parametrize("made", ["lambda: 1", "iter([1])", "(n for n in [1])", "wipe", "[wipe]", "[].append"])
 def test_functions_and_iterators_are_dropped(made):
     run = Desk().agent(f"held = {made}" + FAIL, "print(held)").run("Go")
-    assert (run.status, run.error.message.split(":")[0]) == ("failed", "NameError")
+    assert run.status == "failed" and "could not hand on" in run.error.message
 
 
 @pytest.mark.parametrize("preflight", [True, False])
@@ -167,3 +167,10 @@ def test_drafts_takes_the_best_forecast_before_anything_acts():
 def test_drafting_stops_at_a_plan_that_needs_nobody():
     run = Desk().agent("send(page())", "send('bob', page())", "pass", drafts=5).run("Go")
     assert (run.status, run.usage.model_calls) == ("completed", 2)
+
+
+def test_a_plan_cannot_catch_that_a_variable_was_dropped():
+    """What a list holds decides whether it can be handed on, and the reference to it has no label for that."""
+    planner = ScriptedPlanner("held = [iter([])]\n1 / 0", "try:\n    held\nexcept BaseException:\n    print('lost')")
+    run = Agent(tools=[], policy=Policy.parse(""), planner=planner, limits=Limits(replans=1)).run("Go")
+    assert (run.status, run.output) == ("failed", "")

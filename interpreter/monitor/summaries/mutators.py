@@ -12,7 +12,7 @@ from bactrian.interpreter.monitor.containers import entries, item_labels
 from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.iteration import collect, iterate, metered
 from bactrian.interpreter.monitor.summaries.selectors import look_up
-from bactrian.interpreter.monitor.writes import MOVED_ONE_BY_ONE, delete_item, fill_later, set_item, take_out
+from bactrian.interpreter.monitor.writes import MOVED_ONE_BY_ONE, fill_later, set_item, take_out
 from bactrian.interpreter.objects import NOTHING, PlanIterator
 from bactrian.interpreter.values.sets import PlanSet
 
@@ -97,12 +97,12 @@ def _setdefault(
 @summary("dict.pop", range(2, 4), dict)
 def _pop_key(m: Monitor, site: Site, entry: Entry, container: Value, key: Operand, *default: Operand) -> Value:
     found = look_up(m, site, entry, container, key, *default)
-    if default:
-        m.writable(site, container[0]).mark(m.whole(key))
-        m.heap.note(container[0]).put(key[0], CLEAN)
-        container[0].pop(key[0], None)
-    else:
-        delete_item(m, site, container, key)
+    if not default:
+        m.guard(m.heap.outline(container[0]))
+    note = m.writable(site, container[0])
+    entry.run(container[0], key[0], *[None for _ in default])
+    note.mark(m.whole(key))
+    note.put(key[0], CLEAN)
     return found
 
 
