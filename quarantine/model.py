@@ -1,10 +1,17 @@
 """All that Bactrian needs from a language model: messages in, text out, and no tools."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from bactrian.grammar.errors import BactrianError
+
+_TOO_LONG = re.compile(
+    r"context[ _](length|size|window|limit)|maximum context|too many (input )?tokens|maximum number of tokens"
+    r"|(?<!took )(?<!takes )(?<!taking )too (long|large)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +38,15 @@ class ModelError(BactrianError):
     def __init__(self, message: str, *, spent: Completion | None = None) -> None:
         super().__init__(message)
         self.spent = spent
+
+
+class InputTooLong(ModelError):
+    """The messages are more than the model can read."""
+
+
+def says_too_long(complaint: str) -> bool:
+    """Whether these are a provider's words for an input that does not fit. They share no code for it."""
+    return bool(_TOO_LONG.search(complaint))
 
 
 class Model(Protocol):

@@ -78,17 +78,26 @@ def for_server(schema: Schema) -> Schema:
 
 def is_strict(schema: Mapping[str, Any]) -> bool:
     """Whether strict mode can express this schema: it has no free keys, tuples or values of any type."""
-    verdicts = []
 
-    def judge(node: Schema) -> Schema:
+    def fits(node: Schema) -> bool:
         typed = bool(node.keys() & {"type", "anyOf", "$ref"})
         closed = node.get("type") != "object" or node.get("additionalProperties") is False
         uniform = node.get("type") != "array" or ("items" in node and "prefixItems" not in node)
-        verdicts.append(typed and closed and uniform)
+        return typed and closed and uniform
+
+    return all(map(fits, subschemas(schema)))
+
+
+def subschemas(schema: Mapping[str, Any]) -> list[Schema]:
+    """The schema and all that it holds, innermost first."""
+    found = []
+
+    def collect(node: Schema) -> Schema:
+        found.append(node)
         return node
 
-    _rewrite(schema, judge)
-    return all(verdicts)
+    _rewrite(schema, collect)
+    return found
 
 
 def _rewrite(schema: Mapping[str, Any], change: Callable[[Schema], Schema]) -> Schema:

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from bactrian.interpreter.errors import NotEnoughInformation
 from bactrian.quarantine.extraction import Question
-from bactrian.quarantine.model import Completion, Message, ModelError
+from bactrian.quarantine.model import Completion, InputTooLong, Message, ModelError
 
 __all__ = ["NotEnoughInformation", "ScriptedPlanner", "ScriptedQuarantine"]
 
@@ -37,7 +37,8 @@ class ScriptedQuarantine:
     """Answers each extraction with `answer(text, schema)`, which is validated like a model's reply.
 
     `text` is the instruction and the data, with nothing escaped; `schema` is the JSON schema of the value
-    asked for. To abstain, raise `NotEnoughInformation`. Extractions overlap, so calls may come from several threads.
+    asked for. To find nothing, raise `NotEnoughInformation`, with the name of the field that is lacking if there is
+    one. Extractions overlap, so calls may come from several threads.
     """
 
     name = "scripted quarantine"
@@ -54,8 +55,10 @@ class ScriptedQuarantine:
             text += "\n\n" + (question.data if isinstance(question.data, str) else _unescaped(question.data))
         try:
             reply = {"answer": to_jsonable_python(self._answer(text, question.schema)), "found": True}
-        except NotEnoughInformation:
-            reply = {"answer": None, "found": False}
+        except NotEnoughInformation as abstention:
+            reply = {"answer": None, "found": False, "missing": str(abstention)}
+        except InputTooLong:
+            raise
         except Exception as error:
             raise ModelError(f"the scripted answer raised {type(error).__name__}: {error}") from error
         return Completion(text=json.dumps(reply))

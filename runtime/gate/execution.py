@@ -5,7 +5,7 @@ import random
 import sys
 from collections.abc import Awaitable, Iterator
 from contextvars import copy_context
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from types import NoneType
 from typing import Any, Literal, Self
 
@@ -18,6 +18,7 @@ from bactrian.journal import kinds
 from bactrian.journal.ids import CallId
 from bactrian.journal.journal import Journal
 from bactrian.state.actions import Action
+from bactrian.state.causes import Cause, cause_of, with_cause
 from bactrian.state.run_state import RunState
 from bactrian.threads import beside_loop, in_thread, start
 
@@ -58,6 +59,8 @@ class Result:
             values = {"limit": self.error.limit, "arguments": [str(self.error)]}
         elif self.error:
             values = {"error": type(self.error).__name__, "arguments": list(self.error.args)}
+            if (cause := cause_of(self.error)) != Cause():
+                values["cause"] = asdict(cause)
         else:
             values = {"value": self.value, "size": self.size}
         try:
@@ -79,7 +82,8 @@ def recorded_result(run: RunState, key: CallId) -> Result | None:
         return Result(error=Exhausted(values["limit"], *values["arguments"]), lost=lost, in_doubt=in_doubt)
     if "error" in values:
         cls: Any = library.BUILTINS[values["error"]]
-        return Result(error=cls(*values["arguments"]), lost=lost, in_doubt=in_doubt)
+        error = with_cause(cls(*values["arguments"]), Cause(**values.get("cause", {})))
+        return Result(error=error, lost=lost, in_doubt=in_doubt)
     return Result(values["value"], values["size"])
 
 
@@ -107,7 +111,7 @@ def _with_retries(run: RunState, action: Action) -> Result:
             returned = _once(run, action)
         except Exception as error:
             if not failure.in_doubt:  # That a later attempt failed says nothing of this one.
-                failure = Result(error=as_plan_error(error), in_doubt=leaves_doubt(error, ambient))
+                failure = Result(error=as_plan_error(error, action), in_doubt=leaves_doubt(error, ambient))
         else:
             result = _received(run, action, returned)
             return failure if failure.in_doubt and result.outcome == "failed" else result
@@ -131,7 +135,7 @@ def _received(run: RunState, action: Action, returned: Any) -> Result:
         return Result(error=limit, lost=not is_lazy, in_doubt=is_lazy)
     except Exception as error:
         in_doubt = is_lazy and (has_begun or leaves_doubt(error, ambient))
-        return Result(error=as_plan_error(error), lost=not is_lazy, in_doubt=in_doubt)
+        return Result(error=as_plan_error(error, action), lost=not is_lazy, in_doubt=in_doubt)
 
 
 def _once(run: RunState, action: Action) -> Any:

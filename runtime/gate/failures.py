@@ -1,11 +1,16 @@
-"""What an exception from a tool says about its effect, and what a plan is told of it."""
+"""What an exception from a tool says about its effect, and what a plan and its planner are told of it."""
 
 import builtins
 from concurrent.futures import BrokenExecutor, CancelledError
 
+from bactrian.gate.host_classes import static_class_name
 from bactrian.interpreter import library
 from bactrian.interpreter.errors import NotEnoughInformation, ToolError
 from bactrian.interpreter.values.to_host import ATOMS
+from bactrian.quarantine.extraction import Abstention, InvalidAnswer
+from bactrian.quarantine.model import InputTooLong
+from bactrian.state.actions import Action
+from bactrian.state.causes import Cause, with_cause
 
 _MESSAGE_LENGTH = 10_000
 _CUT_OFF = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError, CancelledError, BrokenExecutor)
@@ -45,8 +50,19 @@ def _is_interruption(error: BaseException) -> bool:
     return not isinstance(error, Exception)
 
 
-def as_plan_error(error: Exception) -> Exception:
-    """A new exception of the nearest class that a plan can name. It keeps no object of the host."""
+def as_plan_error(error: Exception, action: Action) -> Exception:
+    """A new exception of the nearest class that a plan can name, with its cause. It keeps no object of the host."""
+    return with_cause(_translated(error), _cause(error, action))
+
+
+def _cause(error: Exception, action: Action) -> Cause:
+    if action.tool:  # Even if it asked a model itself, that was not the plan's extraction.
+        return Cause(host_class=static_class_name(error))
+    field = error.field if isinstance(error, Abstention | InvalidAnswer) else None
+    return Cause(missing_field=field, too_long=isinstance(error, InputTooLong))
+
+
+def _translated(error: Exception) -> Exception:
     try:
         message = str(error)[:_MESSAGE_LENGTH]
     except Exception:

@@ -268,6 +268,8 @@ class ResultValues(TypedDict, total=False):
     error: str
     limit: str
     arguments: list[Any]
+    cause: Fields
+    """Of an error, the fields of its `Cause`."""
 
 
 class Reuse(TypedDict):

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from bactrian.quarantine.model import Completion, Message, ModelError
+from bactrian.quarantine.model import Completion, InputTooLong, Message, ModelError, says_too_long
 from bactrian.quarantine.schema import is_strict
 
 if TYPE_CHECKING:
@@ -19,7 +19,6 @@ _HOSTED_URL = "https://api.openai.com/v1"
 _RESERVED_OPTIONS = {"model", "messages", "response_format", "stream", "tools", "functions"}
 _SMALLEST_WINDOW = 512
 _MAX_QUOTED = 300
-_TOO_LONG = re.compile(r"context[ _](length|size|window)|too (long|large|many tokens)|maximum context", re.I)
 _FORMAT_REFUSED = re.compile(r"response.?format|schema|json.?(object|mode)|structured|grammar|guided", re.I)
 _ADVICE = {
     401: "check `api_key` or OPENAI_API_KEY",
@@ -90,8 +89,9 @@ class OpenAIModel:
                 return self._read(self._post(messages, formats.pop(0)), messages)
             except openai.APIStatusError as error:
                 said = error.response.text
-                if error.status_code == 413 or (error.status_code in (400, 422, 500) and _TOO_LONG.search(said)):
-                    raise self._error("found the input too long; send less at a time", _reason(said)) from None
+                if error.status_code == 413 or (error.status_code in (400, 422, 500) and says_too_long(said)):
+                    problem = "found the input too long; send less at a time"
+                    raise self._error(problem, _reason(said), kind=InputTooLong) from None
                 if not (formats and error.status_code in (400, 422, 500, 501) and _FORMAT_REFUSED.search(said)):
                     advice = _ADVICE.get(error.status_code, "see the server's log, or try later")
                     raise self._error(f"answered HTTP {error.status_code}; {advice}", _reason(said)) from None
@@ -143,14 +143,16 @@ class OpenAIModel:
         # Some servers drop what does not fit and say nothing. No tokeniser averages two words to a token.
         if read >= _SMALLEST_WINDOW and 2 * read < sum(len(message.content.split()) for message in messages):
             problem = f"read only {read} tokens: the input is too long; send less, or raise the server's context size"
-            raise self._error(problem, spent=completion)
+            raise self._error(problem, spent=completion, kind=InputTooLong)
         return completion
 
-    def _error(self, problem: str, said: str = "", spent: Completion | None = None) -> ModelError:
+    def _error(
+        self, problem: str, said: str = "", spent: Completion | None = None, kind: type[ModelError] = ModelError
+    ) -> ModelError:
         if self._api_key:
             said = said.replace(self._api_key, "***")
         quote = f" ({said[:_MAX_QUOTED]!r})" if said else ""
-        return ModelError(f"`{self.name}` at {self._server} {problem}{quote}", spent=spent)
+        return kind(f"`{self.name}` at {self._server} {problem}{quote}", spent=spent)
 
 
 def _response_formats(schema: Mapping[str, Any] | None) -> list[dict[str, Any]]:

@@ -121,7 +121,7 @@ def test_the_answer_is_found_after_reasoning_or_prose(text):
     assert extract(Recorder(text), "Which?", "data", int) == 7
 
 
-@pytest.mark.parametrize("schema", [int, int | None])
+@pytest.mark.parametrize("schema", [int, Event])
 def test_abstention_is_not_retried(schema):
     with pytest.raises(NotEnoughInformation):
         extract(Recorder('{"answer": 0, "found": false}'), "Which?", "data", schema)
