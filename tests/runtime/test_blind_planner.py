@@ -3,17 +3,18 @@
 import pytest
 
 from bactrian import Agent, Policy
-from bactrian.quarantine import Completion
-from bactrian.testing import ScriptedPlanner, ScriptedQuarantine
+from bactrian.quarantine import Completion, InputTooLong
+from bactrian.testing import NotEnoughInformation, ScriptedPlanner, ScriptedQuarantine
 from tests.runtime.desk import Desk
 
 MARKER = "zqxMARKER"
 POLICY = """
-read page, table, broken
-allow delegate
+read page, table, broken, coded, renamed, unsure, overfull
+allow delegate, note
 allow post when trusted(text)
 allow mail when trusted(to) else ask
 """
+BY_DATA = "from pydantic import Field\nclass Bill(BaseModel):\n    iban: str = Field(alias=page())\n"
 PLANS = {
     "completes": "print(page(), table(), extract('What?', page()))",
     "a tool raises": "broken()",
@@ -31,6 +32,18 @@ PLANS = {
     "an effect, then a failure": "done = post('hi')\nint(done)",
     "variables that hold it": "a = table()\nb = Enum(page(), 'a')\nc = [page()]\nint(c[0])",
     "a limit": "x = page() * 10**10",
+    "a host's class made from a server's code": "coded()",
+    "a host's class renamed": "renamed()",
+    "a tool that abstains": "unsure()",
+    "a tool that asks a model of its own": "overfull()",
+    "its own class of exception": "class Mine(ToolError): pass\nraise Mine(page())",
+    "an error raised again": "try:\n    coded()\nexcept ToolError as error:\n    raise error",
+    "a field that the model made up": "class Bill(BaseModel):\n    iban: str\nextract('Abstain', page(), Bill)",
+    "a field named by data": BY_DATA + "extract('Abstain', page(), Bill)",
+    "such a field, left out": BY_DATA + "extract('Leave it out', page(), Bill)",
+    "a key that holds nothing": "extract('Give null', page(), dict[str, int])",
+    "a provider that quotes the input": "extract('Overflow', page())",
+    "effects with it as their argument": "for key in table():\n    note(key)\nint(key)",
 }
 
 
@@ -46,6 +59,39 @@ def broken() -> str:
     raise type(MARKER, (Exception,), {})(MARKER)
 
 
+class ServerError(Exception):
+    pass
+
+
+def coded() -> str:
+    globals()[MARKER] = type(MARKER, (ServerError,), {})
+    raise globals()[MARKER](MARKER)
+
+
+def renamed() -> str:
+    class Refused(ServerError):
+        pass
+
+    Refused.__name__ = Refused.__qualname__ = MARKER
+    raise Refused
+
+
+def unsure() -> str:
+    raise NotEnoughInformation(MARKER)
+
+
+def overfull() -> str:
+    raise InputTooLong(MARKER)
+
+
+def model(text, schema):
+    instruction = text.partition("\n")[0]
+    errors = {"Abstain": NotEnoughInformation(MARKER), "Overflow": RuntimeError(f"context length exceeded: {MARKER}")}
+    if instruction in errors:
+        raise errors[instruction]
+    return {"Leave it out": {}, "Give null": {MARKER: None}}.get(instruction, MARKER)
+
+
 def post(text: str) -> str:
     return MARKER
 
@@ -54,12 +100,16 @@ def mail(to: str) -> str:
     return MARKER
 
 
+def note(text: str) -> str:
+    return MARKER
+
+
 def agent(planner, **options):
     return Agent(
-        tools=[page, table, broken, post, mail],
+        tools=[page, table, broken, coded, renamed, unsure, overfull, post, mail, note],
         policy=Policy.parse(POLICY),
         planner=planner,
-        quarantine=ScriptedQuarantine(lambda text, schema: MARKER),
+        quarantine=ScriptedQuarantine(model),
         approver=lambda request: False,
         **options,
     )
@@ -76,6 +126,13 @@ def test_the_planner_never_sees_the_marker(plan, preflight):
     assert MARKER.lower() not in "".join(planner.prompts).lower()
 
 
+@pytest.mark.parametrize("instruction", ["Abstain", "Leave it out"])
+def test_a_field_named_by_data_is_told_to_the_host_alone(instruction):
+    planner = ScriptedPlanner(*[BY_DATA + f"extract({instruction!r}, page(), Bill)"] * 3)
+    assert f"the field `{MARKER}`" in agent(planner).run("Do it").error.message
+    assert MARKER not in "".join(planner.prompts)
+
+
 SUB_PLANS = {
     "prints it": f"{MARKER} = 1\nprint('{MARKER}')",
     "raises it": f"class {MARKER}(Exception): pass\nraise {MARKER}('{MARKER}')",
@@ -84,6 +141,8 @@ SUB_PLANS = {
     "is denied": f"post('{MARKER}')",
     "is refused": f"mail('{MARKER}')",
     "calls a tool that raises": "broken()",
+    "lacks a field of its own": f"class Bill(BaseModel):\n    {MARKER}: str\nextract('Abstain', 'text', Bill)",
+    "acts on a line that holds it": f"note('{MARKER}')  # {MARKER}",
 }
 
 
@@ -106,7 +165,7 @@ class TwoPlanners:
 
 @pytest.mark.parametrize("sub_plan", SUB_PLANS.values(), ids=SUB_PLANS)
 def test_nothing_of_a_sub_plan_reaches_the_planner(sub_plan):
-    planner = TwoPlanners("report = delegate(page(), [post, mail, broken])\nint(report)", sub_plan)
+    planner = TwoPlanners("report = delegate(page(), [post, mail, note, broken])\nint(report)", sub_plan)
     shared = agent(planner)
     for _ in range(2):
         shared.run("The user's own words", conversation="c")
@@ -120,6 +179,7 @@ ALIKE = {
     "which variables are bound": ["if len(page()) > 3:\n    a = 1\nelse:\n    b = 1\nint('x')", "print(a, b)"],
     "their types": ["a = [1] if len(page()) > 3 else iter([])\nint('x')", "a.append(1)"],
     "how many effects": ["for letter in page():\n    post(letter)\nint('x')", "pass"],
+    "how long the input was": ["extract('What?', [page() * 10**5] * 15)", "pass"],
     "which argument is denied": ["mail = inbox()[0]\nsend('zed', mail.body if len(page()) > 3 else secret())", "pass"],
     "who may read what was read": ["inbox()[0].body\nint('x')", "send('bob')", "pass"],
     "whether a private source was read": ["if len(page()) > 3:\n    secret()\nint('x')", "post('hi')", "pass"],
