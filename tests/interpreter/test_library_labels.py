@@ -33,7 +33,7 @@ PRECISE = {
     "in", "not in", "collections.namedtuple", "BaseModel.model_dump", "BaseModel.model_copy", "Counter.update",
     "bool", "callable", "dict", "enumerate", "filter", "getattr", "isinstance", "iter", "len", "list", "map", "max",
     "min", "next", "reversed", "set", "set.add", "set.discard", "sorted", "str.join", "tuple", "zip",
-    "itertools.chain", "itertools.islice",
+    "BaseModel.copy", "itertools.chain", "itertools.islice", "itertools.takewhile",
     *(f"dict.{name}" for name in ("clear", "copy", "get", "items", "keys", "pop", "setdefault", "update", "values")),
     *(f"list.{name}" for name in ("append", "clear", "copy", "extend", "insert", "pop", "reverse", "sort")),
     *(f"operator.{name}" for name in ("getitem", "setitem", "delitem", "is_", "is_not", "not_", "attrgetter", "itemgetter")),
