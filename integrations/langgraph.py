@@ -17,7 +17,7 @@ from bactrian.agent import Agent
 from bactrian.integrations import require_extra
 from bactrian.integrations.handover import Handover, Options
 from bactrian.interpreter.values.to_host import to_json
-from bactrian.journal.approvals import Answer, Vouch
+from bactrian.journal.approvals import Response, Vouch
 from bactrian.journal.storage import OPEN, StoreError
 from bactrian.results import ApprovalRequest, Run
 from bactrian.runs import lifecycle
@@ -112,7 +112,7 @@ def _question(run_id: str, request: ApprovalRequest, problem: str | None) -> dic
     }
 
 
-def _answers(reply: object) -> dict[str, Answer]:
+def _answers(reply: object) -> dict[str, Response]:
     if not isinstance(reply, Mapping):
         raise ValueError("an answer must name its request, as in `Command(resume={request['id']: True})`")
     return {

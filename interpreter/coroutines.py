@@ -14,6 +14,7 @@ class Coroutines:
 
     def __init__(self) -> None:
         self._root = getcurrent()
+        self._context = self._root.gr_context  # A sub-plan, which has another, may call back into this plan.
         self._started: WeakSet[greenlet] = WeakSet()
         self._launcher = greenlet(self._launch)
         self._launcher.switch()
@@ -25,7 +26,7 @@ class Coroutines:
 
     def new(self, run: Callable[[], Any]) -> greenlet:
         stack = greenlet(run)
-        stack.gr_context = getcurrent().gr_context
+        stack.gr_context = self._context
         self._started.add(stack)
         return stack
 

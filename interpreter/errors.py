@@ -11,11 +11,19 @@ class ToolError(Exception):
     """A tool or the quarantined model failed in a way that no builtin exception describes."""
 
 
+class MissingTool(ToolError):
+    """A sub-plan cannot reach its goal with the tools that it was given."""
+
+
 class Halt(BaseException):
     """Ends a run. No `except` or `finally` of a plan sees it, and no `except Exception` of a library."""
 
     decided_by: Label = CLEAN
     """What the host had read, beyond the replies that it gave the plan, when it ended the run here."""
+
+
+class Ended(Halt):
+    """The plan called a tool that ends it on purpose. Only the context of that call decided where."""
 
 
 class Exhausted(Halt):

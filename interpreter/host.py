@@ -1,8 +1,10 @@
 """What the interpreter asks of whoever runs it."""
 
+import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from inspect import Signature
 from typing import Any, Protocol
 
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree
@@ -15,6 +17,10 @@ class ToolRef(Callee):
 
     name: str
     has_effects: bool
+    ends_plan: bool = False
+    """It raises `Ended`, so whatever follows it in the plan depends on its not being called."""
+    calls_back: bool = False
+    """It may call the plan's functions among its arguments."""
 
     def __repr__(self) -> str:
         return f"<function {self.name}>"
@@ -27,6 +33,8 @@ class Argument:
     """Covers the whole value, nested parts included."""
     members: tuple[Label, ...] | None = None
     """For a list or tuple, the whole label of each member as a read would give it."""
+    parts: Callable[[], LabelTree] | None = None
+    """Works out the label of each part, at every depth. Only while the call is under way."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +47,8 @@ class Request:
     spread: Label
     """What decided which arguments are given at all (`*` and `**`); defaults carry it too."""
     context: Label
+    branch: Label = CLEAN
+    """The part of the context that this plan raised itself."""
     world: Label
     """All that effects have, or could have, written to the outside so far."""
     line: int
@@ -48,6 +58,8 @@ class Request:
     """Waits for every call before this one. If one of them failed, it ends the plan."""
     charge: Callable[[float], None] = lambda seconds: None
     """Counts processor time that the host spent on the plan's behalf. Raises `Exhausted` if none is left."""
+    capability: Callable[[object], "Capability | None"] = lambda target: None
+    """For a tool that calls back: the way to call a function among the arguments, while the call is under way."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,9 +71,21 @@ class Reply:
     value: Any = None
     size: int = 0
     """About how many bytes the value takes."""
-    error: Exception | None = None
+    error: BaseException | None = None
     wrote: Label = CLEAN
     """What the call may have written to the outside, beyond its arguments."""
+
+
+@dataclass(frozen=True, slots=True)
+class Capability:
+    """A plan's function, for another plan to call."""
+
+    name: str
+    node: ast.AST
+    signature: Signature
+    has_effects: bool
+    call: Callable[[Request], Reply]
+    """The reply's error, if any, is the plan's own object."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -73,6 +97,8 @@ class Kept:
     size: int = 0
     has_factory: bool = False
     """It holds a `defaultdict`, so a read from it may write."""
+    definitions: tuple[str, ...] = ()
+    """For a function, the source of each definition. The value is the number of the one in force, and its defaults."""
 
 
 class Host(Protocol):

@@ -39,6 +39,8 @@ class Limits:
     """How often the planner may write a plan before one has to pass the check."""
     replans: int = 2
     """How often the planner may try again after a failure or a denial."""
+    plan_steps: int = 40
+    """How often the run's plans and sub-plans may `observe`, and so ask for a next plan."""
     delegation_depth: int = 2
     approval_seconds: float = 30 * 86_400.0
     """How long a request for approval can be answered."""
@@ -97,12 +99,22 @@ class Meter:
         if self._stopped is not None:
             yield
             return
-        self._stopped = stopped = thread_time()
+        self._stopped = thread_time()
         try:
             yield
         finally:
+            self._started += thread_time() - self._stopped
             self._stopped = None
-            self._started += thread_time() - stopped
+
+    @contextmanager
+    def resumed(self) -> Iterator[None]:
+        """Start the clock again, while the host has the plan's own code run."""
+        stopped, self._stopped = self._stopped, None
+        self._started += thread_time() - stopped if stopped else 0
+        try:
+            yield
+        finally:
+            self._stopped = stopped and thread_time()
 
     def charge(self, seconds: float) -> None:
         self._started -= seconds

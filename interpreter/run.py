@@ -2,10 +2,10 @@
 
 import ast
 import decimal
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from contextvars import Context, copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import Signature
 
@@ -15,8 +15,9 @@ from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.interpreter import library, monitor, services
 from bactrian.interpreter.analysis.check import check_plan, prepare_tree
 from bactrian.interpreter.analysis.inputs import READ_INPUT, READER, bind_inputs
+from bactrian.interpreter.analysis.kept_functions import define_again, definitions
 from bactrian.interpreter.analysis.places import Region
-from bactrian.interpreter.analysis.resolve import Scopes, Variable
+from bactrian.interpreter.analysis.resolve import Scopes
 from bactrian.interpreter.analysis.write_sets import WriteSets
 from bactrian.interpreter.compile import Compiler
 from bactrian.interpreter.errors import Exhausted, Halt
@@ -66,10 +67,14 @@ class Outcome:
     """A `Halt`, or an exception that the plan did not catch."""
     diagnostic: Diagnostic | None
     decided_by: Label
-    """All that may have decided where the plan stopped, if it did."""
+    """All that may have decided where the plan ended."""
+    seen: Callable[[], Label]
+    """Joins the plan's context and every label that it was handed."""
     world: Label
     variables: Callable[[], dict[str, object]]
     """Copies the plan's variables, as `Environment.names` for the next plan."""
+    changed: Callable[[], set[str]]
+    """The names of those that it could have assigned or changed."""
 
 
 def load_plan(source: str, environment: Environment) -> Plan | list[Diagnostic]:
@@ -80,6 +85,7 @@ def load_plan(source: str, environment: Environment) -> Plan | list[Diagnostic]:
         return list(error.diagnostics)
     prepare_tree(tree, source)
     problems = bind_inputs(tree, source, environment.inputs)
+    environment = replace(environment, names=define_again(tree, environment.names))
     scopes = Scopes(tree)
     problems += check_plan(source, scopes, {READER, *environment.names}, environment.attributes, environment.signatures)
     return problems or Plan(source, tree, scopes, environment)
@@ -95,15 +101,27 @@ def _run(plan: Plan, host: Host, limits: Limits, context: Label, world: Label, v
     m, offered, module = monitor.Monitor(host, Meter(limits), context, world), plan.predefined, plan.scopes.module
     services.current.set(m)
     decimal.setcontext(decimal.Context(prec=28, rounding=decimal.ROUND_HALF_EVEN))
-    region_from: Callable[[int], Region] | None = None
+    begun: WriteSets | None = None
 
     def execute() -> None:
-        nonlocal region_from
-        write_sets = WriteSets(plan.scopes, offered, m.meter.spend, *monitor.outside_places(m))
+        nonlocal begun
+        write_sets = WriteSets(plan.scopes, offered, m.meter.spend, m.outside)
         compiler = Compiler(m, write_sets, offered)
         statements, layout = [compiler.block([node]) for node in plan.tree.body], compiler.layout()
-        region_from = lambda first: write_sets.region(plan.tree.body[first:], module, bool, escapes=False)  # noqa: E731
+        begun = write_sets
         monitor.run_statements(m, layout, statements)
+
+    def region_from(first: int) -> Region:
+        assert begun
+        return begun.region(plan.tree.body[first:], module, lambda steps: None, escapes=False)
+
+    def saved() -> dict[str, object]:
+        m.meter.start_over()
+        return dict(_saved(m, plan)) if begun else {}
+
+    def changed() -> set[str]:
+        mutated = {name for name, value in offered.items() if begun and begun.known(value).written}
+        return mutated | {name for name, variable in module.variables.items() if variable.bindings}
 
     try:
         error = _attempt(execute)
@@ -111,28 +129,33 @@ def _run(plan: Plan, host: Host, limits: Limits, context: Label, world: Label, v
     finally:
         m.coroutines.close()
     label, diagnostic = monitor.output_label(m), _diagnose(m, plan, error) if error else None
-    decided_by = monitor.stop(m, error, region_from) if error else CLEAN
-
-    def saved() -> dict[str, object]:
-        m.meter.start_over()
-        kept = [each for name, each in module.variables.items() if region_from and _is_kept(each, offered.get(name))]
-        return {each.name: monitor.save(m, each) for each in kept}
-
+    decided_by = monitor.finish(m, error, region_from if begun else None)
     return Outcome(
         output=m.output,
         label=label,
         error=error,
         diagnostic=diagnostic,
         decided_by=decided_by,
+        seen=partial(monitor.handed, m),
         world=monitor.world_label(m),
         variables=partial(variables.run, saved),
+        changed=changed,
     )
 
 
-def _is_kept(variable: Variable, offered: object) -> bool:
-    """Decided by the plan's text alone, because the planner is told these names."""
-    assigned = any(not isinstance(node, ast.FunctionDef | ast.ExceptHandler) for node in variable.bindings)
-    return isinstance(offered, Kept) or (assigned and not isinstance(offered, ToolRef))
+def _saved(m: monitor.Monitor, plan: Plan) -> Iterator[tuple[str, object]]:
+    """Which names are kept is decided by the plan's text alone, because the planner is told them."""
+    offered, variables = plan.predefined, plan.scopes.module.variables
+    functions = definitions(plan.tree, variables.values())
+    for name, variable in variables.items():
+        if isinstance(offered.get(name), ToolRef) or not name.isidentifier():
+            continue
+        if variable in functions:
+            yield name, monitor.save_function(m, variable, functions[variable])
+        elif isinstance(offered.get(name), Kept) or any(
+            type(node) is not ast.ExceptHandler for node in variable.bindings
+        ):
+            yield name, monitor.save(m, variable)
 
 
 def _attempt(work: Callable[[], None]) -> BaseException | None:

@@ -43,7 +43,8 @@ class Binding:
         self.statements = statements
         self.errors: list[Diagnostic] = []
         own = {signature.name: signature for signature in signatures}
-        self.built_in = built_in.beside(own)
+        written = [tool for one in statements if isinstance(one.node, nodes.RuleStatement) for tool in one.node.tools]
+        self.built_in = built_in.beside(own, {tool.name for tool in written if isinstance(tool, nodes.Name)})
         self.tools = {name: row.signature for name, row in self.built_in.items()} | own
         self.open_by_default = {name for name, row in self.built_in.items() if not row.needs_grant}
         self.roles = frozenset(

@@ -8,7 +8,7 @@ from typing import Any
 
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import to_json
-from bactrian.journal.approvals import Answer, Vouch
+from bactrian.journal.approvals import Answer, Response, Vouch
 from bactrian.journal.events import Event
 from bactrian.journal.stores import open_store
 from bactrian.planning import plans
@@ -30,6 +30,7 @@ class Agent:
     `Run.status`. An agent holds no state of a run, so threads and tasks may share it.
 
     - `approver` answers the calls left to a person; only `True` or a `Vouch` approves. Without one, the run pauses.
+      It is also given a plan's questions to the user, for which the run pauses unless it gives an `Answer` or False.
     - `review` sees each checked plan with its forecast before it runs; only `True` lets it run.
     - `on_event` is given each event of a run's journal as it is written.
     - `store` is a SQLite or PostgreSQL URL. By default runs are kept in memory.
@@ -45,7 +46,7 @@ class Agent:
         policy: Policy,
         planner: Model | None = None,
         quarantine: Model | None = None,
-        approver: Callable[[ApprovalRequest], bool | Vouch | Awaitable[bool | Vouch]] | None = None,
+        approver: Callable[[ApprovalRequest], bool | Vouch | Answer | Awaitable[bool | Vouch | Answer]] | None = None,
         review: Callable[[Report], bool | Awaitable[bool]] | None = None,
         on_event: Callable[[Event], object] | None = None,
         limits: Limits | None = None,
@@ -144,14 +145,14 @@ class Agent:
         environment = replace(self._setup.toolbox.environment(authority), inputs=to_json(inputs or {}))
         return plans.check(self._setup, plan, plans.Setting(authority=authority, environment=environment))[1]
 
-    def resume(self, run_id: str, approvals: Mapping[str, Answer] | None = None) -> Run:
+    def resume(self, run_id: str, approvals: Mapping[str, Response] | None = None) -> Run:
         """Carry on a run that paused or was interrupted, here or elsewhere. `approvals` are by request id.
 
         A run that has ended comes back as it ended. One that cannot be taken up comes back `failed`, and is unchanged.
         """
         return lifecycle.resume(self._setup, run_id, approvals or {})
 
-    async def aresume(self, run_id: str, approvals: Mapping[str, Answer] | None = None) -> Run:
+    async def aresume(self, run_id: str, approvals: Mapping[str, Response] | None = None) -> Run:
         return await off_loop(lambda stop: lifecycle.resume(self._setup, run_id, approvals or {}, stop))
 
     def cancel(self, run_id: str) -> None:

@@ -5,7 +5,7 @@ from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import BactrianError, PlanSyntaxError, PolicyError
 from bactrian.interpreter.labels import Label
 from bactrian.interpreter.limits import Limits
-from bactrian.journal.approvals import Vouch
+from bactrian.journal.approvals import Answer, Vouch
 from bactrian.journal.events import Event
 from bactrian.journal.storage import StoreError
 from bactrian.models import OpenAIModel
@@ -16,6 +16,7 @@ from bactrian.tools.tool import Tool
 
 __all__ = [
     "Agent",
+    "Answer",
     "ApprovalRequest",
     "BactrianError",
     "Decision",

@@ -28,6 +28,10 @@ class ApprovalRequest:
     expires: datetime | None = None
     in_doubt: bool = False
     """The call has begun once, and may have taken effect. Approving it makes it again."""
+    schema: Mapping[str, Any] | None = field(default=None, repr=False)
+    """If the plan is asking the user a question: the JSON schema of the value to give as an `Answer`."""
+    untrusted: bool = False
+    """An outsider may have written the question, or some of the choices in its schema."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -19,7 +19,7 @@ EVALUATOR = [
 ]
 TYPES = {"Label", "LabelTree", "Value"}
 LABEL_PARTS = {"origins", "readers", "tags", "trail", "covers", "label", "shape", "layout", "cohort", "cohorts"}
-HARMLESS = {"meter", "blame", "failure", "output", "backlog", "coroutines"}
+HARMLESS = {"meter", "blame", "failure", "output", "backlog", "coroutines", "outside"}
 
 
 def monitor_members():

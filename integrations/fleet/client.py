@@ -12,7 +12,7 @@ from bactrian.integrations.fleet import worker
 from bactrian.integrations.fleet.temporal import FleetError, Temporal
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import kinds, waiting
-from bactrian.journal.approvals import Answer, leave_answers
+from bactrian.journal.approvals import Response, leave_answers
 from bactrian.journal.events import digest
 from bactrian.journal.journal import Journal, require_run
 from bactrian.journal.sql import SqlStore
@@ -105,7 +105,7 @@ class Fleet:
             await asyncio.sleep(found)
         return found
 
-    def resume(self, run_id: str, approvals: Mapping[str, Answer] | None = None) -> None:
+    def resume(self, run_id: str, approvals: Mapping[str, Response] | None = None) -> None:
         """Store the `approvals`, which are as for `Agent.resume`, and have a worker carry the run on."""
         self._require_ours(run_id)
         if approvals:

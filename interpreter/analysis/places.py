@@ -33,6 +33,16 @@ class Place:
         """Goes up whenever one of its objects changes, or gains a label."""
 
 
+@dataclass(frozen=True, slots=True)
+class Outside:
+    """The state beyond a plan's variables and objects, as three more places."""
+
+    world: Place = field(default_factory=Place)
+    output: Place = field(default_factory=Place)
+    progress: Place = field(default_factory=Place)
+    """That the plan has not ended yet."""
+
+
 @dataclass(eq=False, slots=True)
 class Site:
     """What one node of the plan could do. A routine's site runs all the sites in its body."""

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from bactrian.interpreter import library
-from bactrian.interpreter.analysis.places import Place, Site, Write
+from bactrian.interpreter.analysis.places import Outside, Place, Site, Write
 from bactrian.interpreter.analysis.resolve import Scopes, Variable, parameters
 from bactrian.interpreter.host import Kept, ToolRef
 from bactrian.interpreter.library.entry import Entry, Method, Module, Result, Shares
@@ -50,8 +50,7 @@ class PointsTo:
         scopes: Scopes,
         predefined: Mapping[str, object],
         spend: Callable[[int], None],
-        world: Place,
-        output: Place,
+        outside: Outside,
     ) -> None:
         self.scopes = scopes
         self.spend = spend
@@ -60,7 +59,7 @@ class PointsTo:
         self.held: defaultdict[object, Places] = defaultdict(set)
         """By variable, and by function for what it returns."""
         self.shared: defaultdict[Variable, Place] = defaultdict(Place)
-        self.world, self.output = world, output
+        self.outside = outside
         self.frozen = Place(_UNKNOWN)
         """Stands for every value that cannot change, some of which can be called."""
         self.consulted: set[object] = set()
@@ -73,6 +72,8 @@ class PointsTo:
                 self.held[variable].add(place := self.known(predefined[name]))
                 if isinstance(kept := predefined[name], Kept) and kept.has_factory:
                     place.factories.add(self.frozen)
+                if isinstance(kept, Kept) and isinstance(kept.value, Entry | Module | type):
+                    self.held[variable].add(self.known(kept.value))
 
     def known(self, value: object) -> Place:
         """The place of a value that the host or the library supplies."""
@@ -164,8 +165,13 @@ class PointsTo:
                 return self._call_function(site, function, arguments)
             case ToolRef() as tool:
                 site.callees.add(tool)
-                self.write(site.writes, [self.world] if tool.has_effects else [])
+                self.write(site.writes, [self.outside.world] if tool.has_effects else [])
+                self.write(site.writes, [self.outside.progress] if tool.ends_plan else [])
                 self.store([site.made, site.inner], None, {site.inner})
+                if tool.calls_back:
+                    given = self.reach(arguments.all())
+                    functions = {each for each in given if isinstance(each.meaning, ast.FunctionDef)}
+                    self.call(site, functions, Arguments(anywhere={site.inner}))
                 return {site.made}
             case str(name):
                 return self.call_method(site, self.parts({callee}), name, arguments, site.writes)
@@ -216,7 +222,7 @@ class PointsTo:
         pool = self.reach(picked if picks else self.parts(given) if entry.shares is Shares.ITEMS else given)
         self.iterate(site, pool | given)
         if entry.prints:
-            self.write(site.writes, [self.output])
+            self.write(site.writes, [self.outside.output])
         if callbacks := Places().union(*map(arguments.at, entry.calls)):
             pool |= self.reach(self.call(site, callbacks, Arguments(anywhere=pool | self.parts({site.made}))))
         if entry.mutates:

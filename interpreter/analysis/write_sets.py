@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Iterable, Mapping
 
 from bactrian.interpreter import library
-from bactrian.interpreter.analysis.places import Place, Region, Site, Write
+from bactrian.interpreter.analysis.places import Outside, Place, Region, Site, Write
 from bactrian.interpreter.analysis.points_to import Arguments, Places, PointsTo
 from bactrian.interpreter.analysis.resolve import (
     Scope,
@@ -27,10 +27,9 @@ class WriteSets(PointsTo):
         scopes: Scopes,
         predefined: Mapping[str, object],
         spend: Callable[[int], None],
-        world: Place,
-        output: Place,
+        outside: Outside,
     ) -> None:
-        super().__init__(scopes, predefined, spend, world, output)
+        super().__init__(scopes, predefined, spend, outside)
         self._routine = scopes.module.node
         self._idle = Site()
         self._bindings = {node for variable in set(scopes.variables.values()) for node in variable.bindings}

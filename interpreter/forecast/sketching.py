@@ -13,7 +13,7 @@ from functools import cache, reduce
 from typing import Any, NamedTuple
 
 from bactrian.interpreter import library
-from bactrian.interpreter.analysis.places import Place
+from bactrian.interpreter.analysis.places import Outside
 from bactrian.interpreter.analysis.resolve import COMPREHENSIONS, Variable, evaluated_outside, parameters
 from bactrian.interpreter.analysis.write_sets import WriteSets
 from bactrian.interpreter.forecast.estimates import ANYTHING, FOREIGN, NO_READS, OPAQUE, UNKNOWN, Read, Reads, Sketch
@@ -75,12 +75,12 @@ def sketch_calls(plan: Plan, labelled: Mapping[str, ResultKind], fuel: int) -> t
 
 class _Forecast:
     def __init__(self, plan: Plan, labelled: Mapping[str, ResultKind], spend: Callable[[int], None]) -> None:
-        predefined, world, self.scopes = plan.predefined, Place(), plan.scopes
+        predefined, outside, self.scopes = plan.predefined, Outside(), plan.scopes
         self.labelled = labelled
         self.listed = {Read(tool, (None,)) for tool, result in labelled.items() if result.is_list}
         self.calls: dict[ast.AST, SketchedCall] = {}
         """Where the callee is surely one tool. A loop's last visit covers all its rounds."""
-        self.write_sets = survey = WriteSets(self.scopes, predefined, spend, world, Place())
+        self.write_sets = survey = WriteSets(self.scopes, predefined, spend, outside)
         self.changeable = cache(lambda variable: any(place.written for place in survey.reach(survey.held[variable])))
         offered = {self.scopes.module.variables[name]: value for name, value in predefined.items()}
         self.tools = {variable: value for variable, value in offered.items() if isinstance(value, ToolRef)}
@@ -95,7 +95,7 @@ class _Forecast:
         # The survey ignores order, so a branch may mark the world for an effect that is only defined further down.
         in_order = survey.routines[plan.tree].runs
         self.flow.acted = any(
-            (world, None) in site.writes and not (site in in_order and self._named_tool(node))
+            (outside.world, None) in site.writes and not (site in in_order and self._named_tool(node))
             for node, site in survey.sites.items()
         )
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from bactrian.interpreter.errors import NotEnoughInformation, ToolError
+from bactrian.interpreter.errors import MissingTool, NotEnoughInformation, ToolError
 from bactrian.interpreter.library.bounds import check_bits, check_clock, check_decimal, items_size, paced, reserve
 from bactrian.interpreter.library.containers import sorting_cost
 from bactrian.interpreter.library.entry import Entry, Reads, Result, Shares
@@ -176,6 +176,7 @@ _EXCEPTIONS = {
     **constants(builtins, "Warning DeprecationWarning RuntimeWarning UserWarning"),
     "NotEnoughInformation": NotEnoughInformation,
     "NotEnoughInformationError": NotEnoughInformation,  # CaMeL's name.
+    "MissingTool": MissingTool,
     "ToolError": ToolError,
 }
 

@@ -15,7 +15,8 @@ below, and each operation does its whole protocol, so that the compiler has noth
 | native call | Join all that a library function could read                        | native_calls.py, operators.py   |
 
 The native call is the strictest rule, and applies to whatever has no other. `summaries/` refines it for some library
-functions, `fast_paths.py` only saves time, and `saved_variables.py` carries labels from one plan to the next.
+functions, and `fast_paths.py` only saves time. `saved_variables.py` carries labels from one plan to the next, and
+`capabilities.py` between a plan and its sub-plan.
 
 INVARIANT monitor: no other part of the evaluator joins a label or touches the control state. A test checks that.
 """
@@ -38,13 +39,15 @@ from bactrian.interpreter.monitor.operators import (
 )
 from bactrian.interpreter.monitor.reads import get_attribute, get_item, method_call, truth
 from bactrian.interpreter.monitor.saved_variables import (
+    finish,
+    handed,
     output_label,
-    outside_places,
+    relabelled,
     require_printable,
     restore,
     run_statements,
     save,
-    stop,
+    save_function,
     world_label,
 )
 from bactrian.interpreter.monitor.variables import assign_variable, read_variable

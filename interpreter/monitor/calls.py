@@ -78,7 +78,7 @@ def call(
     if isinstance(target, Function):
         return _call_function(m, site, target, arguments, keywords, spread)
     if isinstance(target, ToolRef):
-        return call_tool(m, site, target, arguments, keywords, spread)
+        return call_tool(m, site, target, arguments, keywords, spread, call)
     entry = library.constructor(target) if isinstance(target, type) else target
     if not isinstance(entry, Entry):
         raise TypeError(f"{type(target).__name__!r} object is not callable")

@@ -4,12 +4,15 @@ A value's label says what it was computed from. The context says what decided th
 with every tool call and every print. In `if secret: x = 1`, the assignment runs in a secret context. When the branch
 ends, `x` takes the secret's label whether or not it was assigned, since its old value tells as much as its new one.
 
-The context has three parts:
+The context has four parts:
 
 - `context` is raised by `enter` when a branch begins, and lowered by `leave` when it ends.
 - `risk` is raised by `guard`, for whatever might throw while a `try` is active: a line after it runs only because it
   did not. The `try` lowers it again. With no `try` active an exception ends the run, which the promises leave out.
-- `inherited` is the context of whoever resumed the running generator, or of the plan as a whole.
+- `inherited` is the context of whoever resumed the running generator.
+- `progress` is marked like a variable, by a branch that could have ended the plan with `observe`. It is never lowered.
+
+Below them all lies `floor`, the context in which the plan was written.
 
 A branch that holds an escape (`break`, `continue`, `return`, `yield`) also decides whether the code after it runs. So
 it does not lower the context. It adds its label to `pending`, for the loop or function that the escape would leave.
@@ -24,7 +27,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any, Protocol
 
-from bactrian.interpreter.analysis.places import Place, Region, Site, Write
+from bactrian.interpreter.analysis.places import Outside, Region, Site, Write
 from bactrian.interpreter.coroutines import Coroutines
 from bactrian.interpreter.errors import Untracked
 from bactrian.interpreter.futures import Backlog, Operand, Overtaken, Pending
@@ -73,16 +76,18 @@ class Monitor:
         self.memory = self.heap.memory
         self.coroutines = Coroutines()
         self.backlog = Backlog()
-        self.context = self.risk = self.pending = CLEAN
-        self.inherited = context
+        self.context = self.risk = self.inherited = self.pending = CLEAN
+        self.floor = context
         self.guards = 0
         """How many `try` blocks are active."""
         self.depth = 0
         self.running_call: RunningCall | None = None
-        self.world = self.heap.cohort(Place())
+        self.outside = Outside()
+        self.progress = self.heap.cohort(self.outside.progress)
+        self.world = self.heap.cohort(self.outside.world)
         """The outside world, as one more variable: effects write it, and tools read it."""
         self.world.shape = world
-        self.printed = self.heap.cohort(Place())
+        self.printed = self.heap.cohort(self.outside.output)
         self.output: list[tuple[str, Label]] = []
         self.globals = Frame()
         self.finished = 0
@@ -91,8 +96,11 @@ class Monitor:
         """The labels of all that the host has handed to the plan."""
         self.failure: tuple[BaseException | None, ast.AST | None] = (None, None)
 
+    def own_context(self) -> Label:
+        return join(join(self.inherited, self.context), join(self.risk, self.progress.shape))
+
     def full_context(self) -> Label:
-        return join(join(self.inherited, self.context), self.risk)
+        return join(self.floor, self.own_context())
 
     def guard(self, label: Label) -> None:
         """Data with this label decides whether the next operation throws."""

@@ -7,13 +7,14 @@ appears here, because a halted plan and an abandoned generator must run no more 
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
+from bactrian.interpreter import library
 from bactrian.interpreter.analysis.places import Region, Site
 from bactrian.interpreter.errors import Untracked
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Value, join
 from bactrian.interpreter.memory import MUTABLE, contents
-from bactrian.interpreter.monitor.calls import call
-from bactrian.interpreter.monitor.control_flow import Monitor, constant
+from bactrian.interpreter.monitor.control_flow import Monitor
+from bactrian.interpreter.monitor.native_calls import native_call
 from bactrian.interpreter.objects import NOTHING, Expression, Frame, Raised, Signal, Statement, is_catchable, raisable
 
 Handler = tuple[Expression, Callable[[Frame, Value], Signal]]
@@ -24,7 +25,9 @@ def throw(m: Monitor, site: Site, exception: Operand, cause: Operand = NOTHING) 
     (error, label), (reason, chosen) = exception, cause
     m.guard(join(label, chosen))
     if isinstance(error, type) and issubclass(error, BaseException):
-        error = call(m, site, constant(error), ())[0]
+        if not (constructor := library.constructor(error)):
+            raise TypeError(f"a plan cannot raise {error.__name__}")
+        error = native_call(m, site, constructor, ())[0]
     if not isinstance(error, BaseException):
         raise TypeError("exceptions must derive from BaseException")
     if reason is not None and not issubclass(reason if isinstance(reason, type) else type(reason), BaseException):
@@ -39,7 +42,7 @@ def attempt(
 
     def run(frame: Frame) -> Signal:
         outer = m.context
-        signal, error = _guarded(m, body, frame)
+        signal, error = guarded(m, body, frame)
         risk, m.context = m.risk, join(outer, m.risk)
         if not m.guards:
             m.risk = CLEAN
@@ -67,7 +70,7 @@ def attempt_finally(m: Monitor, region: Region, body: Statement, final: Statemen
 
     def run(frame: Frame) -> Signal:
         outer, earlier = m.context, m.risk
-        signal, error = _guarded(m, body, frame)
+        signal, error = guarded(m, body, frame)
         risk, m.risk = m.risk, earlier
         m.context = join(outer, risk) if yields else outer
         m.mark(region, frame, risk)
@@ -81,7 +84,7 @@ def attempt_finally(m: Monitor, region: Region, body: Statement, final: Statemen
     return run
 
 
-def _guarded(m: Monitor, body: Statement, frame: Frame) -> tuple[Signal, Exception | None]:
+def guarded(m: Monitor, body: Statement, frame: Frame) -> tuple[Signal, Exception | None]:
     """Run a block as the body of a `try`. Afterwards `m.risk` covers every branch that it entered."""
     pending, depth = m.pending, m.depth
     signal = error = None

@@ -200,6 +200,25 @@ class Heap:
         outline, note = self.outline(target), self.notes.get(id(target))
         return join_all([outline, *note.slots.values()]) if note and note.slots else outline
 
+    def tree(self, target: Any, reference: Label) -> LabelTree:
+        """The labels inside a value, part by part, in the form in which the host gives them."""
+        items: Iterable[tuple[Hashable, Any]]
+        if type(target) in ATOMS:
+            return LabelTree(reference)
+        if isinstance(target, list | tuple):
+            items = enumerate(target)
+        elif isinstance(target, Record):
+            items = vars(target).items()
+        elif isinstance(target, dict) and ATOMS.issuperset(
+            map(type, target)
+        ):  # A copy of any other key may not equal it.
+            items = target.items()
+        else:
+            return LabelTree(join(reference, self.measure(target)[0]))
+        parts = ((key, self.tree(item, self.slot(target, key))) for key, item in items)
+        telling = {key: part for key, part in parts if part.label is not CLEAN or part.parts}
+        return LabelTree(join(reference, self.outline(target)), telling)
+
     def measure(self, target: object, watched: dict[Place, int] | None = None) -> tuple[Label, int]:
         """Everything inside a value; and its size in bytes when written out in full.
 

@@ -128,7 +128,7 @@ def suspended(m: Monitor, walk: Walk, resume: Callable[[], Operand | None]) -> I
     guards = 0
     while True:
         outer = m.context, m.pending, m.risk, m.guards, m.inherited
-        m.inherited = m.full_context()
+        m.inherited = m.own_context()
         m.context, m.pending, m.risk = context, pending, risk
         m.guards += guards
         try:

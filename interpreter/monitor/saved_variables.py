@@ -1,32 +1,33 @@
 """What a plan leaves to the next of its run or conversation: its variables, and what it wrote to the outside.
 
-Each variable is copied on its own, and arrives as a tool's result would. Functions and iterators belong to the plan
-that made them, so a variable that holds one is dropped, and reading it stops the next plan.
+Each variable is copied on its own, and arrives as a tool's result would. A function is defined again (see
+`analysis/kept_functions.py`). A variable that holds anything else, such as an iterator, is dropped, and reading it
+stops the next plan.
 
 Within one plan, an exception that nothing catches gives nothing away, because nothing runs after it. Across plans it
 would: in `for n in range(100): 1 / (secret - n)`, the next plan finds the secret in `n`. So a plan that stops is a
 branch on all that it was handed, and whatever its unfinished statements could have written takes that label.
+A plan that ends itself with `observe` is a branch on the context of that call alone.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+from bactrian.interpreter.analysis.kept_functions import Definition, source_of
 from bactrian.interpreter.analysis.places import Place, Region, Site
 from bactrian.interpreter.analysis.resolve import Variable
-from bactrian.interpreter.errors import Exhausted, Halt
-from bactrian.interpreter.futures import Overtaken
+from bactrian.interpreter.errors import Ended, Exhausted, Halt
+from bactrian.interpreter.futures import Operand, Overtaken, awaited
 from bactrian.interpreter.host import Kept
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Value, join, join_all
 from bactrian.interpreter.library.entry import Entry, Module
 from bactrian.interpreter.memory import contents
-from bactrian.interpreter.monitor.control_flow import Monitor
-from bactrian.interpreter.monitor.heap_labels import Heap
+from bactrian.interpreter.monitor.control_flow import Monitor, constant
+from bactrian.interpreter.monitor.iteration import pack
 from bactrian.interpreter.monitor.variables import new_frame, value_of
-from bactrian.interpreter.objects import DROPPED, UNBOUND, Frame, Layout, Statement
+from bactrian.interpreter.objects import DROPPED, UNBOUND, Frame, Function, Layout, Statement
 from bactrian.interpreter.values.from_host import ATOMS, clone
 from bactrian.interpreter.values.mappings import DefaultDict
-from bactrian.interpreter.values.records import Record
 
 
 def restore(m: Monitor, kept: Kept, place: Place) -> Value:
@@ -43,11 +44,6 @@ def run_statements(m: Monitor, layout: Layout, statements: Sequence[Statement]) 
         m.finished += 1
 
 
-def outside_places(m: Monitor) -> tuple[Place, Place]:
-    """The places that stand for the outside world and for the output."""
-    return m.world.place, m.printed.place
-
-
 def world_label(m: Monitor) -> Label:
     return m.world.shape
 
@@ -60,46 +56,68 @@ def output_label(m: Monitor) -> Label:
     return join_all([m.printed.shape, *(label for _, label in m.output)])
 
 
-def stop(m: Monitor, error: BaseException, region_from: Callable[[int], Region] | None) -> Label:
-    """End the branch that `error` began, and return its label. `region_from` takes the number of a statement."""
-    label = error.decided_by if isinstance(error, Halt) else CLEAN
+def handed(m: Monitor) -> Label:
+    """The join of every label that the host has handed to the plan."""
+    label = CLEAN
     while m.received:
         tree = m.received.pop()
         label = join(label, tree.label)
         m.received += {id(part): part for part in (tree.parts or {}).values()}.values()
+    m.received.append(LabelTree(label))
+    return label
+
+
+def finish(m: Monitor, error: BaseException | None, region_from: Callable[[int], Region] | None) -> Label:
+    """The label of all that decided where the plan ended. `region_from` takes the number of a statement."""
+    if error is None:
+        return m.progress.shape
+    label = error.decided_by if isinstance(error, Halt) else CLEAN
+    if not isinstance(error, Ended):
+        label = join(label, handed(m))
     if region_from:
         m.mark(region_from(m.finished), m.globals, label)
     return label
 
 
 def save(m: Monitor, variable: Variable) -> object:
-    label = CLEAN
-    with suppress(Overtaken, Exhausted, TypeError, RecursionError):
-        target, label = value_of(m.globals, variable.index, shared=variable.shared)
-        if isinstance(target, type | Module | Entry):
-            return target if label is CLEAN else Kept(target, LabelTree(label))
-        if target is UNBOUND or target is DROPPED:
-            return Kept(target, LabelTree(label))
+    target, label = _last_value(m, variable)
+    if isinstance(target, type | Module | Entry):
+        return target if label is CLEAN else Kept(target, LabelTree(label))
+    return _copied(m, (target, label))
+
+
+def save_function(m: Monitor, variable: Variable, definitions: Sequence[Definition]) -> Kept:
+    function, label = _last_value(m, variable)
+    state: list[Operand] = [constant(None)]
+    if isinstance(function, Function) and function.code.node in definitions:
+        state = [constant(definitions.index(function.code.node)), *function.defaults.values()]
+    sources = tuple(source_of(variable.name, each) for each in definitions)
+    return replace(_copied(m, pack(m, state, label)), definitions=sources)
+
+
+def relabelled(kept: object, label: Label) -> object:
+    """A variable of an earlier plan, with `label` joined in."""
+    if not isinstance(kept, Kept):
+        return Kept(kept, LabelTree(label))
+    return replace(kept, labels=kept.labels._replace(label=join(kept.labels.label, label)))
+
+
+def _last_value(m: Monitor, variable: Variable) -> Value:
+    try:
+        return awaited(value_of(m.globals, variable.index, shared=variable.shared))
+    except Overtaken:
+        return DROPPED, CLEAN
+
+
+def _copied(m: Monitor, value: Value) -> Kept:
+    target, label = value
+    if target is UNBOUND or target is DROPPED:
+        return Kept(target, LabelTree(label))
+    try:
         size = m.heap.measure(target)[1]
-        return Kept(clone(target), _labels(m.heap, target, label), size, _holds_defaultdict(target))
-    return Kept(DROPPED, LabelTree(label))
-
-
-def _labels(heap: Heap, target: Any, reference: Label) -> LabelTree:
-    items: Iterable[tuple[Hashable, Any]]
-    if type(target) in ATOMS:
-        return LabelTree(reference)
-    if isinstance(target, list | tuple):
-        items = enumerate(target)
-    elif isinstance(target, Record):
-        items = vars(target).items()
-    elif isinstance(target, dict) and ATOMS.issuperset(map(type, target)):  # A copy of any other key may not equal it.
-        items = target.items()
-    else:
-        return LabelTree(join(reference, heap.measure(target)[0]))
-    parts = ((key, _labels(heap, item, heap.slot(target, key))) for key, item in items)
-    telling = {key: part for key, part in parts if part.label is not CLEAN or part.parts}
-    return LabelTree(join(reference, heap.outline(target)), telling)
+        return Kept(clone(target), m.heap.tree(target, label), size, _holds_defaultdict(target))
+    except (Overtaken, Exhausted, TypeError, RecursionError):
+        return Kept(DROPPED, LabelTree(label))
 
 
 def _holds_defaultdict(target: object) -> bool:

@@ -1,18 +1,27 @@
 """A plan's side of a tool call: the labels that go out with it, and those that come back."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from bactrian.interpreter.analysis.places import Site
 from bactrian.interpreter.errors import Halt, Untracked
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.host import Argument, Reply, Request, ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Value, join, join_all
+from bactrian.interpreter.monitor.capabilities import capability
 from bactrian.interpreter.monitor.control_flow import Monitor
+from bactrian.interpreter.monitor.native_calls import Caller
 from bactrian.interpreter.objects import raisable
 
 
 def call_tool(
-    m: Monitor, site: Site, tool: ToolRef, arguments: Sequence[Operand], keywords: Mapping[str, Operand], spread: Label
+    m: Monitor,
+    site: Site,
+    tool: ToolRef,
+    arguments: Sequence[Operand],
+    keywords: Mapping[str, Operand],
+    spread: Label,
+    caller: Caller,
 ) -> Operand:
     if tool not in site.callees:  # INVARIANT foreseen
         raise Untracked("this calls a tool by a route that labels cannot follow")
@@ -23,11 +32,13 @@ def call_tool(
         keywords={name: _argument(m, spread, value) for name, value in keywords.items()},
         spread=spread,
         context=m.full_context(),
+        branch=m.own_context(),
         world=m.world.shape,
         line=site.line,
         may_overlap=concurrency > 1 and not m.guards,
         settle=m.backlog.settle,
         charge=m.meter.charge,
+        capability=partial(capability, m, site, caller),
     )
     given = join_all([spread, *(argument.label for argument in (*request.positional, *request.keywords.values()))])
     m.guard(given)
@@ -41,6 +52,8 @@ def call_tool(
     m.received.append(LabelTree(CLEAN))
     if isinstance(answer, Reply):
         m.guard(answer.labels.label)
+        if tool.calls_back:
+            m.taint(site.effects, answer.labels.label)
         return _receive(m, site, number, answer)
 
     def finish() -> Value:
@@ -84,4 +97,4 @@ def _argument(m: Monitor, spread: Label, value: Operand) -> Argument:
     if type(target) in (list, tuple):
         outline = join(reference, m.heap.outline(target))
         members = tuple(m.whole((item, join(outline, m.heap.slot(target, at)))) for at, item in enumerate(target))
-    return Argument(target, join(reference, label), members)
+    return Argument(target, join(reference, label), members, partial(m.heap.tree, target, reference))

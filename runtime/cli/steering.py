@@ -15,7 +15,7 @@ from bactrian.cli.running import OPTIONS_AGAIN, names_in, open_agent, report_run
 from bactrian.cli.stored import find_run, open_runs, state_of
 from bactrian.grammar.errors import BactrianError
 from bactrian.journal import kinds
-from bactrian.journal.approvals import Answer, as_request, has_expired, leave_answers, open_questions
+from bactrian.journal.approvals import Response, as_request, has_expired, leave_answers, open_questions
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
 from bactrian.journal.sql import SqlStore
@@ -48,7 +48,7 @@ def approve_call(
         raise SetupError("this call has not begun, so it cannot be `--done`")
     if vouch is not None and request.in_doubt:
         raise SetupError("a call in doubt has been judged already, so it takes no `--vouch`")
-    answer: Answer = "done" if done else True if vouch is None else questions.typed_vouch(request, vouch)
+    answer: Response = "done" if done else True if vouch is None else questions.typed_vouch(request, vouch)
     questions.show_request(request)
     if answer is True and terminal.is_interactive():
         answer = questions.decide(request)
@@ -86,7 +86,7 @@ def _waiting(runs: SqlStore, name: str, *, expired_too: bool = False) -> tuple[J
     return journal, request
 
 
-def _answer(context: typer.Context, journal: Journal, request: ApprovalRequest, answer: Answer) -> None:
+def _answer(context: typer.Context, journal: Journal, request: ApprovalRequest, answer: Response) -> None:
     fleet = fleet_of(context, journal)
     # The run is claimed only now, so that it is not held while a person thinks.
     written = leave_answers(journal.store, journal.run_id, {request.id: answer})

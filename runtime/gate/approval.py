@@ -5,7 +5,7 @@ from typing import Any
 
 from bactrian.interpreter.errors import Halt
 from bactrian.journal import kinds
-from bactrian.journal.approvals import Vouch, as_request, has_expired, record_answer, vouched_parts
+from bactrian.journal.approvals import Answer, Vouch, answer_to, as_request, has_expired, record_answer, vouched_parts
 from bactrian.journal.ids import QuestionId
 from bactrian.policies import Decision
 from bactrian.results import ApprovalRequest
@@ -37,48 +37,66 @@ class Paused(Halt):
 
 def obtain(run: RunState, key: QuestionId, action: Action, decision: Decision) -> tuple[kinds.Said, list[Any]]:
     """Returns only with a yes: the answer, and the values vouched for."""
-    journal, tool, in_doubt = run.journal, action.call.tool, key.attempt > 0
-    if not in_doubt:
-        run.conclude(key.call, "waiting")
-    answer = journal.find(kinds.ANSWER, key)
-    if answer is None:
-        run.budget.check()
-        reason = _IN_DOUBT if in_doubt else decision.explanation
-        question = journal.find(kinds.ASK, key) or _ask(run, key, action, reason, in_doubt)
-        answer = _answer(run, key, question, as_request(question, action.arguments()))
-    verdict = answer.details["answer"]
-    if verdict in ("refused", "expired"):
-        run.conclude(key.call, "in doubt" if in_doubt else "refused")
-        failure = answer.values.get("failure") or ("expired" if verdict == "expired" else "was refused")
-        raise Blocked(f"approval for `{tool}` {failure}", decision, by_policy=False)
+    in_doubt = key.attempt > 0
+    values: kinds.QuestionValues = {
+        "arguments": action.shown,
+        "reason": _IN_DOUBT if in_doubt else decision.explanation,
+    }
+    question = run.journal.find(kinds.ASK, key) or ask(run, key, action, values, in_doubt=in_doubt)
+    answer = await_answer(run, question, action, decision)
     vouched = vouched_parts(action.values, answer)
     for value in vouched:
         run.history.vouch(value)
-    return verdict, vouched
+    return answer.details["answer"], vouched
 
 
-def _ask(run: RunState, key: QuestionId, action: Action, reason: str, in_doubt: bool) -> kinds.Question:
-    # A doubt does not expire: only a person can say what happened.
+def ask(
+    run: RunState, key: QuestionId, action: Action, values: kinds.QuestionValues, *, in_doubt: bool = False
+) -> kinds.Question:
+    run.budget.check()
     expires = datetime.now(UTC) + timedelta(seconds=min(run.setup.limits.approval_seconds, _LONGEST_WAIT))
     details: kinds.QuestionDetails = {
         "tool": action.call.tool,
         "line": action.call.line,
         "in_doubt": in_doubt,
-        "expires": None if in_doubt else expires.isoformat(),
+        "expires": None if in_doubt else expires.isoformat(),  # Only a person can say what happened.
     }
-    return run.journal.write(kinds.ASK.new(key, details, {"arguments": action.shown, "reason": reason}))
+    if "schema" in values:
+        details["wants_answer"] = True
+    return run.journal.write(kinds.ASK.new(key, details, values))
 
 
-def _answer(run: RunState, key: QuestionId, question: kinds.Question, request: ApprovalRequest) -> kinds.Answered:
+def await_answer(
+    run: RunState, question: kinds.Question, action: Action, decision: Decision, *, pause: bool = False
+) -> kinds.Answered:
+    """Raises `Paused` if nobody has answered, and `Blocked` for a refusal. With `pause` the approver is not asked."""
+    key, in_doubt = QuestionId.parse(question.key), question.details["in_doubt"]
+    if not in_doubt:
+        run.conclude(key.call, "waiting")
+    answer = answer_to(run.journal, question) or _answer(run, question, action, pause=pause or in_doubt)
+    verdict = answer.details["answer"]
+    if verdict in ("refused", "expired"):
+        run.conclude(key.call, "in doubt" if in_doubt else "refused")
+        failure = answer.values.get("failure") or ("expired" if verdict == "expired" else "was refused")
+        what = "the question of" if "schema" in question.values else "approval for"
+        raise Blocked(f"{what} `{action.call.tool}` {failure}", decision, by_policy=False)
+    return answer
+
+
+def _answer(run: RunState, question: kinds.Question, action: Action, *, pause: bool) -> kinds.Answered:
+    key, request = QuestionId.parse(question.key), as_request(question, action.arguments())
+    run.budget.check()
     if has_expired(question):
         return record_answer(run.journal, question, False)
-    # An approver may be a function that says yes to all, and that must not repeat an effect.
-    if run.setup.approver is None or request.in_doubt:
+    # An approver may be a function that says yes to all. That must not repeat an effect, and answers no question.
+    if run.setup.approver is None or pause:
         raise Paused(request)
     try:
         with run.budget.waiting_for_a_person():
             answer = resolved(run.setup.approver(request))
-        return record_answer(run.journal, question, answer if isinstance(answer, Vouch) else answer is True)
+        if request.schema is not None and answer is not False and not isinstance(answer, Answer):
+            raise Paused(request)
+        return record_answer(run.journal, question, answer if isinstance(answer, Vouch | Answer) else answer is True)
     except Exception as error:
         failure: kinds.AnswerValues = {"failure": f"was not given: the approver failed with {error!r}"}
         return run.journal.write(kinds.ANSWER.new(key, {"tool": request.tool, "answer": "refused"}, failure))

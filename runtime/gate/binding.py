@@ -14,6 +14,7 @@ from bactrian.interpreter.values.to_host import clone, to_json
 from bactrian.journal import kinds
 from bactrian.journal.ids import CallId
 from bactrian.policies import Call
+from bactrian.policies.built_in import BuiltIn
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
 from bactrian.tools.tool import Tool, default_may_vary, default_of, validated
@@ -31,6 +32,14 @@ def given_arguments(signature: Signature, request: Request) -> dict[str, Argumen
         return signature.bind(*request.positional, **request.keywords).arguments
     except TypeError as error:
         raise TypeError(f"{request.tool}() {error}") from None
+
+
+def completed_arguments(row: BuiltIn, request: Request) -> list[Argument]:
+    """One for each named parameter of a built-in call, in order."""
+    signature = row.spellings[request.tool].signature
+    given = given_arguments(signature, request)
+    named = [each for each in signature.parameters.values() if each.kind is not Parameter.VAR_KEYWORD]
+    return [given.get(each.name) or Argument(each.default, request.spread) for each in named]
 
 
 def require_text(request: Request, first: Argument) -> None:

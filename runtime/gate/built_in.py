@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from bactrian.gate import delegation, extraction
+from bactrian.gate import delegation, extraction, observation, questions
 from bactrian.gate.admission import Admitted
-from bactrian.gate.binding import given_arguments
+from bactrian.gate.binding import completed_arguments
 from bactrian.interpreter.host import Argument, Reply, Request
 from bactrian.journal.ids import CallId
-from bactrian.policies.built_in import DELEGATE, EXTRACT, BuiltIn
+from bactrian.policies.built_in import ASK_USER, DELEGATE, EXTRACT, OBSERVE, BuiltIn
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
 
@@ -27,13 +27,10 @@ class Handler:
 HANDLERS: dict[BuiltIn, Handler] = {
     EXTRACT: Handler(extraction.bind),
     DELEGATE: Handler(delegation.bind, delegation.conduct),
+    OBSERVE: Handler(observation.bind, observation.conduct),
+    ASK_USER: Handler(questions.bind, questions.conduct),
 }
 
 
 def bind_built_in(run: RunState, row: BuiltIn, request: Request, key: CallId) -> Action:
-    signature = row.spellings[request.tool].signature
-    given = given_arguments(signature, request)
-    complete = [
-        given.get(name) or Argument(each.default, request.spread) for name, each in signature.parameters.items()
-    ]
-    return replace(HANDLERS[row].bind(run, request, key, complete), built_in=row)
+    return replace(HANDLERS[row].bind(run, request, key, completed_arguments(row, request)), built_in=row)

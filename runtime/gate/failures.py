@@ -52,7 +52,7 @@ def _is_interruption(error: BaseException) -> bool:
 
 def as_plan_error(error: Exception, action: Action) -> Exception:
     """A new exception of the nearest class that a plan can name, with its cause. It keeps no object of the host."""
-    return with_cause(_translated(error), _cause(error, action))
+    return with_cause(translated(error), _cause(error, action))
 
 
 def _cause(error: Exception, action: Action) -> Cause:
@@ -62,7 +62,7 @@ def _cause(error: Exception, action: Action) -> Cause:
     return Cause(missing_field=field, too_long=isinstance(error, InputTooLong))
 
 
-def _translated(error: Exception) -> Exception:
+def translated(error: Exception) -> Exception:
     try:
         message = str(error)[:_MESSAGE_LENGTH]
     except Exception:

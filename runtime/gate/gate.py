@@ -8,7 +8,7 @@ the plan gets the error, and the same call made again has the same idempotency k
 it answers every further call with the same halt.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -21,8 +21,8 @@ from bactrian.gate.binding import bind_tool
 from bactrian.gate.built_in import HANDLERS, bind_built_in
 from bactrian.gate.execution import Result, perform, read, recorded_result
 from bactrian.interpreter.errors import Exhausted
-from bactrian.interpreter.host import Argument, Reply, Request
-from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join, join_all
+from bactrian.interpreter.host import Reply, Request
+from bactrian.interpreter.labels import Label, LabelTree, join_all
 from bactrian.interpreter.values.defaults import holds_varying_default
 from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal import kinds
@@ -43,30 +43,17 @@ _UNSETTLED = "an earlier call of this tool may or may not have taken effect, so 
 
 
 class Gate:
-    """Serves one plan. `floor` is given for a sub-plan, whose author is hostile: the label of its instructions."""
+    """Serves one plan."""
 
-    def __init__(
-        self, run: RunState, plan: PlanId, authority: Authority, world: World, floor: Label | None = None
-    ) -> None:
+    def __init__(self, run: RunState, plan: PlanId, authority: Authority, world: World) -> None:
         self._plan = plan
         self._run = run
         self._rulebook = run.setup.toolbox.rulebook
         self._authority = authority
         self._world = world
-        self._floor = floor
         self._calls = 0
         self._remembered = 0
         self._halt: BaseException | None = None
-        self._seen = floor or CLEAN
-        self._unjoined: list[LabelTree] = []
-
-    def seen(self) -> Label:
-        """The join of every label that the plan has been handed."""
-        while self._unjoined:
-            tree = self._unjoined.pop()
-            self._seen = join(self._seen, tree.label)
-            self._unjoined += (tree.parts or {}).values()
-        return self._seen
 
     def now(self) -> datetime:
         """The clock stands still between calls, so that a loop cannot flood the journal."""
@@ -125,8 +112,6 @@ class Gate:
 
     def _call(self, request: Request) -> Reply | Callable[[], Reply]:
         run, key = self._run, CallId(self._plan, self._calls + 1)
-        if self._floor is not None:
-            request = _raised(request, self._floor, self.seen())
         action = self._bind(request, key)
         self._calls += 1
         tool = action.call.tool
@@ -141,7 +126,7 @@ class Gate:
             earlier = run.claim_earlier_effect(action, key) if has_effects else None
         if earlier:
             return self._reuse(earlier, key, action, request)
-        vouched = self._authorize(key, action, request, self._risk_of_repeating(key, action) if has_effects else None)
+        vouched = self._authorize(key, action, request, self._risk_of_repeating(action) if has_effects else None)
         with _charged(request):
             self._rulebook.record(action.call, run.history)
         if conduct:
@@ -165,14 +150,14 @@ class Gate:
             request=request,
             authority=self._authority,
             is_endorsed=endorsable is not None and exact(action.values[endorsable]) in map(exact, vouched),
-            sub_gate=lambda authority, floor: Gate(self._run, key.sub_plan, authority, self._world, floor),
+            sub_gate=lambda plan, authority: Gate(self._run, plan, authority, self._world),
         )
 
-    def _risk_of_repeating(self, key: CallId, action: Action) -> str | None:
+    def _risk_of_repeating(self, action: Action) -> str | None:
         open_keys = self._run.open_keys(action.call.tool)
         if open_keys and action.identity not in open_keys:  # It may be a retry in other words, under a new key.
             return _UNSETTLED
-        return _ACTED_BEFORE if self._run.has_acted(action.call.tool, key) else None
+        return _ACTED_BEFORE if self._run.has_acted(action.call.tool) else None
 
     def _authorize(self, key: CallId, action: Action, request: Request, risk: str | None) -> list[Any]:
         """Returns only if the call may go ahead, with the value that a person vouched for, if any."""
@@ -207,6 +192,8 @@ class Gate:
     def _write_decision(self, key: CallId, action: Action, decision: Decision) -> None:
         call, provenance = action.call, self._run.provenance
         details: kinds.DecisionDetails = {**decision_details(decision, call), **action.key_field}
+        if action.built_in:
+            details["built_in"] = True
         values: kinds.DecisionValues = {
             "clause": decision.clause,
             "explanation": decision.explanation,
@@ -223,8 +210,7 @@ class Gate:
     def _read(self, key: CallId, action: Action, request: Request) -> Reply | Callable[[], Reply]:
         run = self._run
         recorded = recorded_result(run, key)
-        # A sub-plan's context must include each result before the next call is judged.
-        if not request.may_overlap or self._floor is not None:
+        if not request.may_overlap:
             request.settle()
             return self._reply(key, action, request, recorded or read(run, action).recorded(run, key, action))
         if recorded:
@@ -304,7 +290,6 @@ class Gate:
 
     def _hand_over(self, key: CallId, reply: Reply) -> Reply:
         self._run.provenance.add_result(key, reply.labels)
-        self._unjoined.append(reply.labels)
         return reply
 
 
@@ -327,18 +312,3 @@ def _warned(decision: Decision, risk: str | None) -> Decision:
     if decision.verdict == "ask":
         return replace(decision, explanation=f"{decision.explanation}\n{risk}")
     return replace(decision, verdict="ask", explanation=risk, blind=risk)
-
-
-def _raised(request: Request, floor: Label, context: Label) -> Request:
-    def lift(argument: Argument) -> Argument:
-        members = argument.members and tuple(join(member, floor) for member in argument.members)
-        return Argument(argument.value, join(argument.label, floor), members)
-
-    keywords: Mapping[str, Argument] = {name: lift(argument) for name, argument in request.keywords.items()}
-    return replace(
-        request,
-        positional=tuple(map(lift, request.positional)),
-        keywords=keywords,
-        spread=join(request.spread, floor),
-        context=join(request.context, context),
-    )

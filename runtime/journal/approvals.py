@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -30,8 +30,15 @@ class Vouch:
     value: Any
 
 
-Answer = bool | Vouch | Literal["done"]
-"""`done` says of a call in doubt that it did happen."""
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The user's answer to a plan's question. It counts as trusted and private."""
+
+    value: Any = field(repr=False)
+
+
+Response = bool | Vouch | Answer | Literal["done"]
+"""What a person can say to a request. `done` says of a call in doubt that it did happen."""
 
 
 def as_request(question: Question, arguments: Mapping[str, Any] | None = None) -> ApprovalRequest:
@@ -44,6 +51,8 @@ def as_request(question: Question, arguments: Mapping[str, Any] | None = None) -
         line=details["line"],
         expires=datetime.fromisoformat(details["expires"]) if details["expires"] else None,
         in_doubt=details["in_doubt"],
+        schema=question.values.get("schema"),
+        untrusted=question.values.get("untrusted", False),
     )
 
 
@@ -56,7 +65,8 @@ def open_questions(journal: Journal) -> list[Question]:
 
 
 def answer_to(journal: Journal, question: Question) -> Answered | None:
-    return journal.find(kinds.ANSWER, QuestionId.parse(question.key))
+    answer = journal.find(kinds.ANSWER, QuestionId.parse(question.key))
+    return answer if answer and answer.sequence > question.sequence else None
 
 
 def has_expired(question: Question) -> bool:
@@ -71,13 +81,13 @@ def awaited_question(journal: Journal) -> Question | None:
     return question if is_idle else None
 
 
-def record_answers(journal: Journal, answers: Mapping[str, Answer]) -> None:
+def record_answers(journal: Journal, answers: Mapping[str, Response]) -> None:
     """Raises `ValueError`, having written nothing, if one does not fit. An answer given twice counts once."""
     for question, answer in _answered_now(journal, answers):
         record_answer(journal, question, answer)
 
 
-def _answered_now(journal: Journal, answers: Mapping[str, Answer]) -> list[tuple[Question, Answer]]:
+def _answered_now(journal: Journal, answers: Mapping[str, Response]) -> list[tuple[Question, Response]]:
     if not isinstance(answers, Mapping):
         raise TypeError("`approvals` gives each request's id its answer, as in {run.pending[0].id: True}")
     questions = {f"{journal.run_id}-{event.key}": event for event in journal.every(kinds.ASK)}
@@ -89,7 +99,7 @@ def _answered_now(journal: Journal, answers: Mapping[str, Answer]) -> list[tuple
     return [(questions[each], answer) for each, answer in answers.items() if questions[each] in waiting]
 
 
-def leave_answers(store: Store, run_id: str, answers: Mapping[str, Answer]) -> list[Event]:
+def leave_answers(store: Store, run_id: str, answers: Mapping[str, Response]) -> list[Event]:
     """Record answers for whoever resumes the run. Returns the events written; raises as `record_answers` does."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
@@ -109,7 +119,7 @@ def leave_answers(store: Store, run_id: str, answers: Mapping[str, Answer]) -> l
             time.sleep(_PATIENCE_SECONDS / 50)
 
 
-def record_answer(journal: Journal, question: Question, answer: Answer) -> Answered:
+def record_answer(journal: Journal, question: Question, answer: Response) -> Answered:
     _check(question, answer)
     verdict: kinds.Said = "done" if answer == "done" else "granted" if answer else "refused"
     details: kinds.AnswerDetails = {
@@ -117,6 +127,8 @@ def record_answer(journal: Journal, question: Question, answer: Answer) -> Answe
         "answer": "expired" if has_expired(question) else verdict,
     }
     values: kinds.AnswerValues = _vouch_fields(answer.value) if isinstance(answer, Vouch) else {}
+    if isinstance(answer, Answer):
+        values["value"] = to_json(answer.value)
     return journal.write(kinds.ANSWER.new(QuestionId.parse(question.key), details, values), journal.status)
 
 
@@ -127,7 +139,10 @@ def _vouch_fields(value: Any) -> kinds.AnswerValues:
 
 
 def _check(question: Question, answer: object) -> None:
-    if isinstance(answer, Vouch):
+    if question.details.get("wants_answer"):
+        if answer is not False and not isinstance(answer, Answer):
+            raise ValueError("this request is a question: give it `Answer(value)`, or False to stop the run")
+    elif isinstance(answer, Vouch):
         if not _shown_as(question.values["arguments"], to_json(answer.value)):
             raise ValueError("the value to vouch for must be an argument of the call, or a member of one")
     elif not isinstance(answer, bool) and not (answer == "done" and question.details["in_doubt"]):

@@ -1,7 +1,8 @@
 """The names of a run's plans, calls and questions. As text they are the keys of the journal's events.
 
 `2` is the run's second plan and `2.5` is its fifth call. If that call delegates, its sub-plan is `2.5` too, and the
-sub-plan's first call is `2.5.1`. Only this module writes or reads that text.
+sub-plan's first call is `2.5.1`. If that one observes, the sub-plan's next step is `2.5.1` in the same way. The run's
+own plans are numbered in order, whether they are steps or replans. Only this module writes or reads that text.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ class PlanId:
     number: int
     """Which of the run's own plans this is, or is delegated from."""
     path: tuple[int, ...] = ()
-    """The numbers of the calls that delegated, outermost first."""
+    """The numbers of the calls that led to a sub-plan, outermost first."""
 
     @classmethod
     def parse(cls, text: str) -> PlanId:
@@ -32,7 +33,7 @@ class PlanId:
 
     @property
     def parent(self) -> CallId | None:
-        """The call that delegated it."""
+        """For a sub-plan, the call that delegated it, or that ended the step before."""
         return CallId(PlanId(self.number, self.path[:-1]), self.path[-1]) if self.path else None
 
 
@@ -70,7 +71,7 @@ class CallId:
 
 @dataclass(frozen=True, slots=True)
 class QuestionId:
-    """`2.5` asks whether a call may be made, and `2.5-1` what came of the first attempt at it."""
+    """`2.5` asks whether a call may be made, and `2.5-1` what came of the first attempt at it, or for its answer."""
 
     call: CallId
     attempt: int = 0

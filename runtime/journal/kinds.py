@@ -102,11 +102,6 @@ class Inherited(TypedDict):
     label: StoredLabel
 
 
-class StoredBequest(TypedDict):
-    context: StoredLabel
-    world: StoredLabel
-
-
 class EndingDetails(TypedDict):
     status: Status
     seconds: float
@@ -124,7 +119,8 @@ class EndingValues(TypedDict):
     error: Fields | None
     plan: str | None
     result_labels: NotRequired[dict[str, Fields]]
-    bequest: NotRequired[StoredBequest]
+    world: NotRequired[StoredLabel]
+    """Covers what the run has written to the outside, for the turns that cannot replay it."""
 
 
 RUN = Kind[None, Header, Work]("run")
@@ -132,8 +128,8 @@ RUN = Kind[None, Header, Work]("run")
 ACCEPT = Kind[None, Accepted, Nothing]("accept")
 """A worker took the run from its queue."""
 SETBACK = Kind[None, Setback, Nothing]("setback")
-INHERIT = Kind[CallId | None, Nothing, Inherited]("inherit")
-"""What other turns added to the run's context or, under a call, to the label of its result."""
+INHERIT = Kind[CallId, Nothing, Inherited]("inherit")
+"""What other turns added to the label of a call's result."""
 PAUSE = Kind[None, EndingDetails, EndingValues]("pause")
 END = Kind[None, EndingDetails, EndingValues]("end")
 
@@ -145,11 +141,16 @@ class Planning(TypedDict):
     model: str
 
 
+Occasion = Literal["request", "step", "replan"]
+
+
 class PlanDetails(TypedDict):
     ok: bool
     needs_review: bool
     source: NotRequired[str | None]
-    """Not for a sub-plan, which was written from untrusted text."""
+    """Only if its planner has been shown no data, which the plan might quote."""
+    occasion: NotRequired[Occasion]
+    """What it answers: a request or a delegation, an observation, or a failure."""
 
 
 class PlanValues(TypedDict):
@@ -207,6 +208,8 @@ class DecisionDetails(Keyed):
     rule: Fields | None
     because: str | None
     blind: str
+    built_in: NotRequired[bool]
+    """Tells a built-in call from a tool of the host that has its name."""
 
 
 class DecisionValues(TypedDict):
@@ -226,11 +229,15 @@ class QuestionDetails(TypedDict):
     line: int
     in_doubt: bool
     expires: str | None
+    wants_answer: NotRequired[bool]
+    """It asks for a value, and not for approval. If the value does not fit, it is asked again under the same key."""
 
 
 class QuestionValues(TypedDict):
     arguments: Fields
     reason: str
+    schema: NotRequired[Fields]
+    untrusted: NotRequired[bool]
 
 
 Said = Literal["granted", "refused", "expired", "done"]
@@ -246,6 +253,8 @@ class AnswerValues(TypedDict, total=False):
     fingerprint: str
     """Of the value vouched for, if its JSON does not tell it from others."""
     failure: str
+    value: Any
+    """The answer to a question that wants one, as JSON."""
 
 
 class Attempt(Keyed):
@@ -268,6 +277,8 @@ class ResultValues(TypedDict, total=False):
     error: str
     limit: str
     arguments: list[Any]
+    label: StoredLabel
+    """Of what an observation showed."""
     cause: Fields
     """Of an error, the fields of its `Cause`."""
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, replace
 from heapq import nsmallest
-from typing import NamedTuple
 
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
 from bactrian.journal import kinds
-from bactrian.journal.approvals import as_request, open_questions
+from bactrian.journal.approvals import answer_to, as_request, open_questions
 from bactrian.journal.events import Event
 from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.journal import Journal
@@ -155,26 +154,15 @@ def ending_fields(run: Run, *, replayable: bool) -> tuple[kinds.EndingDetails, k
     }
 
 
-class Bequest(NamedTuple):
-    """The labels that a turn leaves to the others, even if they cannot replay it."""
-
-    context: Label
-    world: Label
-
-    def fields(self) -> kinds.StoredBequest:
-        return {"context": label_fields(self.context), "world": label_fields(self.world)}
-
-
-def recorded_bequests(journal: Journal) -> tuple[list[Bequest], bool]:
-    """Those written with the run's pauses and its end, and whether they cover every step that it has taken."""
-    bequests, is_complete = [], True
+def recorded_world(journal: Journal) -> tuple[Label, bool]:
+    """The label of the run's writes, as of its pauses and its end; and whether that covers every step that it took."""
+    world, is_complete = CLEAN, True
     for event in journal.events:
         if event.kind in (kinds.PLAN, kinds.DECISION, kinds.START, kinds.RESULT):
             is_complete = False
-        elif kinds.is_ending(event) and (left := event.values.get("bequest")):
-            bequests.append(Bequest(recorded_label(left["context"]), recorded_label(left["world"])))
-            is_complete = True
-    return bequests, is_complete
+        elif kinds.is_ending(event) and (left := event.values.get("world")):
+            world, is_complete = join(world, recorded_label(left)), True
+    return world, is_complete
 
 
 def model_usage(events: Iterable[Event]) -> dict[str, ModelUsage]:
@@ -228,6 +216,9 @@ def _stored_call(journal: Journal, key: CallId) -> ToolCall:
     outcome: CallOutcome = "failed"
     if result:
         outcome = "reused" if journal.find(kinds.REUSE, key) else result.details["outcome"]
+    elif (question := journal.find(kinds.ASK, QuestionId(key, 1))) and question.details.get("wants_answer"):
+        said = answer_to(journal, question)
+        outcome = "refused" if said and said.details["answer"] != "granted" else "waiting"
     elif started := journal.find(kinds.START, key):
         outcome = "in doubt" if "attempt" in started.details else "failed"
     elif answer and answer.details["answer"] != "granted":

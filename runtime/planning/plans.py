@@ -32,6 +32,9 @@ class Setting:
     authority: Authority
     environment: Environment
     past: Past = NO_PAST
+    occasion: kinds.Occasion = "request"
+    may_quote_data: bool = False
+    """Its planner has been shown data, so its text is a value: it is not cached, and stays out of the audit log."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,11 +54,14 @@ def check(setup: Setup, source: str, setting: Setting) -> tuple[Plan | None, Rep
     return plan, Report(plan=source, diagnostics=problems, forecast=forecast)
 
 
-def prompt(setup: Setup, authority: Authority, request: str, history: Sequence[Message] = ()) -> list[Message]:
-    tools = setup.toolbox.usable(authority)
+def prompt(
+    setup: Setup, authority: Authority, request: str, history: Sequence[Message] = (), inner_stubs: Sequence[str] = ()
+) -> list[Message]:
+    """`inner_stubs` are given for a sub-plan: those of the functions that only it has."""
+    tools, built_in = setup.toolbox.usable(authority), setup.toolbox.built_in_stubs(authority, inner=bool(inner_stubs))
     return setup.prompt.messages(
         request,
-        tools="\n".join([*map(stub_of, tools), *setup.toolbox.built_in_stubs(authority)]),
+        tools="\n".join([*map(stub_of, tools), *built_in, *inner_stubs]),
         types=describe_types(tools),
         policy=setup.toolbox.rulebook.summary([tool.name for tool in tools], authority.role),
         today=setup.now().date().isoformat(),
@@ -69,7 +75,7 @@ def obtain_plan(
     """`origin` is the plan's source, or makes the messages that ask for it."""
     checked = cache(lambda source: check(run.setup, source, setting))
     recorded = run.journal.find(kinds.PLAN, key)
-    event = recorded or _write_plan(run, key, origin, checked)
+    event = recorded or _write_plan(run, key, setting, origin, checked)
     source = event.values["source"]
     if error := event.values["error"]:
         return NoPlan("rejected" if source is not None else "failed", Diagnostic(**error), source)
@@ -86,7 +92,11 @@ def obtain_plan(
 
 
 def _write_plan(
-    run: RunState, key: PlanId, origin: str | Callable[[], list[Message]], checked: Callable[[str], tuple[Any, Report]]
+    run: RunState,
+    key: PlanId,
+    setting: Setting,
+    origin: str | Callable[[], list[Message]],
+    checked: Callable[[str], tuple[Any, Report]],
 ) -> kinds.Planned:
     source: str | None = None
     cache_key = None
@@ -96,13 +106,18 @@ def _write_plan(
             source = origin
         else:
             messages = origin()
-            cache_key = _cache_key(run, messages) if key == FIRST_PLAN and run.setup.cache_plans else None
+            is_cached = key == FIRST_PLAN and run.setup.cache_plans and not setting.may_quote_data
+            cache_key = _cache_key(run, messages) if is_cached else None
             source = _cached(run, cache_key, checked) or _best_draft(run, key, messages, checked).source
         error = next((each for each in checked(source)[1].diagnostics if each.severity == "error"), None)
     except ModelError as failure:
         error = Diagnostic(message=f"the planner failed: {failure}")
-    details: kinds.PlanDetails = {"ok": error is None, "needs_review": run.setup.review is not None}
-    if not key.parent:  # A sub-plan was written from untrusted text, so it counts as a value.
+    details: kinds.PlanDetails = {
+        "ok": error is None,
+        "needs_review": run.setup.review is not None,
+        "occasion": setting.occasion,
+    }
+    if not setting.may_quote_data:
         details["source"] = source
     return run.journal.write(
         kinds.PLAN.new(

@@ -61,8 +61,10 @@ def foresee(
     plan: Plan, toolbox: Toolbox, authority: Authority, limits: Limits, past: Past = NO_PAST
 ) -> tuple[tuple[ForeseenCall, ...], tuple[Diagnostic, ...]]:
     """The calls in source order, and an error for each that is always denied."""
-    judge = _Judge(toolbox, authority, past)
-    named = {name: tool.name for name, tool in plan.predefined.items() if isinstance(tool, ToolRef)}
+    judge = _Judge(toolbox, authority, replace(past, plans=True) if _may_end_early(plan) else past)
+    # The functions that a sub-plan is lent are no business of the policy; the calls inside them are.
+    judged = toolbox.tools.keys() | toolbox.built_in.keys()
+    named = {name: tool.name for name, tool in plan.predefined.items() if isinstance(tool, ToolRef) and name in judged}
     calls = _plain_calls(plan, named) if all(len(judge.regardless(tool)) == 1 for tool in named.values()) else None
     if calls is None:
         try:
@@ -71,6 +73,7 @@ def foresee(
             mentions = sorted({(node.lineno, judge.name(tool)) for node, tool in _mentions(plan, named)})
             return tuple(ForeseenCall(tool, line, "depends on data", None) for line, tool in mentions), ()
     foreseen, errors = [], []
+    calls = [call for call in calls if call.tool in judged]
     for call in sorted(calls, key=lambda call: (call.node.lineno, call.node.col_offset, call.tool)):
         verdicts = judge.regardless(call.tool)
         if len(verdicts) > 1:
@@ -83,6 +86,14 @@ def foresee(
             message, hint = judge.explain(call, verdicts["deny"])
             errors.append(diagnostic_at(call.node, plan.source, message, help=hint))
     return tuple(foreseen), tuple(errors)
+
+
+def _may_end_early(plan: Plan) -> bool:
+    """Whether data could decide that the plan goes on past a call that ends it. That raises the context of the rest."""
+    ending = {name: name for name, tool in plan.predefined.items() if isinstance(tool, ToolRef) and tool.ends_plan}
+    lines = [statement.value for statement in plan.tree.body if isinstance(statement, ast.Expr)]
+    unconditional = {call.func for call in lines if isinstance(call, ast.Call)}
+    return any(node not in unconditional for node, _ in _mentions(plan, ending))
 
 
 def _mentions(plan: Plan, named: Mapping[str, str]) -> Iterator[tuple[ast.Name, str]]:

@@ -1,9 +1,9 @@
 """What the turns of a conversation leave to one another.
 
 A turn names as its parent the last one that had ended when it began. It replays that line of turns, which gives it
-their variables and two labels: the context that their replans raised, and the world, which covers all that their
-effects wrote. Other turns cannot be replayed: they hit a limit, were cancelled, are still open, or are not in the line.
-They leave no variables, but they may have acted, so their two labels are read from their journals.
+what they left (see `memory.py`). Other turns cannot be replayed: they hit a limit, were cancelled, are still open, or
+are not in the line. They leave no variables, but they may have acted, so the label of all that their effects wrote, the
+world, is read from their journals.
 
 INVARIANT labels: a result is labelled with all that any turn can have written before it arrived. Turns can overtake
 one another, so the other journals are consulted when each result arrives. That is soon enough, because an effect's
@@ -17,42 +17,20 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cached_property
 
 from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.journal import kinds
-from bactrian.journal.ids import FIRST_PLAN, CallId, PlanId
+from bactrian.journal.ids import CallId
 from bactrian.journal.journal import Interrupted, Journal, require_run
-from bactrian.journal.records import Bequest, described_labels, label_fields, recorded_bequests, recorded_label
+from bactrian.journal.records import described_labels, label_fields, recorded_label, recorded_world
 from bactrian.journal.storage import OPEN, RunInfo, Store, StoreError
-from bactrian.planning.drafting import plan_message
-from bactrian.quarantine import Message
 from bactrian.state.run_state import RunState
 from bactrian.tools.registry import Authority
 
-_TURNS_SHOWN = 20
 _EVERY_ROW = 2**31 - 1
 _NAME_LENGTH = 200
-
-
-@dataclass(slots=True)
-class Memory:
-    """What a plan inherits from those before it, in its run and its conversation."""
-
-    variables: dict[str, object] = field(default_factory=dict)
-    world: Label = CLEAN
-    context: Label = CLEAN
-    """What may have decided that a plan was replaced. It outlasts the turn, since later planners see both plans."""
-    turns: list[list[Message]] = field(default_factory=list)
-
-    def add_turn(self, request: str, sources: list[str]) -> None:
-        self.turns.append([Message("user", request), plan_message("\n".join(sources) or "pass")])
-
-    def history(self) -> list[Message]:
-        """What the planner is shown of the earlier turns."""
-        return [message for turn in self.turns[-_TURNS_SHOWN:] for message in turn]
 
 
 def last_turn(store: Store, conversation: str, user: str | None) -> str | None:
@@ -78,7 +56,7 @@ class Conversation:
         self._journal = journal = run.journal
         self._world = CLEAN
         self._replayed = {journal.run_id}
-        self._bequests: dict[tuple[str, int], Bequest] = {}
+        self._worlds: dict[tuple[str, int], Label] = {}
         # A result is labelled before the next decision or ending is written.
         moved_on = (
             event.sequence for event in journal.events if event.kind in (kinds.DECISION, kinds.PAUSE, kinds.END)
@@ -92,53 +70,40 @@ class Conversation:
         self._replayed.update(turn.run_id for turn in line if is_replayable(turn))
         return line
 
-    def context(self, known: Label) -> Label:
-        """The context of the turn's first plan, given that of the turns that it replays."""
-        is_new = not (self._journal.find(kinds.PLAN, FIRST_PLAN) or self._journal.ended)
-        return self._inherit(None, known, self._unreplayed().context if is_new else CLEAN)
-
     def world(self, key: CallId, known: Label) -> Label:
         """All that may have been written when the result of a call arrived, given what its plan knows of."""
+        if event := self._journal.find(kinds.INHERIT, key):
+            self._world = join(self._world, recorded_label(event.values["label"]))
         result = self._journal.find(kinds.RESULT, key)
         is_new = result is not None and result.sequence > self._labelled_until
-        self._world = self._inherit(key, self._world, self._unreplayed().world if is_new else CLEAN, known)
+        if is_new and not join(self._world, known).covers(found := self._unreplayed()):
+            self._world = join(self._world, found)
+            self._journal.write(kinds.INHERIT.new(key, {}, {"label": label_fields(self._world)}))
         return join(known, self._world)
-
-    def _inherit(self, key: CallId | None, label: Label, found: Label, beside: Label = CLEAN) -> Label:
-        """Raises `label` by what the journal holds under `key`, and by `found` unless that adds nothing."""
-        if event := self._journal.find(kinds.INHERIT, key):
-            label = join(label, recorded_label(event.values["label"]))
-        if not join(label, beside).covers(found):
-            label = join(label, found)
-            self._journal.write(kinds.INHERIT.new(key, {}, {"label": label_fields(label)}))
-        return label
 
     @cached_property
     def _name(self) -> str | None:
         return require_run(self._journal.store, self._journal.run_id).conversation
 
-    def _unreplayed(self) -> Bequest:
+    def _unreplayed(self) -> Label:
         with _reading():
             turns = [] if self._name is None else self._journal.store.runs(conversation=self._name, limit=_EVERY_ROW)
-            return _joined([self._bequest(turn) for turn in turns if turn.id not in self._replayed])
+            return join_all(self._written_by(turn) for turn in turns if turn.id not in self._replayed)
 
-    def _bequest(self, turn: RunInfo) -> Bequest:
-        if (turn.id, turn.length) not in self._bequests:
+    def _written_by(self, turn: RunInfo) -> Label:
+        if (turn.id, turn.length) not in self._worlds:
             journal = Journal.read(self._journal.store, turn.id)
-            recorded, is_complete = recorded_bequests(journal)
-            self._bequests[turn.id, turn.length] = _joined(recorded + ([] if is_complete else [self._bound(journal)]))
-        return self._bequests[turn.id, turn.length]
+            recorded, is_complete = recorded_world(journal)
+            self._worlds[turn.id, turn.length] = recorded if is_complete else join(recorded, self._bound(journal))
+        return self._worlds[turn.id, turn.length]
 
-    def _bound(self, turn: Journal) -> Bequest:
-        """The most that a turn can have left if it has not said: it is running, died, or is of an older release.
+    def _bound(self, turn: Journal) -> Label:
+        """The most that a turn can have written if it has not said: it is running, died, or is of an older release.
 
         An effect that it did not make tells as much as one that it made, so all that it could have read counts.
         """
         labels = (described_labels(each, self._strictest) for each in (turn, *_ancestors(turn)))
-        held = join_all(label for described in labels for label in described)
-        return Bequest(
-            context=held if turn.find(kinds.PLAN, PlanId(2)) else CLEAN, world=held if self._may_act(turn) else CLEAN
-        )
+        return join_all(label for described in labels for label in described) if self._may_act(turn) else CLEAN
 
     def _strictest(self, tool: str) -> Label:
         """Covers whatever a tool can give: that is the label of its errors."""
@@ -149,7 +114,9 @@ class Conversation:
 
     def _may_act(self, turn: Journal) -> bool:
         offered = self._run.setup.toolbox.environment(Authority()).names
-        acting = {name for name, tool in offered.items() if isinstance(tool, ToolRef) and tool.has_effects}
+        acting = {
+            name for name, tool in offered.items() if isinstance(tool, ToolRef) and (tool.has_effects or tool.ends_plan)
+        }
         text = "\n".join(event.values["source"] or "" for event in turn.every(kinds.PLAN))
         named = re.findall(r"\w+", unicodedata.normalize("NFKC", text))
         return bool(turn.every(kinds.START)) or not acting.isdisjoint(named)
@@ -159,10 +126,6 @@ def _ancestors(turn: Journal) -> Iterator[Journal]:
     while parent := turn.header["parent"]:
         turn = Journal.read(turn.store, parent)
         yield turn
-
-
-def _joined(bequests: list[Bequest]) -> Bequest:
-    return Bequest(join_all(each.context for each in bequests), join_all(each.world for each in bequests))
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Any
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import kinds
-from bactrian.journal.approvals import Answer, record_answers
+from bactrian.journal.approvals import Response, record_answers
 from bactrian.journal.events import Event
 from bactrian.journal.ids import FIRST_PLAN
 from bactrian.journal.journal import Interrupted, Journal, require_run
@@ -77,7 +77,7 @@ def start(setup: Setup, authority: Authority, stop: Flag | None = None, **work: 
         return _unavailable(run_id, error)
 
 
-def resume(setup: Setup, run_id: str, answers: Mapping[str, Answer], stop: Flag | None = None) -> Run:
+def resume(setup: Setup, run_id: str, answers: Mapping[str, Response], stop: Flag | None = None) -> Run:
     try:
         with Journal.claim(setup.store, run_id) as journal:
             return stored_run(journal) if journal.ended else drive(setup, journal, answers, stop)
@@ -85,7 +85,7 @@ def resume(setup: Setup, run_id: str, answers: Mapping[str, Answer], stop: Flag 
         return _unavailable(run_id, error)
 
 
-def drive(setup: Setup, journal: Journal, answers: Mapping[str, Answer], stop: Flag | None = None) -> Run:
+def drive(setup: Setup, journal: Journal, answers: Mapping[str, Response], stop: Flag | None = None) -> Run:
     """Carry on a run that the caller has claimed. If it is interrupted it comes back `failed`, but stays open."""
     listen(journal, setup.on_event)
     session = None

@@ -1,7 +1,10 @@
-"""One run, from its journal's first event to a status: its plans, its replans, and the turns before it."""
+"""One run, from its journal's first event to a status: its plans, and the turns before it.
 
-import builtins
-from collections.abc import Mapping
+A plan is followed by another for one of two reasons. After `observe` comes a step, which goes on with the work, in a
+context that adds what the planner was shown and what decided that it was. After a failure or a denial comes a replan,
+which tries again, in a context that adds all that the run's plans have read, since any of it may be the cause.
+"""
+
 from contextlib import suppress
 from dataclasses import replace
 from threading import Event as Flag
@@ -9,32 +12,28 @@ from typing import Any
 
 from bactrian.gate.approval import Blocked, Paused
 from bactrian.gate.gate import Gate
+from bactrian.gate.observation import Observed
 from bactrian.grammar.diagnostics import Diagnostic
-from bactrian.interpreter.errors import Exhausted, Halt, NotEnoughInformation, ToolError, Untracked
-from bactrian.interpreter.labels import join, join_all
+from bactrian.interpreter.errors import Exhausted, Halt, Untracked
+from bactrian.interpreter.labels import Label, join_all
 from bactrian.interpreter.run import Outcome, run_plan
 from bactrian.journal import kinds
 from bactrian.journal.ids import FIRST_PLAN, PlanId
 from bactrian.journal.journal import Interrupted, Journal
-from bactrian.journal.records import Bequest, ending_fields
+from bactrian.journal.records import ending_fields, label_fields
 from bactrian.journal.storage import StoreError
+from bactrian.planning import accounts
 from bactrian.planning.drafting import plan_message
 from bactrian.planning.plans import NoPlan, Setting, obtain_plan, prompt
 from bactrian.planning.preflight import Past
 from bactrian.quarantine import Message
 from bactrian.results import Run, Status
-from bactrian.runs.conversations import Conversation, Memory, is_replayable
+from bactrian.runs.conversations import Conversation, is_replayable
+from bactrian.runs.memory import Memory, Turn
 from bactrian.state.run_state import RunState, Setup
 from bactrian.tools.registry import Authority
 
-# All that the planner learns of an exception is the first of these that fits.
-_ERROR_KINDS: list[type] = [
-    NotEnoughInformation,
-    ToolError,
-    *(getattr(builtins, f"{name}Error") for name in ("Key", "Index", "Attribute", "Type", "Name", "ZeroDivision")),
-    *(getattr(builtins, f"{name}Error") for name in ("Assertion", "Timeout", "Value")),
-    StopIteration,
-]
+_NO_REQUEST = "Finish the work that this plan begins."
 
 
 class Session:
@@ -43,13 +42,14 @@ class Session:
         self._journal = journal
         self._header = journal.header
         self._given = journal.values(journal.first, setup.toolbox.classes)
-        self._request = self._given["request"] or ""
+        self._request = self._given["request"] or _NO_REQUEST
         granted = tuple(self._header.get("granted", ()))  # An earlier turn may have ended in its queue.
         authority = Authority(user=self._given["user"], role=self._header["role"], tools=granted)
         self._run = RunState(setup, journal, authority, stop)
         self._conversation = Conversation(self._run)
         self._result = Run(id=journal.run_id, status="failed")
         self._sources: list[str] = []
+        self._replans = 0
 
     def drive(self) -> Run:
         """Go on until the run ends or pauses. Raises `Interrupted` if the journal cannot be followed or written."""
@@ -65,12 +65,12 @@ class Session:
         run = self.so_far()
         details, values = ending_fields(run, replayable=replayable)
         values["result_labels"] = self._run.provenance.results()
-        values["bequest"] = Bequest(memory.context, memory.world).fields()
+        values["world"] = label_fields(memory.world)
         kind = kinds.PAUSE if run.status == "paused" else kinds.END
         self._journal.write(kind.new(None, details, values), run.status)
         first, drafted = self._journal.find(kinds.PLAN, FIRST_PLAN), self._journal.find(kinds.PLANNING, FIRST_PLAN)
         cache_key = first.values.get("cache_key") if first and drafted else None
-        if run.status == "completed" and len(self._sources) == 1 and cache_key:
+        if run.status == "completed" and self._run.attempt == 1 and cache_key:
             with suppress(StoreError):
                 self._setup.store.cache_plan(cache_key, self._sources[0])
         return run
@@ -84,49 +84,73 @@ class Session:
             turn = Session(self._setup, journal)
             if turn._given["user"] != self._given["user"]:  # Two users may have begun it at the same moment.
                 raise self._journal.mismatch("its conversation belongs to another user")
-            if is_replayable(journal):
-                self._setup.toolbox.require_same(turn._header["tools"], journal)
-                if not turn._work(memory, last_turn=False):
-                    raise journal.mismatch("it no longer ends as it did")
-            memory.add_turn(turn._request, turn._sources)
+            if not is_replayable(journal):
+                memory.add(Turn(memory, turn._request))
+                continue
+            self._setup.toolbox.require_same(turn._header["tools"], journal)
+            if not turn._work(memory, last_turn=False):
+                raise journal.mismatch("it no longer ends as it did")
 
     def _work(self, memory: Memory, *, last_turn: bool) -> bool:
-        """Plan, run, and plan again after a failure. Returns whether a later turn can replay this one."""
-        run, setup, context = self._run, self._setup, self._conversation.context(memory.context)
-        names, dialogue = list(memory.variables), list[Message]()
+        """Plan and run, as often as it takes. Returns whether a later turn can replay this one."""
+        first = self._journal.find(kinds.PLAN, FIRST_PLAN)
+        turn = Turn(memory, self._request, saw_every_plan=bool(first and "occasion" not in first.details))
+        self._run.sources += memory.sources()
+        try:
+            return self._plan_and_run(memory, turn, last_turn=last_turn)
+        finally:
+            memory.add(turn)
+
+    def _plan_and_run(self, memory: Memory, turn: Turn, *, last_turn: bool) -> bool:
+        run, setup = self._run, self._setup
+        request, dialogue = self._request + accounts.of_variables(turn.names), list[Message]()
+        occasion: kinds.Occasion = "request"
 
         def messages() -> list[Message]:
-            request = self._request + _variables_note(names)
             return prompt(setup, run.authority, request, memory.history()) + dialogue
 
         while True:
-            key = PlanId(len(self._sources) + 1)
-            environment = setup.toolbox.environment(run.authority, memory.variables)
-            environment = replace(environment, inputs=self._given["inputs"] or {})
-            past = Past(plans=bool(self._sources or memory.turns), effects=run.earlier_effects(key))
-            setting = Setting(authority=run.authority, environment=environment, past=past)
-            plan = obtain_plan(run, key, setting, messages if self._given["plan"] is None else self._given["plan"])
+            key, given = PlanId(len(self._sources) + 1), None if self._sources else self._given["plan"]
+            plan = obtain_plan(run, key, self._setting(memory, turn, occasion), messages if given is None else given)
             if isinstance(plan, NoPlan):
-                if not self._sources:  # Otherwise the failure that led here is the one to report.
+                if occasion != "replan":  # Otherwise the failure that led here is the one to report.
                     self._conclude(plan.status, plan.error, plan=plan.source)
                 return True
             self._sources.append(plan.source)
-            memory.context = context
+            run.sources.append(plan.source)
             gate = Gate(run, key, run.authority, self._conversation.world)
-            outcome = run_plan(plan, gate, setup.limits, context=context, world=memory.world)
-            if isinstance(outcome.error, Interrupted):
-                raise outcome.error
-            self._take(plan.source, outcome)
-            memory.world = outcome.world
-            if isinstance(outcome.error, Halt) and not isinstance(outcome.error, Blocked | Untracked):
+            outcome = run_plan(plan, gate, setup.limits, context=turn.context, world=memory.world)
+            error = outcome.error
+            if isinstance(error, Interrupted):
+                raise error
+            turn.ran(plan, outcome)
+            self._take(plan.source, outcome, turn.decided_by)
+            if isinstance(error, Halt) and not isinstance(error, Blocked | Untracked | Observed):
                 return False
-            again = self._should_replan(outcome.error)
+            again = isinstance(error, Observed) or self._should_replan(error)
             if again or not last_turn:
-                memory.variables |= outcome.variables()
-            if not again:
+                turn.keep(outcome)
+            if isinstance(error, Observed):
+                turn.step(error.shown)
+                occasion, account = "step", accounts.of_observation(error.line, error.view, turn.names)
+            elif again:
+                turn.replan()
+                run.attempt, self._replans = key.number + 1, self._replans + 1
+                denial = error.decision if isinstance(error, Blocked) else None
+                occasion, account = "replan", accounts.of_failure(run, outcome, denial, turn.names)
+            else:
                 return True
-            context = join_all([gate.seen(), outcome.decided_by])
-            dialogue += [plan_message(plan.source), Message("user", self._blind_account(outcome, memory.variables))]
+            dialogue += [plan_message(plan.source), Message("user", account)]
+
+    def _setting(self, memory: Memory, turn: Turn, occasion: kinds.Occasion) -> Setting:
+        environment = self._setup.toolbox.environment(self._run.authority, memory.variables)
+        return Setting(
+            authority=self._run.authority,
+            environment=replace(environment, inputs={} if self._sources else self._given["inputs"] or {}),
+            past=Past(plans=bool(self._sources or memory.turns), effects=self._run.earlier_effects()),
+            occasion=occasion,
+            may_quote_data=turn.has_seen_data,
+        )
 
     def _should_replan(self, error: BaseException | None) -> bool:
         if self._journal.find(kinds.PLAN, PlanId(len(self._sources) + 1)):
@@ -134,44 +158,19 @@ class Session:
         refused = isinstance(error, Blocked) and not error.by_policy
         if error is None or refused or self._journal.ended or self._given["plan"] is not None:
             return False
-        return len(self._sources) <= self._setup.limits.replans
+        return self._replans < self._setup.limits.replans
 
-    def _blind_account(self, outcome: Outcome, variables: Mapping[str, object]) -> str:
-        """INVARIANT blind: made only of line numbers, fixed words, the policy's text and names from the plans."""
-        if isinstance(outcome.error, Blocked):
-            what = f"A call was denied: {outcome.error.decision.blind}"
-        else:
-            what = next((kind.__name__ for kind in _ERROR_KINDS if isinstance(outcome.error, kind)), "An error")
-            what += " was raised"
-        calls = self._run.calls
-        # A sub-plan's lines are its author's choice, so its effects are put down to the `delegate` that began it.
-        done = {(calls[key.root].line, calls[key].tool) for key, ok in self._run.effects.items() if ok}
-        effects = ", ".join(f"`{tool}` (line {line})" for line, tool in sorted(done)) or "none"
-        return (
-            f"The plan stopped on line {outcome.diagnostic and outcome.diagnostic.line}. {what.rstrip('.')}.\n"
-            f"Effects already made, which must not be made again: {effects}.\n"
-            f"Write a plan for the rest of the request.{_variables_note(list(variables))}"
-        )
-
-    def _take(self, source: str, outcome: Outcome) -> None:
+    def _take(self, source: str, outcome: Outcome, decided_by: Label) -> None:
         self._conclude(
             *_ending(outcome.error, outcome.diagnostic),
             plan=source,
             pieces=(*self._result.pieces, *outcome.output),
-            label=join(self._result.label, outcome.label),
+            label=join_all([self._result.label, outcome.label, decided_by]),
             pending=(outcome.error.request,) if isinstance(outcome.error, Paused) else (),
         )
 
     def _conclude(self, status: Status, error: Diagnostic | None, **fields: Any) -> None:
         self._result = replace(self._result, status=status, error=error, **fields)
-
-
-def _variables_note(names: list[str]) -> str:
-    return (
-        f"\n\nEarlier plans left these variables, if they got as far as assigning them: {', '.join(names)}."
-        if names
-        else ""
-    )
 
 
 def _ending(error: BaseException | None, diagnostic: Diagnostic | None) -> tuple[Status, Diagnostic | None]:

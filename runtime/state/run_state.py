@@ -12,7 +12,7 @@ from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import adopt, to_json
 from bactrian.journal import kinds
 from bactrian.journal.events import Event
-from bactrian.journal.ids import CallId, PlanId, QuestionId
+from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import Provenance
 from bactrian.journal.storage import Store
@@ -67,13 +67,20 @@ class RunState:
         self.history = History(user=authority.user, role=authority.role, fetch_fact=self._fetch_fact)
         self.overlap = Overlap()
         self.provenance = Provenance()
+        self.sources: list[str] = []
+        """The plans of the run's own planner that it has been shown, those of earlier turns included."""
+        self.attempt = 1
+        """The number of the plan that began the latest attempt. A replan begins one, and a step goes on with it."""
+        self.steps = 0
+        self.delegations = 0
+        """How many are under way, one within another."""
         self.calls: dict[CallId, ToolCall] = {}
         self.effects: dict[CallId, bool] = {}
         """For each call that has acted, whether it succeeded."""
         self._done: dict[str, list[CallId]] = {}
         """By identity, the calls that succeeded."""
         self._reused: set[tuple[int, CallId]] = set()
-        """A plan's number, and an earlier call that already stands for one of its own."""
+        """An attempt, and an earlier call that already stands for one of its own."""
         self._open_keys: dict[str, dict[str, str]] = {}
         """By tool and identity, the idempotency key of each call whose outcome is still unknown."""
         self._first_acted: dict[str, CallId] = {}
@@ -106,28 +113,30 @@ class RunState:
         """By identity, the idempotency keys under which this tool may or may not have acted."""
         return self._open_keys.get(tool, {})
 
-    def earlier_effects(self, plan: PlanId) -> frozenset[str] | None:
-        """The tools with which the plans before this one made an effect; None if it is the first."""
-        made = (each for each, succeeded in self.effects.items() if succeeded and each.plan.number != plan.number)
-        return None if plan.number == 1 else frozenset(self.calls[each].tool for each in made)
+    def _is_earlier(self, key: CallId) -> bool:
+        return key.plan.number < self.attempt
 
-    def has_acted(self, tool: str, key: CallId) -> bool:
-        """Whether a plan before the one that makes the call `key` used this tool."""
-        return self._first_acted.get(tool, key).plan.number != key.plan.number
+    def earlier_effects(self) -> frozenset[str] | None:
+        """The tools with which earlier attempts made an effect; None if this is the first."""
+        made = (each for each, succeeded in self.effects.items() if succeeded and self._is_earlier(each))
+        return None if self.attempt == 1 else frozenset(self.calls[each].tool for each in made)
+
+    def has_acted(self, tool: str) -> bool:
+        """Whether an earlier attempt used this tool."""
+        return tool in self._first_acted and self._is_earlier(self._first_acted[tool])
 
     def claim_earlier_effect(self, action: Action, key: CallId) -> CallId | None:
-        """The call by which an earlier plan made the same effect. It stands for only one call of each later plan."""
-        plan, earlier = key.plan.number, None
+        """The call by which an earlier attempt made the same effect. It stands for one call of each later attempt."""
+        earlier = None
         started, asked = self.journal.find(kinds.START, key), self.journal.find(kinds.ASK, QuestionId(key))
         if reuse := self.journal.find(kinds.REUSE, key):
             earlier = CallId.parse(reuse.details["of"])
         elif not (started or asked):
             same = self._done.get(action.identity, ())
-            earlier = next(
-                (each for each in same if each.plan.number != plan and (plan, each) not in self._reused), None
-            )
+            unclaimed = (each for each in same if (self.attempt, each) not in self._reused)
+            earlier = next(filter(self._is_earlier, unclaimed), None)
         if earlier:
-            self._reused.add((plan, earlier))
+            self._reused.add((self.attempt, earlier))
         return earlier
 
     def _fetch_fact(self, name: str, arguments: tuple[Any, ...], compute: Callable[[], Any]) -> Any:

@@ -63,7 +63,8 @@ class Toolbox:
             raise TypeError("`tools` takes a list of names, not one string")
         _require("tool", tools or (), self._names)
         _require("role", () if role is None else [role], self.rulebook.roles)
-        return Authority(user=user, role=role, tools=None if tools is None else tuple(tools))
+        given = [row.name for row in self.built_in.values() if not row.is_withheld]
+        return Authority(user=user, role=role, tools=None if tools is None else tuple(dict.fromkeys([*tools, *given])))
 
     def granted(self, authority: Authority) -> list[Tool]:
         return [tool for tool in self.tools.values() if authority.grants(tool.name)]
@@ -75,10 +76,17 @@ class Toolbox:
         """The granted tools that the policy could let this run call."""
         return [tool for tool in self.granted(authority) if self._may_use(tool.name, authority)]
 
-    def built_in_stubs(self, authority: Authority) -> list[str]:
-        """Those of the built-in calls that the policy could let this run make."""
+    def usable_built_in(self, authority: Authority) -> list[BuiltIn]:
+        """The built-in calls that the policy could let this run make."""
         rows = dict.fromkeys(self._granted_built_in(authority).values())
-        return [row.stub for row in rows if row.stub and self._may_use(row.name, authority)]
+        return [row for row in rows if self._may_use(row.name, authority)]
+
+    def built_in_stubs(self, authority: Authority, *, inner: bool = False) -> list[str]:
+        """How those calls are shown to the planner, or to that of a sub-plan."""
+        rows = self.usable_built_in(authority)
+        steps = any(row.ends_plan for row in rows)
+        stubs = [(inner and row.inner_stub) or (steps and row.stepping_stub) or row.stub for row in rows]
+        return list(filter(None, stubs))
 
     def _granted_built_in(self, authority: Authority) -> dict[str, BuiltIn]:
         return {name: row for name, row in self.built_in.items() if not row.needs_grant or authority.grants(row.name)}
@@ -91,7 +99,9 @@ class Toolbox:
         built_in = self._granted_built_in(authority)
         names: dict[str, object] = {name: cls for tool in tools for name, cls in types_of(tool).items()}
         names |= variables or {}
-        names |= {name: ToolRef(name, row.has_effects) for name, row in built_in.items()}
+        names |= {
+            name: ToolRef(name, row.has_effects, row.ends_plan, row.has_sub_plan) for name, row in built_in.items()
+        }
         names |= {tool.identifier: ToolRef(tool.identifier, self.rulebook.has_effects(tool.name)) for tool in tools}
         signatures = {name: row.spellings[name].signature for name, row in built_in.items()}
         signatures |= {tool.identifier: tool.signature for tool in tools}

@@ -15,7 +15,7 @@ from bactrian.state.actions import Action
 
 ROOT = Path(__file__).parents[2]
 NAMES = {name for row in built_in.TABLE for name in (row.name, *row.spellings)}
-OWN_FILES = {"runtime/gate/built_in.py", "runtime/gate/extraction.py", "runtime/gate/delegation.py"}
+OWN_FILES = {f"runtime/gate/{name}.py" for name in ("built_in", "extraction", "delegation", "observation", "questions")}
 
 
 def names_a_row(node, may_import):

@@ -7,7 +7,6 @@ from textwrap import dedent
 import pytest
 
 from bactrian import Agent, Limits, Policy
-from bactrian.journal.records import Bequest
 from bactrian.testing import ScriptedPlanner
 from tests.runtime.desk import Desk, answer
 
@@ -46,7 +45,7 @@ def test_a_failure_caused_by_an_earlier_turns_data_raises_the_context():
     assert (run.status, desk.effects) == ("blocked", [])
 
 
-def test_a_replans_context_lasts_because_later_planners_see_that_it_happened():
+def test_what_a_replan_assigned_takes_its_context():
     plans = "ok = False\nint(page())", "ok = True", "if ok:\n    wipe()"
     desk = Desk()
     assert (talk(desk.agent(*plans), 2).status, desk.effects) == ("blocked", [])
@@ -131,17 +130,47 @@ def test_the_context_of_a_replan_outlasts_the_next_replan():
 
 
 @UNREPLAYABLE
-def test_the_context_of_an_unreplayable_turns_replan_lasts(how, store):
+def test_the_next_planner_sees_nothing_of_an_unreplayable_turns_replan(how, store):
     desk = Desk()
-    leave_unreplayable(how, desk, store, "int(page())", "pass")
-    assert (talk(desk.agent("wipe()", store=store), 1).status, desk.effects) == ("blocked", [])
-
-
-@UNREPLAYABLE
-def test_without_a_replan_the_next_context_is_clean(how, store):
-    desk = Desk()
-    leave_unreplayable(how, desk, store, "save(page())")
+    leave_unreplayable(how, desk, store, "int(page())", "influenced = 1")
     assert talk(desk.agent("wipe()", store=store), 1).status == "completed"
+    assert "influenced" not in desk.planner.prompts[0]
+
+
+def test_a_later_planner_is_shown_the_same_whether_or_not_data_caused_a_replan():
+    def second_turn(text):
+        desk = Desk(text=text)
+        replan = ["influenced = 1"] * (not text.isdigit())
+        run = talk(desk.agent("to = 'bob'\nn = int(page())", *replan, "wipe()\nsend(to)\npost(load())"), 2)
+        return run.status, len(desk.effects), desk.planner.prompts[-1]
+
+    assert second_turn("12") == second_turn("eve")
+    assert second_turn("eve")[:2] == ("completed", 3)
+
+
+@pytest.mark.parametrize(
+    ("look", "step", "later", "status"),
+    [
+        ("observe(text=page())", "pass", "wipe()\nsend(to)\nsend(load())", "completed"),
+        ("observe(text=page())", "to = 'cy'", "send(to)", "paused"),
+        ("observe(text=page())", "rows.append(1)", "send(str(rows))", "paused"),
+        ("observe(pin=secret())", "pass", "post('a')", "completed"),
+        ("observe(pin=secret())", "pass", "post(to)", "blocked"),
+        ("observe(pin=secret())", "pass", "post(load())", "blocked"),
+        ("observe(pin=secret())", "quoted = '1234'", "post(quoted)", "blocked"),
+        ("observe(n=1)", "to = 'cy'", "send(to)\npost(to)", "completed"),
+    ],
+)
+def test_a_turn_that_observed_leaves_a_clean_context_and_labelled_variables(look, step, later, status):
+    desk = Desk()
+    agent = desk.agent(f"to, rows = 'bob', []\n{look}", step, later, rules="allow observe", limits=Limits(replans=0))
+    assert talk(agent, 2).status == status
+    assert "1234" not in desk.planner.prompts[2] and "quoted" not in desk.planner.prompts[2]
+
+
+def test_a_look_that_a_secret_kept_from_happening_labels_the_variables_too():
+    plans = "to = 'bob'\nif not secret():\n    observe()", "post(to)"
+    assert talk(Desk().agent(*plans, rules="allow observe", limits=Limits(replans=0)), 2).status == "blocked"
 
 
 @pytest.mark.parametrize("how", ["exhausted", "crashed"])
@@ -236,7 +265,7 @@ def test_a_turn_stored_without_these_labels_admits_only_the_readers_that_it_name
     tools = [team, tell, desk.load, desk.save]
     agent = Agent(tools=tools, policy=Policy.parse(dedent(policy)), planner=planner, store=store)
     with monkeypatch.context() as older:
-        older.setattr(Bequest, "fields", lambda self: {})
+        older.setattr("bactrian.runs.plan_loop.label_fields", lambda label: {})
         assert talk(agent, 1).status == "exhausted"
     assert agent.run("Tell", conversation="c").status == status
 

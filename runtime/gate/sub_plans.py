@@ -1,0 +1,107 @@
+"""What stands between a sub-plan and its gate."""
+
+import ast
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from bactrian.gate.failures import translated
+from bactrian.interpreter.errors import Ended, Halt, ToolError
+from bactrian.interpreter.host import Argument, Capability, Host, Reply, Request, ToolRef
+from bactrian.interpreter.labels import Label, LabelTree, join
+
+FINAL_ANSWER = "final_answer"
+
+
+class Answered(Ended):
+    def __init__(self, host: "SubHost", value: Any) -> None:
+        super().__init__("the sub-plan gave its answer")
+        self.host = host
+        self.value = value
+
+
+class SubHost:
+    """Raises the labels of all that a sub-plan asks for, and serves the functions that only it has."""
+
+    def __init__(
+        self, gate: Host, lent: Mapping[str, Capability], floor: Label, seen: Label, typed: Callable[[Any], Any] | None
+    ) -> None:
+        """`typed` converts the value of `final_answer`. It is None if a tool of the host has that name."""
+        self._gate = gate
+        self._lent = lent
+        self._floor = floor
+        self._typed = typed
+        self._seen = seen
+        self._unjoined: list[LabelTree] = []
+        self.halt: Halt | None = None
+        """What came out of the gate or a lent function to stop the sub-plan, and must stop the plan above it too."""
+
+    def seen(self) -> Label:
+        """The join of every label that the sub-plan has been handed."""
+        while self._unjoined:
+            tree = self._unjoined.pop()
+            self._seen = join(self._seen, tree.label)
+            self._unjoined += (tree.parts or {}).values()
+        return self._seen
+
+    def now(self) -> datetime:
+        return self._gate.now()
+
+    def remember(self, compute: Callable[[], Any]) -> Any:
+        return self._gate.remember(compute)
+
+    def call(self, request: Request) -> Reply:
+        try:
+            reply = self._call(self._raised(request))
+        except Halt as halt:
+            self.halt = halt
+            raise
+        self._unjoined.append(reply.labels)
+        return reply
+
+    def _call(self, request: Request) -> Reply:
+        if function := self._lent.get(request.tool):
+            reply = function.call(request)
+            return replace(reply, error=_copied(reply.error)) if reply.error else reply
+        if request.tool == FINAL_ANSWER and self._typed:
+            given = [*request.positional, *request.keywords.values()]
+            if len(given) != 1:
+                raise TypeError(f"`{FINAL_ANSWER}` takes one value")
+            raise Answered(self, self._typed(given[0].value))
+        answer = self._gate.call(request)
+        return answer if isinstance(answer, Reply) else answer()
+
+    def _raised(self, request: Request) -> Request:
+        def lift(argument: Argument) -> Argument:
+            members = argument.members and tuple(join(member, self._floor) for member in argument.members)
+            return Argument(argument.value, join(argument.label, self._floor), members)
+
+        def capability(target: object) -> Capability | None:
+            return self._lent.get(target.name) if isinstance(target, ToolRef) else request.capability(target)
+
+        return replace(
+            request,
+            positional=tuple(map(lift, request.positional)),
+            keywords={name: lift(argument) for name, argument in request.keywords.items()},
+            spread=join(request.spread, self._floor),
+            context=join(request.context, self.seen()),
+            may_overlap=False,  # The context must include each result before the next call is judged.
+            capability=capability,
+        )
+
+
+def _copied(error: BaseException) -> Exception:
+    return translated(error) if isinstance(error, Exception) else ToolError(type(error).__name__)
+
+
+def stub_of_function(function: Capability) -> str:
+    """Its signature and docstring. A default's expression belongs to the body, as far as a sub-planner is concerned."""
+    assert isinstance(function.node, ast.FunctionDef)
+    stub, text = copy.copy(function.node), ast.get_docstring(function.node)
+    stub.args = copy.copy(stub.args)
+    stub.args.defaults = [ast.Constant(...) for _ in stub.args.defaults]
+    stub.args.kw_defaults = [ast.Constant(...) if default else None for default in stub.args.kw_defaults]
+    stub.decorator_list, stub.body = [], [ast.Expr(ast.Constant(text or ...))]
+    return ast.unparse(stub)

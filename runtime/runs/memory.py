@@ -1,0 +1,111 @@
+"""What a plan inherits from those before it, in its run and in its conversation.
+
+Within a turn, the planner sees all its plans, and the context only rises. A new turn begins in a clean context again.
+That is sound because of two rules:
+
+- Its planner is shown only the plans that were written in a clean context, and only the names that those assigned. So
+  nothing that it reads can have been influenced by untrusted or private data.
+- When a turn ends, what its other plans could have changed takes their context. After an observation the planner could
+  have changed anything, and what it left alone tells as much. So every variable, and the world, also becomes as private
+  as what was observed. They stay trusted: an outsider who can only have a trusted value left alone gains no more than
+  by making a plan fail.
+"""
+
+from dataclasses import dataclass, field
+
+from bactrian.interpreter.errors import Ended
+from bactrian.interpreter.host import ToolRef
+from bactrian.interpreter.labels import CLEAN, Label, join, join_all
+from bactrian.interpreter.monitor import relabelled
+from bactrian.interpreter.run import Outcome, Plan
+from bactrian.planning.drafting import plan_message
+from bactrian.quarantine import Message
+
+_TURNS_SHOWN = 20
+_WENT_ON = "\n# If it observed, further plans went on from here."
+
+
+@dataclass(slots=True)
+class Memory:
+    variables: dict[str, object] = field(default_factory=dict)
+    world: Label = CLEAN
+    turns: list["Turn"] = field(default_factory=list)
+
+    def history(self) -> list[Message]:
+        return [message for turn in self.turns[-_TURNS_SHOWN:] for message in turn.messages()]
+
+    def sources(self) -> list[str]:
+        return [source for turn in self.turns[-_TURNS_SHOWN:] for source in turn.shown]
+
+    def add(self, turn: "Turn") -> None:
+        secrecy = Label(frozenset(), turn.decided_by.readers, turn.decided_by.tags)
+        for name, kept in self.variables.items():
+            if not _is_clean(label := join(turn.changed.get(name, CLEAN), secrecy)):
+                self.variables[name] = relabelled(kept, label)
+        self.world = self.world if _is_clean(secrecy) else join(self.world, secrecy)
+        self.turns.append(turn)
+        turn.outcomes.clear()
+
+
+class Turn:
+    """The plans of one run, as they go by.
+
+    The first release showed a planner every earlier plan, so a turn that it began keeps their context.
+    """
+
+    def __init__(self, memory: Memory, request: str, *, saw_every_plan: bool = False) -> None:
+        before = memory.turns[-1] if memory.turns else None
+        self._memory = memory
+        self._request = request
+        self._contexts: Label = before._contexts if before else CLEAN
+        self.context = self._contexts if saw_every_plan else CLEAN
+        """That of the next plan."""
+        self.decided_by = CLEAN
+        """What was observed, and what decided whether it was."""
+        self._clean_names: dict[str, None] = dict(before._clean_names) if before else {}
+        self.names = dict(self._clean_names)
+        """The variables that this turn's planner is told of."""
+        self.changed: dict[str, Label] = {}
+        self.shown: list[str] = []
+        """The plans that later planners see."""
+        self._shows_data: bool = bool(before and before._shows_data)
+        self.has_seen_data = self._shows_data
+        self._may_observe = False
+        self.outcomes: list[Outcome] = []
+        """Of the plans whose reads the context does not cover yet."""
+
+    def messages(self) -> list[Message]:
+        text = ("\n".join(self.shown) or "pass") + (_WENT_ON if self._may_observe else "")
+        return [Message("user", self._request), plan_message(text)]
+
+    def ran(self, plan: Plan, outcome: Outcome) -> None:
+        self._memory.world = outcome.world
+        self.outcomes.append(outcome)
+        if outcome.error is None or isinstance(outcome.error, Ended):
+            self.decided_by = join(self.decided_by, outcome.decided_by)
+        if _is_clean(self.context):
+            self.shown.append(plan.source)
+            self._shows_data = self.has_seen_data
+            self._may_observe = any(isinstance(each, ToolRef) and each.ends_plan for each in plan.predefined.values())
+
+    def keep(self, outcome: Outcome) -> None:
+        saved = outcome.variables()
+        self._memory.variables |= saved
+        self.names |= dict.fromkeys(saved)
+        if _is_clean(self.context):
+            self._clean_names |= dict.fromkeys(saved)
+        self.changed |= dict.fromkeys(outcome.changed(), join(self.context, self.decided_by))
+
+    def step(self, shown: Label) -> None:
+        self.decided_by = join(self.decided_by, shown)
+        self.context = join(self.context, self.decided_by)
+        self.has_seen_data = True
+
+    def replan(self) -> None:
+        self.context = join_all([self.outcomes[-1].decided_by, *(outcome.seen() for outcome in self.outcomes)])
+        self._contexts = join(self._contexts, self.context)
+        self.outcomes.clear()
+
+
+def _is_clean(label: Label) -> bool:
+    return CLEAN.covers(label)
