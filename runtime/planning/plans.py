@@ -59,11 +59,12 @@ def prompt(
 ) -> list[Message]:
     """`inner_stubs` are given for a sub-plan: those of the functions that only it has."""
     tools, built_in = setup.toolbox.usable(authority), setup.toolbox.built_in_stubs(authority, inner=bool(inner_stubs))
+    offered = [*(tool.name for tool in tools), *(row.name for row in setup.toolbox.usable_built_in(authority))]
     return setup.prompt.messages(
         request,
         tools="\n".join([*map(stub_of, tools), *built_in, *inner_stubs]),
         types=describe_types(tools),
-        policy=setup.toolbox.rulebook.summary([tool.name for tool in tools], authority.role),
+        policy=setup.toolbox.rulebook.summary(offered, authority.role),
         today=setup.now().date().isoformat(),
         history=history,
     )

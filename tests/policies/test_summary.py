@@ -166,3 +166,22 @@ def test_what_is_taught_about_trust_is_so(plan, subject, status):
     )
     assert agent.run("Greet someone").status == status
     assert "An `extract` answer depends on all it was sent" in planner.prompts[0]
+
+
+def system_message(policy, request="Greet someone", **options):
+    planner = ScriptedPlanner("pass")
+    Agent(tools=[greet], policy=Policy.parse(policy), planner=planner).run(request, **options)
+    return planner.prompts[0].partition("Today is")[0]
+
+
+def test_a_built_in_calls_rules_are_shown_only_to_a_run_that_may_make_it():
+    policy = "role scout  allow greet  ask delegate  allow observe for scout when public(args)  deny ask_user"
+    scout = system_message(policy, role="scout")
+    assert "\ndelegate: ask\nobserve: allow when public(args)\n" in scout and "ask_user" not in scout
+    other = system_message(policy, tools=["greet"])
+    assert "observe" not in other and "delegate" not in other
+
+
+def test_the_start_of_the_prompt_is_the_same_for_every_request_and_user():
+    policy = "allow greet when name == user() or trusted(name)  allow observe, ask_user"
+    assert system_message(policy, "Greet Ann", user="ann") == system_message(policy, "Greet Bob", user="bob")
