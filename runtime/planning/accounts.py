@@ -1,18 +1,24 @@
 """What a planner is told when its plan has ended and it is to write another.
 
-INVARIANT blind: an account is made only of line numbers, fixed words, the policy's text, and words of the planner's own
-vocabulary. The next plan's context covers whatever chose among them.
+INVARIANT blind: an account is made only of line numbers, fixed words, the policy's text, names from the host's code,
+and the planner's own lines and words. A count is none, one or several. The next plan's context covers whatever chose
+among them.
 """
 
 import builtins
+import re
+from collections import Counter
 from collections.abc import Iterable
 
 from bactrian.interpreter.errors import MissingTool, NotEnoughInformation, ToolError
 from bactrian.interpreter.run import Outcome
+from bactrian.planning.vocabulary import Vocabulary
 from bactrian.policies import Decision
+from bactrian.results import CallOutcome
+from bactrian.state.causes import cause_of
 from bactrian.state.run_state import RunState
 
-# All that the planner learns of an exception is the first of these that fits.
+# A plan can make an exception of its own, so its class is told as the first of these that fits.
 _ERROR_KINDS: list[type] = [
     NotEnoughInformation,
     MissingTool,
@@ -21,22 +27,60 @@ _ERROR_KINDS: list[type] = [
     *(getattr(builtins, f"{name}Error") for name in ("Assertion", "Timeout", "Value")),
     StopIteration,
 ]
+_HOW_TO_SPLIT = (
+    "The input of `extract` was too long for the model. Split it: extract from each item of a list, or from each slice "
+    "of a text, as in `[text[i : i + size] for i in range(0, len(text), size)]` with `size = len(text) // 8 + 1`, "
+    "then combine the answers. Ask each part for a list or for `X | None`, since it may hold no answer."
+)
+_LONGEST_QUOTE = 200
 
 
 def of_failure(run: RunState, outcome: Outcome, denial: Decision | None, variables: Iterable[str]) -> str:
-    if denial:
-        what = f"A call was denied: {denial.blind}"
-    else:
-        what = next((kind.__name__ for kind in _ERROR_KINDS if isinstance(outcome.error, kind)), "An error")
-        what += " was raised"
-    # A sub-plan's lines are its author's choice, so its effects are put down to the `delegate` that began it.
-    done = {(run.calls[key.root].line, run.calls[key].tool) for key, ok in run.effects.items() if ok}
-    effects = ", ".join(f"`{tool}` (line {line})" for line, tool in sorted(done)) or "none"
+    """For the plan that begins `run.attempt`."""
+    what = f"A call was denied: {denial.blind.rstrip('.')}." if denial else _error(run, outcome.error)
+    done, in_doubt = _effects(run, "done"), _effects(run, "in doubt")
     return (
-        f"The plan stopped on line {outcome.diagnostic and outcome.diagnostic.line}. {what.rstrip('.')}.\n"
-        f"Effects already made, which must not be made again: {effects}.\n"
-        f"Write a plan for the rest of the request.{of_variables(variables)}"
+        f"The plan stopped on line {outcome.diagnostic and outcome.diagnostic.line}. {what}\n"
+        f"Effects already made, which must not be made again:{done or ' none.'}\n"
+        + (in_doubt and f"Effects that may or may not have been made:{in_doubt}\n")
+        + f"Write a plan for the rest of the request.{of_variables(variables)}"
     )
+
+
+def _error(run: RunState, error: BaseException | None) -> str:
+    cause = cause_of(error)
+    if cause.host_class:  # So the gate made this exception, of a class that plans can name.
+        caught_as = type(error).__name__
+        own = "" if cause.host_class == caught_as else f" The tool's own error was `{cause.host_class}`."
+        return f"{caught_as} was raised.{own}"
+    raised = next((kind.__name__ for kind in _ERROR_KINDS if isinstance(error, kind)), "An error") + " was raised."
+    if cause.too_long:
+        return f"{raised} {_HOW_TO_SPLIT}"
+    if cause.missing_field and cause.missing_field in Vocabulary(run.sources, run.setup.toolbox.usable(run.authority)):
+        return f"{raised} The data did not give the field `{cause.missing_field}`; with `| None` it may be left empty."
+    return raised
+
+
+def _effects(run: RunState, outcome: CallOutcome) -> str:
+    """A list with one item for each line and tool."""
+    plans = run.sources[1 - run.attempt :]  # Those before them are of earlier turns.
+    # A sub-plan's lines are its author's choice, so its effects are put down to the `delegate` that began it.
+    made = Counter(
+        (key.plan.number, run.calls[key.root].line, run.calls[key].tool)
+        for key in run.effects
+        if run.calls[key].outcome == outcome
+    )
+    items = []
+    for (number, line, tool), count in sorted(made.items()):
+        place = f"line {line} of plan {number} for this request" if len(plans) > 1 else f"line {line}"
+        times = "once" if count == 1 else "several times"
+        items.append(f"\n- `{tool}` ({place}), {times}: {_quote(plans[number - 1], line)}")
+    return "".join(items)
+
+
+def _quote(source: str, line: int) -> str:
+    text = re.split(r"\r\n?|\n", source)[line - 1].strip()  # `splitlines` would also break at a form feed.
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
 
 
 def of_observation(line: int, view: str, variables: Iterable[str]) -> str:
