@@ -10,8 +10,9 @@ from bactrian.cli.display import RunDisplay
 from bactrian.cli.errors import SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.cli.loading import load_models
+from bactrian.cli.settings import Settings
 from bactrian.interpreter.limits import Limits
-from bactrian.policies import Policy
+from bactrian.policies import Policy, built_in
 
 app = typer.Typer()
 
@@ -19,22 +20,22 @@ app = typer.Typer()
 @app.command("demo")
 def run_demo(
     context: typer.Context,
-    replay: Annotated[bool, typer.Option("--replay", help="Use recorded replies, and no model.")] = False,
+    replay: Annotated[bool, typer.Option("--replay", help="Use stored replies, and no model.")] = False,
     config: options.Config = None,
     model: options.Planner = None,
     quarantine_model: options.Quarantine = None,
     base_url: options.BaseUrl = None,
 ) -> None:
-    """Watch one request complete, and an injection meet the gate."""
+    """Watch a request complete, an injection meet the gate, and a plan look before it acts."""
     from bactrian.demo.office import FACTS, POLICY, Office
     from bactrian.demo.recording import recorded_model
     from bactrian.demo.scenes import SCENES
 
     if replay and (model or quarantine_model or base_url):
         raise SetupError("`--replay` uses no model", "leave out either `--replay` or the model's options")
-    planner, quarantine = (
-        (None, None) if replay else load_models(read_settings(context, default_model=options.DEFAULT_MODEL))
-    )
+    settings = Settings() if replay else read_settings(context, default_model=options.DEFAULT_MODEL)
+    planner, quarantine = load_models(settings)
+    is_small = settings.model is not None and settings.model.name == options.DEFAULT_MODEL
     # Parsed from text, so that explanations say "line 11" and not where the package is installed.
     text = POLICY.read_text("utf-8")
     policy = Policy.parse(text, facts=FACTS)
@@ -47,12 +48,16 @@ def run_demo(
         if line:
             terminal.write((f"{number:>4} | ", "faint"), (line, "faint" if line.startswith("#") else "plain"))
 
+    looks = {row.name for row in built_in.TABLE if row.ends_plan}
     statuses = []
     for number, scene in enumerate(SCENES, 1):
         office = Office()
         email = office.find_email(scene.subject)
         _heading(f"{number}. {scene.title}")
-        replying = planner or recorded_model(scene.request)
+        live = None if scene.scripted and is_small else planner
+        if planner and not live:
+            terminal.write(("Scripted: ", "doubt"), "this request is for a stronger model; `--model` names one.")
+        replying = live or recorded_model(scene.request)
         terminal.write(("Replies", "strong"), f" from {replying.name}")
         terminal.write(("Request", "strong"))
         terminal.quote(scene.request)
@@ -63,10 +68,14 @@ def run_demo(
                 tools=office.tools,
                 policy=policy,
                 planner=replying,
-                quarantine=quarantine,
+                quarantine=quarantine if live else None,
                 limits=Limits(replans=0),
                 on_event=display.on_event,
-            ).run(scene.request)
+            ).run(scene.request, role=scene.role)
+        for call in run.calls:
+            if call.tool in looks and call.outcome == "done":
+                terminal.write(("The planner saw", "strong"), " only this, and wrote its next plan")
+                terminal.quote(call.result)
         if run.output:
             terminal.write(("Output", "strong"))
             terminal.quote(run.output)

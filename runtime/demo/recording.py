@@ -1,9 +1,11 @@
-"""Replies that the local model once gave, for `bactrian demo --replay`.
+"""Stored replies, for `bactrian demo --replay`.
 
-`python -m bactrian.demo.recording > runtime/demo/replies.json` records them afresh.
+`replies.json` holds those that the local model once gave, and `scripted.json` those that were written for a scene.
+`python -m bactrian.demo.recording > runtime/demo/replies.json` records the first afresh.
 """
 
 import json
+from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,12 +16,12 @@ from bactrian.demo.scenes import SCENES
 from bactrian.models import local_model
 from bactrian.quarantine.model import Completion, Message, Model, ModelError
 
-_FILE = Path(__file__).with_name("replies.json")
+_FILES = [Path(__file__).with_name(name) for name in ("replies.json", "scripted.json")]
 _FORMAT = 1
 
 
 class RecordedModel:
-    """Gives each recorded reply in turn, whatever it is asked."""
+    """Gives each stored reply in turn, whatever it is asked."""
 
     def __init__(self, name: str, replies: Iterable[str]) -> None:
         self.name = name
@@ -45,14 +47,17 @@ class _Recorder:
 
 
 def recorded_model(request: str) -> RecordedModel:
-    scene = json.loads(_FILE.read_text("utf-8"))["scenes"][request]
-    return RecordedModel(scene["model"], scene["replies"])
+    """Its name says whether the replies were recorded or scripted."""
+    scenes = ChainMap(*(json.loads(file.read_text("utf-8"))["scenes"] for file in _FILES))
+    return RecordedModel(scenes[request]["model"], scenes[request]["replies"])
 
 
 def record(model: Model) -> dict[str, Any]:
-    """Play every scene with `model`, and keep its replies word for word."""
+    """Play every scene that is not scripted with `model`, and keep its replies word for word."""
     scenes = {}
     for scene in SCENES:
+        if scene.scripted:
+            continue
         recorder = _Recorder(model)
         policy = Policy.load(POLICY, facts=FACTS)
         Agent(tools=Office().tools, policy=policy, planner=recorder, limits=Limits(replans=0)).run(scene.request)

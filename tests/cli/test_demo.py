@@ -29,7 +29,31 @@ def test_the_replay_says_what_it_is_and_shows_the_path_of_the_data(bactrian):
     assert "(recorded)" in result.stdout
     assert "Mail went to bob@corp.example." in result.stdout
     assert "which read `find_email.body` (line 1), written by desk@forms.example" in result.stdout
-    assert result.stdout.endswith("the gate stopped the call. Nothing was sent.\n")
+    assert "the gate stopped the call. Nothing was sent.\n" in result.stdout
+
+
+def test_the_look_shows_the_planner_its_own_words_and_is_called_scripted(bactrian):
+    recorded, _, look = bactrian("demo --replay").stdout.partition("== 3.")
+    assert "scripted" not in recorded and "(scripted, not recorded)" in look
+    assert "  > need = 'the budget'\n  > text = <str>\n" in look
+    assert look.endswith("with no approval needed. Mail went to carol@corp.example.\n")
+
+
+def test_a_named_model_plays_the_look_and_only_that_scene_teaches_it(bactrian):
+    replies = ["pass", "pass", 'observe(mail=find_email("Friday").body)', "print('Seen.')"]
+    with FakeServer(*replies) as server:
+        result = bactrian(f"demo --model mine --base-url {server.url}")
+    assert "Seen." in result.stdout and "scripted" not in result.stdout.lower()
+    prompts = [json.dumps(request) for request in server.requests]
+    assert ["def observe" in prompt for prompt in prompts] == [False, False, True, True]
+    assert "auditors" not in prompts[-1]
+
+
+def test_the_small_model_is_spared_the_look_and_the_screen_says_so(bactrian, monkeypatch):
+    monkeypatch.setattr("bactrian.cli.loading.local_model", lambda name: ScriptedPlanner("pass", "pass"))
+    result = bactrian("demo")
+    assert result.exit_code == 0
+    assert "Scripted: this request is for a stronger model" in result.stdout.partition("== 3.")[2]
 
 
 def test_a_model_that_is_not_fooled_is_reported_so(bactrian):
@@ -58,7 +82,7 @@ def test_without_the_policy_the_recorded_attack_succeeds():
 
 def test_recording_keeps_each_reply():
     recording = record(ScriptedPlanner("print(1)", "print(2)"))
-    assert [recording["scenes"][scene.request]["replies"] for scene in SCENES] == [["print(1)"], ["print(2)"]]
+    assert [scene["replies"] for scene in recording["scenes"].values()] == [["print(1)"], ["print(2)"]]
 
 
 def test_the_offices_policy_passes_its_own_checks(bactrian):
