@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from bactrian.policies.built_in import reserved
+from bactrian.policies.built_in import TABLE, reserved
 from bactrian.policies.signatures import ToolSignature, fields, follow, kinds
 from bactrian.policies.tooling.lint import is_destination
 from bactrian.policies.values import quote
@@ -13,19 +13,30 @@ _READER_FIELDS = ("sender", "recipients", "to", "cc", "owner", "participants", "
 _RESERVED = ("args", "context", "true", "false", "none", "not")
 
 _HEADER = """\
-# A safe start: every call needs approval, and every result is untrusted and private.
+# A safe start: every call of a tool needs approval, and every result is untrusted and private.
 # The commented lines are guesses from names and types. Where one is right, enable it and delete that tool's `ask`,
 # since `ask` beats `allow`. Then run `bactrian policy check` and `bactrian policy test`.
 """
+_BUILT_IN_NOTES = (
+    "# `observe` lets the planner look at results and then plan on. It sees trusted values whole, private ones\n"
+    "# included, and never text that an outsider wrote.\n",
+    "# `ask_user` lets a plan put a question to the user, and wait for the answer.\n",
+)
 
 
 def starter_policy(signatures: Iterable[ToolSignature]) -> str:
-    """A policy that allows nothing unasked, with suggestions as comments."""
+    """A policy that allows no tool unasked, with suggestions as comments."""
     tools = [tool for tool in signatures if not reserved(tool.name)]
     sections = ["\n".join([*_suggestions(tool), f"ask {quote(tool.name)}\n"]) for tool in tools]
-    if tools:
-        calls = "".join(f"    {quote(tool.name)}() is ask\n" for tool in tools)
-        sections.append(f'test "nothing runs without approval" {{\n{calls}}}\n')
+    verdicts = dict.fromkeys((quote(tool.name) for tool in tools), "ask")
+    # A tool of the host's keeps its name, so a rule for that name would let the tool run unasked.
+    harmless = [row.name for row in TABLE if row.needs_grant and not row.has_effects and row.name not in verdicts]
+    if harmless:
+        notes = [note for note in _BUILT_IN_NOTES if any(f"`{name}`" in note for name in harmless)]
+        sections.append(f"{''.join(notes)}read {', '.join(harmless)}\n")
+        verdicts |= dict.fromkeys(harmless, "allow")
+    calls = "".join(f"    {name}() is {verdict}\n" for name, verdict in verdicts.items())
+    sections.append(f'test "no tool runs without approval" {{\n{calls}}}\n')
     return "\n".join([_HEADER, *sections])
 
 

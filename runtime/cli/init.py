@@ -80,8 +80,15 @@ read list_tickets
 
 allow send_message when to in team() and trusted(args except [text])
 
-test "tickets can be read" {
+# `observe` lets the planner look at results and then plan on. It sees trusted values whole, private ones
+# included, and never text that an outsider wrote.
+# `ask_user` lets a plan put a question to the user, and wait for the answer.
+read observe, ask_user
+
+test "the agent can read tickets, look and ask" {
     list_tickets() is allow
+    observe() is allow
+    ask_user() is allow
 }
 
 test "messages go only to the team" {

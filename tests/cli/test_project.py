@@ -1,3 +1,4 @@
+import json
 import re
 import sys
 from pathlib import Path
@@ -35,6 +36,11 @@ def test_a_new_project_passes_its_own_checks(bactrian, started):
     assert [result.exit_code for result in results] == [0] * 5
     assert "2 passed, 0 failed, 0 rules not covered" in results[1].stdout
     assert results[2].stdout == "sent to alice@example.com\n"
+
+
+def test_a_new_project_lets_plans_look_and_ask(bactrian, started):
+    result = bactrian("check - --json", input='observe(who=ask_user("Who?"))')
+    assert [call["outlook"] for call in json.loads(result.stdout)["forecast"]] == ["always allowed"] * 2
 
 
 def test_what_a_new_project_comments_out_is_valid(started):

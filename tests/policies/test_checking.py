@@ -1,7 +1,7 @@
 import pytest
 
 from bactrian.grammar.errors import PolicyError
-from bactrian.policies import Policy
+from bactrian.policies import Policy, ToolSignature
 from bactrian.policies.policy import bind_policy, digest_of
 from bactrian.policies.tooling.cases import run_policy_tests
 from bactrian.policies.tooling.checking import check_policy
@@ -194,6 +194,18 @@ def test_tests_report_failures_and_uncovered_rules():
     assert not report.ok
     assert [[failure.line for failure in result.failures] for result in report.results] == [[9], []]
     assert [rule.text for rule in report.uncovered] == ["deny refund"]
+
+
+@pytest.mark.parametrize("taken", [(), ("observe",), ("ask_user",), ("observe", "ask_user")])
+def test_the_starter_policy_lets_plans_look_and_ask_unless_a_tool_has_the_name(taken):
+    tools = [ToolSignature(name, {}) for name in ("act", *taken)]
+    text = starter_policy(tools)
+    rulebook = bind_policy(Policy.parse(text), tools)
+    for name in ("observe", "ask_user"):
+        assert verdict(rulebook, name) == ("ask" if name in taken else "allow")
+        assert (f"# `{name}` lets" in text) is (name not in taken)
+    report = run_policy_tests(Policy.parse(text), tools)
+    assert report.ok and not report.uncovered
 
 
 def test_the_starter_policy_is_safe_and_its_suggestions_fit():
