@@ -41,8 +41,8 @@ def of_failure(run: RunState, outcome: Outcome, denial: Decision | None, variabl
     done, in_doubt = _effects(run, "done"), _effects(run, "in doubt")
     return (
         f"The plan stopped on line {outcome.diagnostic and outcome.diagnostic.line}. {what}\n"
-        f"Effects already made, which must not be made again:{done or ' none.'}\n"
-        + (in_doubt and f"Effects that may or may not have been made:{in_doubt}\n")
+        f"Effects already made, which must not be made again: {done or 'none.'}\n"
+        + (in_doubt and f"Effects that may or may not have been made: {in_doubt}\n")
         + f"Write a plan for the rest of the request.{of_variables(variables)}"
     )
 
@@ -62,7 +62,7 @@ def _error(run: RunState, error: BaseException | None) -> str:
 
 
 def _effects(run: RunState, outcome: CallOutcome) -> str:
-    """A list with one item for each line and tool."""
+    """The tools, and then an item for each line that used one. Empty if there are none."""
     plans = run.sources[1 - run.attempt :]  # Those before them are of earlier turns.
     # A sub-plan's lines are its author's choice, so its effects are put down to the `delegate` that began it.
     made = Counter(
@@ -70,12 +70,13 @@ def _effects(run: RunState, outcome: CallOutcome) -> str:
         for key in run.effects
         if run.calls[key].outcome == outcome
     )
-    items = []
+    tools = ", ".join(sorted({f"`{tool}`" for _, _, tool in made}))
+    items = [f"{tools}."] if made else []
     for (number, line, tool), count in sorted(made.items()):
         place = f"line {line} of plan {number} for this request" if len(plans) > 1 else f"line {line}"
         times = "once" if count == 1 else "several times"
-        items.append(f"\n- `{tool}` ({place}), {times}: {_quote(plans[number - 1], line)}")
-    return "".join(items)
+        items.append(f"- `{tool}` ({place}), {times}: {_quote(plans[number - 1], line)}")
+    return "\n".join(items)
 
 
 def _quote(source: str, line: int) -> str:

@@ -192,7 +192,7 @@ def test_an_earlier_turns_plan_is_not_taken_for_this_ones():
     agent, planner = agent_with("def say():\n    post()\nsay()", "say()  # again" + FAIL, "pass")
     for _ in range(2):
         agent.run("Go", conversation="c")
-    assert "again:\n- `post` (line 1), once: say()  # again\nWrite" in last_account(planner)
+    assert "again: `post`.\n- `post` (line 1), once: say()  # again\nWrite" in last_account(planner)
 
 
 def test_lines_are_counted_as_python_counts_them():

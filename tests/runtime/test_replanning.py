@@ -14,7 +14,7 @@ def test_after_a_failure_the_planner_learns_the_line_the_kind_and_the_effects():
     assert (run.status, run.output, run.plan, desk.reads) == ("completed", "a\neve\n", "print(text)", 1)
     assert desk.planner.prompts[1].endswith(
         "The plan stopped on line 4. ValueError was raised.\n"
-        "Effects already made, which must not be made again:\n- `send` (line 2), once: send('bob')\n"
+        "Effects already made, which must not be made again: `send`.\n- `send` (line 2), once: send('bob')\n"
         "Write a plan for the rest of the request.\n\n"
         "Earlier plans left these variables, if they got as far as assigning them: text."
     )
