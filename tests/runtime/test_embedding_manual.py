@@ -2,16 +2,19 @@ import inspect
 import re
 from pathlib import Path
 
+import pytest
+
 from bactrian import Agent
 
 MANUAL = Path(__file__).parents[2] / "docs/embedding.md"
 
 
-def test_the_examples_run():
-    examples, names = re.findall(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL), {}
+@pytest.mark.parametrize(("page", "effects"), [(MANUAL, "outbox"), (MANUAL.with_name("looking.md"), "forms")])
+def test_the_examples_run(page, effects):
+    examples, names = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL), {}
     for example in examples:
         exec(example, names)
-    assert names["outbox"]
+    assert names[effects]
 
 
 def test_every_option_of_the_agent_is_described():
