@@ -1,5 +1,6 @@
 """The label tests, cut into single programs, so that a mutant need meet only those that reach it."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from tests.interpreter import (
 )
 from tests.interpreter.flow_programs import some_trials
 from tests.interpreter.two_worlds import leak, quick_path_difference
+from tests.runtime import test_conversations, test_delegated_goals, test_kept_functions, test_observe
 
 
 class Check(NamedTuple):
@@ -27,7 +29,7 @@ class Check(NamedTuple):
 
 
 def checks():
-    """Those that are written by hand come first, since they are small and do not change with the generator."""
+    """The fixed programs come first, since they are small and do not change with the generator."""
     for _, program, error in test_expected_labels.cases():
         test = test_expected_labels.test_a_program_gives_the_labels_beside_its_lines
         yield Check("expected labels", program, partial(test, program, error))
@@ -50,7 +52,20 @@ def checks():
         if name in test_library_labels.PRECISE or (name, source) in test_library_labels.MUTATING:
             test = test_library_labels.test_a_labelled_input_labels_the_result
             yield Check("library", source, partial(test, name, source))
+    for module in (test_conversations, test_delegated_goals, test_kept_functions, test_observe):
+        yield from _tables(module)
     for trial in some_trials(test_noninterference.PROGRAMS):
         yield Check("generated", trial.program, partial(test_noninterference.check, trial))
     for trial in some_trials(test_shortcuts.PROGRAMS):
         yield Check("quick paths", trial.program, partial(quick_path_difference, trial.program, trial.base))
+
+
+def _tables(module):
+    """The tests of several plans that need no fixture, row by row."""
+    for name, test in vars(module).items():
+        marks = [mark for mark in getattr(test, "pytestmark", ()) if mark.name == "parametrize"]
+        if name.startswith("test_") and len(marks) <= 1:
+            names, rows = marks[0].args if marks else ((), [()])
+            names, rows = ((names,), zip(rows)) if isinstance(names, str) else (names, rows)
+            if tuple(inspect.signature(test).parameters) == tuple(names):
+                yield from (Check("several plans", f"{name}{row}", partial(test, *row)) for row in rows)

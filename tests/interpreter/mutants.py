@@ -55,7 +55,7 @@ def _worth_trying(mutant, reaching):
     for index in reaching:
         family = _checks[index].family
         tried[family] += 1
-        if tried[family] <= _TRIES_PER_FAMILY or family == "expected labels":
+        if tried[family] <= _TRIES_PER_FAMILY or family in ("expected labels", "several plans"):
             yield index
 
 

@@ -155,6 +155,7 @@ def test_a_later_planner_is_shown_the_same_whether_or_not_data_caused_a_replan()
         ("observe(text=page())", "to = 'cy'", "send(to)", "paused"),
         ("observe(text=page())", "rows.append(1)", "send(str(rows))", "paused"),
         ("observe(pin=secret())", "pass", "post('a')", "completed"),
+        ("to = page()\nobserve(pin=secret())", "pass", "send(to)", "paused"),
         ("observe(pin=secret())", "pass", "post(to)", "blocked"),
         ("observe(pin=secret())", "pass", "post(load())", "blocked"),
         ("observe(pin=secret())", "quoted = '1234'", "post(quoted)", "blocked"),

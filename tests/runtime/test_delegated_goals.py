@@ -112,12 +112,31 @@ def test_it_sees_a_functions_signature_and_docstring_and_what_the_body_fixes_sta
         ("def f():\n    assert secret()", "f()\npost('a')", "", "blocked"),
         ("def f():\n    assert not secret()", "try:\n    f()\nexcept Exception:\n    post('a')", "", "blocked"),
         ("def f():\n    save(secret())", "f()", "post(load())", "blocked"),
+        ("def f():\n    return [0, secret()]", "f()\npost('a')", "", "blocked"),
+        ("def f():\n    return rows\nrows = [0]\nrows[0] = secret()", "f()\npost('a')", "", "blocked"),
+        (
+            "rows = []\nerror = ValueError(rows)\nrows.append(secret())\ndef f():\n    raise error",
+            "try:\n    f()\nexcept Exception:\n    post('a')",
+            "",
+            "blocked",
+        ),
         ("def f():\n    while True:\n        pass", "f()", "", "exhausted"),
     ],
 )
 def test_a_lent_function_sheds_no_label_and_hides_no_halt(function, sub_plan, after, status):
     plan = f"{function}\ndelegate(page(), tools=[f, post])\n{after}"
     assert go(plan, sub_plan, limits=Limits(replans=0, steps=200_000))[1].status == status
+
+
+def test_a_lent_function_reads_what_the_sub_plan_wrote_with_its_label():
+    plans = "def f():\n    send(load())\ndelegate('Go', tools=[f, page, save])", "save(page())\nf()"
+    assert go(*plans)[1].status == "paused"
+
+
+def test_what_a_sub_plan_read_before_a_denial_labels_the_replan():
+    desk, plans = Desk(), ("delegate('Go', tools=[secret, post])", "post(secret())", "post('a')")
+    run = desk.agent(*plans, rules=RULES, limits=Limits(replans=1), preflight=False).run("Go")
+    assert outcomes(run)[-2:] == [("post", "denied"), ("post", "denied")]
 
 
 def test_only_copies_of_data_cross():
