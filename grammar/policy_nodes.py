@@ -87,6 +87,14 @@ class Without(Node):
 
 
 @dataclass(frozen=True, slots=True)
+class Option(Node):
+    """`per=user`, among the arguments of a function."""
+
+    name: Name
+    value: Node
+
+
+@dataclass(frozen=True, slots=True)
 class Apply(Node):
     function: Name
     arguments: tuple[Node, ...]
@@ -121,7 +129,31 @@ class Logic(Node):
 @dataclass(frozen=True, slots=True)
 class SourceStatement(Node):
     paths: tuple[Path, ...]
+    condition: Node | None
     attributes: tuple[Name | Apply, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class LowerStatement(Node):
+    tools: tuple[Name | Glob, ...]
+    attributes: tuple[Name | Apply, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Access(Node):
+    """A writer or a reader of some storage."""
+
+    tool: Name | Glob
+    keys: tuple[Name, ...]
+    """Its arguments that name keys, where they are not the storage's own, as in `move_file(source, destination)`."""
+
+
+@dataclass(frozen=True, slots=True)
+class StorageStatement(Node):
+    name: Name
+    key: Name | None
+    writers: tuple[Access, ...]
+    readers: tuple[Access, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,7 @@ MAX_DEPTH = 60
 QUOTED = r"""`[^`\n]+`|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 
 _LAYOUT = re.compile(rf"({QUOTED})|(?:\s|#[^\n]*)+")
-_STATEMENTS = ("source", "read", "allow", "ask", "deny", "let", "role", "include", "test")
+_STATEMENTS = ("source", "lower", "storage", "read", "allow", "ask", "deny", "let", "role", "include", "test")
 _KEYWORDS = (*_STATEMENTS, "when", "else", "because", "for", "with", "and", "or", "not", "in", "except")
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", '"': '"', "'": "'"}
 _TERMINALS = {"NAME": "a name", "STRING": "a string", "NUMBER": "a number"}
@@ -127,6 +127,14 @@ class _Builder:
                 return nodes.Logic(span, "or" if kind == "either" else "and", parts)
             case "source":
                 return nodes.SourceStatement(span, *parts)
+            case "lower":
+                return nodes.LowerStatement(span, *parts)
+            case "storage":
+                return nodes.StorageStatement(span, *parts)
+            case "access":
+                return nodes.Access(span, first, parts[1] or ())
+            case "option":
+                return nodes.Option(span, *parts)
             case "rule":
                 verb, tools, roles, condition, else_ask, because = parts
                 return nodes.RuleStatement(span, verb, tools, roles or (), condition, bool(else_ask), because)
