@@ -1,4 +1,4 @@
-"""The examples in docs/policies.md."""
+"""The examples in docs/policies.md and docs/conditions.md."""
 
 import inspect
 import re
@@ -12,7 +12,8 @@ from bactrian.policies import Policy, ToolSignature
 from bactrian.policies.tooling.cases import run_policy_tests
 from bactrian.policies.tooling.checking import check_policy
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "policies.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("policies.md", "conditions.md"))
 
 
 def blocks(language):
