@@ -12,6 +12,7 @@ from bactrian.policies import built_in, sources
 from bactrian.policies.calls import Rule
 from bactrian.policies.compiler import Compiler
 from bactrian.policies.conditions import Condition
+from bactrian.policies.declarations import Declaration, declare
 from bactrian.policies.definitions import FUNCTIONS, WORDS, Definitions, Facts, fail
 from bactrian.policies.loading import Statement
 from bactrian.policies.signatures import ToolSignature
@@ -52,7 +53,7 @@ class Binding:
         )
         self.known = Definitions(self.tools, self.built_in, self._lets(facts), facts)
         self.rules: dict[str, list[BoundRule]] = {name: [] for name in self.tools}
-        self.declarations: dict[str, list[sources.Declaration]] = {name: [] for name in self.tools}
+        self.declarations: dict[str, list[Declaration]] = {name: [] for name in self.tools}
         for statement in statements:
             if isinstance(statement.node, nodes.RuleStatement):
                 with self.collecting():
@@ -139,4 +140,4 @@ class Binding:
                     if tool in self.built_in:
                         fail(path, f"`{tool}` is not a source", "its answer carries the labels of what it was sent")
                     compiler = Compiler(self.known, self.tools[tool], pack=pack)
-                    self.declarations[tool].append(sources.declare(node, path, compiler))
+                    self.declarations[tool].append(declare(node, path, compiler))

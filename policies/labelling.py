@@ -44,12 +44,13 @@ class Labeller:
         self.shared_sources: dict[int, tuple[Source, ...]] = {}
 
     def label(self, root: Part, value: Any) -> LabelTree:
+        root = root.settled(value, self.scope)
         own, parts = self.walk(root, value, "", root.label.readers, None, False)
         flow = join(own, self.inputs)
         return LabelTree(Label(flow.origins, flow.readers, flow.tags, own.trail[:1]), parts)
 
     def walk(self, part: Part, value: Any, path: str, readers: _Readers, author: str | None, listed: bool) -> LabelTree:
-        """`listed` says whether the path has passed a `[*]`."""
+        """`listed` says whether the path has passed a `[*]`. The part is settled."""
         self.nodes += 1
         named = self.nodes <= _NAMED
         if part.readers is not None:
@@ -62,13 +63,14 @@ class Labeller:
             members = _members(value)
             if not _fits(part, value, members):
                 unplaced = _unplaced(part, value, members)
-            for key, child in _children(part, value, members):
-                if self.nodes >= _NAMED and child is part.each and child.readers and not child.adds_below:
+            for key, declared_child in _children(part, value, members):
+                child, is_each = declared_child.settled(members[key], self.scope), declared_child is part.each
+                if self.nodes >= _NAMED and is_each and child.readers and not child.adds_below:
                     own = readers_of(child, members[key], self.scope)
                     parts[key] = self.shared.get((id(child), own)) or self.share(child, path + "[*]", own)
                 elif child.adds or self.nodes < _SPELLED_OUT:
-                    where = path + (_step(value, key) if self.nodes < _NAMED or child is not part.each else "[*]")
-                    parts[key] = self.walk(child, members[key], where, readers, author, listed or child is part.each)
+                    where = path + (_step(value, key) if self.nodes < _NAMED or not is_each else "[*]")
+                    parts[key] = self.walk(child, members[key], where, readers, author, listed or is_each)
         if not named and unplaced is CLEAN:
             tree = self.shared.get((id(part), readers)) or self.share(part, path, readers)
             return LabelTree(tree.label, _by_position(value, parts)) if parts else tree
@@ -102,7 +104,8 @@ class Labeller:
 
 def declared_at(root: Part, path: Iterable[tuple[Hashable, Hashable]], value: Any, scope: Scope) -> Declared:
     """Each step is a key into the value, with the name that it goes by."""
-    part, readers = root, readers_of(root, value, scope)
+    part = root.settled(value, scope)
+    readers = readers_of(part, value, scope)
     for key, name in path:
         child = part.child(name)
         if child is None:
@@ -113,7 +116,7 @@ def declared_at(root: Part, path: Iterable[tuple[Hashable, Hashable]], value: An
             value = value[key] if -len(value) <= key < len(value) else None
         else:
             value = reach(value, (str(key),))
-        part = child
+        part = child.settled(value, scope)
         readers = readers if part.readers is None else readers_of(part, value, scope)
     return Declared(part.label.trusted, readers, part.label.tags)
 

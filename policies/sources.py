@@ -1,38 +1,32 @@
-"""What a policy declares about each tool's result, as a tree of parts."""
+"""What a policy declares about each tool's result, as a tree of parts.
+
+A path with `when` lines has one variant of its part, and of all below it, for each way in which their conditions can
+come out. `Part.settled` picks the variant for a value. Lines that hold replace what they speak of in the plain lines:
+trust, or readers and with them tags. Lines in doubt replace nothing, and add whatever is strict in them.
+
+INVARIANT: a part that has not been settled is the variant with every condition in doubt, which covers all the others.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from bactrian.grammar import policy_nodes as nodes
-from bactrian.grammar.diagnostics import suggest
-from bactrian.grammar.policy_nodes import Span, Steps
+from bactrian.grammar.policy_nodes import Steps
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
-from bactrian.interpreter.values.records import Record
-from bactrian.policies.compiler import Compiler
-from bactrian.policies.definitions import fail, follow
+from bactrian.policies.declarations import NOBODY, Declaration
+from bactrian.policies.source_conditions import When
 from bactrian.policies.terms import Scope, Term
 from bactrian.policies.values import reach, reader_set
 
-NOBODY: frozenset[str] = frozenset()
-_WORDS = ("trusted", "untrusted", "public", "private", "common_readers", "generated", "independent")
-_FORMS = ", ".join([*_WORDS, "readers(.FIELD, ...)", 'tag "NAME"', "author(.FIELD)"])
+_Outcomes = tuple[bool | None, ...]
 
 
-@dataclass(slots=True)
-class Declaration:
-    """What one `source` statement says of one path. None leaves a property to be inherited."""
-
-    span: Span
-    steps: Steps
-    trusted: bool | None = None
-    readers: Literal["public", "private", "common"] | Term | None = None
-    tags: frozenset[str] = NOBODY
-    author: Term | None = None
-    independent: bool = False
-    generated: bool = False
+class Variants(NamedTuple):
+    conditions: tuple[When, ...]
+    part: Callable[[_Outcomes], Part]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +48,12 @@ class Part:
     adds_below: bool
     generated: bool = False
     """Whether the tool makes it up by itself, whatever it is given or has stored."""
+    variants: Variants | None = None
+
+    def settled(self, value: Any, scope: Scope) -> Part:
+        if self.variants is None:
+            return self
+        return self.variants.part(tuple(when.outcome(value, scope) for when in self.variants.conditions))
 
     def child(self, key: Hashable) -> Part | None:
         return (self.fields.get(key) if isinstance(key, str) else None) or self.each
@@ -68,57 +68,20 @@ class Bounds(NamedTuple):
     independent: bool
 
 
-def declare(statement: nodes.SourceStatement, path: nodes.Path, compiler: Compiler) -> Declaration:
-    declared = Declaration(path.span, path.steps)
-    returns = compiler.tool.returns
-    # A pack or a glob may not fit every tool, and a path that does not fit fails closed.
-    loose = compiler.pack or isinstance(path.base, nodes.Glob)
-    compiler.own = Term(lambda scope: scope.part, Any if loose else follow(path, returns, path.steps))
-    for attribute in statement.attributes:
-        name, given = (attribute.name, None) if isinstance(attribute, nodes.Name) else _split(attribute)
-        said_twice = (name in ("trusted", "untrusted") and declared.trusted is not None) or (
-            name in ("public", "private", "readers", "common_readers") and declared.readers is not None
-        )
-        if said_twice:
-            fail(attribute, f"`{name}` contradicts what this source already says")
-        match name, given:
-            case "trusted" | "untrusted", None:
-                declared.trusted = name == "trusted"
-            case "public" | "private", None:
-                declared.readers = "public" if name == "public" else "private"
-            case "common_readers", None:
-                declared.readers = "common"
-            case "generated", None:
-                declared.generated = True
-            case "independent", None:
-                if path.steps:
-                    fail(attribute, "`independent` is said of a tool, not of a part of its result")
-                declared.independent = True
-            case "readers", [_, *_]:
-                declared.readers = compiler.members(nodes.ListOf(attribute.span, tuple(given)), {}, {"text", "number"})
-                if names := _own_fields(given):
-                    declared.readers = replace(declared.readers, value=_getter(names))
-            case "author", [author]:
-                declared.author = compiler.term(author, {})
-            case "tag", [nodes.Constant(value=str(tag))]:
-                declared.tags |= {tag}
-            case _:
-                fail(attribute, f"unknown attribute `{attribute.span.text}`", suggest(name, _WORDS) or f"use: {_FORMS}")
-    return declared
-
-
 def build(tool: str, declarations: Sequence[Declaration]) -> Part:
     """Where two declarations meet at one path the stricter wins, so their order never matters."""
     return _build(tool, declarations, 0, Label(frozenset({tool}), NOBODY), False)
 
 
 def bounds(root: Part, path: Iterable[str | None], independent: bool) -> Bounds:
-    least, most = _least(root), root.strictest if root.fields or root.each else root.label
+    least, most = CLEAN, root.strictest if root.fields or root.each else root.label
     # A value that does not fit its path puts the strictest label below on the container, so that is the only `most`.
     part: Part | None = root
-    for step in path:
-        part = part and (part.each if step is None else part.child(step))
-        least = join(least, _least(part)) if part else least
+    for step in (*path, None):
+        if part is None or part.variants:  # A condition may lift what is declared from here down.
+            break
+        least = join(least, _least(part))
+        part = part.each if step is None else part.child(step)
     return Bounds(least, most, independent)
 
 
@@ -150,6 +113,69 @@ def nearest(root: Part, steps: Steps) -> Part:
 
 def _build(tool: str, declarations: Sequence[Declaration], depth: int, inherited: Label, named: bool) -> Part:
     here = [declared for declared in declarations if len(declared.steps) == depth]
+    below = [declared for declared in declarations if len(declared.steps) > depth]
+    conditions = tuple(declared.when for declared in here if declared.when)
+    if not conditions:
+        return _variant(tool, here, below, depth, inherited, named)
+    here += _given_away(conditions, below, depth)
+
+    @cache
+    def part(outcomes: _Outcomes) -> Part:
+        in_force = _in_force(here, dict(zip(conditions, outcomes, strict=True)), is_root=not depth)
+        return _variant(tool, in_force, below, depth, inherited, named)
+
+    return replace(part((None,) * len(conditions)), variants=Variants(conditions, part))
+
+
+def _given_away(conditions: Sequence[When], below: Sequence[Declaration], depth: int) -> Iterator[Declaration]:
+    """A label tells of the fields that decided it, so it is as secret as they are declared to be."""
+    read = [steps for when in conditions for steps in when.fields]
+    for declared in below:
+        if any(overlap(declared.steps[depth:], steps) for steps in read):
+            is_secret = declared.readers not in (None, "public")
+            readers: Literal["private"] | None = "private" if is_secret else None
+            yield Declaration(declared.span, declared.steps[:depth], readers=readers, tags=declared.tags, fixed=True)
+
+
+def overlap(first: Steps, second: Steps) -> bool:
+    """Whether one path can lead into the other."""
+    return all(one == other or None in (one, other) for one, other in zip(first, second, strict=False))
+
+
+def _in_force(here: Sequence[Declaration], outcomes: dict[When, bool | None], *, is_root: bool) -> list[Declaration]:
+    held = [declared for declared in here if declared.when and outcomes[declared.when]]
+    firm = [*held, *(_replaced(declared, held) for declared in here if not declared.when)]
+    # The root has no container to keep it private, should its own `readers(...)` not apply.
+    may_name = not is_root or any(declared.readers is not None for declared in firm)
+    doubted = [
+        replace(
+            declared,
+            trusted=False if declared.trusted is False else None,
+            readers=declared.readers if may_name and declared.readers != "public" else None,
+            author=None,
+            generated=False,
+        )
+        for declared in here
+        if declared.when and outcomes[declared.when] is None
+    ]
+    return firm + doubted
+
+
+def _replaced(plain: Declaration, held: Sequence[Declaration]) -> Declaration:
+    """What is left of a plain line. A pack never overrules the host."""
+    rivals = [one for one in held if one.steps == plain.steps and (plain.pack or not one.pack) and not plain.fixed]
+    if any(one.trusted is not None for one in rivals):
+        plain = replace(
+            plain, trusted=None, generated=plain.generated and all(one.trusted is not False for one in rivals)
+        )
+    if any(one.readers is not None for one in rivals):
+        plain = replace(plain, readers=None, tags=NOBODY)
+    return plain
+
+
+def _variant(
+    tool: str, here: Sequence[Declaration], below: Sequence[Declaration], depth: int, inherited: Label, named: bool
+) -> Part:
     trust = [declared.trusted for declared in here if declared.trusted is not None]
     audiences = [declared.readers for declared in here if declared.readers is not None]
     groups = () if "private" in audiences else tuple(group for group in audiences if isinstance(group, Term))
@@ -161,7 +187,6 @@ def _build(tool: str, declarations: Sequence[Declaration], depth: int, inherited
     narrows = bool(audiences) and label.readers is not None and named
     common = "common" in audiences and "private" not in audiences
     named = (bool(groups) or common) if audiences else named
-    below = [declared for declared in declarations if len(declared.steps) > depth]
     children = {
         step: _build(tool, [one for one in below if one.steps[depth] in (step, None)], depth + 1, label, named)
         for step in dict.fromkeys(declared.steps[depth] for declared in below)
@@ -205,28 +230,6 @@ def _names_readers_below(part: Part) -> bool:
 
 def _least(part: Part) -> Label:
     return Label(part.label.origins, None, part.label.tags) if part.named_readers else part.label
-
-
-def _own_fields(given: Sequence[nodes.Node]) -> list[Any]:
-    """The names in `readers(.a, .b)`, if it holds nothing else."""
-    names = [one.steps[0] for one in given if isinstance(one, nodes.Path) and not one.base and len(one.steps) == 1]
-    return names if len(names) == len(given) and all(names) else []
-
-
-def _getter(names: list[str]) -> Callable[[Scope], Any]:
-    """The usual readers, in one step: this runs once for every record."""
-
-    def get(scope: Scope) -> Any:
-        fields = vars(scope.part) if isinstance(scope.part, Record) else scope.part
-        if type(fields) is dict:
-            return [*map(fields.get, names)]
-        return [reach(fields, (name,)) for name in names]
-
-    return get
-
-
-def _split(attribute: nodes.Apply) -> tuple[str, Sequence[nodes.Node]]:
-    return attribute.function.name, attribute.arguments
 
 
 TRANSPARENT = Part(CLEAN, False, (), None, {}, None, CLEAN, False, False)

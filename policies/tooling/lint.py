@@ -10,13 +10,14 @@ from typing import Any
 from bactrian.grammar import policy_nodes as nodes
 from bactrian.grammar.diagnostics import Diagnostic, suggest, visible
 from bactrian.interpreter.forecast.estimates import Estimate
-from bactrian.policies import conditions, signatures
+from bactrian.policies import conditions
 from bactrian.policies.binding import Binding, BoundRule
 from bactrian.policies.calls import History
 from bactrian.policies.conditions import CONTEXT, ORDERINGS, USER, Condition
 from bactrian.policies.signatures import Parameter, ToolSignature, choices, kinds, member_type
 from bactrian.policies.terms import Scope
-from bactrian.policies.values import flatten, number, quote, show_path
+from bactrian.policies.tooling.lint_labels import lint_labels
+from bactrian.policies.values import flatten, number, quote
 
 _LINKS = {"url", "uri", "link", "host", "endpoint", "webhook"}
 _PLACES = {"to", "cc", "bcc", "recipient", "address", "email", "phone", "iban", "account", "payee", "channel", "user"}
@@ -29,7 +30,7 @@ def lint(binding: Binding) -> list[Diagnostic]:
     found = list(_statements(binding))
     tags = {tag for part in binding.parts.values() for tag in part.strictest.tags}
     for name, tool in binding.tools.items():
-        found += _sources(name, binding)
+        found += lint_labels(name, binding)
         for bound in binding.rules[name]:
             if not bound.pack:
                 found += _rule(bound, tool, binding, tags)
@@ -102,21 +103,6 @@ def _deceives(text: str) -> bool:
         if "LATIN" in scripts and scripts & {"CYRILLIC", "GREEK", "FULLWIDTH", "MATHEMATICAL"}:
             return True
     return visible(text) != text
-
-
-def _sources(tool: str, binding: Binding) -> Iterator[Diagnostic]:
-    declarations = binding.declarations[tool]
-    for declared in declarations:
-        path = quote(tool) + show_path(declared.steps)
-        try:
-            signatures.follow(binding.tools[tool].returns, declared.steps)
-        except signatures.Misfit as misfit:
-            yield _warn(declared, f"`{path}` does not fit the tool's result: {misfit.args[0]}", misfit.args[1])
-        for other in declarations:
-            loses_trust = declared.trusted and other.trusted is False
-            loses_readers = declared.readers == "public" and other.readers not in (None, "public")
-            if other.steps == declared.steps and (loses_trust or loses_readers):
-                yield _warn(declared, f"`{path}` is declared more strictly at {other.span.place}, and that wins")
 
 
 def _rule(bound: BoundRule, tool: ToolSignature, binding: Binding, tags: set[str]) -> Iterator[Diagnostic]:

@@ -1,6 +1,7 @@
 """What an agent is built from, and what the plans of one run share."""
 
 import json
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -86,6 +87,7 @@ class RunState:
         self._first_acted: dict[str, CallId] = {}
         self._known_facts: dict[str, Any] = {}
         self._new_facts: dict[str, Any] = {}
+        self._is_labelling = False
 
     def note(self, key: CallId, action: Action, decision: Decision) -> None:
         call = action.call
@@ -141,9 +143,19 @@ class RunState:
 
     def _fetch_fact(self, name: str, arguments: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
         asked = f"{name}{json.dumps(to_json(arguments))}"
-        if asked in self._known_facts:
-            return self._known_facts[asked]
-        value = compute()
+        failed = f"{asked} failed"
+        # A result is labelled by one answer to each fact, and a replay by the same, even if that was a failure.
+        known = ChainMap(self._known_facts, self._new_facts if self._is_labelling else {})
+        if asked in known:
+            return known[asked]
+        if failed in known:
+            raise LookupError(failed)
+        try:
+            value = compute()
+        except Exception:
+            if self._is_labelling:
+                self._new_facts[failed] = True
+            raise
         with suppress(TypeError):  # What cannot be stored is fetched again on a replay.
             self._new_facts[asked] = adopt(value, self.setup.limits.memory)[0]
         return value
@@ -155,10 +167,14 @@ class RunState:
 
     @contextmanager
     def facts_of(self, key: CallId) -> Iterator[History]:
-        """For labelling a result: its readers are those of the time when it was first read."""
+        """For labelling a result: its facts are those of the time when it was first read."""
         event, earlier = self.journal.find(kinds.FACTS, key), self.facts()
         self._known_facts = self.journal.values(event, self.setup.toolbox.classes) if event else {}
-        yield self.history
+        self._is_labelling = True
+        try:
+            yield self.history
+        finally:
+            self._is_labelling = False
         fetched, self._known_facts, self._new_facts = self._new_facts, {}, earlier
         if fetched and not event and not self.journal.ended:
             self.journal.write(kinds.FACTS.new(key, {}, fetched))

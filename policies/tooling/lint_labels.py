@@ -1,0 +1,67 @@
+"""Warnings about the statements that give a result its label."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.grammar.policy_nodes import Span, Steps
+from bactrian.policies import conditions, signatures, sources
+from bactrian.policies.binding import Binding
+from bactrian.policies.declarations import Declaration
+from bactrian.policies.source_conditions import Lookup, When
+from bactrian.policies.values import quote, show_path
+
+_HAS_SPELLINGS = re.compile(r"path|file|folder|dir|url|uri|link", re.I)
+
+
+def lint_labels(tool: str, binding: Binding) -> Iterator[Diagnostic]:
+    declarations = binding.declarations[tool]
+    for declared in declarations:
+        path = quote(tool) + show_path(declared.steps)
+        try:
+            signatures.follow(binding.tools[tool].returns, declared.steps)
+        except signatures.Misfit as misfit:
+            yield _warn(declared.span, f"`{path}` does not fit the tool's result: {misfit.args[0]}", misfit.args[1])
+        if declared.when:
+            yield from _forgeable(tool, declared, declared.when, declarations)
+            yield from _evadable(declared, declared.when)
+            continue
+        for other in declarations:
+            loses_trust = declared.trusted and other.trusted is False
+            loses_readers = declared.readers == "public" and other.readers not in (None, "public")
+            if other.steps == declared.steps and not other.when and (loses_trust or loses_readers):
+                yield _warn(declared.span, f"`{path}` is declared more strictly at {other.span.place}, and that wins")
+
+
+def _warn(span: Span, message: str, help: str | None = None) -> Diagnostic:
+    return span.diagnostic(message, help, "warning")
+
+
+def _forgeable(tool: str, declared: Declaration, when: When, every: Sequence[Declaration]) -> Iterator[Diagnostic]:
+    for steps, node in when.fields.items():
+        whole = (*declared.steps, *steps)
+        if not _is_trusted(tool, whole, every):
+            path = quote(tool) + show_path(whole)
+            message = f"`{path}` decides this label but is not itself trusted, so an outsider can choose the label"
+            yield _warn(node.span, message, f"if no outsider can write it, say so: `source {path}: trusted`")
+
+
+def _is_trusted(tool: str, steps: Steps, every: Sequence[Declaration]) -> bool:
+    """Whether all of a part is trusted, however the conditions come out."""
+    inside = (one for one in every if len(one.steps) > len(steps) and sources.overlap(one.steps, steps))
+    trusted = sources.nearest(sources.build(tool, every), steps).label.trusted
+    return trusted and all(one.trusted is not False for one in inside)
+
+
+def _evadable(declared: Declaration, when: When) -> Iterator[Diagnostic]:
+    """A label that is strict for one spelling of a path, and loose for all the others."""
+    tightens = declared.trusted is False or bool(declared.tags) or declared.readers == "private"
+    loosens = declared.trusted or declared.readers == "public"
+    for test, positive in when.surely.tests():
+        if not isinstance(test, Lookup) or isinstance(test.test, conditions.Match):
+            continue
+        on_match = positive is not (getattr(test.test, "operator", "") == "!=")
+        if (tightens and not loosens) if on_match else loosens:
+            for name in filter(_HAS_SPELLINGS.search, test.slots):
+                help = "make the plain line the strict one, and name what is safe with `when`"
+                yield _warn(test.span, f"another spelling of `{name.split()[0]}` gets the looser label", help)
