@@ -1,7 +1,9 @@
 """What a decision is made from, and what it says."""
 
+from __future__ import annotations
+
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
@@ -9,6 +11,8 @@ from typing import Any, Literal
 from bactrian.grammar.policy_nodes import Steps
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label
+from bactrian.policies.ledger import Ledger, MemoryLedger
+from bactrian.policies.links import Links
 from bactrian.policies.values import exact
 
 Verdict = Literal["allow", "ask", "deny"]
@@ -36,16 +40,30 @@ class History:
     user: str | None = None
     role: str | None = None
     fetch_fact: FactHook = lambda name, arguments, compute: compute()
+    requests: Sequence[str] = field(default=(), repr=False)
+    """The user's own messages, of this turn and earlier ones. A sub-plan's instructions are not among them."""
+    ledger: Ledger = field(default_factory=MemoryLedger, repr=False)
+    earlier: History | None = field(default=None, repr=False)
+    """That of the conversation's previous turn."""
     calls: Counter[str] = field(default_factory=Counter, init=False)
     totals: dict[tuple[str, Steps], Decimal] = field(default_factory=dict, init=False, repr=False)
     returned: dict[tuple[str, Steps], set[Hashable]] = field(default_factory=dict, init=False, repr=False)
     """What tools gave at each path that `returned` names."""
     echoed: dict[tuple[str, Steps], set[Hashable]] = field(default_factory=dict, init=False, repr=False)
     """What else they gave there, which may have come from an untrusted argument or an untrusted write."""
+    links: dict[str, Links] = field(default_factory=dict, init=False, repr=False)
+    """For each tool that `linked` names."""
     vouched: set[Hashable] = field(default_factory=set, init=False, repr=False)
 
+    def turns(self) -> Iterator[History]:
+        """This one, then those of the conversation's earlier turns."""
+        turn: History | None = self
+        while turn is not None:
+            yield turn
+            turn = turn.earlier
+
     def vouch(self, value: Any) -> None:
-        """Let exactly this value, of this class, satisfy `trusted` and `in`, in calls that would otherwise ask."""
+        """Let exactly this value, of this class, satisfy the conditions that take a vouch, in calls that would ask."""
         self.vouched.add(exact(value))
 
 

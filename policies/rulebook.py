@@ -20,6 +20,8 @@ from bactrian.policies.binding import Binding, BoundRule
 from bactrian.policies.calls import Call, Decision, History, Rule, Verdict
 from bactrian.policies.conditions import CONTEXT, USER, Outcomes
 from bactrian.policies.labelling import Declared, Labeller, declared_at, trusted_values
+from bactrian.policies.ledger import Entry
+from bactrian.policies.links import Links
 from bactrian.policies.signatures import by_name, keeps
 from bactrian.policies.summary import summarise
 from bactrian.policies.terms import Scope
@@ -58,6 +60,7 @@ class Rulebook:
             tool for tool, found in binding.declarations.items() if any(declared.independent for declared in found)
         }
         self._totals = binding.known.totals
+        self._measures = binding.known.measures
         self._returned = {
             tool: [steps for name, steps in binding.known.returned if name == tool] for tool in binding.tools
         }
@@ -68,6 +71,16 @@ class Rulebook:
     def uses_history(self, tool: str) -> bool:
         """Whether deciding a call needs the results of earlier calls, and not only their `record`."""
         return tool in self._use_results
+
+    def uses_ledger(self, tool: str) -> bool:
+        """Whether deciding a call reads the ledger, or making it adds to it."""
+        return tool in self._measures or tool in self._binding.known.ledger_readers
+
+    def entries(self, call: Call) -> list[Entry]:
+        """What a call that goes ahead adds to the ledger, whichever rule or role let it."""
+        values = {name: argument.value for name, argument in call.arguments.items()}
+        measures = self._measures.get(call.tool, ())
+        return sorted(entry for scope, measure in measures for entry in measure.entries(scope, values))
 
     def usable(self, tool: str, user: str | None = None, role: str | None = None) -> bool:
         """Whether some call to the tool could get through, with approval if need be."""
@@ -97,6 +110,8 @@ class Rulebook:
     def record(self, call: Call, history: History) -> None:
         """Count a call that was allowed or approved, whether or not it then succeeds."""
         history.calls[call.tool] += 1
+        if call.tool in self._measures:
+            history.ledger.add(self.entries(call))
         for path in self._totals.get(call.tool, ()):
             earlier = history.totals.get((call.tool, path), Decimal(0))
             values = {name: argument.value for name, argument in call.arguments.items()}
@@ -122,14 +137,17 @@ class Rulebook:
         history: History,
         arguments: Mapping[str, Argument] | None = None,
     ) -> LabelTree:
-        """Label a plan value, and feed `returned`. Without `arguments`, `readers` that name one admit nobody."""
+        """Label a plan value, and feed `returned` and `linked`. Without `arguments`, no reader is found in one."""
         root, flow = self._parts[tool], self._flow(tool, inputs, world)
         for steps in self._returned[tool]:
             for part, key in trusted_values(root, [value], steps):
                 # A trusted tool may still repeat what it was given, or what an effect has stored.
                 found = history.returned if flow.trusted or part.generated else history.echoed
                 found.setdefault((tool, steps), set()).add(key)
-        return Labeller(tool, line, flow, Scope(dict(arguments or {}), history)).label(root, value)
+        labels = Labeller(tool, line, flow, Scope(dict(arguments or {}), history)).label(root, value)
+        if tool in self._binding.known.linked:
+            history.links.setdefault(tool, Links()).add(value, labels)
+        return labels
 
     def label_error(self, tool: str, *, line: int, inputs: Label, world: Label = CLEAN) -> Label:
         """The label of a tool's exception: untrusted and private, with every tag of its result."""

@@ -12,7 +12,8 @@ from dataclasses import dataclass, field, fields
 from bactrian.grammar import policy_nodes as nodes
 from bactrian.interpreter.labels import Label
 from bactrian.policies.binding import Binding, BoundRule
-from bactrian.policies.definitions import FUNCTIONS, Definitions
+from bactrian.policies.definitions import Definitions
+from bactrian.policies.lookback import SCOPES
 from bactrian.policies.sources import Part
 from bactrian.policies.values import show_path
 
@@ -32,6 +33,12 @@ GLOSSARY = {
     "in_domain": "`in_domain(address, domains)`: the mail address is at one of them.",
     "on_host": "`on_host(url, hosts)`: the URL is on one of them.",
     "under": "`under(path, folders)`: the path is inside one of them, and has no `..`.",
+    "requested": "`requested(x)`: x stands whole in the user's own messages, so pass it just as they wrote it.",
+    "host": "`host(url)`: its host name. `www.` makes another host, and an unclear URL is denied.",
+    "linked": "`linked(url, tool)`: a public result of the tool in this run held that very URL, so copy it unchanged.",
+    "matches": "`matches(x, pattern)`: all of x fits the regular expression, so pass nothing around it.",
+    "per": "`per=`: earlier runs of the same user or conversation count too.",
+    "within": "`within=`: calls in that much time count, in all of the user's runs unless `per=` says otherwise.",
 }
 """The words that do not mean what they do in Python."""
 
@@ -42,7 +49,8 @@ _FLOW = (
     "an item of a list on what picked it, and a result on its arguments and on earlier effects, so read before you act."
 )
 _BRANCH = "A branch on untrusted data makes {0} untrusted, but constants passed to a call inside it stay trusted."
-_TAKE_TOOLS = ("returned", "count", "after")
+_FIRST_TOOL: dict[str | None, int] = {"returned": 0, "count": 0, "after": 0, "linked": 1}
+"""Where the arguments of a function start to name tools."""
 _LONGEST_LET = 600
 
 
@@ -68,7 +76,7 @@ def summarise(binding: Binding, rules: Mapping[str, Sequence[BoundRule]]) -> str
 
 @dataclass(slots=True)
 class _Vocabulary:
-    """The names that some conditions use, directly or through a `let`. They resolve as in `compiler.py`."""
+    """The names that some conditions use, directly or through a `let`. They resolve as in `names.py`."""
 
     known: Definitions
     lets: dict[str, nodes.Let] = field(default_factory=dict)
@@ -88,13 +96,19 @@ class _Vocabulary:
                 elif name in ("args", "context"):
                     self.words.add(name)
             case nodes.Apply(function=nodes.Name(name=name)):
-                let = self.known.lets.get(name)
-                if let and (let.parameters or name not in self.known.facts):
+                let, word = self.known.lets.get(name), self.known.word(node)
+                if word:
+                    self.words.add(word)
+                elif let and (let.parameters or name not in self.known.facts):
                     self._add_let(name, tool)
                 else:
-                    (self.words if name in FUNCTIONS else self.facts).add(name)
-                if name not in _TAKE_TOOLS:
-                    self.add(node.arguments, tool, local)
+                    self.facts.add(name)
+                for at, argument in enumerate(node.arguments):
+                    if isinstance(argument, nodes.Option) or at < _FIRST_TOOL.get(word, at + 1):
+                        self.add(argument, tool, local)
+            case nodes.Option():
+                self.words.add(node.name.name)
+                self.add(node.value, tool, {*local, *SCOPES})
             case nodes.Quantifier():
                 self.add(node.collection, tool, local)
                 self.add(node.body, tool, {*local, node.variable.name})
@@ -157,7 +171,7 @@ def _words(used: _Vocabulary) -> Iterator[str]:
 
 
 def _flow(words: Set[str]) -> Iterator[str]:
-    tested = {"untrusted": {"trusted"}, "private": {"public", "can_read"}, "tagged": {"tagged"}}
+    tested = {"untrusted": {"trusted"}, "private": {"public", "can_read", "linked"}, "tagged": {"tagged"}}
     if qualities := [quality for quality, tests in tested.items() if tests & words]:
         yield _FLOW.format(" and as ".join(qualities))
     if "trusted" in words:
@@ -170,7 +184,7 @@ def _results(binding: Binding, results: Mapping[str, Part], words: Set[str]) -> 
             yield f'Tagged "{tag}": {", ".join(_tagged(results, tag))}.'
     if "can_read" in words:
         yield from (f"Readers of {paths}: {who}" for paths, who in _grouped(_readers(binding, results)))
-    if words & {"public", "can_read"}:
+    if words & {"public", "can_read", "linked"}:
         yield _only("Public", _passing(results, lambda label: label.public))
     # Which results are trusted also decides what a built-in call may show the planner.
     if (trusted := _passing(results, lambda label: label.trusted)) or "trusted" in words:

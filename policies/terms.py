@@ -4,12 +4,12 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bactrian.grammar.policy_nodes import Steps
 from bactrian.interpreter.forecast.estimates import UNKNOWN, Estimate
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import join_all
 from bactrian.policies import signatures
 from bactrian.policies.calls import History
+from bactrian.policies.mentions import Mentions
 from bactrian.policies.values import Unevaluable, comparable, exact, flatten, is_collection
 
 Estimates = Mapping[str, Estimate]
@@ -25,6 +25,14 @@ class Scope:
     facts: dict[Hashable, Any] = field(default_factory=dict)
     part: Any = None
     """While a result is labelled, the part of it that `.field` starts from."""
+    matched: dict[Hashable, bool] = field(default_factory=dict)
+    matching_seconds: float = 0
+    _mentions: Mentions | None = None
+
+    @property
+    def mentions(self) -> Mentions:
+        self._mentions = self._mentions or Mentions(self.history.requests)
+        return self._mentions
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,22 +134,6 @@ def pieces_of(slot: str, scope: Scope) -> list[Piece]:
     if not labels or len(labels) != len(value):
         labels = (given.label,) * len(value)
     return [Piece(one, label, vouched=whole or is_vouched(one)) for one, label in zip(value, labels, strict=True)]
-
-
-def returned_term(places: Sequence[tuple[str, Steps]], annotation: Any, widen: bool | None) -> Term:
-    """`widen` says whether values that an outsider may have put there count. If it is None, they leave no answer."""
-
-    def keys(scope: Scope) -> set[Hashable]:
-        groups = [scope.history.returned.get(place, set()) for place in places]
-        sure = groups[0] if len(groups) == 1 else set().union(*groups)
-        if widen is False:
-            return sure
-        every = sure.union(*(scope.history.echoed.get(place, ()) for place in places))
-        if widen is None and every != sure:
-            raise Unevaluable("untrusted data may have shaped what was returned")
-        return every
-
-    return Term(lambda scope: sorted(keys(scope), key=repr), annotation, outside=True, keys=keys, fragile=widen is None)
 
 
 def list_type(*members: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bactrian.grammar import policy_nodes as nodes
@@ -13,6 +13,7 @@ from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.policies.binding import Binding
 from bactrian.policies.calls import Call, History, Rule
 from bactrian.policies.definitions import LITERALS, fail
+from bactrian.policies.ledger import DURATION_HELP, MemoryLedger, seconds
 from bactrian.policies.loading import Statement
 from bactrian.policies.policy import Policy, binding_of
 from bactrian.policies.rulebook import Rulebook
@@ -20,6 +21,7 @@ from bactrian.policies.signatures import ToolSignature
 from bactrian.policies.values import comparable, flatten, reader_set
 
 _VERDICTS = ("allow", "ask", "deny")
+_SETTINGS = ("user", "request", "next", "elapsed")
 _MARKS = {
     "trusted": CLEAN,
     "public": CLEAN,
@@ -53,11 +55,12 @@ class TestReport:
 
 @dataclass(frozen=True, slots=True)
 class _Supposed:
-    """`given name(arguments) = value`, of a tool, a fact or the user."""
+    """`given name(arguments) = value`, of a tool, a fact or one of `_SETTINGS`."""
 
     name: str
     arguments: tuple[Any, ...]
     value: Any
+    readers: frozenset[str] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,12 +99,12 @@ def run_policy_tests(policy: Policy, signatures: Iterable[ToolSignature]) -> Tes
     for block, steps in tests:
         failures = []
         for role in [name.name for name in block.roles] if block.roles else (None,):
-            supposed: dict[Hashable, Any] = {}
-            history = History(role=role, fetch_fact=_fetcher(supposed))
+            stage = _Stage(rulebook, binding, role)
             for step in steps:
                 if isinstance(step, _Supposed):
-                    _suppose(step, rulebook, binding, history, supposed)
+                    stage.suppose(step)
                     continue
+                history = stage.history
                 decision = rulebook.decide(step.call, history)
                 if decision.verdict == step.written.verdict.name:
                     matched = rulebook.matched(step.call, history)
@@ -121,37 +124,66 @@ def _blocks(statements: Sequence[Statement]) -> Iterator[nodes.TestBlock]:
     return (statement.node for statement in statements if isinstance(statement.node, nodes.TestBlock))
 
 
-def _fetcher(supposed: dict[Hashable, Any]) -> Callable[[str, tuple[Any, ...], Callable[[], Any]], Any]:
-    def fetch(name: str, arguments: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
+class _Stage:
+    """The runs of one test, with what it has supposed so far. Time passes only when the test says so."""
+
+    def __init__(self, rulebook: Rulebook, binding: Binding, role: str | None) -> None:
+        self._rulebook = rulebook
+        self._binding = binding
+        self._facts: dict[Hashable, Any] = {}
+        self._now = 0
+        self._ledger = MemoryLedger(clock=lambda: self._now)
+        self.history = History(role=role, fetch_fact=self._fetch, ledger=self._ledger)
+
+    def suppose(self, step: _Supposed) -> None:
+        is_fact, is_tool = step.name in self._binding.known.facts, step.name in self._binding.tools
+        if step.name == "user" or not (is_fact or is_tool):
+            self._set(step.name, step.value)
+        if is_fact:
+            self._facts[step.name, comparable(step.arguments)] = step.value
+        if is_tool:
+            history, inputs = self.history, Label(readers=step.readers)
+            self._rulebook.record(Call(tool=step.name, arguments={}), history)
+            self._rulebook.label_result(step.name, step.value, line=0, inputs=inputs, world=CLEAN, history=history)
+
+    def _set(self, setting: str, value: Any) -> None:
+        match setting, value:
+            case "user", _:
+                self.history.user = self._ledger.user = value
+            case "request", _:
+                self.history.requests = (*self.history.requests, value)
+            case "elapsed", _:
+                self._now += seconds(value) or 0
+            case "next", "turn":
+                self.history = replace(self.history, earlier=self.history)
+            case "next", "conversation":
+                self._ledger.conversation = object()
+                self.history = replace(self.history, earlier=None, requests=())
+
+    def _fetch(self, name: str, arguments: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
         for key in ((name, comparable(arguments)), (name, comparable(()))):
-            if key in supposed:
-                return supposed[key]
+            if key in self._facts:
+                return self._facts[key]
         return compute()
-
-    return fetch
-
-
-def _suppose(
-    step: _Supposed, rulebook: Rulebook, binding: Binding, history: History, facts: dict[Hashable, Any]
-) -> None:
-    if step.name == "user":
-        history.user = step.value
-    if step.name in binding.known.facts:
-        facts[step.name, comparable(step.arguments)] = step.value
-    if step.name in binding.tools:
-        rulebook.record(Call(tool=step.name, arguments={}), history)
-        rulebook.label_result(step.name, step.value, line=0, inputs=CLEAN, world=CLEAN, history=history)
 
 
 def _given(step: nodes.Given, binding: Binding) -> _Supposed:
-    target, known = step.target, ["user", *binding.known.facts, *binding.tools]
+    target, known = step.target, [*_SETTINGS, *binding.known.facts, *binding.tools]
     if not isinstance(target, nodes.Apply):
         fail(target, "expected a fact, a tool or `user()`", "write `given NAME() = VALUE`")
     name = target.function.name
     if name not in known:
         fail(target.function, f"unknown fact or tool `{name}`", suggest(name, known))
     arguments = tuple(_argument(node).value for node in target.arguments)
-    return _Supposed(name, arguments, _argument(step.value).value)
+    given = _argument(step.value)
+    if name not in binding.known.facts and name not in binding.tools:
+        if name == "request" and not isinstance(given.value, str):
+            fail(step.value, "expected the user's message, in quotes")
+        if name == "next" and given.value not in ("turn", "conversation"):
+            fail(step.value, 'expected "turn" or "conversation"')
+        if name == "elapsed" and seconds(given.value) is None:
+            fail(step.value, "expected a duration", DURATION_HELP)
+    return _Supposed(name, arguments, given.value, given.label.readers)
 
 
 def _expected(step: nodes.Expectation, binding: Binding) -> _Expected:
