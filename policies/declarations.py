@@ -14,7 +14,6 @@ from bactrian.policies.source_conditions import SourceCompiler, When, compile_wh
 from bactrian.policies.terms import Scope, Term
 from bactrian.policies.values import reach
 
-NOBODY: frozenset[str] = frozenset()
 _WORDS = ("trusted", "untrusted", "public", "private", "common_readers", "generated", "independent")
 _FORMS = ", ".join([*_WORDS, "readers(.FIELD, ...)", 'tag "NAME"', "author(.FIELD)"])
 
@@ -27,7 +26,7 @@ class Declaration:
     steps: Steps
     trusted: bool | None = None
     readers: Literal["public", "private", "common"] | Term | None = None
-    tags: frozenset[str] = NOBODY
+    tags: frozenset[str] = frozenset()
     author: Term | None = None
     independent: bool = False
     generated: bool = False

@@ -100,13 +100,14 @@ class SourceCompiler(Compiler):
         self._require_values_only(node)
         if isinstance(node, nodes.ListOf):  # as in a rule, `[to, cc]` groups what is optional
             self._may_be_none.update(id(self._expand(member, names)[0]) for member in node.members)
-        before = self._field_reads
+        before, may_be_none = self._field_reads, id(node) in self._may_be_none
+        self._may_be_none.discard(id(node))  # The body of a `let` may stand elsewhere too.
         term = super().term(node, names, widen)
         if isinstance(node, nodes.Path) and node.base is None:
             self.fields.setdefault(node.steps, node)
             self._field_reads += 1
             term = _present(term, node.steps)
-        if term.constant or id(node) in self._may_be_none:
+        if term.constant or may_be_none:
             return term
         is_same_for_every_part = term.outside and not term.slots and self._field_reads == before
         return _indexed(_not_none(term)) if is_same_for_every_part else _not_none(term)

@@ -16,11 +16,12 @@ from typing import Any, Literal, NamedTuple
 
 from bactrian.grammar.policy_nodes import Steps
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
-from bactrian.policies.declarations import NOBODY, Declaration
+from bactrian.policies.declarations import Declaration
 from bactrian.policies.source_conditions import When
 from bactrian.policies.terms import Scope, Term
 from bactrian.policies.values import reach, reader_set
 
+NOBODY: frozenset[str] = frozenset()
 _Outcomes = tuple[bool | None, ...]
 
 
@@ -165,9 +166,7 @@ def _replaced(plain: Declaration, held: Sequence[Declaration]) -> Declaration:
     """What is left of a plain line. A pack never overrules the host."""
     rivals = [one for one in held if one.steps == plain.steps and (plain.pack or not one.pack) and not plain.fixed]
     if any(one.trusted is not None for one in rivals):
-        plain = replace(
-            plain, trusted=None, generated=plain.generated and all(one.trusted is not False for one in rivals)
-        )
+        plain = replace(plain, trusted=None)
     if any(one.readers is not None for one in rivals):
         plain = replace(plain, readers=None, tags=NOBODY)
     return plain
