@@ -71,11 +71,8 @@ def _in_ascii(host: str) -> str | None:
 
 
 def links_in(text: str) -> Iterator[str]:
-    """Each whole URL, without the quotes, brackets and punctuation around it. Its scheme may be left out."""
-    for match in _LINK.finditer(text):
-        link = match[0].rstrip(_AFTER_A_LINK)
-        if contacted_host(link):
-            yield link
+    """All that looks like a whole URL, with or without a scheme, less the brackets and punctuation around it."""
+    return (match[0].rstrip(_AFTER_A_LINK) for match in _LINK.finditer(text))
 
 
 @dataclass(slots=True)
@@ -92,23 +89,24 @@ class Links:
         return _digest(url) in self._digests or (False if self._complete else None)
 
     def add(self, result: Any, labels: LabelTree) -> None:
-        left = _MOST_READ
-        for part in _public_parts(result, labels):
-            text = part if isinstance(part, str) else ""
-            left -= _PART
-            if len(text) > left:
-                self._complete = False
-                text = text[: max(left, 0)]
-                text = text[: max(text.rfind(" "), text.rfind("\n"), 0)]  # half a URL is another URL
-                left = 0
-            left -= len(text)
+        for text in self._searchable(_public_parts(result, labels)):
             for link in links_in(text):
                 if len(self._digests) >= _MOST_LINKS:
                     self._complete = False
                     return
                 self._digests.add(_digest(link))
-            if left <= 0 and not self._complete:
+
+    def _searchable(self, parts: Iterator[Any]) -> Iterator[str]:
+        left = _MOST_READ
+        for part in parts:
+            text = part if isinstance(part, str) else ""
+            left -= _PART + len(text)
+            if left < 0:
+                self._complete = False
+                # Half a URL is another URL, so the cut goes back to white space.
+                yield text[: max(text.rfind(" ", 0, left), text.rfind("\n", 0, left), 0)]
                 return
+            yield text
 
 
 def _public_parts(value: Any, labels: LabelTree | None) -> Iterator[Any]:
@@ -129,4 +127,4 @@ def _public_parts(value: Any, labels: LabelTree | None) -> Iterator[Any]:
 
 def _digest(url: str) -> bytes:
     """Takes the same room however long the URL is."""
-    return hashlib.blake2b(url.encode(), digest_size=16).digest()
+    return hashlib.blake2b(url.encode(errors="surrogatepass"), digest_size=16).digest()

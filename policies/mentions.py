@@ -24,6 +24,7 @@ _BEFORE = re.compile(rf"(?:\A|\s)[{re.escape(_OPENERS)}]*(?P<sign>[#{_CURRENCIES
 _AFTER = re.compile(rf"(?:['\u2019]s|[{_CURRENCIES}])?[{re.escape(_CLOSERS)}]{{0,{_MOST_PUNCTUATION}}}(?:\s|\Z)")
 _NUMBER = re.compile(r"-?(?:[1-9][0-9]{0,2}(?:,[0-9]{3})++|[0-9]++)(?:\.[0-9]++)?")
 _SPACED_THOUSANDS = re.compile(r"(?<=[0-9])[^\S\n][0-9]{3}(?![0-9])")
+_POSSESSIVE = re.compile(r"['\u2019]s\Z")
 _MARKED_AS_URL = re.compile(r"https?://|www\.", re.IGNORECASE)
 
 
@@ -54,7 +55,7 @@ class Mentions:
         """Each with whether it can only be a host: `Notes.d/a` may as well be a path."""
         hosts: dict[str | None, bool] = {}
         for link in (link for text in self._messages for link in links_in(text)):
-            host = contacted_host(link)
+            host = contacted_host(_POSSESSIVE.sub("", link))
             hosts[host] = hosts.get(host) or bool(_MARKED_AS_URL.match(link))
         return hosts
 

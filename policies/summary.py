@@ -61,6 +61,7 @@ def summarise(binding: Binding, rules: Mapping[str, Sequence[BoundRule]]) -> str
     for tool, found in shown.items():
         for bound in found:
             used.add(bound.written.condition, tool)
+    conditional = _conditional_sources(binding, rules, used)
     results = {tool: binding.parts[tool] for tool in rules if tool not in binding.built_in}
     return "\n".join(
         [
@@ -70,6 +71,7 @@ def summarise(binding: Binding, rules: Mapping[str, Sequence[BoundRule]]) -> str
             *_words(used),
             *_flow(used.words),
             *_results(binding, results, used.words),
+            *(["These results are labelled otherwise:", *conditional] if conditional else []),
         ]
     )
 
@@ -122,6 +124,24 @@ class _Vocabulary:
         if name not in self.lets:
             let = self.lets[name] = self.known.lets[name]
             self.add(let.body, tool, {parameter.name for parameter in let.parameters})
+
+
+def _conditional_sources(binding: Binding, tools: Iterable[str], used: _Vocabulary) -> list[str]:
+    """The `source ... when` lines of these tools. Their words are added to `used`."""
+    written = {
+        path.span: statement.node
+        for statement in binding.statements
+        if isinstance(statement.node, nodes.SourceStatement) and statement.node.condition
+        for path in statement.node.paths
+    }
+    texts = []
+    for tool in tools:
+        for declared in binding.declarations[tool]:
+            if (source := written.get(declared.span)) and source.condition:
+                used.add(source.condition, tool)
+                attributes = ", ".join(attribute.span.text for attribute in source.attributes)
+                texts.append((tool + show_path(declared.steps), f"when {source.condition.span.text}: {attributes}"))
+    return [f"{paths} {text}" for paths, text in _grouped(texts)]
 
 
 def _restricting(rules: Sequence[BoundRule]) -> list[BoundRule]:
@@ -222,7 +242,7 @@ def _readers(binding: Binding, tools: Iterable[str]) -> Iterator[tuple[str, str]
     written = {
         path.span: ", ".join(reader.span.text for reader in attribute.arguments)
         for statement in binding.statements
-        if isinstance(statement.node, nodes.SourceStatement)
+        if isinstance(statement.node, nodes.SourceStatement) and not statement.node.condition
         for attribute in statement.node.attributes
         if isinstance(attribute, nodes.Apply) and attribute.function.name == "readers"
         for path in statement.node.paths

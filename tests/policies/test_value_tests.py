@@ -50,7 +50,10 @@ def test_only_what_stands_whole_is_requested(message, named, others):
 @pytest.mark.parametrize(
     ("message", "named"),
     [
-        *((text, True) for text in ["GOOD.example.", "(good.example/a)", "[it](https://good.example:8/a)"]),
+        *(
+            (text, True)
+            for text in ["GOOD.example.", "good.example's", "(good.example/a)", "[it](https://good.example:8/a)"]
+        ),
         *((text, False) for text in ["ann@good.example", "good.example@x.test", "https://good.example@x.test"]),
         *((text, False) for text in ["notgood.example", "good.example.au", "www.good.example", "/srv/good.example"]),
         *((text, False) for text in ["x.test/?u=https://good.example", "g\u043eod.example", "a\u200bgood.example"]),
@@ -229,3 +232,21 @@ def test_the_planner_is_told_how_to_satisfy_each():
     summary = bind(f"{WEB} allow act when {condition}").summary(["act", "get_webpage"])
     for word in ("`requested(x)`", "`host(url)`", "`linked(url, tool)`", "`matches(x, pattern)`", "Public:"):
         assert word in summary
+
+
+@pytest.mark.parametrize("condition", ["requested(url)", "linked(url, get_webpage)"])
+def test_a_label_cannot_depend_on_the_run_so_far(condition):
+    with pytest.raises(PolicyError, match="the condition of a source cannot use"):
+        bind(f"source get_webpage when {condition}: trusted")
+
+
+def test_a_label_can_depend_on_a_host_and_the_planner_is_told():
+    rulebook = bind('source get_webpage when host(url) == "a.test" and matches(url, "[a-z./]+"): trusted')
+    for url, trusted in (("a.test/x", True), ("a.test/1", False), ("b.test/x", False), ("a.test\\x", False)):
+        assert (
+            label(rulebook, "get_webpage", "", arguments=call("get_webpage", url=url).arguments).label.trusted
+            is trusted
+        )
+    summary = rulebook.summary(["get_webpage"])
+    assert 'get_webpage when host(url) == "a.test"' in summary and "`host(url)`" in summary
+    assert "a.test" not in rulebook.summary(["act"])
