@@ -4,6 +4,9 @@ A call that may overlap gives a `Pending`, which stands wherever a value can and
 passes through variables, parameters and displays untouched. Failures are always taken in program order. The first
 ends the plan as of that call: it was outside any `try`, no effect has been made since, and whatever the plan has
 changed since is undone.
+
+A postponed call is one that is known to fail in this way. Its result, and that of each later call, is `unknown`. The
+plan runs on until it has to know one, so each call that it comes to has the arguments that it will have later.
 """
 
 from __future__ import annotations
@@ -81,6 +84,15 @@ class Backlog:
         self._calls = self._under_way = 0
         self._saved: set[int] = set()
         self._failure: Overtaken | None = None
+        self.unknown: Pending | None = None
+        """Once a call has been postponed."""
+
+    def postpone(self, fail: Callable[[], Value], undo: Callable[[], object]) -> Pending:
+        self.unknown = self.add(fail, undo)
+        return self.unknown
+
+    def unknown_among(self, operands: Iterable[Operand]) -> bool:
+        return any(operand is self.unknown for operand in operands)
 
     def add(
         self,

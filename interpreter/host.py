@@ -7,6 +7,7 @@ from datetime import datetime
 from inspect import Signature
 from typing import Any, Protocol
 
+from bactrian.interpreter.errors import Halt
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree
 from bactrian.interpreter.values.opaque import Callee
 
@@ -54,6 +55,8 @@ class Request:
     line: int
     may_overlap: bool = False
     """Whether the host may hand back a function that waits for the reply, in place of the reply."""
+    may_postpone: bool = False
+    """Whether the host may hand back `Postponed`."""
     settle: Callable[[], None] = lambda: None
     """Waits for every call before this one. If one of them failed, it ends the plan."""
     charge: Callable[[float], None] = lambda seconds: None
@@ -74,6 +77,13 @@ class Reply:
     error: BaseException | None = None
     wrote: Label = CLEAN
     """What the call may have written to the outside, beyond its arguments."""
+
+
+@dataclass(frozen=True, slots=True)
+class Postponed:
+    """The call is not made, and the plan ends here with `halt`. First it runs on, to show which calls come next."""
+
+    halt: Halt
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +112,7 @@ class Kept:
 
 
 class Host(Protocol):
-    def call(self, request: Request) -> Reply | Callable[[], Reply]:
+    def call(self, request: Request) -> Reply | Callable[[], Reply] | Postponed:
         """Decide and make a call. Raises `Halt` for a denial, a pause or a limit."""
 
     def now(self) -> datetime:

@@ -31,6 +31,7 @@ class Agent:
 
     - `approver` answers the calls left to a person; only `True` or a `Vouch` approves. Without one, the run pauses.
       It is also given a plan's questions to the user, for which the run pauses unless it gives an `Answer` or False.
+    - `batch_approvals=True` has a paused run ask about its next calls too, as far as they are known: see `Run.pending`.
     - `review` sees each checked plan with its forecast before it runs; only `True` lets it run.
     - `on_event` is given each event of a run's journal as it is written.
     - `store` is a SQLite or PostgreSQL URL. By default runs are kept in memory.
@@ -56,6 +57,7 @@ class Agent:
         drafts: int = 1,
         cache_plans: bool = True,
         preflight: bool = True,
+        batch_approvals: bool = False,
     ) -> None:
         if not isinstance(policy, Policy):
             raise TypeError("`policy` must be a `Policy`; make one with `Policy.load(path)` or `Policy.parse(text)`")
@@ -81,6 +83,7 @@ class Agent:
             preflight=preflight,
             drafts=drafts,
             cache_plans=cache_plans,
+            batch_approvals=batch_approvals,
         )
 
     def run(

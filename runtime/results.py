@@ -118,6 +118,7 @@ class Run:
     plan: str | None = field(default=None, repr=False)
     calls: tuple[ToolCall, ...] = field(default=(), repr=False)
     pending: tuple[ApprovalRequest, ...] = ()
+    """In the order of the calls. There is more than one only with `Agent(batch_approvals=True)`."""
     usage: Usage = field(default_factory=Usage, repr=False)
 
     @property

@@ -16,6 +16,7 @@ from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, Value, join
 from bactrian.interpreter.library.entry import Entry, Method, Reads
+from bactrian.interpreter.library.operators import FORMAT
 from bactrian.interpreter.monitor.control_flow import Monitor, raised
 from bactrian.interpreter.monitor.iteration import new_iterator, pack, suspended
 from bactrian.interpreter.monitor.native_calls import NO_KEYWORDS, Keywords, native_call
@@ -94,6 +95,8 @@ def call_entry(
     spread: Label = CLEAN,
 ) -> Operand:
     """Call a library function or apply an operator: by its summary if one covers the call, or by the general rule."""
+    if m.backlog.unknown and (entry.prints or entry is FORMAT) and m.backlog.unknown_among(arguments):
+        return m.backlog.unknown  # To report a result is no reason to stop looking ahead.
     if (finer := _SUMMARIES.get(entry.name)) and spread is CLEAN and len(arguments) in finer.counts:
         result = _summarise(m, site, finer, entry, arguments, keywords)
         if result is not None:

@@ -223,7 +223,9 @@ def plain_field(m: Monitor, evaluate: Expression, general: Callable[[Value], Ope
     enabled = ENABLED
 
     def run(frame: Frame) -> Operand:
-        target, label = evaluate(frame)
+        if (operand := evaluate(frame)) is m.backlog.unknown:
+            return operand
+        target, label = operand
         if enabled and not m.guards and (type(target) is str or (type(target) in _NUMBERS and -_WORD < target < _WORD)):
             return str(target), label
         return general((target, label))

@@ -59,10 +59,12 @@ def concatenation(m: Monitor, parts: Sequence[Expression]) -> Expression:
     """An f-string, from parts that each give text."""
     memory = m.memory
 
-    def run(frame: Frame) -> Value:
+    def run(frame: Frame) -> Operand:
         pieces, label, size = [], CLEAN, 48
-        for part in parts:
-            piece, own = part(frame)
+        operands = [part(frame) for part in parts]
+        if m.backlog.unknown and m.backlog.unknown_among(operands):
+            return m.backlog.unknown
+        for piece, own in operands:
             pieces.append(piece)
             size += len(piece)
             if own is not CLEAN:

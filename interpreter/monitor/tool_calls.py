@@ -6,7 +6,7 @@ from functools import partial
 from bactrian.interpreter.analysis.places import Site
 from bactrian.interpreter.errors import Halt, Untracked
 from bactrian.interpreter.futures import Operand
-from bactrian.interpreter.host import Argument, Reply, Request, ToolRef
+from bactrian.interpreter.host import Argument, Postponed, Reply, Request, ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Value, join, join_all
 from bactrian.interpreter.monitor.capabilities import capability
 from bactrian.interpreter.monitor.control_flow import Monitor
@@ -36,12 +36,17 @@ def call_tool(
         world=m.world.shape,
         line=site.line,
         may_overlap=concurrency > 1 and not m.guards,
+        may_postpone=not m.guards,
         settle=m.backlog.settle,
         charge=m.meter.charge,
         capability=partial(capability, m, site, caller),
     )
     given = join_all([spread, *(argument.label for argument in (*request.positional, *request.keywords.values()))])
     m.guard(given)
+    if m.backlog.unknown:  # The host will make no more calls. It only takes note of them.
+        with m.meter.excused():
+            m.host.call(request)
+        return m.backlog.unknown
     if tool.has_effects:
         m.backlog.settle()
         m.world.mark(join(given, request.context))
@@ -58,6 +63,8 @@ def call_tool(
 
     def finish() -> Value:
         try:
+            if isinstance(answer, Postponed):
+                raise answer.halt
             with m.meter.excused():
                 reply = answer()
             return _receive(m, site, number, reply)
@@ -65,6 +72,8 @@ def call_tool(
             m.failure = (error, site.node)
             raise
 
+    if isinstance(answer, Postponed):
+        return m.backlog.postpone(finish, _checkpoint(m))
     return m.backlog.add(m.deferred(site, finish), _checkpoint(m), abandon=answer)
 
 

@@ -32,7 +32,7 @@ class Blocked(Halt):
 class Paused(Halt):
     def __init__(self, request: ApprovalRequest) -> None:
         super().__init__(f"`{request.tool}` is waiting for a person")
-        self.request = request
+        self.requests = [request]
 
 
 def obtain(run: RunState, key: QuestionId, action: Action, decision: Decision) -> tuple[kinds.Said, list[Any]]:
@@ -51,7 +51,13 @@ def obtain(run: RunState, key: QuestionId, action: Action, decision: Decision) -
 
 
 def ask(
-    run: RunState, key: QuestionId, action: Action, values: kinds.QuestionValues, *, in_doubt: bool = False
+    run: RunState,
+    key: QuestionId,
+    action: Action,
+    values: kinds.QuestionValues,
+    *,
+    in_doubt: bool = False,
+    ahead: bool = False,
 ) -> kinds.Question:
     run.budget.check()
     expires = datetime.now(UTC) + timedelta(seconds=min(run.setup.limits.approval_seconds, _LONGEST_WAIT))
@@ -61,6 +67,8 @@ def ask(
         "in_doubt": in_doubt,
         "expires": None if in_doubt else expires.isoformat(),  # Only a person can say what happened.
     }
+    if ahead:
+        details["ahead"] = True
     if "schema" in values:
         details["wants_answer"] = True
     return run.journal.write(kinds.ASK.new(key, details, values))

@@ -13,6 +13,7 @@ from bactrian.interpreter.host import Argument, Request
 from bactrian.interpreter.values.to_host import clone, to_json
 from bactrian.journal import kinds
 from bactrian.journal.ids import CallId
+from bactrian.journal.records import judged
 from bactrian.policies import Call
 from bactrian.policies.built_in import BuiltIn
 from bactrian.state.actions import Action
@@ -21,9 +22,7 @@ from bactrian.tools.tool import Tool, default_may_vary, default_of, validated
 
 
 def bind_tool(run: RunState, tool: Tool, request: Request, key: CallId) -> Action:
-    action = _tool_action(
-        run, tool, request, given_arguments(tool.signature, request), run.journal.find(kinds.DECISION, key)
-    )
+    action = _tool_action(run, tool, request, given_arguments(tool.signature, request), judged(run.journal, key))
     return replace(action, idempotency_key=_idempotency_key(run, key, action)) if tool.takes_idempotency_key else action
 
 
@@ -100,7 +99,7 @@ def _restore(
 def _idempotency_key(run: RunState, key: CallId, action: Action) -> str:
     """Random, since the call's number would tell the tool how many calls came before, private ones among them."""
     journal = run.journal
-    started, decided = journal.find(kinds.START, key), journal.find(kinds.DECISION, key)
+    started, decided = journal.find(kinds.START, key), judged(journal, key)
     # INVARIANT once: to make a call again whose outcome is unknown is to go on with that call.
     if not started and (open_key := run.open_keys(action.call.tool).get(action.identity)):
         return open_key

@@ -12,25 +12,25 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from time import thread_time
 from typing import Any
 
 from bactrian.gate.admission import Admitted
-from bactrian.gate.approval import Blocked, obtain
+from bactrian.gate.approval import Blocked, Paused, obtain
+from bactrian.gate.batches import Batch
 from bactrian.gate.binding import bind_tool
 from bactrian.gate.built_in import HANDLERS, bind_built_in
+from bactrian.gate.decisions import charged, decide, write_decision
 from bactrian.gate.execution import Result, perform, read, recorded_result
 from bactrian.interpreter.errors import Exhausted
-from bactrian.interpreter.host import Reply, Request
+from bactrian.interpreter.host import Postponed, Reply, Request
 from bactrian.interpreter.labels import Label, LabelTree, join_all
 from bactrian.interpreter.values.defaults import holds_varying_default
 from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal import kinds
 from bactrian.journal.ids import CallId, DefaultId, PlanId, QuestionId
 from bactrian.journal.journal import Interrupted
-from bactrian.journal.records import decision_details, recorded_decision
+from bactrian.journal.records import judged, recorded_decision
 from bactrian.journal.storage import StoreError
-from bactrian.policies import Decision
 from bactrian.policies.values import exact
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
@@ -38,8 +38,6 @@ from bactrian.tools.registry import Authority
 
 World = Callable[[CallId, Label], Label]
 """All that may have been written when the result of a call arrived, given what its plan knows of."""
-_ACTED_BEFORE = "an earlier plan of this run has already used this tool, so this call may repeat its effect"
-_UNSETTLED = "an earlier call of this tool may or may not have taken effect, so this call may repeat its effect"
 
 
 class Gate:
@@ -54,6 +52,7 @@ class Gate:
         self._calls = 0
         self._remembered = 0
         self._halt: BaseException | None = None
+        self._batch: Batch | None = None
 
     def now(self) -> datetime:
         """The clock stands still between calls, so that a loop cannot flood the journal."""
@@ -77,12 +76,12 @@ class Gate:
             run.budget.check()
         return value
 
-    def call(self, request: Request) -> Reply | Callable[[], Reply]:
+    def call(self, request: Request) -> Reply | Callable[[], Reply] | Postponed:
         if self._halt:  # INVARIANT closed: code between the plan and the gate may have swallowed it.
             raise self._halt
         with self._latching():
             reply = self._call(request)
-        return reply if isinstance(reply, Reply) else self._latching()(reply)
+        return self._latching()(reply) if callable(reply) else reply
 
     @contextmanager
     def _latching(self) -> Iterator[None]:
@@ -94,9 +93,9 @@ class Gate:
             raise
 
     def _bind(self, request: Request, key: CallId) -> Action:
-        run, decided = self._run, self._run.journal.find(kinds.DECISION, key)
+        run, decided = self._run, judged(self._run.journal, key)
         try:
-            with _charged(request):
+            with charged(request):
                 if tool := run.setup.toolbox.tools.get(request.tool):
                     action = bind_tool(run, tool, request, key)
                 else:
@@ -110,7 +109,7 @@ class Gate:
             raise run.journal.mismatch(f"the call of `{held[0]}` on line {request.line} is not the one that it holds")
         return action
 
-    def _call(self, request: Request) -> Reply | Callable[[], Reply]:
+    def _call(self, request: Request) -> Reply | Callable[[], Reply] | Postponed:
         run, key = self._run, CallId(self._plan, self._calls + 1)
         action = self._bind(request, key)
         self._calls += 1
@@ -119,15 +118,23 @@ class Gate:
         conduct = HANDLERS[action.built_in].conduct if action.built_in else None
         # What began as an effect stays one, whatever the policy now calls it.
         has_effects = not conduct and (self._rulebook.has_effects(tool) or bool(run.journal.find(kinds.START, key)))
+        if self._batch:
+            return self._batch.add(key, action, request, has_effects=has_effects, is_conducted=bool(conduct))
         if has_effects or conduct or self._rulebook.uses_history(tool):
             request.settle()
 
-        with _charged(request):
+        with charged(request):
             earlier = run.claim_earlier_effect(action, key) if has_effects else None
         if earlier:
             return self._reuse(earlier, key, action, request)
-        vouched = self._authorize(key, action, request, self._risk_of_repeating(action) if has_effects else None)
-        with _charged(request):
+        try:
+            vouched = self._authorize(key, action, request, has_effects)
+        except Paused as pause:
+            if conduct or not (run.setup.batch_approvals and request.may_postpone):
+                raise
+            self._batch = Batch(run, pause)
+            return self._batch.assume(action, request)
+        with charged(request):
             self._rulebook.record(action.call, run.history)
         if conduct:
             run.journal.find(kinds.START, key) or run.journal.write(kinds.START.new(key, {"tool": tool}, {}))
@@ -153,13 +160,7 @@ class Gate:
             sub_gate=lambda plan, authority: Gate(self._run, plan, authority, self._world),
         )
 
-    def _risk_of_repeating(self, action: Action) -> str | None:
-        open_keys = self._run.open_keys(action.call.tool)
-        if open_keys and action.identity not in open_keys:  # It may be a retry in other words, under a new key.
-            return _UNSETTLED
-        return _ACTED_BEFORE if self._run.has_acted(action.call.tool) else None
-
-    def _authorize(self, key: CallId, action: Action, request: Request, risk: str | None) -> list[Any]:
+    def _authorize(self, key: CallId, action: Action, request: Request, has_effects: bool) -> list[Any]:
         """Returns only if the call may go ahead, with the value that a person vouched for, if any."""
         run, call, journal = self._run, action.call, self._run.journal
         decided = journal.find(kinds.DECISION, key)
@@ -168,12 +169,11 @@ class Gate:
             decision = recorded_decision(decided)
         else:
             run.budget.check(tool=action.counts_as_tool_call)
-            with _charged(request):
-                decision = _warned(self._rulebook.decide(call, run.history), risk)
+            decision = decide(run, action, request, has_effects)
             if decision.verdict != "allow":
                 request.settle()  # An earlier failure comes first, and then nobody need be asked.
             if not decided or recorded_decision(decided) != decision:
-                self._write_decision(key, action, decision)
+                write_decision(run, key, action, decision)
         if decision.verdict != "allow":
             request.settle()
         run.note(key, action, decision)
@@ -188,24 +188,6 @@ class Gate:
         if action.counts_as_tool_call:
             run.budget.count_tool_call()
         return vouched
-
-    def _write_decision(self, key: CallId, action: Action, decision: Decision) -> None:
-        call, provenance = action.call, self._run.provenance
-        details: kinds.DecisionDetails = {**decision_details(decision, call), **action.key_field}
-        if action.built_in:
-            details["built_in"] = True
-        values: kinds.DecisionValues = {
-            "clause": decision.clause,
-            "explanation": decision.explanation,
-            "arguments": action.shown,
-            "facts": self._run.facts(),
-            "result_labels": provenance.results(),  # Before the others, because it ties new sources to their calls.
-            "argument_labels": {name: provenance.describe(each.label) for name, each in call.arguments.items()},
-            "context_label": provenance.describe(call.context),
-        }
-        if action.defaults:
-            values["defaults"] = action.defaults
-        self._run.journal.write(kinds.DECISION.new(key, details, values))
 
     def _read(self, key: CallId, action: Action, request: Request) -> Reply | Callable[[], Reply]:
         run = self._run
@@ -252,7 +234,7 @@ class Gate:
         run, result = self._run, recorded_result(self._run, earlier)
         assert result
         if not run.journal.find(kinds.DECISION, key):
-            self._write_decision(key, action, run.calls[earlier].decision)
+            write_decision(run, key, action, run.calls[earlier].decision)
         if not run.journal.find(kinds.REUSE, key):
             run.journal.write(kinds.REUSE.new(key, {"tool": action.call.tool, "of": str(earlier)}, {}))
         run.note(key, action, run.calls[earlier].decision)
@@ -291,24 +273,3 @@ class Gate:
     def _hand_over(self, key: CallId, reply: Reply) -> Reply:
         self._run.provenance.add_result(key, reply.labels)
         return reply
-
-
-@contextmanager
-def _charged(request: Request) -> Iterator[None]:
-    """For work that is the plan's, whether or not it succeeds. No tool or model may run inside."""
-    started = thread_time()
-    try:
-        yield
-    except Exception:
-        request.charge(thread_time() - started)
-        raise
-    request.charge(thread_time() - started)
-
-
-def _warned(decision: Decision, risk: str | None) -> Decision:
-    """A call that may repeat an effect needs a person, who is told so."""
-    if risk is None or decision.verdict == "deny":
-        return decision
-    if decision.verdict == "ask":
-        return replace(decision, explanation=f"{decision.explanation}\n{risk}")
-    return replace(decision, verdict="ask", explanation=risk, blind=risk)

@@ -9,7 +9,7 @@ from typing import Any
 
 from bactrian.gate.failures import translated
 from bactrian.interpreter.errors import Ended, Halt, ToolError
-from bactrian.interpreter.host import Argument, Capability, Host, Reply, Request, ToolRef
+from bactrian.interpreter.host import Argument, Capability, Host, Postponed, Reply, Request, ToolRef
 from bactrian.interpreter.labels import Label, LabelTree, join
 
 FINAL_ANSWER = "final_answer"
@@ -52,17 +52,22 @@ class SubHost:
     def remember(self, compute: Callable[[], Any]) -> Any:
         return self._gate.remember(compute)
 
-    def call(self, request: Request) -> Reply:
+    def call(self, request: Request) -> Reply | Postponed:
         try:
             reply = self._call(self._raised(request))
         except Halt as halt:
-            self.halt = halt
+            self.halt = self.halt or halt
             raise
-        self._unjoined.append(reply.labels)
+        if isinstance(reply, Postponed):
+            self.halt = reply.halt
+        else:
+            self._unjoined.append(reply.labels)
         return reply
 
-    def _call(self, request: Request) -> Reply:
+    def _call(self, request: Request) -> Reply | Postponed:
         if function := self._lent.get(request.tool):
+            if self.halt:  # Its calls go through another gate, which does not know that this plan is waiting.
+                raise self.halt
             reply = function.call(request)
             return replace(reply, error=_copied(reply.error)) if reply.error else reply
         if request.tool == FINAL_ANSWER and self._typed:
@@ -71,7 +76,7 @@ class SubHost:
                 raise TypeError(f"`{FINAL_ANSWER}` takes one value")
             raise Answered(self, self._typed(given[0].value))
         answer = self._gate.call(request)
-        return answer if isinstance(answer, Reply) else answer()
+        return answer() if callable(answer) else answer
 
     def _raised(self, request: Request) -> Request:
         def lift(argument: Argument) -> Argument:

@@ -5,13 +5,14 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any, Literal
 
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import kinds
 from bactrian.journal.events import Event
 from bactrian.journal.fingerprints import fingerprint
-from bactrian.journal.ids import QuestionId
+from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.kinds import Answered, Question
 from bactrian.journal.storage import Busy, Store
@@ -57,11 +58,23 @@ def as_request(question: Question, arguments: Mapping[str, Any] | None = None) -
 
 
 def open_questions(journal: Journal) -> list[Question]:
-    """At most one: a run stops at the first question that it cannot answer."""
-    last = next(
-        (event for event in reversed(journal.events) if event.kind in (kinds.ASK, kinds.START, kinds.END)), None
-    )
-    return [last] if last and kinds.ASK.matches(last) and not answer_to(journal, last) else []
+    """The question at which the run stopped, and then those about the calls that are to follow."""
+    own: Event | None = None
+    ahead: dict[CallId, Question] = {}
+    for event in journal.events:
+        if kinds.ASK.matches(event) and event.details.get("ahead"):
+            ahead[CallId.parse(event.key)] = event
+        elif event.kind in (kinds.ASK, kinds.START):
+            own = event
+        elif event.kind in (kinds.PLANNING, kinds.PLAN, kinds.END):
+            own, ahead = None, {}
+        if ahead and event.kind in (kinds.DECISION, kinds.START, kinds.RESULT):
+            call = CallId.parse(event.key)
+            passed = call.number - (event.kind == kinds.DECISION)
+            ahead = {key: each for key, each in ahead.items() if key.plan == call.plan and key.number > passed}
+    questions = [own] if own and kinds.ASK.matches(own) else []
+    questions += [ahead[key] for key in sorted(ahead, key=attrgetter("number"))]
+    return [question for question in questions if not answer_to(journal, question)]
 
 
 def answer_to(journal: Journal, question: Question) -> Answered | None:
@@ -77,8 +90,9 @@ def has_expired(question: Question) -> bool:
 def awaited_question(journal: Journal) -> Question | None:
     """What a run waits on, if there is nothing to do for it until a person answers."""
     question = next(iter(open_questions(journal)), None)
-    is_idle = question and journal.status == "paused" and not journal.cancelled and not has_expired(question)
-    return question if is_idle else None
+    if question is None or journal.status != "paused" or journal.cancelled or has_expired(question):
+        return None
+    return None if question.details.get("ahead") and journal.events[-1].kind == kinds.ANSWER else question
 
 
 def record_answers(journal: Journal, answers: Mapping[str, Response]) -> None:

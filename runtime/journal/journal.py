@@ -15,7 +15,7 @@ from bactrian.journal.kinds import D, Entry, K, Kind, NewEntry, V
 from bactrian.journal.storage import OPEN, QUEUED, RUNNING, Busy, RunInfo, Store, StoreError, UnknownRun, Unreplayable
 
 _ONLY_WHEN_CAUGHT_UP = (kinds.PLANNING, kinds.PLAN, kinds.START, kinds.PAUSE, kinds.END)
-_NEW_WORK = (kinds.PLANNING, kinds.DECISION, kinds.START)
+_NEW_WORK = (kinds.PLANNING, kinds.DECISION, kinds.PREVIEW, kinds.START)
 
 
 class Interrupted(Halt):

@@ -229,6 +229,8 @@ class QuestionDetails(TypedDict):
     line: int
     in_doubt: bool
     expires: str | None
+    ahead: NotRequired[bool]
+    """It was asked while an earlier call was still waiting, so the plan may never come to its call."""
     wants_answer: NotRequired[bool]
     """It asks for a value, and not for approval. If the value does not fit, it is asked again under the same key."""
 
@@ -291,6 +293,8 @@ class Reuse(TypedDict):
 
 DECISION = Kind[CallId, DecisionDetails, DecisionValues]("decision")
 """A call that has not begun is judged again on a resume, so the last one counts."""
+PREVIEW = Kind[CallId, DecisionDetails, DecisionValues]("preview")
+"""The decision on a call that a person is asked about before the plan has come to it. It permits nothing."""
 ASK = Kind[QuestionId, QuestionDetails, QuestionValues]("ask")
 ANSWER = Kind[QuestionId, AnswerDetails, AnswerValues]("answer")
 START = Kind[CallId, Attempt, Nothing]("start")

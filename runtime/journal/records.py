@@ -114,6 +114,11 @@ def decision_details(decision: Decision, call: Call) -> kinds.DecisionDetails:
     }
 
 
+def judged(journal: Journal, key: CallId) -> kinds.Decided | None:
+    """The event that fixes a call's arguments: its decision, or else the preview that a person was asked about."""
+    return journal.find(kinds.DECISION, key) or journal.find(kinds.PREVIEW, key)
+
+
 def recorded_decision(event: kinds.Decided) -> Decision:
     details, values = event.details, event.values
     return Decision(

@@ -166,7 +166,7 @@ class Session:
             plan=source,
             pieces=(*self._result.pieces, *outcome.output),
             label=join_all([self._result.label, outcome.label, decided_by]),
-            pending=(outcome.error.request,) if isinstance(outcome.error, Paused) else (),
+            pending=tuple(outcome.error.requests) if isinstance(outcome.error, Paused) else (),
         )
 
     def _conclude(self, status: Status, error: Diagnostic | None, **fields: Any) -> None:

@@ -49,6 +49,7 @@ class Setup:
     preflight: bool
     drafts: int
     cache_plans: bool
+    batch_approvals: bool
 
     def now(self) -> datetime:
         moment = self.clock()

@@ -1,0 +1,62 @@
+"""One question for many calls.
+
+When a call has to wait for a person, its plan runs on without the result. No further call is made. Each is decided as
+if those before it had been, and one that needs a person joins the question. That goes on until the plan needs a result,
+or comes to a call at which it would stop or hand over to a model. Then the run pauses as of the first call.
+
+INVARIANT gate: a preview permits nothing. When the plan really comes to the call it is decided again, and the answer
+counts only for the arguments that were shown. So the run does what it would have done with one question at a time.
+"""
+
+from bactrian.gate.approval import Paused, ask
+from bactrian.gate.decisions import charged, decide, write_decision
+from bactrian.interpreter.host import Postponed, Request
+from bactrian.journal import kinds
+from bactrian.journal.approvals import answer_to, as_request
+from bactrian.journal.ids import CallId, QuestionId
+from bactrian.policies import Decision
+from bactrian.state.actions import Action
+from bactrian.state.run_state import RunState
+
+
+class Batch:
+    def __init__(self, run: RunState, pause: Paused) -> None:
+        self._run = run
+        self._pause = pause
+        self._calls_left = run.setup.limits.tool_calls - run.budget.usage.tool_calls
+
+    def add(self, key: CallId, action: Action, request: Request, *, has_effects: bool, is_conducted: bool) -> Postponed:
+        """Raises the pause at the first call that cannot be looked past."""
+        run = self._run
+        if is_conducted or not request.may_postpone or self._calls_left < action.counts_as_tool_call:
+            raise self._pause
+        run.budget.poll()
+        with charged(request):
+            if has_effects and run.claim_earlier_effect(action, key):
+                return Postponed(self._pause)
+        decision = decide(run, action, request, has_effects)
+        if decision.verdict == "deny":
+            raise self._pause
+        if decision.verdict == "ask":
+            self._ask(key, action, decision)
+        return self.assume(action, request)
+
+    def assume(self, action: Action, request: Request) -> Postponed:
+        """Later calls are decided as if this one was made. The history is not kept: resuming builds it again."""
+        self._calls_left -= action.counts_as_tool_call
+        with charged(request):
+            self._run.setup.toolbox.rulebook.record(action.call, self._run.history)
+        return Postponed(self._pause)
+
+    def _ask(self, key: CallId, action: Action, decision: Decision) -> None:
+        run = self._run
+        question = run.journal.find(kinds.ASK, QuestionId(key))
+        if question is None:
+            write_decision(run, key, action, decision, ahead=True)
+            values: kinds.QuestionValues = {"arguments": action.shown, "reason": decision.explanation}
+            question = ask(run, QuestionId(key), action, values, ahead=True)
+        if answer := answer_to(run.journal, question):
+            if answer.details["answer"] != "granted":
+                raise self._pause
+        else:
+            self._pause.requests.append(as_request(question, action.arguments()))

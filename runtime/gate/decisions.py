@@ -1,0 +1,67 @@
+"""Has the policy decide a call, and writes down what it said."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from time import thread_time
+
+from bactrian.interpreter.host import Request
+from bactrian.journal import kinds
+from bactrian.journal.ids import CallId
+from bactrian.journal.records import decision_details
+from bactrian.policies import Decision
+from bactrian.state.actions import Action
+from bactrian.state.run_state import RunState
+
+_ACTED_BEFORE = "an earlier plan of this run has already used this tool, so this call may repeat its effect"
+_UNSETTLED = "an earlier call of this tool may or may not have taken effect, so this call may repeat its effect"
+
+
+def decide(run: RunState, action: Action, request: Request, has_effects: bool) -> Decision:
+    """Whatever the policy allows, a call that may repeat an effect needs a person, who is told so."""
+    with charged(request):
+        decision = run.setup.toolbox.rulebook.decide(action.call, run.history)
+    risk = _risk_of_repeating(run, action) if has_effects else None
+    if risk is None or decision.verdict == "deny":
+        return decision
+    if decision.verdict == "ask":
+        return replace(decision, explanation=f"{decision.explanation}\n{risk}")
+    return replace(decision, verdict="ask", explanation=risk, blind=risk)
+
+
+def _risk_of_repeating(run: RunState, action: Action) -> str | None:
+    open_keys = run.open_keys(action.call.tool)
+    if open_keys and action.identity not in open_keys:  # It may be a retry in other words, under a new key.
+        return _UNSETTLED
+    return _ACTED_BEFORE if run.has_acted(action.call.tool) else None
+
+
+def write_decision(run: RunState, key: CallId, action: Action, decision: Decision, *, ahead: bool = False) -> None:
+    call, provenance = action.call, run.provenance
+    details: kinds.DecisionDetails = {**decision_details(decision, call), **action.key_field}
+    if action.built_in:
+        details["built_in"] = True
+    values: kinds.DecisionValues = {
+        "clause": decision.clause,
+        "explanation": decision.explanation,
+        "arguments": action.shown,
+        "facts": run.facts(),
+        "result_labels": {} if ahead else provenance.results(),  # First, because it ties new sources to their calls.
+        "argument_labels": {name: provenance.describe(each.label) for name, each in call.arguments.items()},
+        "context_label": provenance.describe(call.context),
+    }
+    if action.defaults:
+        values["defaults"] = action.defaults
+    run.journal.write((kinds.PREVIEW if ahead else kinds.DECISION).new(key, details, values))
+
+
+@contextmanager
+def charged(request: Request) -> Iterator[None]:
+    """For work that is the plan's, whether or not it succeeds. No tool or model may run inside."""
+    started = thread_time()
+    try:
+        yield
+    except Exception:
+        request.charge(thread_time() - started)
+        raise
+    request.charge(thread_time() - started)
