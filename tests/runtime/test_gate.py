@@ -33,14 +33,14 @@ def mailer(work, limits):
 @pytest.mark.parametrize("address", ["ann", "ann@corp.example"])
 def test_validation_is_charged_to_the_plan(monkeypatch, address):
     seconds = []
-    monkeypatch.setattr("bactrian.gate.gate.thread_time", lambda: len(seconds))
+    monkeypatch.setattr("bactrian.gate.decisions.thread_time", lambda: len(seconds))
     run = mailer(lambda: seconds.append(1), Limits(compute_seconds=10)).execute(LOOP.format(address))
     assert (run.status, run.error.message, len(seconds)) == ("exhausted", "the plan computed for too long", 10)
 
 
 def test_judging_is_charged_to_the_plan_and_the_tool_is_not(monkeypatch):
     seconds = []
-    monkeypatch.setattr("bactrian.gate.gate.thread_time", lambda: sum(seconds))
+    monkeypatch.setattr("bactrian.gate.decisions.thread_time", lambda: sum(seconds))
 
     def known(address: str) -> bool:
         seconds.append(1)
