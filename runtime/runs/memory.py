@@ -56,7 +56,7 @@ class Turn:
     def __init__(self, memory: Memory, request: str, *, saw_every_plan: bool = False) -> None:
         before = memory.turns[-1] if memory.turns else None
         self._memory = memory
-        self._request = request
+        self.request = request
         self._contexts: Label = before._contexts if before else CLEAN
         self.context = self._contexts if saw_every_plan else CLEAN
         """That of the next plan."""
@@ -76,7 +76,7 @@ class Turn:
 
     def messages(self) -> list[Message]:
         text = ("\n".join(self.shown) or "pass") + (_WENT_ON if self._may_observe else "")
-        return [Message("user", self._request), plan_message(text)]
+        return [Message("user", self.request), plan_message(text)]
 
     def ran(self, plan: Plan, outcome: Outcome) -> None:
         self._memory.world = outcome.world

@@ -96,6 +96,7 @@ class Session:
         first = self._journal.find(kinds.PLAN, FIRST_PLAN)
         turn = Turn(memory, self._request, saw_every_plan=bool(first and "occasion" not in first.details))
         self._run.sources += memory.sources()
+        self._run.history.requests = [each.request for each in (*memory.turns, turn) if each.request != _NO_REQUEST]
         try:
             return self._plan_and_run(memory, turn, last_turn=last_turn)
         finally:
