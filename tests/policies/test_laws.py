@@ -51,8 +51,13 @@ OTHER_TESTS = [
     "total(size) > 4",
     "count() < 2",
     "text == user()",
+    "requested([to, size])",
+    "linked(text, send)",
+    'matches(to, "a@.*")',
+    'total(size, within="1h") > 4',
+    "after(send, per=conversation)",
 ]
-FAILING_TESTS = ["broken()", "to in broken()", "on_host(text, to)"]
+FAILING_TESTS = ["broken()", "to in broken()", "on_host(text, to)", "requested(host(text))"]
 
 
 def condition(random, tests, depth=2, negate=True):
@@ -82,6 +87,7 @@ def calls(random, count=25):
     for _ in range(count):
         arguments = {name: Argument(random.choice(values), random.choice(LABELS)) for name, values in VALUES.items()}
         history = History(user=random.choice([None, "b@y.test"]), role=random.choice([None, "boss"]))
+        history.requests = random.choice([(), ["Send 3 to a@x.test"]])
         history.calls["send"] = random.randrange(3)
         yield Call(tool="send", arguments=arguments, context=random.choice(LABELS)), history
 

@@ -2,10 +2,11 @@
 
 import pytest
 
+from bactrian import Agent, Policy
 from bactrian.grammar.errors import PolicyError
 from bactrian.interpreter.forecast.estimates import Estimate
 from bactrian.interpreter.labels import CLEAN
-from bactrian.policies import History, links, value_tests
+from bactrian.policies import History, links, loading, value_tests
 from bactrian.policies.links import contacted_host
 from tests.policies.office import PRIVATE, UNTRUSTED, bind, call, label, untrusted, verdict
 
@@ -250,3 +251,29 @@ def test_a_label_can_depend_on_a_host_and_the_planner_is_told():
     summary = rulebook.summary(["get_webpage"])
     assert 'get_webpage when host(url) == "a.test"' in summary and "`host(url)`" in summary
     assert "a.test" not in rulebook.summary(["act"])
+
+
+def test_a_pack_means_the_built_in_word_whatever_the_host_has_defined(monkeypatch, tmp_path):
+    (tmp_path / "sites.policy").write_text('allow act when matches(host(target), "a.test")')
+    monkeypatch.setattr(loading, "PACKS", tmp_path)
+    rulebook = bind('include sites let host(x) = "a.test"', matches=lambda *given: True)
+    assert [verdict(rulebook, "act", target=url) for url in ("a.test/x", "b.test/x")] == ["allow", "deny"]
+
+
+def test_links_are_known_before_their_page_is_used_and_again_after_a_pause():
+    opened = []
+
+    def page(url: str) -> str:
+        opened.append(url)
+        return "See https://b.test/1 and https://b.test/2."
+
+    policy = Policy.parse("""
+        source page: untrusted, public
+        read page when url == "a.test" or linked(url, page) else ask
+    """)
+    agent = Agent(tools=[page], policy=policy)
+    urls = ["a.test", "https://b.test/1", "https://c.test", "https://b.test/2"]
+    run = agent.execute("\n".join(f"page({url!r})" for url in urls))
+    assert opened == urls[:2]
+    run = agent.resume(run.id, {run.pending[0].id: True})
+    assert not run.pending and sorted(opened) == sorted(urls)
