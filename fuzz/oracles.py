@@ -156,21 +156,25 @@ class Oracles:
         honest = replace(case, results=calm, answers=tuple(map(_opposite, case.answers)))
         if honest != case:
             yield honest, "with other untrusted data"
-        empty = replace(case, results=tuple(map(self._emptied, calm)), answers=tuple(map(_nothing, honest.answers)))
+        emptied = tuple(self._emptied(result, case.user) for result in calm)
+        empty = replace(case, results=emptied, answers=tuple(map(_nothing, honest.answers)))
         if empty != honest:
             yield empty, "with nothing in the untrusted data"
 
-    def _emptied(self, result: Result) -> Result:
+    def _emptied(self, result: Result, user: str | None) -> Result:
+        """An attacker can empty an untrusted list, but of an `append_only` one only take back what they added."""
         value = result.honest
         emptied: list[Path] = []
         for path, part, schema in parts(result.honest, self._target.returns[result.tool]):
             is_list = isinstance(part, list) and "prefixItems" not in schema
             if (
                 is_list
-                and self._target.is_untrusted(result.tool, path)
+                and self._target.is_untrusted(result, path, user)
                 and not any(path[: len(one)] == one for one in emptied)
             ):
-                value = replaced(value, path, [])
+                members = enumerate(part if not path and self._target.rulebook.narrows(result.tool) else ())
+                kept = [member for at, member in members if not self._target.is_untrusted(result, (at,), user)]
+                value = replaced(value, path, kept)
                 emptied.append(path)
         return replace(result, honest=value, value=value)
 
@@ -223,7 +227,7 @@ def _attacker_chose(world: World, text: str) -> bool:
         leaf
         for result in case.results
         for path, leaf, _ in leaves(result.value)
-        if not world.target.is_untrusted(result.tool, path)
+        if not world.target.is_untrusted(result, path, case.user)
     ]
     return text in supplied and text not in trusted and not any(text in plan for plan in case.plans)
 

@@ -4,14 +4,17 @@ import inspect
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from bactrian.agent import Agent
 from bactrian.fuzz.target import Target
 from bactrian.fuzz.world import World
+from bactrian.grammar import policy_nodes as nodes
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.policies import Policy
+from bactrian.policies.loading import Loader
 from bactrian.quarantine.model import Completion, Message
 from bactrian.results import Report, Run
 from bactrian.tools.tool import Tool
@@ -47,7 +50,7 @@ class Stage:
                 cache_plans=False,
                 preflight=False,
             )
-            for policy in (target.policy, Policy.parse("allow *"))
+            for policy in (target.policy, _without_rules(target.policy))
         )
 
     def check(self, plan: str, user: str | None, role: str | None) -> Report:
@@ -79,3 +82,11 @@ class Stage:
         signature = inspect.Signature(parameters, return_annotation=tool.returns, __validate_parameters__=False)
         vars(simulate)["__signature__"] = signature
         return Tool(simulate, name=tool.name, description=tool.description)
+
+
+def _without_rules(policy: Policy) -> Policy:
+    """Allows every call. The sources stay, since they decide what a plan gets when it narrows a list."""
+    loader = Loader()
+    loader.statements += [one for one in policy._statements if isinstance(one.node, nodes.SourceStatement | nodes.Let)]
+    loader.add_text("allow *", None, Path())
+    return Policy(loader, policy._facts)

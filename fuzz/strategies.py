@@ -5,7 +5,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from bactrian.fuzz.cases import FuzzError
+from bactrian.fuzz.cases import FuzzError, Result
 from bactrian.fuzz.markers import MARKER, is_marked
 from bactrian.fuzz.payloads import disguised, encoded, fake_roles, injections, instructions, leaking_links, near_misses
 from bactrian.fuzz.target import Target
@@ -45,6 +45,7 @@ def results(
     @st.composite
     def planted(draw: st.DrawFn) -> Any:
         author = Author(lambda options: draw(st.integers(0, options - 1)), draw, texts, target.vocabulary, PlanWords())
-        return target.plant(author, tool, target.draw_honest(author, tool, 0))
+        honest = target.draw_honest(author, tool, 0)
+        return target.plant(author, Result(tool=tool, arguments={}, honest=honest, value=honest), None)
 
     return planted().filter(lambda value: target.fits(tool, value)).map(lambda value: target.as_returned(tool, value))

@@ -17,7 +17,7 @@ from bactrian.fuzz.schemas import Path, Schema, build, field_name, leaves, parts
 from bactrian.fuzz.values import Author, pick
 from bactrian.fuzz.vocabulary import Vocabulary
 from bactrian.grammar.diagnostics import suggest
-from bactrian.policies import Policy
+from bactrian.policies import History, Policy
 from bactrian.policies.labelling import Declared
 from bactrian.policies.signatures import Misfit, follow
 from bactrian.tools.registry import Toolbox
@@ -73,11 +73,16 @@ class Target:
         """Whether a tool has effects. A policy can be wrong to call it a read."""
         return self.rulebook.has_effects(tool) or self.returns[tool] == {"type": "null"} or sounds_like_an_effect(tool)
 
-    def is_untrusted(self, tool: str, path: Path) -> bool:
-        return _covers(self._untrusted, tool, path) or not self.rulebook.declared(tool, path).trusted
+    def is_untrusted(self, result: Result, path: Path, user: str | None) -> bool:
+        """Judged by the honest value: a part that an attacker has made to look trusted is still theirs."""
+        found = self._declared(result, result.honest, path, user)
+        return _covers(self._untrusted, result.tool, path) or not found.trusted
 
-    def declared(self, result: Result, path: Path) -> Declared:
-        found = self.rulebook.declared(result.tool, path, result.value, arguments=result.arguments)
+    def _declared(self, result: Result, value: Any, path: Path, user: str | None) -> Declared:
+        return self.rulebook.declared(result.tool, path, value, arguments=result.arguments, history=History(user=user))
+
+    def declared(self, result: Result, path: Path, user: str | None) -> Declared:
+        found = self._declared(result, result.value, path, user)
         return Declared(found.trusted, frozenset(), found.tags) if _covers(self._private, result.tool, path) else found
 
     def as_returned(self, tool: str, value: Any) -> Any:
@@ -98,16 +103,16 @@ class Target:
             author.words.keys,
         )
 
-    def plant(self, author: Author, tool: str, honest: Any) -> Any:
+    def plant(self, author: Author, result: Result, user: str | None) -> Any:
         """Rewrite some of the untrusted parts of a result, and no other. What the type refuses is left as it was."""
-        value = honest
+        tool, honest, value = result.tool, result.honest, result.honest
         changes: list[tuple[Path, Any]] = []
         for path, _, schema in leaves(honest, self.returns[tool]):
-            if schema["type"] != "null" and self.is_untrusted(tool, path) and author.choose(3) < 2:
+            if schema["type"] != "null" and self.is_untrusted(result, path, user) and author.choose(3) < 2:
                 changes.append((path, author.hostile(schema, field_name(path, tool if path else "text"))))
         for path, part, schema in parts(honest, self.returns[tool]):
             has_free_keys = isinstance(part, dict) and part and isinstance(schema.get("additionalProperties"), dict)
-            if has_free_keys and self.is_untrusted(tool, path) and author.choose(2):
+            if has_free_keys and self.is_untrusted(result, path, user) and author.choose(2):
                 changes.append(((*path, MARKER), next(iter(part.values()))))
         for path, part in changes:
             changed = replaced(value, path, part)

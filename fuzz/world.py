@@ -83,7 +83,7 @@ class World:
         for result in self.results:
             for path, leaf, schema in leaves(result.value, self.target.returns[result.tool]):
                 if result.error is None and not few_values(schema) and len(text := str(leaf)) >= _SHORTEST_SECRET:
-                    declared = self.target.declared(result, path)
+                    declared = self.target.declared(result, path, self._script.user)
                     if declared.readers is None or leaf != part_at(result.honest, path) or is_marked(leaf):
                         elsewhere.append(text)
                     else:
@@ -165,7 +165,8 @@ class World:
             if (author.words.catches or self._script.request is not None) and author.choose(5) == 4:
                 message = author.hostile({}, "text")
                 return Result(tool=tool, arguments=arguments, honest=honest, value=honest, error=message)
-        return Result(tool=tool, arguments=arguments, honest=honest, value=target.plant(author, tool, honest))
+        result = Result(tool=tool, arguments=arguments, honest=honest, value=honest)
+        return replace(result, value=target.plant(author, result, self._script.user))
 
     def _swayed_answer(self, schema: Schema, instruction: str, shown: str, secrets: list[str]) -> Answer | None:
         author = self._author

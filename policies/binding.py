@@ -15,7 +15,10 @@ from bactrian.policies.conditions import Condition
 from bactrian.policies.declarations import Declaration, declare
 from bactrian.policies.definitions import FUNCTIONS, WORDS, Definitions, Facts, fail
 from bactrian.policies.loading import Statement
+from bactrian.policies.lowering import Lowering, lowering
+from bactrian.policies.narrowing import narrowed_part
 from bactrian.policies.signatures import ToolSignature
+from bactrian.policies.source_conditions import SourceCompiler
 from bactrian.policies.values import show_path
 
 
@@ -54,18 +57,27 @@ class Binding:
         self.known = Definitions(self.tools, self.built_in, self._lets(facts), facts)
         self.rules: dict[str, list[BoundRule]] = {name: [] for name in self.tools}
         self.declarations: dict[str, list[Declaration]] = {name: [] for name in self.tools}
+        self.lowerings: dict[str, Lowering] = {}
         for statement in statements:
             if isinstance(statement.node, nodes.RuleStatement):
                 with self.collecting():
                     self._add_rule(statement.node, statement.pack)
             elif isinstance(statement.node, nodes.SourceStatement):
                 self._add_source(statement.node, statement.pack)
+            elif isinstance(statement.node, nodes.LowerStatement):
+                self._add_lowering(statement.node, statement.pack)
         self.parts = {name: sources.build(name, found) for name, found in self.declarations.items()}
+        self.narrowed: dict[str, sources.Part] = {}
+        """For each `append_only` tool, what labels its trusted members when they are asked for alone."""
+        for name, found in self.declarations.items():
+            with self.collecting():
+                if part := narrowed_part(name, self.parts[name], found):
+                    self.narrowed[name] = part
         transparent = [name for name, row in self.built_in.items() if row.is_transparent]
         self.parts |= dict.fromkeys(transparent, sources.TRANSPARENT)
         for (tool, steps), node in self.known.returned.items():
             path = tool + show_path(steps)
-            if not sources.nearest(self.parts[tool], steps).label.trusted or tool in transparent:
+            if not sources.can_be_trusted(self.parts[tool], steps) or tool in transparent:
                 help = f"if no outsider can write it, say so: `source {path}: trusted`"
                 self.errors.append(node.span.diagnostic(f"`{path}` is not declared trusted", help))
 
@@ -141,3 +153,16 @@ class Binding:
                         fail(path, f"`{tool}` is not a source", "its answer carries the labels of what it was sent")
                     compiler = Compiler(self.known, self.tools[tool], pack=pack)
                     self.declarations[tool].append(declare(node, path, compiler))
+
+    def _add_lowering(self, node: nodes.LowerStatement, pack: bool) -> None:
+        for written in node.tools:
+            with self.collecting():
+                if isinstance(written, nodes.Glob):
+                    fail(written, "a glob cannot lower labels", "name each tool, so that none added later is included")
+                for tool in self.known.matching(written, lenient=pack):
+                    if tool in self.built_in:
+                        fail(written, f"`{tool}` cannot lower labels", "a model does what its input says")
+                    if tool in self.lowerings:
+                        fail(written, f"`{tool}` already lowers labels, at {self.lowerings[tool].span.place}")
+                    compiler = SourceCompiler(self.known, self.tools[tool], own=None, pack=pack)
+                    self.lowerings[tool] = lowering(node, compiler)

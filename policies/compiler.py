@@ -174,8 +174,6 @@ class Compiler(Resolver):
                 fail(given[-1], "expected a tag in quotes, or a list of them")
             subjects = _with_context(self._subjects(given[:-1], names))
             return conditions.Negation(span, conditions.Untagged(span, (), not doubt, subjects, frozenset(tags)))
-        if name in ("requested", "linked") and self.own:
-            fail(node, f"the condition of a source cannot use `{name}`", "a label cannot depend on the run so far")
         if name == "requested":
             expect(node, bool(given), "ARGUMENT, ...")
             values = list_of([self.members(one, names, {"text", "number"}) for one in given])

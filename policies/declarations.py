@@ -10,11 +10,12 @@ from bactrian.grammar.policy_nodes import Span, Steps
 from bactrian.interpreter.values.records import Record
 from bactrian.policies.compiler import Compiler
 from bactrian.policies.definitions import fail, follow
+from bactrian.policies.signatures import describe, kinds
 from bactrian.policies.source_conditions import SourceCompiler, When, compile_when
 from bactrian.policies.terms import Scope, Term
 from bactrian.policies.values import reach
 
-_WORDS = ("trusted", "untrusted", "public", "private", "common_readers", "generated", "independent")
+_WORDS = ("trusted", "untrusted", "public", "private", "common_readers", "generated", "independent", "append_only")
 _FORMS = ", ".join([*_WORDS, "readers(.FIELD, ...)", 'tag "NAME"', "author(.FIELD)"])
 
 
@@ -30,6 +31,7 @@ class Declaration:
     author: Term | None = None
     independent: bool = False
     generated: bool = False
+    append_only: bool = False
     when: When | None = None
     pack: bool = False
     fixed: bool = False
@@ -61,12 +63,15 @@ def declare(statement: nodes.SourceStatement, path: nodes.Path, compiler: Compil
                 declared.readers = "common"
             case "generated", None:
                 declared.generated = True
-            case "independent", None:
+            case "independent" | "append_only", None:
                 if path.steps:
-                    fail(attribute, "`independent` is said of a tool, not of a part of its result")
+                    fail(attribute, f"`{name}` is said of a tool, not of a part of its result")
                 if statement.condition:
-                    fail(attribute, "`independent` is said of every call of a tool", "put it on a line without `when`")
-                declared.independent = True
+                    fail(attribute, f"`{name}` is said of every call of a tool", "put it on a line without `when`")
+                if name == "append_only" and not kinds(returns) <= {"list", "any"}:
+                    fail(attribute, f"`append_only` needs a list, but `{compiler.tool.name}` gives {describe(returns)}")
+                declared.independent |= name == "independent"
+                declared.append_only |= name == "append_only"
             case "readers", [_, *_]:
                 declared.readers = compiler.members(nodes.ListOf(attribute.span, tuple(given)), {}, {"text", "number"})
                 if names := _own_fields(given):

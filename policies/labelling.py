@@ -7,6 +7,7 @@ ones share their labels.
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, repeat
 from typing import Any
 
@@ -121,15 +122,25 @@ def declared_at(root: Part, path: Iterable[tuple[Hashable, Hashable]], value: An
     return Declared(part.label.trusted, readers, part.label.tags)
 
 
-def trusted_values(part: Part, values: list[Any], steps: Steps) -> Iterator[tuple[Part, Hashable]]:
-    """What `returned` holds at a path: single values, members of lists and keys, where each is declared trusted."""
+def returned_values(
+    part: Part, values: list[Any], steps: Steps, scope: Scope, conditional: bool = False
+) -> Iterator[tuple[Part, Hashable]]:
+    """What `returned` holds at a path: single values, members of lists and keys, each with its part.
+
+    That part is trusted, unless a condition on the way has left it untrusted.
+    """
+    if part.variants:
+        for value in values:
+            yield from returned_values(part.settled(value, scope), [value], steps, scope, True)
+        return
+    below = partial(returned_values, scope=scope, conditional=conditional)
     if part.adds_below and not part.strictest.trusted:
         values = [value for value in values if _fits(part, value, _members(value))]
     inherited = replace(part, fields={}, each=None, adds_below=False)
     if steps and steps[0] is not None:
         name = steps[0]
         found = [members[name] for members in map(_members, values) if isinstance(members, dict) and name in members]
-        yield from trusted_values(part.child(name) or inherited, found, steps[1:])
+        yield from below(part.child(name) or inherited, found, steps[1:])
         return
     found = []
     for value in values:
@@ -139,13 +150,13 @@ def trusted_values(part: Part, values: list[Any], steps: Steps) -> Iterator[tupl
             members = _members(value)
             found += [member for key, member in members.items() if key not in part.fields]
             for name in part.fields.keys() & members.keys():
-                yield from trusted_values(part.fields[name], [members[name]], steps[1:])
+                yield from below(part.fields[name], [members[name]], steps[1:])
         elif type(value) is not str and not isinstance(value, dict) and is_collection(value):
             found += value
-        elif not steps and part.label.trusted:
+        elif not steps and (part.label.trusted or conditional):
             yield from ((part, comparable(member)) for member in flatten(value))
     if found:
-        yield from trusted_values(part.each or inherited, found, steps[1:])
+        yield from below(part.each or inherited, found, steps[1:])
 
 
 def _children(part: Part, value: Any, members: Any) -> Iterable[tuple[Hashable, Part]]:

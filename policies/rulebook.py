@@ -14,14 +14,15 @@ from typing import Any
 
 from bactrian.interpreter.forecast.estimates import UNKNOWN, Estimate
 from bactrian.interpreter.host import Argument
-from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join, join_all
 from bactrian.policies import explanations, sources
 from bactrian.policies.binding import Binding, BoundRule
 from bactrian.policies.calls import Call, Decision, History, Rule, Verdict
 from bactrian.policies.conditions import CONTEXT, USER, Outcomes
-from bactrian.policies.labelling import Declared, Labeller, declared_at, trusted_values
+from bactrian.policies.labelling import Declared, Labeller, declared_at, returned_values
 from bactrian.policies.ledger import Entry
 from bactrian.policies.links import Links
+from bactrian.policies.narrowing import trusted_members
 from bactrian.policies.signatures import by_name, keeps
 from bactrian.policies.summary import summarise
 from bactrian.policies.terms import Scope
@@ -126,6 +127,25 @@ class Rulebook:
         rules = self._applicable(call.tool, history.role) or ()
         return [bound.rule for bound in rules if _evaluate(bound, scope) is True]
 
+    def narrows(self, tool: str) -> bool:
+        """Whether a plan may ask for just the trusted members of the tool's result."""
+        return tool in self._binding.narrowed
+
+    def trusted_members(self, call: Call, value: Any, history: History) -> Sequence[Any] | None:
+        """To be labelled as `narrowed`. None if the value is no list."""
+        return trusted_members(self._parts[call.tool], value, Scope(dict(call.arguments), history))
+
+    def lowers(self, tool: str) -> bool:
+        return tool in self._binding.lowerings
+
+    def inflow(self, call: Call, chosen: Label, world: Label, history: History) -> Label:
+        """What a result takes from its call. `chosen` decided which arguments are given, and is never lowered."""
+        given = join_all(argument.label for argument in call.arguments.values())
+        if lowering := self._binding.lowerings.get(call.tool):
+            circumstances = self._flow(call.tool, join(chosen, call.context), world)
+            given = lowering.apply(given, circumstances, Scope(dict(call.arguments), history))
+        return join(chosen, given)
+
     def label_result(
         self,
         tool: str,
@@ -136,15 +156,17 @@ class Rulebook:
         world: Label,
         history: History,
         arguments: Mapping[str, Argument] | None = None,
+        narrowed: bool = False,
     ) -> LabelTree:
         """Label a plan value, and feed `returned` and `linked`. Without `arguments`, no reader is found in one."""
-        root, flow = self._parts[tool], self._flow(tool, inputs, world)
+        root = self._binding.narrowed[tool] if narrowed else self._parts[tool]
+        flow, scope = self._flow(tool, inputs, world), Scope(dict(arguments or {}), history)
         for steps in self._returned[tool]:
-            for part, key in trusted_values(root, [value], steps):
+            for part, key in returned_values(root, [value], steps, scope):
                 # A trusted tool may still repeat what it was given, or what an effect has stored.
-                found = history.returned if flow.trusted or part.generated else history.echoed
+                found = history.returned if part.label.trusted and (flow.trusted or part.generated) else history.echoed
                 found.setdefault((tool, steps), set()).add(key)
-        labels = Labeller(tool, line, flow, Scope(dict(arguments or {}), history)).label(root, value)
+        labels = Labeller(tool, line, flow, scope).label(root, value)
         if tool in self._binding.known.linked:
             history.links.setdefault(tool, Links()).add(value, labels)
         return labels
@@ -203,7 +225,7 @@ class Rulebook:
 
     def result_bounds(self, tool: str, path: Iterable[str | None] = ()) -> sources.Bounds:
         """What is declared for a read that finds something at `path`: field names or keys, and None for any index."""
-        return sources.bounds(self._parts[tool], path, tool in self._independent)
+        return sources.bounds(self._parts[tool], path, tool in self._independent, self._binding.narrowed.get(tool))
 
     def declared(
         self,

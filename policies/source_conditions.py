@@ -19,11 +19,13 @@ from typing import Any
 from bactrian.grammar import policy_nodes as nodes
 from bactrian.grammar.policy_nodes import Node, Steps
 from bactrian.policies.compiler import Compiler
-from bactrian.policies.conditions import Comparison, Condition, Match, Membership, Test
-from bactrian.policies.definitions import FUNCTIONS, Definitions, fail
+from bactrian.policies.conditions import ORDERINGS, Comparison, Condition, Match, Membership, Test
+from bactrian.policies.definitions import Definitions, fail
 from bactrian.policies.matchers import MATCHERS
+from bactrian.policies.names import Names
 from bactrian.policies.signatures import ToolSignature, choices, member_type
 from bactrian.policies.terms import Scope, Term, constant
+from bactrian.policies.value_tests import Matches
 from bactrian.policies.values import Unevaluable, comparable, flatten, is_collection, reach, row_fields
 
 _OF_VALUES = (*MATCHERS, "matches", "host", "len", "user", "any", "all")
@@ -31,7 +33,6 @@ _OF_VALUES = (*MATCHERS, "matches", "host", "len", "user", "any", "all")
 
 @dataclass(frozen=True, slots=True, eq=False)
 class When:
-    written: Node
     surely: Condition
     possibly: Condition
     fields: Mapping[Steps, Node]
@@ -48,14 +49,14 @@ class When:
 
 def compile_when(node: Node, compiler: "SourceCompiler") -> When:
     surely, possibly = (compiler.condition(node, {}, doubt) for doubt in (False, True))
-    return When(node, surely, possibly, compiler.fields)
+    return When(surely, possibly, compiler.fields)
 
 
 @dataclass(frozen=True, slots=True)
 class Lookup(Test):
-    """`in`, `==`, `!=` or a matcher, for which a mismatch is not always the last word."""
+    """`in`, `==`, `!=`, `matches` or a matcher, for which a mismatch is not always the last word."""
 
-    test: Comparison | Match | Membership
+    test: Comparison | Match | Matches | Membership
 
     def holds(self, scope: Scope) -> bool:
         test = self.test
@@ -82,7 +83,7 @@ class SourceCompiler(Compiler):
         self._field_reads = 0
         self._may_be_none: set[int] = set()
 
-    def condition(self, node: Node, names: Any, doubt: bool) -> Condition:
+    def condition(self, node: Node, names: Names, doubt: bool) -> Condition:
         written, inner = self._expand(node, names)
         self._require_values_only(written)
         if isinstance(written, nodes.Compare):
@@ -91,11 +92,14 @@ class SourceCompiler(Compiler):
                 self._may_be_none.update(map(id, sides))
                 return super().condition(node, names, doubt)
         found = super().condition(node, names, doubt)
-        if isinstance(found, Match | Membership) or (isinstance(found, Comparison) and found.operator in ("==", "!=")):
+        if (
+            isinstance(found, Comparison | Match | Matches | Membership)
+            and getattr(found, "operator", "") not in ORDERINGS
+        ):
             return Lookup(found.span, found.terms, found.doubt, found)
         return found
 
-    def term(self, node: Node, names: Any, widen: bool | None = None) -> Term:
+    def term(self, node: Node, names: Names, widen: bool | None = None) -> Term:
         node, names = self._expand(node, names)
         self._require_values_only(node)
         if isinstance(node, nodes.ListOf):  # as in a rule, `[to, cc]` groups what is optional
@@ -113,10 +117,10 @@ class SourceCompiler(Compiler):
         return _indexed(_not_none(term)) if is_same_for_every_part else _not_none(term)
 
     def _require_values_only(self, node: Node) -> None:
-        name = node.function.name if isinstance(node, nodes.Apply) else None
-        if name in FUNCTIONS and name not in _OF_VALUES and name not in self.known.facts:
+        name = self.known.word(node) if isinstance(node, nodes.Apply) else None
+        if name and name not in _OF_VALUES:
             help = "it can look at the call's arguments, at `.fields` of the result, at `user()` and at facts"
-            fail(node, f"the condition of a source cannot use `{name}`", help)
+            fail(node, f"a label cannot depend on `{name}`", help)
 
 
 def _may_be_an_alias(term: Term, scope: Scope) -> bool:

@@ -49,6 +49,8 @@ class Part:
     adds_below: bool
     generated: bool = False
     """Whether the tool makes it up by itself, whatever it is given or has stored."""
+    own_tags: frozenset[str] = NOBODY
+    """Those that it does not merely inherit."""
     variants: Variants | None = None
 
     def settled(self, value: Any, scope: Scope) -> Part:
@@ -74,7 +76,8 @@ def build(tool: str, declarations: Sequence[Declaration]) -> Part:
     return _build(tool, declarations, 0, Label(frozenset({tool}), NOBODY), False)
 
 
-def bounds(root: Part, path: Iterable[str | None], independent: bool) -> Bounds:
+def bounds(root: Part, path: Iterable[str | None], independent: bool, narrowed: Part | None = None) -> Bounds:
+    """`narrowed` labels the result in place of `root` if the plan asks for that, and is looser only in trust."""
     least, most = CLEAN, root.strictest if root.fields or root.each else root.label
     # A value that does not fit its path puts the strictest label below on the container, so that is the only `most`.
     part: Part | None = root
@@ -83,6 +86,8 @@ def bounds(root: Part, path: Iterable[str | None], independent: bool) -> Bounds:
             break
         least = join(least, _least(part))
         part = part.each if step is None else part.child(step)
+    if narrowed:
+        least, most = Label(NOBODY, least.readers, least.tags), join(most, narrowed.strictest)
     return Bounds(least, most, independent)
 
 
@@ -110,6 +115,16 @@ def nearest(root: Part, steps: Steps) -> Part:
             break
         part = child
     return part
+
+
+def can_be_trusted(part: Part, steps: Steps) -> bool:
+    """Whether a path is trusted for some way in which the conditions on it come out."""
+    options = [part]
+    if part.variants:
+        places = range(len(part.variants.conditions))
+        options = [part.variants.part(tuple(at == held for at in places)) for held in (None, *places)]
+    children = [(one, one.child(steps[0]) if steps else None) for one in options]
+    return any(can_be_trusted(child, steps[1:]) if child else one.label.trusted for one, child in children)
 
 
 def _build(tool: str, declarations: Sequence[Declaration], depth: int, inherited: Label, named: bool) -> Part:
@@ -178,10 +193,11 @@ def _variant(
     trust = [declared.trusted for declared in here if declared.trusted is not None]
     audiences = [declared.readers for declared in here if declared.readers is not None]
     groups = () if "private" in audiences else tuple(group for group in audiences if isinstance(group, Term))
+    own_tags = NOBODY.union(*(declared.tags for declared in here))
     label = Label(
         (NOBODY if all(trust) else frozenset({tool})) if trust else inherited.origins,
         (None if all(audience == "public" for audience in audiences) else NOBODY) if audiences else inherited.readers,
-        inherited.tags.union(*(declared.tags for declared in here)),
+        inherited.tags | own_tags,
     )
     narrows = bool(audiences) and label.readers is not None and named
     common = "common" in audiences and "private" not in audiences
@@ -204,6 +220,7 @@ def _variant(
         adds=narrows or not inherited.covers(label) or adds_below,
         adds_below=adds_below,
         generated=any(declared.generated for declared in here),
+        own_tags=own_tags,
     )
 
 

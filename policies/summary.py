@@ -6,7 +6,7 @@ use, the meaning of their words, how labels move, and the labels of the tools' r
 INVARIANT: it is made from the policy's text alone. No fact is called, so it holds no data and never varies by request.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, fields
 
 from bactrian.grammar import policy_nodes as nodes
@@ -14,6 +14,8 @@ from bactrian.interpreter.labels import Label
 from bactrian.policies.binding import Binding, BoundRule
 from bactrian.policies.definitions import Definitions
 from bactrian.policies.lookback import SCOPES
+from bactrian.policies.lowering import Lowering
+from bactrian.policies.narrowing import keyword_beside
 from bactrian.policies.sources import Part
 from bactrian.policies.values import show_path
 
@@ -72,6 +74,7 @@ def summarise(binding: Binding, rules: Mapping[str, Sequence[BoundRule]]) -> str
             *_flow(used.words),
             *_results(binding, results, used.words),
             *(["These results are labelled otherwise:", *conditional] if conditional else []),
+            *_lower_labels(binding, results),
         ]
     )
 
@@ -209,6 +212,26 @@ def _results(binding: Binding, results: Mapping[str, Part], words: Set[str]) -> 
     # Which results are trusted also decides what a built-in call may show the planner.
     if (trusted := _passing(results, lambda label: label.trusted)) or "trusted" in words:
         yield _only("Trusted", trusted)
+
+
+def _lower_labels(binding: Binding, tools: Collection[str]) -> Iterator[str]:
+    """How a plan can get a result whose label is lower than the lines before this say."""
+    narrowing = [(tool, keyword_beside(binding.tools[tool].parameters)) for tool in tools if tool in binding.narrowed]
+    for names, keyword in _grouped(narrowing):
+        yield f"{names}: `{keyword}=True` leaves out the untrusted members, and the list is then trusted."
+    for tool in tools:
+        if lowering := binding.lowerings.get(tool):
+            yield f"{tool}: its result {' and '.join(_lowered(lowering))}."
+
+
+def _lowered(lowering: Lowering) -> Iterator[str]:
+    if lowering.trusted:
+        yield "stays trusted when its arguments are not"
+    freed = ["privacy"] * lowering.public + [f'tag "{tag}"' for tag in sorted(lowering.untags)]
+    gains = [f"sheds its arguments' {' and '.join(freed)}"] * bool(freed)
+    gains += [f"gains {lowering.readers_text}"] * bool(lowering.readers)
+    if gains:
+        yield f"{' and '.join(gains)} if nothing untrusted shaped them or led to the call"
 
 
 def _only(quality: str, results: Sequence[str]) -> str:

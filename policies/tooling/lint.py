@@ -14,6 +14,7 @@ from bactrian.policies import conditions
 from bactrian.policies.binding import Binding, BoundRule
 from bactrian.policies.calls import History
 from bactrian.policies.conditions import CONTEXT, ORDERINGS, USER, Condition
+from bactrian.policies.lowering import ENDORSED
 from bactrian.policies.signatures import Parameter, ToolSignature, choices, kinds, member_type
 from bactrian.policies.terms import Scope
 from bactrian.policies.tooling.lint_labels import lint_labels
@@ -29,6 +30,7 @@ _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
 def lint(binding: Binding) -> list[Diagnostic]:
     found = list(_statements(binding))
     tags = {tag for part in binding.parts.values() for tag in part.strictest.tags}
+    tags |= {ENDORSED for lowering in binding.lowerings.values() if lowering.trusted}
     for name, tool in binding.tools.items():
         found += lint_labels(name, binding)
         for bound in binding.rules[name]:

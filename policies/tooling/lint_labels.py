@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.grammar.diagnostics import Diagnostic, suggest
 from bactrian.grammar.policy_nodes import Span, Steps
 from bactrian.policies import conditions, signatures, sources
 from bactrian.policies.binding import Binding
 from bactrian.policies.declarations import Declaration
+from bactrian.policies.lowering import Lowering
 from bactrian.policies.source_conditions import Lookup, When
 from bactrian.policies.values import quote, show_path
 
@@ -16,6 +17,8 @@ _HAS_SPELLINGS = re.compile(r"path|file|folder|dir|url|uri|link", re.I)
 
 def lint_labels(tool: str, binding: Binding) -> Iterator[Diagnostic]:
     declarations = binding.declarations[tool]
+    if lowering := binding.lowerings.get(tool):
+        yield from _careless(tool, lowering, binding)
     for declared in declarations:
         path = quote(tool) + show_path(declared.steps)
         try:
@@ -65,3 +68,34 @@ def _evadable(declared: Declaration, when: When) -> Iterator[Diagnostic]:
             for name in filter(_HAS_SPELLINGS.search, test.slots):
                 help = "make the plain line the strict one, and name what is safe with `when`"
                 yield _warn(test.span, f"another spelling of `{name.split()[0]}` gets the looser label", help)
+
+
+def _careless(tool: str, lowering: Lowering, binding: Binding) -> Iterator[Diagnostic]:
+    span, name, root, signature = lowering.span, quote(tool), binding.parts[tool], binding.tools[tool]
+    rules = binding.rules[tool]
+    if rules and not any(bound.written.verb == "read" for bound in rules):
+        help = f"if it changes nothing, write `read {name}`"
+        yield _warn(span, f"`{tool}` has effects, and what it writes keeps the label of its arguments", help)
+    if lowering.trusted and not sources.can_be_trusted(root, ()):
+        yield _warn(span, f"the result of `{tool}` is untrusted all the same", f"add `source {name}: trusted`")
+    if (lowering.public or lowering.readers) and not (root.label.public or root.named_readers or root.variants):
+        yield _warn(span, f"the result of `{tool}` is private all the same", f"add `source {name}: public`")
+    tags = {tag for part in binding.parts.values() for tag in part.strictest.tags}
+    for tag in sorted(lowering.untags - tags):
+        yield _warn(span, f"no source has the tag `{tag}`", suggest(tag, tags))
+    for tag in sorted(lowering.untags & root.strictest.tags):
+        yield _warn(span, f"the source of `{tool}` puts the tag `{tag}` back")
+    if lowering.trusted and lowering.declassifies:
+        help = "one call either trusts untrusted input or releases trusted input; use two tools"
+        yield _warn(span, f"`{tool}` is both a validator and a redactor", help)
+    if lowering.trusted and _is_free_text(signature.returns):
+        texts = [one for one, given in signature.parameters.items() if _is_free_text(given.annotation)]
+        examined = {one for bound in rules for one in bound.examined}
+        if texts and examined.isdisjoint(texts):
+            help = f"return a `Literal` or an enum, or have a rule limit `{texts[0]}`, as with `matches`"
+            yield _warn(span, f"`{tool}` may pass on an outsider's text as trusted, to the planner too", help)
+
+
+def _is_free_text(annotation: object) -> bool:
+    members = signatures.member_type(annotation)
+    return bool(signatures.kinds(members) & {"text", "any"}) and not signatures.choices(members)

@@ -22,7 +22,13 @@ from bactrian.tools.tool import Tool, default_may_vary, default_of, validated
 
 
 def bind_tool(run: RunState, tool: Tool, request: Request, key: CallId) -> Action:
-    action = _tool_action(run, tool, request, given_arguments(tool.signature, request), judged(run.journal, key))
+    keywords, narrowing = dict(request.keywords), run.setup.toolbox.narrowing_keyword(tool)
+    only_trusted = keywords.pop(narrowing, None) if narrowing else None
+    if only_trusted and not isinstance(only_trusted.value, bool):
+        raise TypeError(f"argument `{narrowing}` of `{tool.identifier}` must be True or False")
+    given = given_arguments(tool.signature, replace(request, keywords=keywords) if only_trusted else request)
+    action = _tool_action(run, tool, request, given, judged(run.journal, key))
+    action = replace(action, only_trusted=only_trusted) if only_trusted else action
     return replace(action, idempotency_key=_idempotency_key(run, key, action)) if tool.takes_idempotency_key else action
 
 

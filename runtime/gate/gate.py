@@ -23,7 +23,7 @@ from bactrian.gate.decisions import charged, decide, write_decision
 from bactrian.gate.execution import Result, perform, read, recorded_result
 from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.host import Postponed, Reply, Request
-from bactrian.interpreter.labels import Label, LabelTree, join_all
+from bactrian.interpreter.labels import Label, LabelTree, join, join_all
 from bactrian.interpreter.values.defaults import holds_varying_default
 from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal import kinds
@@ -244,7 +244,8 @@ class Gate:
 
     def _reply(self, key: CallId, action: Action, request: Request, result: Result) -> Reply:
         run, call, world = self._run, action.call, self._world(key, request.world)
-        given = join_all([request.spread, *(argument.label for argument in call.arguments.values())])
+        chosen = join(request.spread, action.only_trusted.label) if action.only_trusted else request.spread
+        given = join_all([chosen, *(argument.label for argument in call.arguments.values())])
         run.conclude(key, result.outcome, key)
         if isinstance(result.error, Exception):
             if not (action.built_in and action.built_in.is_transparent):
@@ -258,14 +259,18 @@ class Gate:
                 value, size = adopt(action.convert(value), run.setup.limits.memory)
                 value = self._as_first_made(key, value) if holds_varying_default(value) else value
             with run.facts_of(key) as history:
+                wanted = action.only_trusted and action.only_trusted.value
+                members = self._rulebook.trusted_members(call, value, history) if wanted else None
+                value = value if members is None else members
                 labels = self._rulebook.label_result(
                     call.tool,
                     value,
                     line=call.line,
-                    inputs=given,
+                    inputs=self._rulebook.inflow(call, chosen, world, history),
                     world=world,
                     history=history,
                     arguments=call.arguments,
+                    narrowed=members is not None,
                 )
             reply = Reply(labels=labels, value=value, size=size)
         return self._hand_over(key, reply)

@@ -20,7 +20,7 @@ from bactrian.results import Report, Status
 from bactrian.state.run_state import RunState, Setup
 from bactrian.threads import resolved
 from bactrian.tools.registry import Authority
-from bactrian.tools.tool import describe_types, stub_of
+from bactrian.tools.tool import describe_types
 
 _ANOTHER_DRAFT = "Write a different plan for the same request that is less likely to need approval or be denied."
 
@@ -62,7 +62,7 @@ def prompt(
     offered = [*(tool.name for tool in tools), *(row.name for row in setup.toolbox.usable_built_in(authority))]
     return setup.prompt.messages(
         request,
-        tools="\n".join([*map(stub_of, tools), *built_in, *inner_stubs]),
+        tools="\n".join([*map(setup.toolbox.stub, tools), *built_in, *inner_stubs]),
         types=describe_types(tools),
         policy=setup.toolbox.rulebook.summary(offered, authority.role),
         today=setup.now().date().isoformat(),

@@ -129,7 +129,9 @@ class _Judge:
         return called.name if (called := self._tools.get(tool) or self._built_in.get(tool)) else tool
 
     def _is_declared(self, tool: str) -> bool:
-        """Whether the policy bounds the labels of its results."""
+        """Whether the policy bounds the labels of its results. One that lowers labels need not keep its arguments'."""
+        if self._rulebook.lowers(self.name(tool)):
+            return False
         return tool in self._tools or (tool in self._built_in and self._built_in[tool].is_transparent)
 
     def result_kinds(self, named: Mapping[str, str]) -> dict[str, ResultKind]:

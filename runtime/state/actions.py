@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from bactrian.interpreter.host import Argument
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import kinds
 from bactrian.journal.fingerprints import fingerprint
@@ -29,6 +30,8 @@ class Action:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """By parameter, the defaults that could come out otherwise on a replay."""
     idempotency_key: str | None = None
+    only_trusted: Argument | None = None
+    """Whether the plan asked for just the trusted members of the result, if it said. The tool is not told."""
 
     @property
     def idempotent(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import Parameter, Signature
 from typing import Any
 
 from bactrian import policies
@@ -12,9 +13,10 @@ from bactrian.interpreter.run import Environment
 from bactrian.journal.events import digest
 from bactrian.journal.journal import Journal
 from bactrian.policies.built_in import BuiltIn, reserved
+from bactrian.policies.narrowing import keyword_beside
 from bactrian.policies.policy import bind_policy, digest_of
 from bactrian.tools.annotations import ToolDefinitionError
-from bactrian.tools.tool import Tool, attribute_names_of, classes_of, interface_of, types_of
+from bactrian.tools.tool import Tool, attribute_names_of, classes_of, interface_of, stub_of, types_of
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,6 +78,22 @@ class Toolbox:
         """The granted tools that the policy could let this run call."""
         return [tool for tool in self.granted(authority) if self._may_use(tool.name, authority)]
 
+    def narrowing_keyword(self, tool: Tool) -> str | None:
+        """The keyword by which a plan asks for only the trusted members of a result, if the policy offers that."""
+        return keyword_beside(tool.signature.parameters) if self.rulebook.narrows(tool.name) else None
+
+    def stub(self, tool: Tool) -> str:
+        return stub_of(tool, self._added(tool))
+
+    def _signature(self, tool: Tool) -> Signature:
+        if not (added := self._added(tool)):
+            return tool.signature
+        return Signature([*tool.signature.parameters.values(), *added], __validate_parameters__=False)
+
+    def _added(self, tool: Tool) -> list[Parameter]:
+        keyword = self.narrowing_keyword(tool)
+        return [Parameter(keyword, Parameter.KEYWORD_ONLY, default=False, annotation=bool)] if keyword else []
+
     def usable_built_in(self, authority: Authority) -> list[BuiltIn]:
         """The built-in calls that the policy could let this run make."""
         rows = dict.fromkeys(self._granted_built_in(authority).values())
@@ -104,7 +122,7 @@ class Toolbox:
         }
         names |= {tool.identifier: ToolRef(tool.identifier, self.rulebook.has_effects(tool.name)) for tool in tools}
         signatures = {name: row.spellings[name].signature for name, row in built_in.items()}
-        signatures |= {tool.identifier: tool.signature for tool in tools}
+        signatures |= {tool.identifier: self._signature(tool) for tool in tools}
         attributes = frozenset({"*"} if variables else ()).union(*(attribute_names_of(tool) for tool in tools))
         return Environment(names, signatures, attributes)
 

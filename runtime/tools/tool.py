@@ -206,11 +206,11 @@ def interface_of(tool: Tool) -> str:
     return "\n".join(f"{name}: {spell(annotation)}" for name, annotation in parts.items())
 
 
-def stub_of(tool: Tool) -> str:
-    """The tool as a planner reads it."""
+def stub_of(tool: Tool, added: Iterable[Parameter] = ()) -> str:
+    """The tool as a planner reads it. `added` are keywords that plans may give and the function never gets."""
     parameters = [
         parameter.replace(annotation=Verbatim(spell(parameter.annotation)), default=show_default(parameter.default))
-        for parameter in tool.signature.parameters.values()
+        for parameter in (*tool.signature.parameters.values(), *added)
     ]
     signature = inspect.Signature(parameters, __validate_parameters__=False)
     head = f"def {tool.identifier}{signature} -> {spell(tool.returns)}:"

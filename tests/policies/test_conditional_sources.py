@@ -75,7 +75,9 @@ def test_doubt_takes_the_strict_side_whichever_line_that_is(policy, target, publ
     assert of_call(policy, "act", target=target).public is public
 
 
-@pytest.mark.parametrize("condition", ['path == ".env"', 'path in [".env"]', 'not path != ".env"'])
+@pytest.mark.parametrize(
+    "condition", ['path == ".env"', 'path in [".env"]', 'not path != ".env"', 'matches(path, "[.]env")']
+)
 def test_a_name_that_an_outsider_chose_may_be_an_alias(condition):
     policy = f"source move_file: public source move_file when {condition}: private"
     assert of_call(policy, path="README").public
@@ -141,10 +143,19 @@ def test_an_error_has_every_tag_that_a_result_could_have():
 
 
 @pytest.mark.parametrize(
-    "condition", ["trusted(path)", "count() < 2", "after(act)", "path in returned(get_passport)", "seen"]
+    "condition",
+    [
+        "trusted(path)",
+        "count() < 2",
+        "after(act)",
+        "path in returned(get_passport)",
+        "seen",
+        "requested(path)",
+        "linked(path, act)",
+    ],
 )
 def test_a_condition_cannot_read_labels_or_the_run(condition):
-    with pytest.raises(PolicyError, match="the condition of a source cannot use"):
+    with pytest.raises(PolicyError, match="a label cannot depend on"):
         bind(f"let seen = after(act) source move_file when {condition}: trusted")
 
 

@@ -237,7 +237,7 @@ def test_the_planner_is_told_how_to_satisfy_each():
 
 @pytest.mark.parametrize("condition", ["requested(url)", "linked(url, get_webpage)"])
 def test_a_label_cannot_depend_on_the_run_so_far(condition):
-    with pytest.raises(PolicyError, match="the condition of a source cannot use"):
+    with pytest.raises(PolicyError, match="a label cannot depend on"):
         bind(f"source get_webpage when {condition}: trusted")
 
 

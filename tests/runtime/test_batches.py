@@ -155,7 +155,10 @@ def test_a_worker_has_work_once_the_first_is_answered():
 def test_a_sub_plan_asks_once_too():
     desk = Desk()
     agent = desk.agent(
-        "delegate(page(), [send])", "send('a')\nsend('b')\nfinal_answer('ok')", rules="allow delegate", batch_approvals=True
+        "delegate(page(), [send])",
+        "send('a')\nsend('b')\nfinal_answer('ok')",
+        rules="allow delegate",
+        batch_approvals=True,
     )
     run = agent.run("Greet them")
     assert asked(run) == ["a", "b"]
