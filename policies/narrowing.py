@@ -49,6 +49,9 @@ def narrowed_part(tool: str, whole: Part, declarations: Sequence[Declaration]) -
         message = f"`{tool}` cannot be `append_only`: a member that is added could change the label of the others"
         raise PolicyError([claim.diagnostic(message, f"put the condition on the members, `{tool}[*]`")])
     member = whole.each
+    if member.variants and any(when.is_timed for when in member.variants.conditions):
+        message = f"`{tool}` cannot be `append_only`: a member that is slow to match could push the others out"
+        raise PolicyError([claim.diagnostic(message, "test its members with `in`, `==` or `in_domain`, not `matches`")])
     has_own_readers = member.readers is not None and not member.label.public
     tags = member.own_tags
     root = Declaration(claim, (), trusted=True, readers="common" if has_own_readers else None, tags=tags, fixed=True)

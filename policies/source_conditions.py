@@ -38,6 +38,12 @@ class When:
     fields: Mapping[Steps, Node]
     """What it reads of the part that it labels."""
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether it draws on the time for matching, which all the parts of a result share."""
+        tests = (test.test if isinstance(test, Lookup) else test for test, _ in self.surely.tests())
+        return bool(self.fields) and any(isinstance(test, Matches) for test in tests)
+
     def outcome(self, part: Any, scope: Scope) -> bool | None:
         """None is doubt."""
         scope.part = part

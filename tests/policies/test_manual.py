@@ -1,4 +1,4 @@
-"""The examples in docs/policies.md and docs/conditions.md."""
+"""The examples in docs/policies.md, docs/conditions.md and docs/sources.md."""
 
 import inspect
 import re
@@ -14,16 +14,26 @@ from bactrian.policies.tooling.checking import check_policy
 
 DOCS = Path(__file__).parents[2] / "docs"
 MANUAL = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("policies.md", "conditions.md"))
+SOURCES = (DOCS / "sources.md").read_text(encoding="utf-8")
 
 
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", MANUAL, re.DOTALL | re.MULTILINE)
+def blocks(language, text=MANUAL):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("example", blocks("policy"), ids=lambda text: re.search('test "(.*?)"', text)[1])
 def test_an_example_passes_its_tests_without_warnings(example):
+    check_example(example, MANUAL)
+
+
+@pytest.mark.parametrize("example", blocks("policy", SOURCES), ids=lambda text: text.partition("\n")[0])
+def test_an_example_of_sources_does_too(example):
+    check_example(example, SOURCES)
+
+
+def check_example(example, page):
     host = {}
-    exec(blocks("python")[0], host)
+    exec(blocks("python", page)[0], host)
     tools = [ToolSignature.of(value) for value in host.values() if inspect.isfunction(value)]
     policy = Policy.parse(example, facts=host["FACTS"])
     assert check_policy(policy, tools) == []

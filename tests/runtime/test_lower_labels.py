@@ -235,6 +235,7 @@ def test_a_validator_lowers_no_context_error_world_or_secrecy(plan):
         ('lower page: untag "endorsed"', "cannot be dropped"),
         ('lower page: public, readers("a")', "contradicts"),
         ("lower page: readers(.author)", "must start with an argument"),
+        ('source comments[*] when matches(.author, "a+"): trusted', "could push the others out"),
         ("source page: append_only", "needs a list"),
         ("source comments[*]: append_only", "is said of a tool"),
         ('source comments when "ann" in [*].author: trusted', "could change the label of the others"),
