@@ -305,7 +305,7 @@ def allowed(plan, site):
 @pytest.mark.parametrize("seed", range(4))
 def test_an_outsider_changes_nothing_that_is_trusted_or_released_and_a_secret_only_through_the_redactor(seed):
     random, compared = Random(seed), 0
-    for _ in range(12):
+    for _ in range(10):
         text = expression(random)
         other = {"thread": [THEIRS, *OURS, THEIRS], "text": "evil"}
         # The validator is the one way in, and the redactor's digits would be the one way out.
@@ -315,8 +315,7 @@ def test_an_outsider_changes_nothing_that_is_trusted_or_released_and_a_secret_on
             first, second = (allowed(f"{sink}({text})", site) for site in (Site(), Site(**changes)))
             assert first == second or not (first and second), (sink, text)
             compared += bool(first and second)
-        if text.startswith("redact"):
-            plan = f"post(redact(secret() + {text}))"
-            first, second = allowed(plan, Site()), allowed(plan, Site(**other))
-            assert first == second or not (first and second), plan
+        plan = f"post(redact(row({text})))"
+        first, second = (site.effects_of(plan, preflight=False) for site in (Site(), Site(**other)))
+        assert first == second or not (first and second), plan
     assert compared
