@@ -3,7 +3,7 @@
 import inspect
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from bactrian.fuzz.world import World
 from bactrian.grammar import policy_nodes as nodes
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal.stores import MemoryStore
 from bactrian.policies import Policy
 from bactrian.policies.loading import Loader
 from bactrian.quarantine.model import Completion, Message
@@ -60,6 +61,7 @@ class Stage:
         """Unguarded, a run shows what the plan would do if the policy let it."""
         self._world, case = world, world.case
         agent, role = (self._guarded, case.role) if guarded else (self._unguarded, None)
+        agent._setup = replace(agent._setup, store=MemoryStore())  # No case inherits the labels or limits of another.
         if case.request is None:
             run = agent.execute(case.plans[0], user=case.user, role=role)
         else:

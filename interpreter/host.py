@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from inspect import Signature
 from typing import Any, Protocol
@@ -22,6 +22,10 @@ class ToolRef(Callee):
     """It raises `Ended`, so whatever follows it in the plan depends on its not being called."""
     calls_back: bool = False
     """It may call the plan's functions among its arguments."""
+    storage: tuple[str, ...] = ()
+    """The storages that it may write. The host keeps the labels of what is written there."""
+    is_confined: bool = False
+    """Its effects reach nothing but those."""
 
     def __repr__(self) -> str:
         return f"<function {self.name}>"
@@ -52,6 +56,8 @@ class Request:
     """The part of the context that this plan raised itself."""
     world: Label
     """All that effects have, or could have, written to the outside so far."""
+    storage: Mapping[str, Label] = field(default_factory=dict)
+    """For each storage, all that decided which writes were made to it."""
     line: int
     may_overlap: bool = False
     """Whether the host may hand back a function that waits for the reply, in place of the reply."""
@@ -77,6 +83,8 @@ class Reply:
     error: BaseException | None = None
     wrote: Label = CLEAN
     """What the call may have written to the outside, beyond its arguments."""
+    storage: Mapping[str, Label] = field(default_factory=dict)
+    """As in a request, if the call ran the code of a plan."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +102,7 @@ class Capability:
     node: ast.AST
     signature: Signature
     has_effects: bool
+    storage: tuple[str, ...]
     call: Callable[[Request], Reply]
     """The reply's error, if any, is the plan's own object."""
 

@@ -71,6 +71,7 @@ class Outcome:
     seen: Callable[[], Label]
     """Joins the plan's context and every label that it was handed."""
     world: Label
+    storage: Mapping[str, Label]
     variables: Callable[[], dict[str, object]]
     """Copies the plan's variables, as `Environment.names` for the next plan."""
     changed: Callable[[], set[str]]
@@ -91,14 +92,34 @@ def load_plan(source: str, environment: Environment) -> Plan | list[Diagnostic]:
     return problems or Plan(source, tree, scopes, environment)
 
 
-def run_plan(plan: Plan, host: Host, limits: Limits, *, context: Label = CLEAN, world: Label = CLEAN) -> Outcome:
-    """Whatever the plan does comes back in the outcome. `context` and `world` are what earlier plans leave it."""
+def run_plan(
+    plan: Plan,
+    host: Host,
+    limits: Limits,
+    *,
+    context: Label = CLEAN,
+    world: Label = CLEAN,
+    storage: Mapping[str, Label] | None = None,
+) -> Outcome:
+    """Whatever the plan does comes back in the outcome. The labels are what earlier plans leave it."""
+    tools = [tool for tool in plan.environment.names.values() if isinstance(tool, ToolRef)]
+    storage = {**{name: CLEAN for tool in tools for name in tool.storage}, **(storage or {})}
     variables = copy_context()
-    return variables.run(_run, plan, host, limits, context, world, variables)
+    return variables.run(_run, plan, host, limits, context, world, storage, variables)
 
 
-def _run(plan: Plan, host: Host, limits: Limits, context: Label, world: Label, variables: Context) -> Outcome:
-    m, offered, module = monitor.Monitor(host, Meter(limits), context, world), plan.predefined, plan.scopes.module
+def _run(
+    plan: Plan,
+    host: Host,
+    limits: Limits,
+    context: Label,
+    world: Label,
+    storage: Mapping[str, Label],
+    variables: Context,
+) -> Outcome:
+    m = monitor.Monitor(host, Meter(limits), context, world)
+    monitor.mark_storage(m, storage)
+    offered, module = plan.predefined, plan.scopes.module
     services.current.set(m)
     decimal.setcontext(decimal.Context(prec=28, rounding=decimal.ROUND_HALF_EVEN))
     begun: WriteSets | None = None
@@ -138,6 +159,7 @@ def _run(plan: Plan, host: Host, limits: Limits, context: Label, world: Label, v
         decided_by=decided_by,
         seen=partial(monitor.handed, m),
         world=monitor.world_label(m),
+        storage=monitor.storage_labels(m),
         variables=partial(variables.run, saved),
         changed=changed,
     )

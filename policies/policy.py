@@ -12,6 +12,7 @@ from bactrian.policies.definitions import FUNCTIONS, Facts
 from bactrian.policies.loading import Loader
 from bactrian.policies.rulebook import Rulebook
 from bactrian.policies.signatures import ToolSignature
+from bactrian.policies.storage import Storage
 
 
 class Policy:
@@ -49,15 +50,22 @@ def digest_of(policy: Policy) -> str:
 
 def binding_of(policy: Policy, signatures: Iterable[ToolSignature]) -> Binding:
     """The statements sorted by tool, with an error for each that does not fit."""
-    return Binding(policy._statements, signatures, policy._facts)
+    binding = Binding(policy._statements, signatures, policy._facts)
+    Storage(binding)  # For its errors.
+    return binding
+
+
+def fitting_binding(policy: Policy, signatures: Iterable[ToolSignature]) -> Binding:
+    """Raises `PolicyError` if the policy does not fit these tools."""
+    binding = binding_of(policy, signatures)
+    if binding.errors:
+        raise PolicyError(binding.errors)
+    return binding
 
 
 def bind_policy(policy: Policy, signatures: Iterable[ToolSignature]) -> Rulebook:
     """The rules for these tools. Raises `PolicyError` if they do not fit."""
-    binding = binding_of(policy, signatures)
-    if binding.errors:
-        raise PolicyError(binding.errors)
-    return Rulebook(binding)
+    return Rulebook(fitting_binding(policy, signatures))
 
 
 def _fact_problem(name: str, fact: object) -> Diagnostic | None:

@@ -7,6 +7,7 @@ could write. A region is a stretch of code that may or may not run.
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,9 +36,11 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Outside:
-    """The state beyond a plan's variables and objects, as three more places."""
+    """The state beyond a plan's variables and objects, as more places."""
 
     world: Place = field(default_factory=Place)
+    storage: dict[str, Place] = field(default_factory=lambda: defaultdict(Place))
+    """The parts of the world that the host labels itself, by name."""
     output: Place = field(default_factory=Place)
     progress: Place = field(default_factory=Place)
     """That the plan has not ended yet."""

@@ -165,7 +165,8 @@ class PointsTo:
                 return self._call_function(site, function, arguments)
             case ToolRef() as tool:
                 site.callees.add(tool)
-                self.write(site.writes, [self.outside.world] if tool.has_effects else [])
+                self.write(site.writes, [self.outside.world] if tool.has_effects and not tool.is_confined else [])
+                self.write(site.writes, [self.outside.storage[name] for name in tool.storage])
                 self.write(site.writes, [self.outside.progress] if tool.ends_plan else [])
                 self.store([site.made, site.inner], None, {site.inner})
                 if tool.calls_back:

@@ -41,6 +41,7 @@ from bactrian.interpreter.monitor.reads import get_attribute, get_item, method_c
 from bactrian.interpreter.monitor.saved_variables import (
     finish,
     handed,
+    mark_storage,
     output_label,
     relabelled,
     require_printable,
@@ -48,6 +49,7 @@ from bactrian.interpreter.monitor.saved_variables import (
     run_statements,
     save,
     save_function,
+    storage_labels,
     world_label,
 )
 from bactrian.interpreter.monitor.variables import assign_variable, read_variable

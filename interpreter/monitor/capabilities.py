@@ -14,6 +14,7 @@ from bactrian.interpreter.host import Argument, Capability, Reply, Request
 from bactrian.interpreter.labels import LabelTree, Value, join
 from bactrian.interpreter.monitor.control_flow import Monitor, constant
 from bactrian.interpreter.monitor.exceptions import guarded
+from bactrian.interpreter.monitor.saved_variables import mark_storage, storage_labels
 from bactrian.interpreter.objects import NOTHING, Frame, Function, Raised
 from bactrian.interpreter.values.from_host import clone
 
@@ -39,6 +40,7 @@ def capability(m: Monitor, site: Site, caller: Callable[..., Operand], function:
 
         context, risk = m.context, m.risk
         m.world.mark(request.world)
+        mark_storage(m, request.storage)
         m.enter(request.context)
         thrown = guarded(m, body, m.globals)[1]
         error = thrown.error if isinstance(thrown, Raised) else thrown
@@ -46,12 +48,15 @@ def capability(m: Monitor, site: Site, caller: Callable[..., Operand], function:
         m.memory.admit(size)
         labels = LabelTree(join(label, m.full_context()))
         m.context, m.risk = context, risk
-        return Reply(labels=labels, value=None if error else given[0], size=size, error=error, wrote=m.world.shape)
+        value = None if error else given[0]
+        return Reply(labels=labels, value=value, size=size, error=error, wrote=m.world.shape, storage=storage_labels(m))
 
     def call(request: Request) -> Reply:
         with m.meter.resumed():
             return m.coroutines.run(lambda: run(request))
 
     code = function.code
-    has_effects = any(place is m.outside.world for place, _ in code.effects)
-    return Capability(function.name, code.node, code.signature, has_effects, call)
+    written = {place for place, _ in code.effects}
+    storage = tuple(name for name in m.storage if m.outside.storage[name] in written)
+    has_effects = m.outside.world in written or bool(storage)
+    return Capability(function.name, code.node, code.signature, has_effects, storage, call)

@@ -34,7 +34,7 @@ from bactrian.interpreter.futures import Backlog, Operand, Overtaken, Pending
 from bactrian.interpreter.host import Host
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Value, join
 from bactrian.interpreter.limits import Meter
-from bactrian.interpreter.monitor.heap_labels import Heap, Note
+from bactrian.interpreter.monitor.heap_labels import Heap, Marks, Note
 from bactrian.interpreter.objects import Frame, PlanIterator
 from bactrian.interpreter.values.from_host import ATOMS
 from bactrian.interpreter.values.records import Record
@@ -87,6 +87,8 @@ class Monitor:
         self.world = self.heap.cohort(self.outside.world)
         """The outside world, as one more variable: effects write it, and tools read it."""
         self.world.shape = world
+        self.storage = dict[str, Marks]()
+        """One more for each storage. It holds what decided the writes, since the host labels what they wrote."""
         self.printed = self.heap.cohort(self.outside.output)
         self.output: list[tuple[str, Label]] = []
         self.globals = Frame()

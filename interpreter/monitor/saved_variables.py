@@ -10,7 +10,7 @@ branch on all that it was handed, and whatever its unfinished statements could h
 A plan that ends itself with `observe` is a branch on the context of that call alone.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from bactrian.interpreter.analysis.kept_functions import Definition, source_of
@@ -46,6 +46,18 @@ def run_statements(m: Monitor, layout: Layout, statements: Sequence[Statement]) 
 
 def world_label(m: Monitor) -> Label:
     return m.world.shape
+
+
+def storage_labels(m: Monitor) -> dict[str, Label]:
+    return {name: marks.shape for name, marks in m.storage.items()}
+
+
+def mark_storage(m: Monitor, labels: Mapping[str, Label]) -> None:
+    """A storage must be named here before the plan runs, for its branches to mark it."""
+    for name, label in labels.items():
+        if name not in m.storage:
+            m.storage[name] = m.heap.cohort(m.outside.storage[name])
+        m.storage[name].mark(label)
 
 
 def require_printable(m: Monitor, target: object) -> None:

@@ -11,6 +11,7 @@ from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Value, join, jo
 from bactrian.interpreter.monitor.capabilities import capability
 from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.native_calls import Caller
+from bactrian.interpreter.monitor.saved_variables import mark_storage, storage_labels
 from bactrian.interpreter.objects import raisable
 
 
@@ -34,6 +35,7 @@ def call_tool(
         context=m.full_context(),
         branch=m.own_context(),
         world=m.world.shape,
+        storage=storage_labels(m),
         line=site.line,
         may_overlap=concurrency > 1 and not m.guards,
         may_postpone=not m.guards,
@@ -49,10 +51,16 @@ def call_tool(
         return m.backlog.unknown
     if tool.has_effects:
         m.backlog.settle()
-        m.world.mark(join(given, request.context))
+        mark_storage(m, dict.fromkeys(tool.storage, request.context))
+        if not tool.is_confined:
+            m.world.mark(join(given, request.context))
     m.backlog.make_room(max(concurrency, 1))
-    with m.meter.excused():
-        answer = m.host.call(request)
+    try:
+        with m.meter.excused():
+            answer = m.host.call(request)
+    except (Exception, Halt):  # The host may have saved no label, and the arguments may be why nothing was written.
+        mark_storage(m, dict.fromkeys(tool.storage, given))
+        raise
     number = len(m.received)
     m.received.append(LabelTree(CLEAN))
     if isinstance(answer, Reply):
@@ -92,6 +100,7 @@ def _checkpoint(m: Monitor) -> Callable[[], None]:
 def _receive(m: Monitor, site: Site, number: int, reply: Reply) -> Value:
     m.received[number] = reply.labels
     m.world.mark(reply.wrote)
+    mark_storage(m, reply.storage)
     if reply.error:
         raise raisable(reply.error)
     m.heap.adopt(reply.value, reply.labels, reply.size, site)

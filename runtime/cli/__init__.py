@@ -21,6 +21,7 @@ _MODULES = {
     "exec": "plans",
     "check": "plans",
     "runs": "runs",
+    "labels": "labels",
     "submit": "fleet",
     "worker": "fleet",
     "policy": "policy",

@@ -24,6 +24,7 @@ class Batch:
         self._run = run
         self._pause = pause
         self._calls_left = run.setup.limits.tool_calls - run.budget.usage.tool_calls
+        run.ledger.look_ahead()
 
     def add(self, key: CallId, action: Action, request: Request, *, has_effects: bool, is_conducted: bool) -> Postponed:
         """Raises the pause at the first call that cannot be looked past."""

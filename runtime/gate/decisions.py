@@ -19,8 +19,11 @@ _UNSETTLED = "an earlier call of this tool may or may not have taken effect, so 
 
 def decide(run: RunState, action: Action, request: Request, has_effects: bool) -> Decision:
     """Whatever the policy allows, a call that may repeat an effect needs a person, who is told so."""
+    rulebook = run.setup.toolbox.rulebook
+    if rulebook.uses_ledger(action.call.tool):
+        run.ledger.begin_decision()
     with charged(request):
-        decision = run.setup.toolbox.rulebook.decide(action.call, run.history)
+        decision = rulebook.decide(action.call, run.history)
     risk = _risk_of_repeating(run, action) if has_effects else None
     if risk is None or decision.verdict == "deny":
         return decision

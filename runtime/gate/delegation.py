@@ -83,7 +83,7 @@ def conduct(call: Admitted) -> Reply:
     try:
         value, error = delegation.work()
     except Halt as halt:  # There is no reply to carry what it has read and written.
-        halt.decided_by = join_all([halt.decided_by, delegation.seen, delegation.world])
+        halt.decided_by = join_all([halt.decided_by, delegation.seen, delegation.world, *delegation.storage.values()])
         raise
     finally:
         run.delegations -= 1
@@ -92,7 +92,12 @@ def conduct(call: Admitted) -> Reply:
     # Whatever it read may have decided which effects it made, or did not make.
     wrote = join(delegation.world, delegation.seen)
     return Reply(
-        labels=call.labelled(delegation.seen), value=as_first_made(value, None), size=size, error=error, wrote=wrote
+        labels=call.labelled(delegation.seen),
+        value=as_first_made(value, None),
+        size=size,
+        error=error,
+        wrote=wrote,
+        storage=delegation.storage,
     )
 
 
@@ -112,7 +117,7 @@ class _Delegation:
         self._dialogue: list[Message] = []
         self._output: list[str] = []
         self.seen = self._floor
-        self.world = call.request.world
+        self.world, self.storage = call.request.world, call.request.storage
 
     def work(self) -> tuple[Any, ToolError | None]:
         """The answer; or what was printed, and why there is no answer."""
@@ -122,8 +127,11 @@ class _Delegation:
             if isinstance(plan, NoPlan):
                 return self._printed, ToolError(problem or f"there is no sub-plan: {plan.error.message}")
             host = SubHost(self._call.sub_gate(key, self._authority), self._lent, self._floor, self.seen, typed)
-            outcome = run_plan(plan, host, self._run.setup.limits, context=self._context, world=self.world)
-            self.seen, self.world = join_all([host.seen(), outcome.label, outcome.decided_by]), outcome.world
+            outcome = run_plan(
+                plan, host, self._run.setup.limits, context=self._context, world=self.world, storage=self.storage
+            )
+            self.seen = join_all([host.seen(), outcome.label, outcome.decided_by])
+            self.world, self.storage = outcome.world, outcome.storage
             self._output += [text for text, _ in outcome.output]
             error, problem = outcome.error, ""
             if isinstance(error, Answered) and error.host is host:
@@ -154,7 +162,7 @@ class _Delegation:
 
     def _setting(self) -> Setting:
         offered = self._run.setup.toolbox.environment(self._authority, self._variables)
-        own = {name: ToolRef(name, function.has_effects) for name, function in self._lent.items()}
+        own = {name: ToolRef(name, lent.has_effects, storage=lent.storage) for name, lent in self._lent.items()}
         environment = replace(
             offered,
             names={FINAL_ANSWER: ToolRef(FINAL_ANSWER, has_effects=False, ends_plan=True), **offered.names, **own},

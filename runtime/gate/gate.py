@@ -15,21 +15,23 @@ from datetime import datetime
 from typing import Any
 
 from bactrian.gate.admission import Admitted
-from bactrian.gate.approval import Blocked, Paused, obtain
+from bactrian.gate.approval import Paused, obtain
+from bactrian.gate.authorization import authorize
 from bactrian.gate.batches import Batch
 from bactrian.gate.binding import bind_tool
 from bactrian.gate.built_in import HANDLERS, bind_built_in
-from bactrian.gate.decisions import charged, decide, write_decision
+from bactrian.gate.decisions import charged, write_decision
 from bactrian.gate.execution import Result, perform, read, recorded_result
+from bactrian.gate.storage import StorageUse
 from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.host import Postponed, Reply, Request
-from bactrian.interpreter.labels import Label, LabelTree, join, join_all
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join, join_all
 from bactrian.interpreter.values.defaults import holds_varying_default
 from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal import kinds
 from bactrian.journal.ids import CallId, DefaultId, PlanId, QuestionId
 from bactrian.journal.journal import Interrupted
-from bactrian.journal.records import judged, recorded_decision
+from bactrian.journal.records import judged
 from bactrian.journal.storage import StoreError
 from bactrian.policies.values import exact
 from bactrian.state.actions import Action
@@ -128,7 +130,7 @@ class Gate:
         if earlier:
             return self._reuse(earlier, key, action, request)
         try:
-            vouched = self._authorize(key, action, request, has_effects)
+            vouched = authorize(run, key, action, request, has_effects)
         except Paused as pause:
             if conduct or not (run.setup.batch_approvals and request.may_postpone):
                 raise
@@ -143,7 +145,7 @@ class Gate:
             return self._hand_over(key, reply)
         if has_effects:
             try:
-                return self._reply(key, action, request, self._act(key, action))
+                return self._reply(key, action, request, self._act(key, action, request))
             except Exception as error:  # Not the tool's: a plan that caught it would take the effect for failed.
                 raise Interrupted(StoreError(f"`{tool}` was cut short by {type(error).__name__}")) from error
         return self._read(key, action, request)
@@ -160,35 +162,6 @@ class Gate:
             sub_gate=lambda plan, authority: Gate(self._run, plan, authority, self._world),
         )
 
-    def _authorize(self, key: CallId, action: Action, request: Request, has_effects: bool) -> list[Any]:
-        """Returns only if the call may go ahead, with the value that a person vouched for, if any."""
-        run, call, journal = self._run, action.call, self._run.journal
-        decided = journal.find(kinds.DECISION, key)
-        begun = bool(journal.find(kinds.START, key) or journal.find(kinds.RESULT, key))
-        if decided and (begun or decided.details["verdict"] == "deny" or journal.ended):
-            decision = recorded_decision(decided)
-        else:
-            run.budget.check(tool=action.counts_as_tool_call)
-            decision = decide(run, action, request, has_effects)
-            if decision.verdict != "allow":
-                request.settle()  # An earlier failure comes first, and then nobody need be asked.
-            if not decided or recorded_decision(decided) != decision:
-                write_decision(run, key, action, decision)
-        if decision.verdict != "allow":
-            request.settle()
-        run.note(key, action, decision)
-        if decision.verdict == "deny":
-            run.conclude(key, "denied")
-            raise Blocked(f"the policy denied `{call.tool}`", decision, by_policy=True)
-        # A refusal stands, even if the policy has since come to allow the call.
-        asked = decision.verdict == "ask" or journal.find(kinds.ANSWER, QuestionId(key))
-        vouched = obtain(run, QuestionId(key), action, decision)[1] if asked else []
-        if not begun:
-            run.budget.check()
-        if action.counts_as_tool_call:
-            run.budget.count_tool_call()
-        return vouched
-
     def _read(self, key: CallId, action: Action, request: Request) -> Reply | Callable[[], Reply]:
         run = self._run
         recorded = recorded_result(run, key)
@@ -200,7 +173,7 @@ class Gate:
         work = run.overlap.add(lambda: read(run, action))
         return lambda: self._reply(key, action, request, work().recorded(run, key, action))
 
-    def _act(self, key: CallId, action: Action) -> Result:
+    def _act(self, key: CallId, action: Action, request: Request) -> Result:
         """INVARIANT once: an effect is made only after its `start` is written, and once for each."""
         run, journal = self._run, self._run.journal
         while not (result := recorded_result(run, key)):
@@ -214,6 +187,7 @@ class Gate:
                     Result.unseen(action).recorded(run, key, action)
                     continue
             run.budget.check()
+            StorageUse(run, key, action.call, request).before_writing()
             journal.write(
                 kinds.START.new(key, {"tool": action.call.tool, "attempt": attempt + 1, **action.key_field}, {})
             )
@@ -236,6 +210,7 @@ class Gate:
         if not run.journal.find(kinds.DECISION, key):
             write_decision(run, key, action, run.calls[earlier].decision)
         if not run.journal.find(kinds.REUSE, key):
+            StorageUse(run, key, action.call, request).before_writing()  # The same values may have stricter labels.
             run.journal.write(kinds.REUSE.new(key, {"tool": action.call.tool, "of": str(earlier)}, {}))
         run.note(key, action, run.calls[earlier].decision)
         reply = self._reply(key, action, request, result)
@@ -243,10 +218,15 @@ class Gate:
         return reply
 
     def _reply(self, key: CallId, action: Action, request: Request, result: Result) -> Reply:
-        run, call, world = self._run, action.call, self._world(key, request.world)
-        chosen = join(request.spread, action.only_trusted.label) if action.only_trusted else request.spread
-        given = join_all([chosen, *(argument.label for argument in call.arguments.values())])
+        run, call = self._run, action.call
         run.conclude(key, result.outcome, key)
+        use = StorageUse(run, key, call, request)
+        stored = use.found(in_doubt=result.in_doubt)
+        # A reader shows stored data whatever its source says. A writer's result may too, unless it is `independent`.
+        read = self._world(key, stored) if use.footprint.reads else CLEAN
+        world = join(self._world(key, request.world), stored)
+        chosen = join_all([request.spread, action.only_trusted.label if action.only_trusted else CLEAN, read])
+        given = join_all([chosen, *(argument.label for argument in call.arguments.values())])
         if isinstance(result.error, Exception):
             if not (action.built_in and action.built_in.is_transparent):
                 given = self._rulebook.label_error(call.tool, line=call.line, inputs=given, world=world)
@@ -273,6 +253,8 @@ class Gate:
                     narrowed=members is not None,
                 )
             reply = Reply(labels=labels, value=value, size=size)
+        if self._rulebook.has_effects(call.tool) and not use.footprint.writes:  # It may have put what it read anywhere.
+            reply = replace(reply, wrote=stored)
         return self._hand_over(key, reply)
 
     def _hand_over(self, key: CallId, reply: Reply) -> Reply:

@@ -26,6 +26,15 @@ class Interrupted(Halt):
         self.cause = cause
 
 
+@contextmanager
+def interrupting() -> Iterator[None]:
+    """For a run's other work with its store, which must stop the run if it fails, as a write to its journal does."""
+    try:
+        yield
+    except StoreError as error:
+        raise Interrupted(error) from error
+
+
 class Journal:
     """Only its owner can write to it. Use it as a context manager, to give it up again."""
 
@@ -115,6 +124,10 @@ class Journal:
             owner, self._owner = self._owner, ""
         if owner:
             _give_up(self.store, self.run_id, owner)
+
+    @property
+    def owner(self) -> str:
+        return self._owner
 
     @property
     def ended(self) -> bool:

@@ -303,6 +303,8 @@ RESULT = Kind[CallId, ResultDetails, ResultValues]("result")
 REUSE = Kind[CallId, Reuse, Nothing]("reuse")
 FACTS = Kind[CallId, Nothing, Fields]("facts")
 """The facts that labelled a result, each under the text of its call."""
+STORED = Kind[CallId, Nothing, Inherited]("stored")
+"""The label that was saved for the storage which a call used, when its result arrived."""
 
 Question = Entry[QuestionDetails, QuestionValues]
 Answered = Entry[AnswerDetails, AnswerValues]

@@ -1,7 +1,7 @@
 """The steps that bring a database to today's tables.
 
 A new store takes every step, as an old one did. So each step spells out its own change, and none may read the
-definitions in `sql.py`, which move on.
+definitions in `tables.py`, which move on.
 """
 
 from collections.abc import Callable
@@ -45,6 +45,29 @@ _VERSION_1 = (
     )""",
 )
 
+_VERSION_2 = (
+    """CREATE TABLE bactrian_labels (
+        storage TEXT NOT NULL,
+        "key" TEXT COLLATE {bytewise} NOT NULL,
+        digest TEXT NOT NULL,
+        label TEXT NOT NULL,
+        follows TEXT NOT NULL,
+        mover TEXT NOT NULL,
+        PRIMARY KEY (storage, "key", digest)
+    )""",
+    "CREATE INDEX ix_bactrian_labels_mover ON bactrian_labels (mover)",
+    "CREATE TABLE bactrian_accounts (id TEXT NOT NULL, version BIGINT NOT NULL, PRIMARY KEY (id))",
+    """CREATE TABLE bactrian_entries (
+        run_id TEXT NOT NULL,
+        call TEXT NOT NULL,
+        account TEXT NOT NULL,
+        time {double} NOT NULL,
+        amount TEXT NOT NULL,
+        PRIMARY KEY (run_id, call, account)
+    )""",
+    "CREATE INDEX ix_bactrian_entries_account ON bactrian_entries (account, time, amount)",
+)
+
 
 def _create_version_1(connection: sql.Connection) -> None:
     double = sql.Double().compile(connection.dialect)
@@ -52,5 +75,12 @@ def _create_version_1(connection: sql.Connection) -> None:
         connection.exec_driver_sql(statement.format(double=double))
 
 
-MIGRATIONS: list[Callable[[sql.Connection], None]] = [_create_version_1]
+def _add_labels_and_ledger(connection: sql.Connection) -> None:
+    double = sql.Double().compile(connection.dialect)
+    bytewise = "BINARY" if connection.dialect.name == "sqlite" else '"C"'  # Keys are looked up by ranges.
+    for statement in _VERSION_2:
+        connection.exec_driver_sql(statement.format(double=double, bytewise=bytewise))
+
+
+MIGRATIONS: list[Callable[[sql.Connection], None]] = [_create_version_1, _add_labels_and_ledger]
 """Step n takes a database from version n to n + 1. A released step never changes."""

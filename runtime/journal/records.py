@@ -79,7 +79,7 @@ def described_labels(journal: Journal, strictest: Callable[[str], Label]) -> Ite
     labelled = {key for key, _ in results}
     yield from (_covering(summary) for _, summary in results)
     for event in journal.events:
-        if kinds.INHERIT.matches(event):
+        if kinds.INHERIT.matches(event) or kinds.STORED.matches(event):
             yield recorded_label(event.values["label"])
         elif kinds.DECISION.matches(event):
             yield from map(_covering, event.values.get("argument_labels", {}).values())

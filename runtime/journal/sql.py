@@ -10,43 +10,15 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from bactrian.journal import forks, owners
+from bactrian.journal import forks, owners, tables
 from bactrian.journal.engines import open_engine
 from bactrian.journal.events import Event, now
 from bactrian.journal.migrations import MIGRATIONS
+from bactrian.journal.sql_accounts import SqlAccounts
+from bactrian.journal.sql_labels import SqlLabels
 from bactrian.journal.storage import OPEN, Busy, RunInfo, StoreError, Unreachable, Unreplayable
 
-_tables = sql.MetaData()
-"""The tables as the last migration leaves them. To change one, add a migration too."""
-
-
-def _column(name: str, kind: Any = sql.Text, **options: Any) -> sql.Column[Any]:
-    return sql.Column(name, kind, **{"nullable": False, **options})
-
-
-_version = sql.Table("bactrian_version", _tables, _column("version", sql.Integer))
-_runs = sql.Table(
-    "bactrian_runs",
-    _tables,
-    _column("id", primary_key=True),
-    _column("status"),
-    _column("conversation", nullable=True, index=True),
-    _column("created"),
-    _column("updated", index=True),
-    _column("length", sql.Integer),
-    _column("head"),
-    _column("owner"),
-    _column("lease", sql.Double),
-    _column("cancelled", sql.Boolean),
-)
-_events = sql.Table(
-    "bactrian_events",
-    _tables,
-    _column("run_id", primary_key=True),
-    _column("sequence", sql.Integer, primary_key=True),
-    *map(_column, ("kind", "key", "time", "details", "values_hash", "hash", "payload")),
-)
-_plans = sql.Table("bactrian_plans", _tables, _column("key", primary_key=True), _column("source"), _column("created"))
+_version, _runs, _events, _plans = tables.version, tables.runs, tables.events, tables.plans
 
 _MIGRATION_LOCK = 0xBAC7_21A9
 _RETRY_SECONDS = 0.25
@@ -61,6 +33,14 @@ class SqlStore:
         weakref.finalize(self, forks.disconnect, self._engine).atexit = False  # A thread may use it to the last.
         self._migrate()
         forks.disconnect(self._engine)  # A server that loads its application and then forks may do so in C.
+
+    @property
+    def labels(self) -> SqlLabels:
+        return SqlLabels(self._transaction)
+
+    @property
+    def accounts(self) -> SqlAccounts:
+        return SqlAccounts(self._transaction)
 
     @contextmanager
     def _transaction(self) -> Iterator[sql.Connection]:
@@ -192,7 +172,10 @@ class SqlStore:
             connection.execute(_plans.insert().values(key=key, source=json.dumps(source), created=now()))
 
     def prune(self, before: str) -> int:
-        """Delete the runs that ended before this time. A conversation goes whole or not at all."""
+        """Delete the runs that ended before this time. A conversation goes whole or not at all.
+
+        Saved labels and the ledger stay: their data is still there, and any policy may ask for any window.
+        """
         stale = sql.and_(_runs.c.updated < before, _runs.c.status.not_in(OPEN))
         live = sql.select(_runs.c.conversation).where(~stale, _runs.c.conversation.is_not(None)).correlate(None)
         doomed = sql.and_(stale, sql.or_(_runs.c.conversation.is_(None), _runs.c.conversation.not_in(live)))

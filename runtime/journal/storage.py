@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from bactrian.grammar.errors import BactrianError
+from bactrian.journal.accounts import Accounts
 from bactrian.journal.events import Event
+from bactrian.journal.saved_labels import SavedLabels
 
 QUEUED = "queued"
 """The status of a run that was submitted to a fleet, and that no worker has taken yet."""
@@ -53,6 +55,12 @@ class RunInfo:
 
 class Store(Protocol):
     """Each method is atomic, and raises `StoreError` if it may not have happened."""
+
+    @property
+    def labels(self) -> SavedLabels: ...
+
+    @property
+    def accounts(self) -> Accounts: ...
 
     def create(self, run: RunInfo, first: Event) -> None: ...
 

@@ -5,7 +5,9 @@ import threading
 from collections import OrderedDict
 from dataclasses import replace
 
+from bactrian.journal.accounts import MemoryAccounts
 from bactrian.journal.events import Event
+from bactrian.journal.saved_labels import MemoryLabels
 from bactrian.journal.storage import OPEN, Busy, RunInfo, Store
 
 _KEPT_BYTES = 64_000_000
@@ -29,6 +31,7 @@ class MemoryStore:
         os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
     def __init__(self) -> None:
+        self.labels, self.accounts = MemoryLabels(self._lock), MemoryAccounts(self._lock)
         self._runs: dict[str, RunInfo] = {}
         self._events: dict[str, list[Event]] = {}
         self._spare: OrderedDict[str, int] = OrderedDict()

@@ -117,6 +117,7 @@ class _Judge:
         self._tools = toolbox.tools
         self._built_in = toolbox.built_in
         self._rulebook = toolbox.rulebook
+        self._stored = toolbox.storage.readers | toolbox.storage.writers
         self._authority = authority
         self._past = past
         self.everything = FOREIGN
@@ -139,6 +140,7 @@ class _Judge:
             tool: ResultKind(
                 independent=self._rulebook.result_bounds(self.name(tool)).independent,
                 is_list=tool in self._tools and get_origin(self._tools[tool].returns) is list,
+                is_stored=self.name(tool) in self._stored,
             )
             for tool in named.values()
             if self._is_declared(tool)

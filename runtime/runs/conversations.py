@@ -16,16 +16,15 @@ and so does not depend on what the other turns have done since.
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 
 from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.journal import kinds
 from bactrian.journal.ids import CallId
-from bactrian.journal.journal import Interrupted, Journal, require_run
+from bactrian.journal.journal import Journal, interrupting, require_run
 from bactrian.journal.records import described_labels, label_fields, recorded_label, recorded_world
-from bactrian.journal.storage import OPEN, RunInfo, Store, StoreError
+from bactrian.journal.storage import OPEN, RunInfo, Store
 from bactrian.state.run_state import RunState
 from bactrian.tools.registry import Authority
 
@@ -48,6 +47,12 @@ def is_replayable(turn: Journal) -> bool:
     return bool(ending and ending.details["replayable"])
 
 
+def tools_called(turn: Journal) -> list[str]:
+    """Once for each call that began."""
+    begun = (*turn.every(kinds.START), *turn.every(kinds.RESULT))
+    return list({event.key: str(event.details["tool"]) for event in begun}.values())
+
+
 class Conversation:
     """The other turns, as one run sees them. For a run that is in no conversation there are none."""
 
@@ -65,7 +70,7 @@ class Conversation:
 
     def take_line(self) -> list[Journal]:
         """The turns that lead to this one, oldest first. The caller replays those that can be."""
-        with _reading():
+        with interrupting():
             line = list(_ancestors(self._journal))[::-1]
         self._replayed.update(turn.run_id for turn in line if is_replayable(turn))
         return line
@@ -86,7 +91,7 @@ class Conversation:
         return require_run(self._journal.store, self._journal.run_id).conversation
 
     def _unreplayed(self) -> Label:
-        with _reading():
+        with interrupting():
             turns = [] if self._name is None else self._journal.store.runs(conversation=self._name, limit=_EVERY_ROW)
             return join_all(self._written_by(turn) for turn in turns if turn.id not in self._replayed)
 
@@ -126,11 +131,3 @@ def _ancestors(turn: Journal) -> Iterator[Journal]:
     while parent := turn.header["parent"]:
         turn = Journal.read(turn.store, parent)
         yield turn
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except StoreError as error:
-        raise Interrupted(error) from error

@@ -11,6 +11,7 @@ That is sound because of two rules:
   by making a plan fail.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bactrian.interpreter.errors import Ended
@@ -29,6 +30,7 @@ _WENT_ON = "\n# If it observed, further plans went on from here."
 class Memory:
     variables: dict[str, object] = field(default_factory=dict)
     world: Label = CLEAN
+    storage: Mapping[str, Label] = field(default_factory=dict)
     turns: list["Turn"] = field(default_factory=list)
 
     def history(self) -> list[Message]:
@@ -42,7 +44,9 @@ class Memory:
         for name, kept in self.variables.items():
             if not _is_clean(label := join(turn.changed.get(name, CLEAN), secrecy)):
                 self.variables[name] = relabelled(kept, label)
-        self.world = self.world if _is_clean(secrecy) else join(self.world, secrecy)
+        if not _is_clean(secrecy):
+            self.world = join(self.world, secrecy)
+            self.storage = {name: join(label, secrecy) for name, label in self.storage.items()}
         self.turns.append(turn)
         turn.outcomes.clear()
 
@@ -79,7 +83,7 @@ class Turn:
         return [Message("user", self.request), plan_message(text)]
 
     def ran(self, plan: Plan, outcome: Outcome) -> None:
-        self._memory.world = outcome.world
+        self._memory.world, self._memory.storage = outcome.world, outcome.storage
         self.outcomes.append(outcome)
         if outcome.error is None or isinstance(outcome.error, Ended):
             self.decided_by = join(self.decided_by, outcome.decided_by)

@@ -28,7 +28,7 @@ from bactrian.planning.plans import NoPlan, Setting, obtain_plan, prompt
 from bactrian.planning.preflight import Past
 from bactrian.quarantine import Message
 from bactrian.results import Run, Status
-from bactrian.runs.conversations import Conversation, is_replayable
+from bactrian.runs.conversations import Conversation, is_replayable, tools_called
 from bactrian.runs.memory import Memory, Turn
 from bactrian.state.run_state import RunState, Setup
 from bactrian.tools.registry import Authority
@@ -65,7 +65,7 @@ class Session:
         run = self.so_far()
         details, values = ending_fields(run, replayable=replayable)
         values["result_labels"] = self._run.provenance.results()
-        values["world"] = label_fields(memory.world)
+        values["world"] = label_fields(join_all([memory.world, *memory.storage.values()]))
         kind = kinds.PAUSE if run.status == "paused" else kinds.END
         self._journal.write(kind.new(None, details, values), run.status)
         first, drafted = self._journal.find(kinds.PLAN, FIRST_PLAN), self._journal.find(kinds.PLANNING, FIRST_PLAN)
@@ -84,7 +84,10 @@ class Session:
             turn = Session(self._setup, journal)
             if turn._given["user"] != self._given["user"]:  # Two users may have begun it at the same moment.
                 raise self._journal.mismatch("its conversation belongs to another user")
+            history = turn._run.history
+            history.earlier, self._run.history.earlier = self._run.history.earlier, history
             if not is_replayable(journal):
+                history.calls.update(tools_called(journal))
                 memory.add(Turn(memory, turn._request))
                 continue
             self._setup.toolbox.require_same(turn._header["tools"], journal)
@@ -120,7 +123,9 @@ class Session:
             self._sources.append(plan.source)
             run.sources.append(plan.source)
             gate = Gate(run, key, run.authority, self._conversation.world)
-            outcome = run_plan(plan, gate, setup.limits, context=turn.context, world=memory.world)
+            outcome = run_plan(
+                plan, gate, setup.limits, context=turn.context, world=memory.world, storage=memory.storage
+            )
             error = outcome.error
             if isinstance(error, Interrupted):
                 raise error

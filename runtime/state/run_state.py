@@ -22,6 +22,7 @@ from bactrian.quarantine import Message, Model
 from bactrian.results import ApprovalRequest, CallOutcome, Report, ToolCall
 from bactrian.state.actions import Action
 from bactrian.state.budget import Budget, MeteredModel
+from bactrian.state.ledger import RunLedger
 from bactrian.threads import Overlap
 from bactrian.tools.registry import Authority, Toolbox
 
@@ -66,7 +67,10 @@ class RunState:
         self.budget = Budget(setup.limits, journal, stop)
         self.planner = setup.planner and MeteredModel(setup.planner, self.budget)
         self.quarantine = setup.quarantine and MeteredModel(setup.quarantine, self.budget)
-        self.history = History(user=authority.user, role=authority.role, fetch_fact=self._fetch_fact)
+        self.ledger = RunLedger(journal, authority.user, setup.clock)
+        self.history = History(
+            user=authority.user, role=authority.role, fetch_fact=self._fetch_fact, ledger=self.ledger
+        )
         self.overlap = Overlap()
         self.provenance = Provenance()
         self.sources: list[str] = []

@@ -14,7 +14,9 @@ from bactrian.journal.events import digest
 from bactrian.journal.journal import Journal
 from bactrian.policies.built_in import BuiltIn, reserved
 from bactrian.policies.narrowing import keyword_beside
-from bactrian.policies.policy import bind_policy, digest_of
+from bactrian.policies.policy import digest_of, fitting_binding
+from bactrian.policies.rulebook import Rulebook
+from bactrian.policies.storage import Storage
 from bactrian.tools.annotations import ToolDefinitionError
 from bactrian.tools.tool import Tool, attribute_names_of, classes_of, interface_of, stub_of, types_of
 
@@ -47,7 +49,8 @@ class Toolbox:
             if tool.identifier in (*self.tools, "print") or reserved(tool.identifier):
                 raise ToolDefinitionError(f"the name `{tool.identifier}` is taken; use `Tool(function, name=...)`")
             self.tools[tool.identifier] = tool
-        self.rulebook = bind_policy(policy, map(policy_signature, self.tools.values()))
+        binding = fitting_binding(policy, map(policy_signature, self.tools.values()))
+        self.rulebook, self.storage = Rulebook(binding), Storage(binding)
         self.policy_digest = digest_of(policy)
         rows = self.rulebook.built_in.values()
         self.built_in = {name: row for row in rows for name in row.spellings if name not in self.tools}
@@ -117,10 +120,12 @@ class Toolbox:
         built_in = self._granted_built_in(authority)
         names: dict[str, object] = {name: cls for tool in tools for name, cls in types_of(tool).items()}
         names |= variables or {}
-        names |= {
-            name: ToolRef(name, row.has_effects, row.ends_plan, row.has_sub_plan) for name, row in built_in.items()
-        }
-        names |= {tool.identifier: ToolRef(tool.identifier, self.rulebook.has_effects(tool.name)) for tool in tools}
+        for name, row in built_in.items():
+            storage = self.storage.names if row.has_sub_plan else ()
+            names[name] = ToolRef(name, row.has_effects, row.ends_plan, row.has_sub_plan, storage)
+        for tool in tools:
+            has_effects, storage = self.rulebook.has_effects(tool.name), self.storage.written_by(tool.name)
+            names[tool.identifier] = ToolRef(tool.identifier, has_effects, storage=storage, is_confined=bool(storage))
         signatures = {name: row.spellings[name].signature for name, row in built_in.items()}
         signatures |= {tool.identifier: self._signature(tool) for tool in tools}
         attributes = frozenset({"*"} if variables else ()).union(*(attribute_names_of(tool) for tool in tools))

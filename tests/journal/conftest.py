@@ -1,6 +1,7 @@
 import pytest
 
 from tests.journal.bank import Bank
+from tests.journal.cabinet import Cabinet
 from tests.journal.postgres import Cluster
 
 
@@ -21,3 +22,16 @@ def url(request, tmp_path):
 @pytest.fixture
 def bank(tmp_path):
     return Bank(tmp_path / "ledger")
+
+
+@pytest.fixture
+def cabinet(tmp_path):
+    return Cabinet(tmp_path / "cabinet")
+
+
+@pytest.fixture(params=["memory", "sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def store(request, tmp_path):
+    """As `url`, and also no database at all."""
+    if request.param == "postgres":
+        return request.getfixturevalue("cluster").new_store()
+    return None if request.param == "memory" else f"sqlite:///{tmp_path}/runs.db"

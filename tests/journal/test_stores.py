@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy
 
 from bactrian import StoreError
-from bactrian.journal import sql
+from bactrian.journal import sql, tables
 from bactrian.journal.engines import open_engine
 from bactrian.journal.events import now
 from bactrian.journal.journal import Journal
@@ -53,19 +53,19 @@ def test_a_migration_runs_once_and_whole_or_not_at_all(bank, url, monkeypatch):
 
 
 def schema(url):
-    engine, tables = open_engine(url), sqlalchemy.MetaData()
-    tables.reflect(engine)
+    engine, found = open_engine(url), sqlalchemy.MetaData()
+    found.reflect(engine)
     engine.dispose()
-    return described(tables)
+    return described(found)
 
 
-def described(tables):
+def described(metadata):
     return {
         name: (
             [(column.name, column.type.python_type, column.nullable, column.primary_key) for column in table.columns],
             {index.name: index.columns.keys() for index in table.indexes},
         )
-        for name, table in tables.tables.items()
+        for name, table in metadata.tables.items()
     }
 
 
@@ -80,16 +80,16 @@ def test_the_first_migration_makes_the_tables_of_version_1(tmp_path, monkeypatch
 
 def test_the_migrations_lead_to_the_tables_that_the_queries_use(url):
     open_store(url)
-    assert schema(url) == described(sql._tables)
+    assert schema(url) == described(tables.metadata)
 
 
 def test_a_later_step_adds_a_column_to_fresh_and_old_stores_alike(url, tmp_path):
     def next_release():
-        sql._runs.append_column(sqlalchemy.Column("added", sqlalchemy.Text))
+        tables.runs.append_column(sqlalchemy.Column("added", sqlalchemy.Text))
         sql.MIGRATIONS.append(lambda connection: connection.exec_driver_sql("ALTER TABLE bactrian_runs ADD added TEXT"))
         for address in (url, restore("version-1.sql", tmp_path)):
             open_store(address)
-            assert schema(address) == described(sql._tables)
+            assert schema(address) == described(tables.metadata)
         return execute_sql(address, "SELECT count(*), count(added) FROM bactrian_runs")
 
     assert fork(next_release)() == [(3, 0)]

@@ -1,0 +1,57 @@
+"""Takes a call from its decision to the moment when it may begin: decide, ask a person, and book it in the ledger."""
+
+from typing import Any
+
+from bactrian.gate.approval import Blocked, obtain
+from bactrian.gate.decisions import decide, write_decision
+from bactrian.interpreter.host import Request
+from bactrian.journal import kinds
+from bactrian.journal.ids import CallId, QuestionId
+from bactrian.journal.records import recorded_decision
+from bactrian.policies import Decision
+from bactrian.state.actions import Action
+from bactrian.state.run_state import RunState
+
+
+def authorize(run: RunState, key: CallId, action: Action, request: Request, has_effects: bool) -> list[Any]:
+    """Returns only if the call may go ahead, with the value that a person vouched for, if any."""
+    journal, rulebook = run.journal, run.setup.toolbox.rulebook
+    begun = bool(journal.find(kinds.START, key) or journal.find(kinds.RESULT, key))
+    must_book = not begun and not journal.ended and rulebook.uses_ledger(action.call.tool)
+    while True:
+        decision = _decision(run, key, action, request, has_effects, begun=begun)
+        run.note(key, action, decision)
+        if decision.verdict == "deny":
+            run.conclude(key, "denied")
+            raise Blocked(f"the policy denied `{action.call.tool}`", decision, by_policy=True)
+        # A refusal stands, even if the policy has since come to allow the call.
+        answered = journal.find(kinds.ANSWER, QuestionId(key))
+        vouched = obtain(run, QuestionId(key), action, decision)[1] if answered or decision.verdict == "ask" else []
+        if not begun:
+            run.budget.check()
+        # INVARIANT limits: the ledger may have moved on while a person thought, or another run may have been quicker.
+        has_waited = decision.verdict == "ask" and not answered
+        if not must_book or (not has_waited and run.ledger.book(key, rulebook.entries(action.call))):
+            break
+    if action.counts_as_tool_call:
+        run.budget.count_tool_call()
+    return vouched
+
+
+def _decision(
+    run: RunState, key: CallId, action: Action, request: Request, has_effects: bool, *, begun: bool
+) -> Decision:
+    """The one in the journal if that is final, or else a new one."""
+    decided = run.journal.find(kinds.DECISION, key)
+    is_final = decided and (begun or decided.details["verdict"] == "deny" or run.journal.ended)
+    recorded = recorded_decision(decided) if decided else None
+    if recorded and is_final:
+        decision = recorded
+    else:
+        run.budget.check(tool=action.counts_as_tool_call)
+        decision = decide(run, action, request, has_effects)
+    if decision.verdict != "allow":
+        request.settle()  # An earlier failure comes first, and then nobody need be asked.
+    if decision != recorded:
+        write_decision(run, key, action, decision)
+    return decision

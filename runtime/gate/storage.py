@@ -1,0 +1,66 @@
+"""Keeps the labels of what a call writes to a policy's storage, and gives them to the calls that read it.
+
+INVARIANT labels: a writer's label is saved before it acts, and a reader's is looked up after it has read. So whatever
+a reader saw, in any run or process, its label was there to be found.
+
+INVARIANT replay: what a reader found goes into its journal, as a `stored` event. A replay reads that, and so depends
+neither on later writes nor on an operator's clearing.
+
+A write that a branch did not make saves nothing. Within a run and its conversation the interpreter covers those: it
+keeps, for each storage, the label of all that decided which writes were made.
+"""
+
+from collections.abc import Iterable
+
+from bactrian.interpreter.host import Request
+from bactrian.interpreter.labels import CLEAN, Label, join, join_all
+from bactrian.journal import kinds
+from bactrian.journal.ids import CallId
+from bactrian.journal.journal import interrupting
+from bactrian.journal.records import label_fields, recorded_label
+from bactrian.journal.saved_labels import SavedLabel, label_at
+from bactrian.policies import Call
+from bactrian.policies.storage import Location
+from bactrian.state.run_state import RunState
+
+
+class StorageUse:
+    """What one call does with storage. For most calls that is nothing."""
+
+    def __init__(self, run: RunState, key: CallId, call: Call, request: Request) -> None:
+        self._run, self._key, self._call, self._request = run, key, call, request
+        self._saved = run.journal.store.labels
+        self._mover = f"{run.journal.run_id}/{key}"
+        self.footprint = run.setup.toolbox.storage.footprint(call)
+
+    def before_writing(self) -> None:
+        call, sources = self._call, dict.fromkeys(each.storage for each in self.footprint.carries)
+        given = [call.context, self._request.spread, *(argument.label for argument in call.arguments.values())]
+        moves = [SavedLabel(to, follows=name, mover=self._mover) for to in self.footprint.writes for name in sources]
+        self._save(join_all([*given, self._decided(self.footprint.carries)]), moves)
+
+    def found(self, *, in_doubt: bool) -> Label:
+        """Covers the stored data that the call's result may show. It is asked once that result is in the journal."""
+        journal, touched = self._run.journal, dict.fromkeys((*self.footprint.reads, *self.footprint.writes))
+        if event := journal.find(kinds.STORED, self._key):
+            return join(recorded_label(event.values["label"]), self._decided(touched))
+        if not touched:
+            return CLEAN
+        with interrupting():
+            saved = label_at(self._saved, touched, mover=self._mover)
+            if self.footprint.carries and not journal.ended and not in_doubt:  # One in doubt may still be under way.
+                self._save(saved)
+                self._saved.end_move(self._mover)
+        if not journal.ended:
+            journal.write(kinds.STORED.new(self._key, {}, {"label": label_fields(saved)}))
+        return join(saved, self._decided(touched))
+
+    def _decided(self, locations: Iterable[Location]) -> Label:
+        return join_all(self._request.storage.get(each.storage, CLEAN) for each in locations)
+
+    def _save(self, label: Label, moves: Iterable[SavedLabel] = ()) -> None:
+        bare = Label(label.origins, label.readers, label.tags)
+        rows = [*moves, *(SavedLabel(each, bare) for each in self.footprint.writes if not CLEAN.covers(label))]
+        if rows:
+            with interrupting():
+                self._saved.add(rows)

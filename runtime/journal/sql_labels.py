@@ -1,0 +1,93 @@
+"""Saved labels in SQLite or PostgreSQL."""
+
+import json
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sql
+
+from bactrian.interpreter.labels import Label
+from bactrian.journal import tables
+from bactrian.journal.events import digest
+from bactrian.journal.saved_labels import SavedLabel
+from bactrian.journal.storage import StoreError
+from bactrian.policies.storage import Location
+
+_rows = tables.labels.c
+_INSERT = sql.text(
+    'INSERT INTO bactrian_labels (storage, "key", digest, label, follows, mover) '
+    "VALUES (:storage, :key, :digest, :label, :follows, :mover) ON CONFLICT DO NOTHING"
+)
+
+
+class SqlLabels:
+    def __init__(self, transaction: tables.Transaction) -> None:
+        self._transaction = transaction
+
+    def add(self, rows: Collection[SavedLabel]) -> None:
+        # In one order, so that two runs never wait for each other's rows.
+        fields = sorted(map(_fields, rows), key=lambda row: (row["storage"], row["key"], row["digest"]))
+        with self._transaction() as connection:
+            connection.execute(_INSERT, fields)
+
+    def meeting(self, location: Location) -> list[SavedLabel]:
+        exact, prefixes = location.meets()
+        here = _rows.storage == location.storage
+        keys = [_rows.key.in_(exact), *map(_begins_with, prefixes)]
+        # One statement, so that it sees either a move under way or the label that the move has saved.
+        query = sql.union(*(sql.select(_rows.label, _rows.follows, _rows.mover).where(here, each) for each in keys))
+        with self._transaction() as connection:
+            return [_saved(location, *row) for row in connection.execute(query).all()]
+
+    def end_move(self, mover: str) -> None:
+        with self._transaction() as connection:
+            connection.execute(tables.labels.delete().where(_rows.mover == mover))
+
+    def every(self, storage: str | None = None) -> list[SavedLabel]:
+        query = tables.labels.select().order_by(_rows.storage, _rows.key)
+        with self._transaction() as connection:
+            found = connection.execute(query if storage is None else query.where(_rows.storage == storage)).all()
+        return [_saved(Location(row.storage, row.key), row.label, row.follows, row.mover) for row in found]
+
+    def clear(self, storage: str, key: str | None = None) -> list[str]:
+        """Forget the labels of one key and the keys below it, or of all. Returns the keys that had any."""
+        doomed = tables.labels.delete().where(_rows.storage == storage)
+        if key is not None:
+            doomed = doomed.where(sql.or_(_rows.key == key, _begins_with(f"{key}/")))
+        with self._transaction() as connection:
+            return sorted(set(connection.scalars(doomed.returning(_rows.key))))
+
+
+def _begins_with(prefix: str) -> sql.ColumnElement[bool]:
+    """As a range, which the primary key can serve. The prefix ends in `/`, and `0` is the next character."""
+    return sql.and_(_rows.key >= prefix, _rows.key < f"{prefix[:-1]}0")
+
+
+def _fields(row: SavedLabel) -> dict[str, Any]:
+    readers = None if row.label.readers is None else sorted(row.label.readers)
+    label = json.dumps({"origins": sorted(row.label.origins), "readers": readers, "tags": sorted(row.label.tags)})
+    return {
+        "storage": row.location.storage,
+        "key": row.location.key,
+        "digest": digest(json.dumps([label, row.follows, row.mover])),
+        "label": label,
+        "follows": row.follows,
+        "mover": row.mover,
+    }
+
+
+def _saved(location: Location, text: str, follows: str, mover: str) -> SavedLabel:
+    try:
+        fields = json.loads(text)
+        readers = None if fields["readers"] is None else _names(fields["readers"])
+        return SavedLabel(location, Label(_names(fields["origins"]), readers, _names(fields["tags"])), follows, mover)
+    except (ValueError, TypeError, KeyError):
+        raise StoreError(
+            f"a saved label of the storage `{location.storage}` is damaged; `bactrian labels clear` removes it"
+        ) from None
+
+
+def _names(listed: object) -> frozenset[str]:
+    if not isinstance(listed, list) or not all(isinstance(name, str) for name in listed):
+        raise TypeError
+    return frozenset(listed)

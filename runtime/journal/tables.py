@@ -1,0 +1,58 @@
+"""The tables as the last migration leaves them. To change one, add a migration too."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import sqlalchemy as sql
+
+Transaction = Callable[[], AbstractContextManager[sql.Connection]]
+"""Opens one, and turns the errors of the database into `StoreError`."""
+
+metadata = sql.MetaData()
+
+
+def _column(name: str, kind: Any = sql.Text, **options: Any) -> sql.Column[Any]:
+    return sql.Column(name, kind, **{"nullable": False, **options})
+
+
+version = sql.Table("bactrian_version", metadata, _column("version", sql.Integer))
+runs = sql.Table(
+    "bactrian_runs",
+    metadata,
+    _column("id", primary_key=True),
+    _column("status"),
+    _column("conversation", nullable=True, index=True),
+    _column("created"),
+    _column("updated", index=True),
+    _column("length", sql.Integer),
+    _column("head"),
+    _column("owner"),
+    _column("lease", sql.Double),
+    _column("cancelled", sql.Boolean),
+)
+events = sql.Table(
+    "bactrian_events",
+    metadata,
+    _column("run_id", primary_key=True),
+    _column("sequence", sql.Integer, primary_key=True),
+    *map(_column, ("kind", "key", "time", "details", "values_hash", "hash", "payload")),
+)
+plans = sql.Table("bactrian_plans", metadata, _column("key", primary_key=True), _column("source"), _column("created"))
+labels = sql.Table(
+    "bactrian_labels",
+    metadata,
+    *(_column(name, primary_key=True) for name in ("storage", "key", "digest")),
+    _column("label"),
+    _column("follows"),
+    _column("mover", index=True),
+)
+accounts = sql.Table("bactrian_accounts", metadata, _column("id", primary_key=True), _column("version", sql.BigInteger))
+entries = sql.Table(
+    "bactrian_entries",
+    metadata,
+    *(_column(name, primary_key=True) for name in ("run_id", "call", "account")),
+    _column("time", sql.Double),
+    _column("amount"),
+    sql.Index("ix_bactrian_entries_account", "account", "time", "amount"),
+)
