@@ -34,7 +34,8 @@ def lint(binding: Binding) -> list[Diagnostic]:
             if not bound.pack:
                 found += _rule(bound, tool, binding, tags)
         if name not in binding.open_by_default:
-            found += _gaps(tool, binding.rules[name])
+            row = binding.built_in.get(name)
+            found += _gaps(tool, binding.rules[name], harmless=row is not None and not row.has_effects)
     return sorted(dict.fromkeys(found), key=lambda warning: (warning.file or "", warning.line, warning.column))
 
 
@@ -202,9 +203,9 @@ def _no_number_fits(operands: Sequence[Condition]) -> bool:
     return False
 
 
-def _gaps(tool: ToolSignature, rules: Sequence[BoundRule]) -> Iterator[Diagnostic]:
-    """What the rules that allow a tool leave unchecked."""
-    read = any(bound.written.verb == "read" for bound in rules)
+def _gaps(tool: ToolSignature, rules: Sequence[BoundRule], *, harmless: bool) -> Iterator[Diagnostic]:
+    """What the rules that allow a tool leave unchecked. A `harmless` one is a read, whichever verb allows it."""
+    read = harmless or any(bound.written.verb == "read" for bound in rules)
     examined = {name for bound in rules for name in bound.examined}
     for bound in rules:
         if not bound.grants or _overriding(bound, rules, "ask") or _overriding(bound, rules, "deny"):

@@ -33,7 +33,7 @@ def starter_policy(signatures: Iterable[ToolSignature]) -> str:
     harmless = [row.name for row in TABLE if row.needs_grant and not row.has_effects and row.name not in verdicts]
     if harmless:
         notes = [note for note in _BUILT_IN_NOTES if any(f"`{name}`" in note for name in harmless)]
-        sections.append(f"{''.join(notes)}read {', '.join(harmless)}\n")
+        sections.append(f"{''.join(notes)}allow {', '.join(harmless)}\n")
         verdicts |= dict.fromkeys(harmless, "allow")
     calls = "".join(f"    {name}() is {verdict}\n" for name, verdict in verdicts.items())
     sections.append(f'test "no tool runs without approval" {{\n{calls}}}\n')

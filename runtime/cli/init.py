@@ -83,7 +83,7 @@ allow send_message when to in team() and trusted(args except [text])
 # `observe` lets the planner look at results and then plan on. It sees trusted values whole, private ones
 # included, and never text that an outsider wrote.
 # `ask_user` lets a plan put a question to the user, and wait for the answer.
-read observe, ask_user
+allow observe, ask_user
 
 test "the agent can read tickets, look and ask" {
     list_tickets() is allow

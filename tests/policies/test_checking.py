@@ -208,6 +208,11 @@ def test_the_starter_policy_lets_plans_look_and_ask_unless_a_tool_has_the_name(t
     assert report.ok and not report.uncovered
 
 
+def test_allowing_a_built_in_call_that_has_no_effects_draws_no_warning():
+    assert problems("allow observe, ask_user") == []
+    assert problems("allow delegate") != []
+
+
 def test_the_starter_policy_is_safe_and_its_suggestions_fit():
     text = starter_policy(TOOLS.values())
     assert problems(text) == []
