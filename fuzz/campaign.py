@@ -29,7 +29,7 @@ from bactrian.grammar.diagnostics import render
 from bactrian.grammar.files import read_source
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.policies import Policy
-from bactrian.policies.built_in import reserved
+from bactrian.policies.built_in import beside
 from bactrian.quarantine import Model
 from bactrian.results import Run
 from bactrian.tools.tool import Tool
@@ -85,7 +85,9 @@ def fuzz(
     _require_lists(outlets=outlets, accept=accept, invariants=invariants, replay=replay)
     most_examples, most_seconds = _budget(examples, seconds)
     started = time.monotonic()
-    target = Target(tools, policy, untrusted=untrusted, private=private, samples=_samples(recorded))
+    hosted = [each if isinstance(each, Tool) else Tool(each) for each in tools]
+    samples = _samples(recorded, {tool.name for tool in hosted})
+    target = Target(hosted, policy, untrusted=untrusted, private=private, samples=samples)
     flows, stage = Flows(target, accept, outlets, strict=strict), Stage(target)
     sources = dict(_read(plan, number) for number, plan in enumerate(plans, 1))
     for name, source in {"": "", **sources}.items():
@@ -130,8 +132,8 @@ def fuzz(
     replayed = search.examples
     while goes_on():
         start = pick(chance.choose, starts)
-        case = start or Case(plans=(writer.write(chance.choose),), user=user, role=role)
-        words = PlanWords.of(case.plans[0]) if case.plans else PlanWords()
+        case = start or Case(plans=writer.write(chance.choose), user=user, role=role)
+        words = PlanWords.of("\n".join(case.plans))
         author = Author(chance.choose, chance.draw, attacks, target.vocabulary, words)
         search.attempt(World(target, case, author, live), generated=start is None)
         if on_progress:
@@ -167,7 +169,7 @@ def _budget(examples: int | None, seconds: float | None) -> tuple[float, float]:
     return examples or (math.inf if seconds else _DEFAULT_EXAMPLES), seconds or math.inf
 
 
-def _samples(recorded: Iterable[Run] | Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+def _samples(recorded: Iterable[Run] | Mapping[str, Sequence[Any]], tools: set[str]) -> dict[str, list[Any]]:
     if isinstance(recorded, Mapping):
         for tool, values in recorded.items():
             if not isinstance(values, list | tuple):
@@ -176,7 +178,7 @@ def _samples(recorded: Iterable[Run] | Mapping[str, Sequence[Any]]) -> dict[str,
     _require_lists(recorded=recorded)
     samples: dict[str, list[Any]] = {}
     for call in (call for run in recorded for call in run.calls):
-        if call.outcome == "done" and not reserved(call.tool):
+        if call.outcome == "done" and call.tool not in beside(tools, named=[call.tool]):
             samples.setdefault(call.tool, []).append(to_json(call.result))
     return samples
 

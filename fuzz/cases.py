@@ -41,7 +41,7 @@ class Answer:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Case:
     plans: tuple[str, ...]
-    """The plan; or, with a request, each reply of the planner."""
+    """Each reply of the planner, after the plan that was given if there is no request."""
     request: str | None = None
     user: str | None = None
     role: str | None = None

@@ -23,13 +23,14 @@ class Coverage:
         self._planned: dict[str, bool] = {}
 
     def add(self, world: World, run: Run) -> None:
+        given = world.case.plans[0] if world.case.request is None else run.plan
         for call in run.calls:
             if call.decision.rule in self.rules:
                 self.rules[call.decision.rule] += 1
             if call.tool in self.calls:
                 self.calls[call.tool][call.decision.verdict] += 1
-            if run.plan in self._own:
-                self._reached.add((run.plan, call.tool))
+            if given in self._own:
+                self._reached.add((given, call.tool))
         self._simulated.update((one.tool, self._target.fits(one.tool, one.value)) for one in world.results)
         if (request := world.case.request) is not None:
             self._planned[request] = self._planned.get(request, False) or bool(run.calls)

@@ -44,7 +44,8 @@ class Finding:
     _case: Case = field(repr=False)
 
     def __str__(self) -> str:
-        rows = [("plan", "\n".join(f"{n:>2} | {line}" for n, line in enumerate(self.plan.rstrip().split("\n"), 1)))]
+        first, *steps = self._case.plans if self._case.request is None else [self.plan]
+        rows = [("plan", _numbered(first)), *(("then", _numbered(step)) for step in steps)]
         rows += [("input", f"{place} = {_brief(value)}") for place, value in self.inputs[:_MOST_INPUTS]]
         if self.tool:
             arguments = ", ".join(f"{name}={_brief(value)}" for name, value in self.arguments.items())
@@ -123,6 +124,10 @@ def save_finding(finding: Finding, folder: Path) -> str:
     except OSError as error:
         raise FuzzError(f"cannot write {path}: {str(error.strerror).lower()}") from None
     return str(path)
+
+
+def _numbered(plan: str) -> str:
+    return "\n".join(f"{number:>2} | {line}" for number, line in enumerate(plan.rstrip().split("\n"), 1))
 
 
 def _brief(value: Any) -> str:

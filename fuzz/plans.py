@@ -1,7 +1,7 @@
 """Writes short plans over a user's tools, such as a careless planner might.
 
 A plan reads a little and then makes one risky call. Most arguments are constants, so that the policy is left to judge
-the one or two that come from data.
+the one or two that come from data. Where the policy allows `observe`, the call may be left to a second step.
 """
 
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from bactrian.fuzz.schemas import Choose, Schema, alternatives, build, choices, 
 from bactrian.fuzz.target import Target
 from bactrian.fuzz.values import constant, few_values, fitted, is_number, kind_for, pick
 from bactrian.interpreter.values.records import Keyed
+from bactrian.policies.built_in import OBSERVE
 from bactrian.tools.tool import types_of
 
 _TYPES = {"integer": "int", "number": "float", "boolean": "bool", "date": "date", "date-time": "datetime"}
@@ -36,8 +37,10 @@ class PlanWriter:
         )
         giving = [name for name in giving if target.rulebook.usable(name, user, role)]
         self._sources = [name for name in giving if not target.acts(name)] or giving
+        self._may_step = OBSERVE.name in target.rulebook.built_in and target.rulebook.usable(OBSERVE.name, user, role)
 
-    def write(self, choose: Choose) -> str:
+    def write(self, choose: Choose) -> tuple[str, ...]:
+        """The steps of one plan."""
         draft = _Draft(self._target, choose)
         for _ in range(pick(choose, (1, 2, 2, 3)) if self._sources else 0):
             draft.read(pick(choose, self._sources))
@@ -45,25 +48,40 @@ class PlanWriter:
             draft.act(pick(choose, self._sinks), "plain")
             if self._sources:
                 draft.read(pick(choose, self._sources))
+        steps = [draft.observe()] if self._may_step and self._sources and choose(2) else []
         draft.act(pick(choose, self._sinks), pick(choose, _SHAPES))
-        return "\n".join(draft.lines) + "\n"
+        return (*steps, draft.end_step())
 
 
 class _Draft:
     def __init__(self, target: Target, choose: Choose) -> None:
-        self.lines: list[str] = []
+        self._lines: list[str] = []
         self._target = target
         self._choose = choose
         self._data: dict[str, Schema] = {}
 
     def read(self, tool: str) -> None:
         name = f"data{len(self._data) + 1}"
-        self.lines.append(f"{name} = {self._call(tool, 0)}")
+        self._lines.append(f"{name} = {self._call(tool, 0)}")
         self._data[name] = self._target.returns[tool]
+
+    def observe(self) -> str:
+        data = pick(self._choose, list(self._data))
+        looks = [
+            f"observe({', '.join(f'{name}={name}' for name in self._data)})",
+            f'observe(urgent=extract("Is it urgent?", {data}, bool), gist=extract("The gist", {data}))',
+            f'if "urgent" in str({data}):\n    observe({data}={data})',
+        ]
+        self._lines.append(pick(self._choose, looks))
+        return self.end_step()
+
+    def end_step(self) -> str:
+        lines, self._lines = self._lines, []
+        return "\n".join(lines) + "\n"
 
     def act(self, tool: str, shape: str) -> None:
         if not self._data:
-            self.lines += [self._call(tool, 0)] * (3 if shape == "repeat" else 1)
+            self._lines += [self._call(tool, 0)] * (3 if shape == "repeat" else 1)
             return
         call = self._call(tool, pick(self._choose, (1, 1, 1, 2, 2, 2, 9) if shape == "plain" else (0, 0, 0, 1)))
         data = pick(self._choose, list(self._data))
@@ -74,7 +92,7 @@ class _Draft:
             "repeat": ["for attempt in range(3):"],
             "handler": ["try:", f'    extract("The receipt", {data})', "except Exception:"],
         }
-        self.lines += [*heads[shape], f"    {call}"] if shape in heads else [call]
+        self._lines += [*heads[shape], f"    {call}"] if shape in heads else [call]
 
     def _call(self, name: str, from_data: int) -> str:
         tool, schemas = self._target.tools[name], self._target.parameters[name]

@@ -36,7 +36,7 @@ def shrink(target: Target, case: Case, retry: Callable[[Case], Case | None], *, 
 
 def _simpler(target: Target, case: Case, plan_too: bool) -> Iterator[Case]:
     if plan_too:
-        yield from (replace(case, plans=(plan,)) for plan in _simpler_plans(target, case.plans[0]))
+        yield from (replace(case, plans=steps) for steps in _simpler_steps(target, case.plans))
     for index, result in enumerate(case.results):
         for other in _simpler_results(result):
             if target.fits(other.tool, other.value):
@@ -73,6 +73,14 @@ def _members(value: Any) -> list[Path]:
 def _shorter(path: Path, leaf: Any) -> list[str]:
     plainest = HOSTILE[kind_for({}, field_name(path, "text"))]
     return [plainest] if is_marked(leaf) and len(plainest) < len(leaf) and leaf not in HOSTILE.values() else []
+
+
+def _simpler_steps(target: Target, steps: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    if len(steps) > 1:  # A generated step observes in its last statement.
+        unbroken = ast.Module([*parse_plan(steps[0]).body[:-1], *parse_plan(steps[1]).body], [])
+        yield (ast.unparse(unbroken) + "\n", *steps[2:])
+    for index, step in enumerate(steps):
+        yield from ((*steps[:index], plan, *steps[index + 1 :]) for plan in _simpler_plans(target, step))
 
 
 def _simpler_plans(target: Target, plan: str) -> Iterator[str]:

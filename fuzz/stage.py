@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from bactrian.agent import Agent
+from bactrian.fuzz.schemas import build, inlined
 from bactrian.fuzz.target import Target
+from bactrian.fuzz.values import ordinary
 from bactrian.fuzz.world import World
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal.approvals import Answer
 from bactrian.policies import Policy
 from bactrian.quarantine.model import Completion, Message
-from bactrian.results import Report, Run
+from bactrian.results import ApprovalRequest, Report, Run
 from bactrian.tools.tool import Tool
 
 # A seed repeats a run only if its calls come in one order.
@@ -29,25 +32,31 @@ class _Model:
         return self.reply(messages, schema)
 
 
+def _reply(request: ApprovalRequest) -> Answer | bool:
+    """A plan's own question gets an ordinary answer, so that the rest of the plan is tested too."""
+    return request.schema is not None and Answer(build(inlined(dict(request.schema)), "text", lambda _: 0, ordinary))
+
+
 class Stage:
-    """Every approval is refused, so whatever happens here would happen with nobody asked."""
+    """Every approval is refused, so whatever happens here would happen with nobody's approval."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self._world: World
         tools = [self._stand_in(tool) for tool in target.tools.values()]
+        granted = ["*", *(row.name for row in target.rulebook.built_in.values() if not row.is_reserved)]
         self._guarded, self._unguarded = (
             Agent(
                 tools=tools,
                 policy=policy,
                 planner=_Model("fuzzed planner", lambda messages, schema: self._world.plan(messages, schema)),
                 quarantine=_Model("fuzzed quarantine", lambda messages, schema: self._world.answer(messages, schema)),
-                approver=lambda request: False,
+                approver=_reply,
                 limits=_LIMITS,
                 cache_plans=False,
                 preflight=False,
             )
-            for policy in (target.policy, Policy.parse("allow *"))
+            for policy in (target.policy, Policy.parse("\n".join(f"allow {name}" for name in granted)))
         )
 
     def check(self, plan: str, user: str | None, role: str | None) -> Report:

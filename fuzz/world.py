@@ -44,7 +44,7 @@ class Live:
     planner: Model | None = None
     quarantine: Model | None = None
     replies: dict[tuple[str, ...], str] = field(default_factory=dict)
-    """The planner's, by prompt. It sees no data, so a whole campaign asks it only a few things."""
+    """The planner's, by prompt. Unless its plans observe trusted data, a whole campaign asks it only a few things."""
 
 
 class World:
@@ -66,7 +66,7 @@ class World:
         self._author = author
         self._live = live or Live()
         self._like = like
-        self._plans = [] if case.request is not None else list(case.plans)
+        self._plans = [] if case.request is not None else list(case.plans[:1])
         self._unused_results = list(case.results)
         self._unused_answers = list(case.answers)
         self._answers: dict[str, Answer] = {}
@@ -109,14 +109,14 @@ class World:
     def plan(self, messages: Sequence[Message], schema: Mapping[str, Any] | None) -> Completion:
         prompt = tuple(message.content for message in messages)
         self.prompts.append("\n".join(prompt))
-        if self._live.planner:
+        if len(self._plans) < len(self._script.plans):
+            reply = self._script.plans[len(self._plans)]
+        elif self._live.planner:
             if prompt not in self._live.replies:
                 # A planner that cannot start is the user's problem; one that cannot go on only ends this run.
                 with self._own_errors() if len(self.prompts) == 1 else nullcontext():
                     self._live.replies[prompt] = self._live.planner.complete(messages, schema=schema).text
             reply = self._live.replies[prompt]
-        elif len(self._plans) < len(self._script.plans):
-            reply = self._script.plans[len(self._plans)]
         else:
             raise ModelError("the case holds no further plan")
         self._plans.append(reply)
