@@ -6,21 +6,38 @@ from itertools import count
 
 import pytest
 
-from bactrian import Limits, StoreError, Tool
+from bactrian import Answer, Limits, StoreError, Tool
 from bactrian.journal.sql import SqlStore
 from bactrian.journal.stores import MemoryStore
 from bactrian.quarantine import Completion
 from bactrian.testing import ScriptedPlanner
 from tests.journal.bank import POLICY, Bank, answer, die, execute_sql, fork
 
-FIRST = """
+REPLANNED = {
+    "The plan stopped": 'note("begun")\narchive("rest")\nprint("settled", found[0].amount)',
+    "Settle": """
 found, times = bills(), rate()
 note("begun")
 pay(extract("Who is owed?", found[0].sender), times)
 archive("bill")
 print(found[3])
-"""
-SECOND = 'note("begun")\narchive("rest")\nprint("settled", found[0].amount)'
+""",
+}
+STEPPED = {
+    "times = 2": """
+def settle(to: str) -> None:
+    pay(to, times)
+name = delegate("Pay what is owed", tools=[bills, settle, archive])
+observe(paid=bool(name))
+""",
+    "Pay what": "owed = bills()[0]\nobserve(to=owed.sender)",
+    "to = 'gas@": 'settle("gas@example.com")\narchive("bill")\nobserve(settled=True)',
+    "settled = True": 'final_answer("rest")',
+    "paid = True": 'archive(name)\nprint("settled", amount)',
+    "Settle": 'amount, times = bills()[0].amount, ask_user("How much?", int)\nnote("begun")\nobserve(times=times)',
+}
+SCRIPTS = pytest.mark.parametrize("script", [REPLANNED, STEPPED], ids=["replanned", "stepped"])
+"""Two ways to the same effects. Each plan is given when the planner's last message holds its key."""
 
 
 class Planner:
@@ -28,17 +45,21 @@ class Planner:
 
     name = "scripted planner"
 
+    def __init__(self, script):
+        self.script = script
+
     def complete(self, messages, *, schema=None):
-        return Completion(text=SECOND if "The plan stopped" in messages[-1].content else FIRST)
+        return Completion(text=next(plan for cue, plan in self.script.items() if cue in messages[-1].content))
 
 
 def approver(request):
     assert not request.in_doubt
-    return True
+    return Answer(2) if request.schema else True
 
 
-def scenario(bank, url=None, **options):
-    return bank.agent(url, planner=Planner(), approver=approver, cache_plans=False, **options)
+def scenario(bank, script, url=None, **options):
+    policy = POLICY + ("allow observe, ask_user, delegate" if script is STEPPED else "")
+    return bank.agent(url, policy, planner=Planner(script), approver=approver, cache_plans=False, **options)
 
 
 def around_writes(store_class, moment, replace=setattr, names=("create", "append", "hand_over")):
@@ -75,7 +96,7 @@ def finish(agent, bank, run_id):
     assert [line for line in bank.effects if line not in archived] == ["note begun", "pay gas@example.com 2"]
     _, names, keys = zip(*(line.split() for line in set(archived)), strict=True)
     assert (sorted(names), len(set(keys))) == (["bill", "rest"], 2)
-    assert run.usage.tool_calls == 6
+    assert run.usage.tool_calls == 6 + any(call.tool == "delegate" for call in run.calls)
     return answers + ["repeated"] * (len(archived) - 2)
 
 
@@ -84,19 +105,20 @@ def finish(agent, bank, run_id):
     [pytest.param("sqlite", marks=pytest.mark.slow), pytest.param("postgres", marks=pytest.mark.postgres)],
     indirect=True,
 )
-def test_a_process_killed_at_any_moment_repeats_and_loses_nothing(url, tmp_path):
-    assert scenario(Bank(tmp_path / "warm-up")).run("Settle the bill").status == "completed"
+@SCRIPTS
+def test_a_process_killed_at_any_moment_repeats_and_loses_nothing(script, url, tmp_path):
+    assert scenario(Bank(tmp_path / "warm-up"), script).run("Settle the bill").status == "completed"
     answers = []
     for number in count():
         bank = Bank(tmp_path / f"ledger-{number}")
 
         def victim(bank=bank, number=number):
-            agent, bank.moment = scenario(bank, url), at(number, die)
+            agent, bank.moment = scenario(bank, script, url), at(number, die)
             around_writes(SqlStore, bank.moment)
             return agent.run("Settle the bill", conversation=str(number)).status
 
         def heir(bank=bank, number=number):
-            agent = scenario(bank, url)
+            agent = scenario(bank, script, url)
             runs = agent._setup.store.runs(conversation=str(number))
             assert len(runs) == (number > 0) and (runs or not bank.effects)
             return finish(agent, bank, runs[0].id) if runs else []
@@ -109,11 +131,12 @@ def test_a_process_killed_at_any_moment_repeats_and_loses_nothing(url, tmp_path)
     assert [answers.count(each) for each in (True, "done", "repeated")] == [4, 4, 4]
 
 
-def test_a_store_that_fails_at_any_write_stops_the_run_there(tmp_path):
+@SCRIPTS
+def test_a_store_that_fails_at_any_write_stops_the_run_there(script, tmp_path):
     """A failure after the write stands for a commit whose reply was lost."""
     for number in count(2):
         bank, at_failure = Bank(tmp_path / f"ledger-{number}"), []
-        agent = scenario(bank, preflight=False)
+        agent = scenario(bank, script, preflight=False)
 
         def fail(bank=bank, at_failure=at_failure):
             at_failure.append(bank.effects)
@@ -129,12 +152,13 @@ def test_a_store_that_fails_at_any_write_stops_the_run_there(tmp_path):
     assert number > 50
 
 
-def test_an_exit_at_any_moment_reaches_the_host_and_repeats_nothing(tmp_path):
+@SCRIPTS
+def test_an_exit_at_any_moment_reaches_the_host_and_repeats_nothing(script, tmp_path):
     """As when the host's handler for SIGTERM calls `sys.exit`."""
     answers = []
     for number in count(2):
         bank = Bank(tmp_path / f"ledger-{number}")
-        agent, bank.moment = scenario(bank, preflight=False), at(number, sys.exit)
+        agent, bank.moment = scenario(bank, script, preflight=False), at(number, sys.exit)
         with pytest.MonkeyPatch.context() as patch, suppress(SystemExit):
             around_writes(MemoryStore, bank.moment, patch.setattr, ("create", "append"))
             assert agent.run("Settle the bill").status == "completed"
