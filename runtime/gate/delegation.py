@@ -5,7 +5,8 @@ every argument takes the label of all that it has been shown (the floor), and ev
 plans have been handed. Its authority is the tools that it was given, and the functions that the plan lent it.
 
 It works in steps if the policy allows `observe`. An error that a step does not catch is then observed like a value, and
-judged like one, so that it can recover. It ends by calling `final_answer`, printing an answer or raising `MissingTool`.
+judged like one, so that it can recover. That begins a new attempt, in which no effect is repeated unasked. It ends by
+calling `final_answer`, printing an answer or raising `MissingTool`.
 """
 
 import ast
@@ -81,7 +82,8 @@ def conduct(call: Admitted) -> Reply:
     delegation = _Delegation(call)
     run.delegations += 1
     try:
-        value, error = delegation.work()
+        with run.attempts.delegated():
+            value, error = delegation.work()
     except Halt as halt:  # There is no reply to carry what it has read and written.
         halt.decided_by = join_all([halt.decided_by, delegation.seen, delegation.world])
         raise
@@ -110,6 +112,8 @@ class _Delegation:
         self._floor = join_all([tools.label, returns.label, _endorsed(text) if call.is_endorsed else text])
         self._variables: dict[str, object] = {}
         self._dialogue: list[Message] = []
+        self._sources: list[str] = []
+        self._done: list[accounts.Use] = []
         self._output: list[str] = []
         self.seen = self._floor
         self.world = call.request.world
@@ -121,10 +125,13 @@ class _Delegation:
             plan = obtain_plan(self._run, key, self._setting(), self._messages)
             if isinstance(plan, NoPlan):
                 return self._printed, ToolError(problem or f"there is no sub-plan: {plan.error.message}")
-            host = SubHost(self._call.sub_gate(key, self._authority), self._lent, self._floor, self.seen, typed)
+            gate = self._call.sub_gate(key, self._authority)
+            host = SubHost(gate, self._run.attempts, self._lent, self._floor, self.seen, typed)
             outcome = run_plan(plan, host, self._run.setup.limits, context=self._context, world=self.world)
             self.seen, self.world = join_all([host.seen(), outcome.label, outcome.decided_by]), outcome.world
             self._output += [text for text, _ in outcome.output]
+            self._sources.append(plan.source)
+            self._done += [(len(self._sources), line, name) for line, name in host.acted]
             error, problem = outcome.error, ""
             if isinstance(error, Answered) and error.host is host:
                 return error.value, None
@@ -138,7 +145,7 @@ class _Delegation:
                 if isinstance(error, MissingTool) or not self._may_step:
                     return self._printed, (MissingTool if isinstance(error, MissingTool) else ToolError)(problem)
                 error = self._observe(host, problem, outcome)
-            key = self._next_step(plan.source, outcome, error)
+            key = self._next_step(outcome, error, failed=bool(problem))
 
     @property
     def _context(self) -> Label:
@@ -164,7 +171,7 @@ class _Delegation:
         return Setting(
             authority=self._authority,
             environment=environment,
-            past=Past(effects=self._run.earlier_effects(), delegated=self._context),
+            past=Past(effects=self._run.attempts.earlier_effects(), delegated=self._context),
             occasion="step" if self._dialogue else "request",
             may_quote_data=True,
         )
@@ -212,12 +219,17 @@ class _Delegation:
             return observed
         raise AssertionError("an observation always ends its plan")
 
-    def _next_step(self, source: str, outcome: Outcome, observed: Observed) -> PlanId:
+    def _next_step(self, outcome: Outcome, observed: Observed, *, failed: bool) -> PlanId:
         self._variables |= outcome.variables()
         # Which line it came to is shown too, and all that it was handed may have decided that.
         self._floor = self.seen = join(self.seen, observed.shown)
-        account = accounts.of_observation(observed.line, observed.view, self._variables)
-        self._dialogue += [plan_message(source), Message("user", account)]
+        if failed:
+            self._run.attempts.retry()
+            account = accounts.of_sub_failure(self._sources, self._done, observed.line, observed.view, self._variables)
+        else:
+            self._run.attempts.step()
+            account = accounts.of_observation(observed.line, observed.view, self._variables)
+        self._dialogue += [plan_message(self._sources[-1]), Message("user", account)]
         return observed.call.sub_plan
 
 

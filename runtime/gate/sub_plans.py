@@ -11,6 +11,7 @@ from bactrian.gate.failures import translated
 from bactrian.interpreter.errors import Ended, Halt, ToolError
 from bactrian.interpreter.host import Argument, Capability, Host, Reply, Request, ToolRef
 from bactrian.interpreter.labels import Label, LabelTree, join
+from bactrian.state.attempts import Attempts
 
 FINAL_ANSWER = "final_answer"
 
@@ -26,15 +27,24 @@ class SubHost:
     """Raises the labels of all that a sub-plan asks for, and serves the functions that only it has."""
 
     def __init__(
-        self, gate: Host, lent: Mapping[str, Capability], floor: Label, seen: Label, typed: Callable[[Any], Any] | None
+        self,
+        gate: Host,
+        attempts: Attempts,
+        lent: Mapping[str, Capability],
+        floor: Label,
+        seen: Label,
+        typed: Callable[[Any], Any] | None,
     ) -> None:
         """`typed` converts the value of `final_answer`. It is None if a tool of the host has that name."""
         self._gate = gate
+        self._attempts = attempts
         self._lent = lent
         self._floor = floor
         self._typed = typed
         self._seen = seen
         self._unjoined: list[LabelTree] = []
+        self.acted: list[tuple[int, str]] = []
+        """The line and the name of each call that led to an effect."""
         self.halt: Halt | None = None
         """What came out of the gate or a lent function to stop the sub-plan, and must stop the plan above it too."""
 
@@ -53,11 +63,14 @@ class SubHost:
         return self._gate.remember(compute)
 
     def call(self, request: Request) -> Reply:
+        done = self._attempts.done
         try:
             reply = self._call(self._raised(request))
         except Halt as halt:
             self.halt = halt
             raise
+        if self._attempts.done > done:
+            self.acted.append((request.line, request.tool))
         self._unjoined.append(reply.labels)
         return reply
 

@@ -8,7 +8,7 @@ among them.
 import builtins
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from bactrian.interpreter.errors import MissingTool, NotEnoughInformation, ToolError
 from bactrian.interpreter.run import Outcome
@@ -32,19 +32,30 @@ _HOW_TO_SPLIT = (
     "of a text, as in `[text[i : i + size] for i in range(0, len(text), size)]` with `size = len(text) // 8 + 1`, "
     "then combine the answers. Ask each part for a list or for `X | None`, since it may hold no answer."
 )
+_ALREADY_MADE = "Effects already made, which must not be made again:"
 _LONGEST_QUOTE = 200
 
+Use = tuple[int, int, str]
+"""The number of a plan, one of its lines, and a tool or function through which that line made an effect."""
 
-def of_failure(run: RunState, outcome: Outcome, denial: Decision | None, variables: Iterable[str]) -> str:
-    """For the plan that begins `run.attempt`."""
+
+def of_failure(
+    run: RunState, plans: Sequence[str], outcome: Outcome, denial: Decision | None, variables: Iterable[str]
+) -> str:
+    """`plans` are those for this request, of which the last has failed."""
     what = f"A call was denied: {denial.blind.rstrip('.')}." if denial else _error(run, outcome.error)
-    done, in_doubt = _effects(run, "done"), _effects(run, "in doubt")
+    done, in_doubt = _listed(plans, _effects(run, "done")), _listed(plans, _effects(run, "in doubt"))
     return (
         f"The plan stopped on line {outcome.diagnostic and outcome.diagnostic.line}. {what}\n"
-        f"Effects already made, which must not be made again: {done or 'none.'}\n"
+        f"{_ALREADY_MADE} {done or 'none.'}\n"
         + (in_doubt and f"Effects that may or may not have been made: {in_doubt}\n")
         + f"Write a plan for the rest of the request.{of_variables(variables)}"
     )
+
+
+def of_sub_failure(plans: Sequence[str], done: Iterable[Use], line: int, view: str, variables: Iterable[str]) -> str:
+    """For a sub-planner, which is shown its error as an observation."""
+    return f"{_ALREADY_MADE} {_listed(plans, done) or 'none.'}\n{of_observation(line, view, variables)}"
 
 
 def _error(run: RunState, error: BaseException | None) -> str:
@@ -61,15 +72,18 @@ def _error(run: RunState, error: BaseException | None) -> str:
     return raised
 
 
-def _effects(run: RunState, outcome: CallOutcome) -> str:
-    """The tools, and then an item for each line that used one. Empty if there are none."""
-    plans = run.sources[1 - run.attempt :]  # Those before them are of earlier turns.
+def _effects(run: RunState, outcome: CallOutcome) -> list[Use]:
     # A sub-plan's lines are its author's choice, so its effects are put down to the `delegate` that began it.
-    made = Counter(
+    return [
         (key.plan.number, run.calls[key.root].line, run.calls[key].tool)
         for key in run.effects
         if run.calls[key].outcome == outcome
-    )
+    ]
+
+
+def _listed(plans: Sequence[str], uses: Iterable[Use]) -> str:
+    """The tools, and then an item for each line that used one. Empty if there are none."""
+    made = Counter(uses)
     tools = ", ".join(sorted({f"`{tool}`" for _, _, tool in made}))
     items = [f"{tools}."] if made else []
     for (number, line, tool), count in sorted(made.items()):

@@ -70,7 +70,7 @@ class Session:
         self._journal.write(kind.new(None, details, values), run.status)
         first, drafted = self._journal.find(kinds.PLAN, FIRST_PLAN), self._journal.find(kinds.PLANNING, FIRST_PLAN)
         cache_key = first.values.get("cache_key") if first and drafted else None
-        if run.status == "completed" and self._run.attempt == 1 and cache_key:
+        if run.status == "completed" and not self._replans and cache_key:
             with suppress(StoreError):
                 self._setup.store.cache_plan(cache_key, self._sources[0])
         return run
@@ -132,12 +132,14 @@ class Session:
                 turn.keep(outcome)
             if isinstance(error, Observed):
                 turn.step(error.shown)
+                run.attempts.step()
                 occasion, account = "step", accounts.of_observation(error.line, error.view, turn.names)
             elif again:
                 turn.replan()
-                run.attempt, self._replans = key.number + 1, self._replans + 1
+                run.attempts.retry()
+                self._replans += 1
                 denial = error.decision if isinstance(error, Blocked) else None
-                occasion, account = "replan", accounts.of_failure(run, outcome, denial, turn.names)
+                occasion, account = "replan", accounts.of_failure(run, self._sources, outcome, denial, turn.names)
             else:
                 return True
             dialogue += [plan_message(plan.source), Message("user", account)]
@@ -147,7 +149,7 @@ class Session:
         return Setting(
             authority=self._run.authority,
             environment=replace(environment, inputs={} if self._sources else self._given["inputs"] or {}),
-            past=Past(plans=bool(self._sources or memory.turns), effects=self._run.earlier_effects()),
+            past=Past(plans=bool(self._sources or memory.turns), effects=self._run.attempts.earlier_effects()),
             occasion=occasion,
             may_quote_data=turn.has_seen_data,
         )

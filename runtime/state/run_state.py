@@ -20,6 +20,7 @@ from bactrian.policies import Decision, History
 from bactrian.quarantine import Message, Model
 from bactrian.results import ApprovalRequest, CallOutcome, Report, ToolCall
 from bactrian.state.actions import Action
+from bactrian.state.attempts import Attempts, Effect
 from bactrian.state.budget import Budget, MeteredModel
 from bactrian.threads import Overlap
 from bactrian.tools.registry import Authority, Toolbox
@@ -69,8 +70,7 @@ class RunState:
         self.provenance = Provenance()
         self.sources: list[str] = []
         """The plans of the run's own planner that it has been shown, those of earlier turns included."""
-        self.attempt = 1
-        """The number of the plan that began the latest attempt. A replan begins one, and a step goes on with it."""
+        self.attempts = Attempts()
         self.steps = 0
         self.delegations = 0
         """How many are under way, one within another."""
@@ -79,11 +79,8 @@ class RunState:
         """For each call that has acted, whether it succeeded."""
         self._done: dict[str, list[CallId]] = {}
         """By identity, the calls that succeeded."""
-        self._reused: set[tuple[int, CallId]] = set()
-        """An attempt, and an earlier call that already stands for one of its own."""
         self._open_keys: dict[str, dict[str, str]] = {}
         """By tool and identity, the idempotency key of each call whose outcome is still unknown."""
-        self._first_acted: dict[str, CallId] = {}
         self._known_facts: dict[str, Any] = {}
         self._new_facts: dict[str, Any] = {}
 
@@ -101,7 +98,7 @@ class RunState:
 
     def add_effect(self, key: CallId, action: Action, outcome: CallOutcome) -> None:
         self.effects[key] = outcome == "done"
-        self._first_acted.setdefault(action.call.tool, key)
+        self.attempts.add(Effect(key, action.call.tool, is_done=outcome == "done"))
         open_keys = self._open_keys.setdefault(action.call.tool, {})
         if outcome == "done":
             self._done.setdefault(action.identity, []).append(key)
@@ -113,17 +110,9 @@ class RunState:
         """By identity, the idempotency keys under which this tool may or may not have acted."""
         return self._open_keys.get(tool, {})
 
-    def _is_earlier(self, key: CallId) -> bool:
-        return key.plan.number < self.attempt
-
-    def earlier_effects(self) -> frozenset[str] | None:
-        """The tools with which earlier attempts made an effect; None if this is the first."""
-        made = (each for each, succeeded in self.effects.items() if succeeded and self._is_earlier(each))
-        return None if self.attempt == 1 else frozenset(self.calls[each].tool for each in made)
-
     def has_acted(self, tool: str) -> bool:
         """Whether an earlier attempt used this tool."""
-        return tool in self._first_acted and self._is_earlier(self._first_acted[tool])
+        return self.attempts.has_used(tool)
 
     def claim_earlier_effect(self, action: Action, key: CallId) -> CallId | None:
         """The call by which an earlier attempt made the same effect. It stands for one call of each later attempt."""
@@ -132,11 +121,9 @@ class RunState:
         if reuse := self.journal.find(kinds.REUSE, key):
             earlier = CallId.parse(reuse.details["of"])
         elif not (started or asked):
-            same = self._done.get(action.identity, ())
-            unclaimed = (each for each in same if (self.attempt, each) not in self._reused)
-            earlier = next(filter(self._is_earlier, unclaimed), None)
+            earlier = self.attempts.reusable(self._done.get(action.identity, ()))
         if earlier:
-            self._reused.add((self.attempt, earlier))
+            self.attempts.add(Effect(earlier, action.call.tool, is_done=True))
         return earlier
 
     def _fetch_fact(self, name: str, arguments: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
