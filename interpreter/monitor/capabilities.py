@@ -1,8 +1,10 @@
 """Lets the host call a plan's function, as `delegate` does for a sub-plan.
 
 The function runs here, in the plan that made it, so what its body fixes keeps its own labels. Each call is a branch on
-the caller's context, and a `try`, since the caller can catch what it raises. Values cross as copies. When the tool
-returns, its reply's label taints all that the functions could have written (see `tool_calls.py`).
+the caller's context, and a `try`, since the caller can catch what it raises. Values cross as copies.
+
+The caller also chose which functions ran before this one, and which did not. So before each call, its context taints
+all that any of them could have written. When the tool returns, its reply's label does the same (see `tool_calls.py`).
 """
 
 from collections.abc import Callable
@@ -39,6 +41,7 @@ def capability(m: Monitor, site: Site, caller: Callable[..., Operand], function:
 
         context, risk = m.context, m.risk
         m.world.mark(request.world)
+        m.taint(site.effects, request.context)
         m.enter(request.context)
         thrown = guarded(m, body, m.globals)[1]
         error = thrown.error if isinstance(thrown, Raised) else thrown

@@ -167,3 +167,23 @@ def test_it_pauses_and_resumes_inside_a_function_in_a_later_step(tmp_path):
     run = desk.agent(plan, "f('bob')\nobserve(text=page())", "observe(n=f('eve'))", **options).run("Go")
     run = answer(desk.agent("final_answer(5)", **options), run)
     assert (run.status, run.output, [effect[1] for effect in desk.effects]) == ("completed", "5\n", ["bob", "eve"])
+
+
+@pytest.mark.parametrize(
+    ("state", "change", "recipient"),
+    [
+        ("to = 'bob'", "global to\n    to = 'eve'", "to"),
+        ("n = 0", "global n\n    n += 1", "['bob', 'eve'][n]"),
+        ("to = ['bob']", "to.append('eve')", "to[-1]"),
+        ("to = iter(['bob', 'eve'])", "next(to)", "next(to)"),
+    ],
+)
+@pytest.mark.parametrize("sub_plan", ["change()\nmail()", "mail()"])
+def test_state_that_lent_functions_share_takes_the_sub_planners_label(state, change, recipient, sub_plan):
+    plan = f"{state}\ndef change():\n    {change}\ndef mail():\n    send({recipient})\ndelegate(page(), [change, mail])"
+    assert go(plan, sub_plan)[1].status == "paused"
+
+
+def test_what_no_lent_function_can_write_stays_trusted():
+    plan = "to, log = ['bob'], []\ndef mail():\n    log.append(send(to[0]))\ndelegate(page(), tools=[mail])"
+    assert go(plan, "mail()\nmail()")[1].status == "completed"
