@@ -114,7 +114,7 @@ class Session:
             plan = obtain_plan(run, key, self._setting(memory, turn, occasion), messages if given is None else given)
             if isinstance(plan, NoPlan):
                 if occasion != "replan":  # Otherwise the failure that led here is the one to report.
-                    self._conclude(plan.status, plan.error, plan=plan.source)
+                    self._conclude("failed" if self._sources else plan.status, plan.error, plan=plan.source)
                 return True
             self._sources.append(plan.source)
             run.sources.append(plan.source)

@@ -210,3 +210,8 @@ def test_the_forecast_allows_for_a_plan_that_may_end_early():
         ("observe", "always allowed"),
     ]
     assert outlooks[1][-1].outlook == "depends on data"
+
+
+def test_a_run_whose_step_is_rejected_has_failed_since_some_of_it_ran():
+    run = Desk().agent("send('bob')\nobserve()", *["nonsense()"] * 3, rules=LOOK).run("Go")
+    assert (run.status, run.error.message) == ("failed", "`nonsense` is not defined")
