@@ -4,7 +4,8 @@ LangGraph runs a node again from its top after an interrupt, a retry or a crash.
 
 - The run's id is derived from the user's message, so each pass finds the same run and resumes it.
 - The checkpoint records that the run was begun, so a store that has lost it gives an error and no second run.
-- Answers name their requests, so one that LangGraph plays back cannot approve a later call.
+- Answers name their requests, so one that LangGraph plays back cannot approve a later call. A question whose
+  answer did not fit is asked again under the same id, so an answer that the journal already holds is dropped.
 """
 
 import hashlib
@@ -17,7 +18,9 @@ from bactrian.agent import Agent
 from bactrian.integrations import require_extra
 from bactrian.integrations.handover import Handover, Options
 from bactrian.interpreter.values.to_host import to_json
-from bactrian.journal.approvals import Response, Vouch
+from bactrian.journal import kinds
+from bactrian.journal.approvals import Answer, Response, Vouch
+from bactrian.journal.journal import Journal
 from bactrian.journal.storage import OPEN, StoreError
 from bactrian.results import ApprovalRequest, Run
 from bactrian.runs import lifecycle
@@ -40,7 +43,8 @@ def as_node(agent: Agent, **options: Unpack[Options]) -> Runnable[Any, _Update]:
     """A node that carries out the last human message in the state's `messages`, once, and adds the answer.
 
     A pause interrupts the graph with the request. Go on with `Command(resume={request["id"]: answer})`, where the
-    answer is `True`, `False`, `{"vouch": value}`, or `"done"` for a call in doubt.
+    answer is `True`, `False`, `{"vouch": value}`, or `"done"` for a call in doubt. A request with a `schema` is a
+    question for the user, and takes `{"answer": value}` or `False`.
     """
     handover = Handover(agent, **options)
 
@@ -88,7 +92,8 @@ def _finish(agent: Agent, run_id: str, stop: Flag | None) -> Run:
     while run.status == "paused":
         reply = interrupt(_question(run.id, run.pending[0], problem))
         try:
-            run, problem = lifecycle.resume(agent._setup, run_id, _answers(reply), stop), None
+            answers = _not_yet_given(Journal.read(agent._setup.store, run_id), _answers(reply, run.pending[0]))
+            run, problem = lifecycle.resume(agent._setup, run_id, answers, stop), None
         except ValueError as error:
             problem = str(error)  # Raising would wedge the thread, because LangGraph plays the reply back each time.
     stored = agent._setup.store.info(run_id)
@@ -108,14 +113,36 @@ def _question(run_id: str, request: ApprovalRequest, problem: str | None) -> dic
         "line": request.line,
         "expires": request.expires and request.expires.isoformat(),
         "in_doubt": request.in_doubt,
+        "schema": request.schema,
+        "untrusted": request.untrusted,
         "error": problem,
     }
 
 
-def _answers(reply: object) -> dict[str, Response]:
+def _answers(reply: object, waiting: ApprovalRequest) -> dict[str, Response]:
     if not isinstance(reply, Mapping):
         raise ValueError("an answer must name its request, as in `Command(resume={request['id']: True})`")
+    answers = {request_id: _response(answer) for request_id, answer in reply.items()}
+    given = answers.get(waiting.id, False)
+    if waiting.schema is not None and given is not False and not isinstance(given, Answer):
+        raise ValueError('this request is a question: give it `{"answer": value}`, or False to stop the run')
+    return answers
+
+
+def _response(answer: Any) -> Any:
+    if isinstance(answer, Mapping) and set(answer) == {"vouch"}:
+        return Vouch(answer["vouch"])
+    return Answer(answer["answer"]) if isinstance(answer, Mapping) and set(answer) == {"answer"} else answer
+
+
+def _not_yet_given(journal: Journal, answers: Mapping[str, Response]) -> dict[str, Response]:
+    given = {
+        (f"{journal.run_id}-{event.key}", json.dumps(event.values["value"]))
+        for event in journal.every(kinds.ANSWER)
+        if "value" in event.values
+    }
     return {
-        request_id: Vouch(answer["vouch"]) if isinstance(answer, Mapping) and set(answer) == {"vouch"} else answer
-        for request_id, answer in reply.items()
+        request_id: answer
+        for request_id, answer in answers.items()
+        if not (isinstance(answer, Answer) and (request_id, json.dumps(to_json(answer.value))) in given)
     }

@@ -69,6 +69,7 @@ class _Stretch:
         self._now = _nanoseconds(first)
         self._planning: Span | None = None
         self._calls: dict[CallId, Span] = {}
+        self._effects: set[CallId] = set()
         self._waiting_since: dict[CallId, int] = {}
         self._arguments: dict[CallId, str | None] = {}
         attributes = {
@@ -93,7 +94,11 @@ class _Stretch:
         elif kinds.DECISION.matches(event):
             self._decision(event)
         elif kinds.ASK.matches(event):
-            self._step(event, {"bactrian.in_doubt": event.details["in_doubt"]})
+            facts = {
+                "bactrian.in_doubt": event.details["in_doubt"],
+                "bactrian.question": event.details.get("wants_answer"),
+            }
+            self._step(event, facts)
         elif kinds.ANSWER.matches(event):
             self._step(event, {"bactrian.answer": event.details["answer"]})
         elif kinds.REUSE.matches(event):
@@ -103,6 +108,8 @@ class _Stretch:
             if earlier := self._calls.pop(call, None):
                 self._finish(earlier, "in_doubt")
             self._calls[call] = self._start_call(event, call, self._now)
+            if "attempt" in event.details:
+                self._effects.add(call)
         elif kinds.RESULT.matches(event):
             self._result(event)
         elif kinds.is_ending(event):
@@ -111,9 +118,8 @@ class _Stretch:
 
     def end(self, status: str) -> None:
         for key, span in self._calls.items():
-            # A delegation stops with its sub-plan; any other call that has no result may or may not have acted.
-            delegated = any(other.plan.parent == key for other in self._waiting_since)
-            self._finish(span, "in_doubt" if not delegated else None if status == "paused" else status)
+            # A delegation or a question stops with the run; an effect that has no result may or may not have acted.
+            self._finish(span, "in_doubt" if key in self._effects else None if status == "paused" else status)
         if self._planning:
             self._finish(self._planning, status)
         self._root.set_attribute("bactrian.run.status", status)
@@ -125,6 +131,8 @@ class _Stretch:
 
     def _plan(self, event: kinds.Planned) -> None:
         span, self._planning = self._planning or self._start_plan(event), None
+        if occasion := event.details.get("occasion"):
+            span.set_attribute("bactrian.plan.occasion", occasion)
         if source := self._value(event, "source"):
             span.set_attribute("bactrian.plan.source", source)
         self._finish(span, None if event.details["ok"] else "rejected")
@@ -186,7 +194,10 @@ class _Stretch:
         return value if isinstance(value, str) else json.dumps(value)
 
     def _span_of(self, call: CallId | None) -> Span:
-        return self._calls.get(call, self._root) if call else self._root
+        """A sub-plan's later steps are keyed under calls that have ended, and belong to the delegation above those."""
+        while call and call not in self._calls:
+            call = call.plan.parent
+        return self._calls[call] if call else self._root
 
     def _instant(self, name: str, beside: CallId | None, attributes: dict[str, Any]) -> None:
         self._finish(self._start(name, self._span_of(beside and beside.plan.parent), attributes))

@@ -13,9 +13,12 @@ def answer_for_model(run: Run, *, reveal_untrusted: bool = False) -> str:
     output = "".join("".join(text for text, _ in pieces) if shown else WITHHELD for shown, pieces in groups)
     if run.status == "completed":
         return output or "Done."
-    ending = (
-        f"The run {run.id} is waiting for a person." if run.status == "paused" else f"The run ended as {run.status}."
-    )
-    # The check sees no tool data.
-    detail = f" {run.error.message}" if run.error and (reveal_untrusted or run.status == "rejected") else ""
+    if run.status != "paused":
+        ending = f"The run ended as {run.status}."
+    else:  # The question is for the person. It may be untrusted, and a model's answer must not count as theirs.
+        purpose = " to answer a question" if any(request.schema is not None for request in run.pending) else ""
+        ending = f"The run {run.id} is waiting for a person{purpose}."
+    # The check quotes the plan, and only one written before any call is sure to hold no tool data.
+    is_blind = run.status == "rejected" and not run.calls
+    detail = f" {run.error.message}" if run.error and (reveal_untrusted or is_blind) else ""
     return output + ending + detail

@@ -1,9 +1,10 @@
-"""Offers an agent as one MCP tool, `do_task`, and puts its approvals to the caller's user by elicitation."""
+"""Offers an agent as one MCP tool, `do_task`, and puts approvals and questions to the caller's user."""
 
 import hmac
 import ipaddress
 import json
 import socket
+from collections import Counter
 from importlib.metadata import version
 
 import uvicorn
@@ -16,9 +17,10 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bactrian.agent import Agent
+from bactrian.integrations.mcp import elicitation
 from bactrian.integrations.mcp.settings import McpError
 from bactrian.integrations.withholding import answer_for_model
-from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal.approvals import Response
 from bactrian.results import ApprovalRequest, Run
 
 __all__ = ["mcp_server", "serve_http"]
@@ -26,11 +28,8 @@ __all__ = ["mcp_server", "serve_http"]
 _SHORTEST_TOKEN = 16
 _DESCRIPTION = "Do a task with this server's tools, under its policy. Give the whole task, in the user's own words."
 _WITHHOLDING = " Text from untrusted sources is left out of the answer, so ask for all steps that need it in one task."
-_FORM = {
-    "type": "object",
-    "properties": {"approve": {"type": "boolean", "title": "Allow this one call", "default": False}},
-    "required": ["approve"],
-}
+_MOST_TRIES = 5
+"""For one question, so that a client which always gives the same misfit cannot keep the server busy."""
 
 
 def mcp_server(
@@ -51,20 +50,24 @@ def mcp_server(
             run = await agent.arun(request, user=user, role=role)
         else:
             # The SDK seals this state, so a caller can answer only the request that it was shown.
-            run_id, request_id = json.loads(context.request_state)
-            answer = _approval((context.input_responses or {}).get("approval"))
+            run_id, request_id, schema = json.loads(context.request_state)
+            answer = elicitation.response((context.input_responses or {}).get("approval"), schema)
             run = await agent.aresume(run_id, {} if answer is None else {request_id: answer})
             if answer is None:
                 return _result(run, reveal_untrusted)
+        tries = Counter[str]()
         while run.pending and not run.pending[0].in_doubt and _can_ask(context):
             pending = run.pending[0]
             if calls_again:
-                form = types.ElicitRequestFormParams(message=_question(pending), requested_schema=_FORM)
+                form = types.ElicitRequestFormParams(
+                    message=elicitation.message(pending), requested_schema=elicitation.form(pending.schema)
+                )
                 return types.InputRequiredResult(
                     input_requests={"approval": types.ElicitRequest(params=form)},
-                    request_state=json.dumps([run.id, pending.id]),
+                    request_state=json.dumps([run.id, pending.id, pending.schema]),
                 )
-            if (answer := await _ask(context, pending)) is None:
+            tries[pending.id] += 1
+            if tries[pending.id] > _MOST_TRIES or (answer := await _ask(context, pending)) is None:
                 break
             run = await agent.aresume(run.id, {pending.id: answer})
         return _result(run, reveal_untrusted)
@@ -73,29 +76,17 @@ def mcp_server(
 
 
 def _can_ask(context: Context) -> bool:
-    elicitation = context.client_capabilities.elicitation if context.client_capabilities else None
-    return elicitation is not None and (elicitation.form is not None or elicitation.url is None)
+    offered = context.client_capabilities.elicitation if context.client_capabilities else None
+    return offered is not None and (offered.form is not None or offered.url is None)
 
 
-async def _ask(context: Context, request: ApprovalRequest) -> bool | None:
+async def _ask(context: Context, request: ApprovalRequest) -> Response | None:
+    message, form = elicitation.message(request), elicitation.form(request.schema)
     try:
-        return _approval(await context.session.elicit_form(_question(request), _FORM, context.request_id))
+        reply = await context.session.elicit_form(message, form, context.request_id)
     except MCPError:
         return None
-
-
-def _approval(reply: object) -> bool | None:
-    """None if the person did not answer, which leaves the run paused."""
-    if not isinstance(reply, types.ElicitResult) or reply.action == "cancel":
-        return None
-    return reply.action == "accept" and (reply.content or {}).get("approve") is True
-
-
-def _question(request: ApprovalRequest) -> str:
-    """Nothing is cut, since an approval covers all of it. `repr` keeps a value from forging another line."""
-    arguments = [f"    {name} = {to_json(value)!r}" for name, value in request.arguments.items()]
-    reasons = [f"    {line if line.isprintable() else repr(line)}" for line in request.reason.split("\n")]
-    return "\n".join([f"Allow this call of `{request.tool}`?", *arguments, "Why you are asked:", *reasons])
+    return elicitation.response(reply, request.schema)
 
 
 def _result(run: Run, reveal_untrusted: bool) -> types.CallToolResult:

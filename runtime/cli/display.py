@@ -2,17 +2,18 @@
 
 import reprlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from bactrian.cli import questions, terminal
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.journal import kinds
-from bactrian.journal.approvals import Vouch
+from bactrian.journal.approvals import Answer, Vouch
 from bactrian.journal.events import Event
 from bactrian.journal.ids import FIRST_PLAN, CallId, PlanId, QuestionId
-from bactrian.policies.built_in import reserved
+from bactrian.journal.outline import Outline, PlanPlace
 from bactrian.results import ApprovalRequest, Report, Run, Usage
 
 _TONES = {
@@ -20,6 +21,7 @@ _TONES = {
     "always allowed": "good",
     "completed": "good",
     "approved": "good",
+    "answered": "good",
     "refused": "bad",
     "expired": "bad",
     "in doubt": "alarm",
@@ -33,6 +35,8 @@ _TONES = {
 }
 _ANSWERS = {"granted": "approved", "done": "said to have happened", "refused": "refused", "expired": "expired"}
 _MARGIN = " " * 8
+_CAUSES = {"step": "the next step, after the observation", "replan": "as the one before did not finish"}
+_LIVE_LINES, _LIVE_WIDTH = 12, 300
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 44
 _brief.maxlist = _brief.maxdict = 3
@@ -59,12 +63,10 @@ def show_forecast(report: Report, *, err: bool) -> None:
         terminal.write(place, toned(call.outlook, 15 if rule else 0), (rule, "faint"), err=err)
 
 
-def show_plan(key: PlanId, source: str, remark: str = "", *, err: bool) -> None:
-    margin = _indent(key.depth)
-    title = "Sub-plan" if margin else "Plan" if key == FIRST_PLAN else f"Plan {key}"
-    cause = (
-        "written from the delegated text" if margin else "" if key == FIRST_PLAN else "as the one before did not finish"
-    )
+def show_plan(place: PlanPlace, source: str, remark: str = "", *, err: bool) -> None:
+    margin = _indent(len(place.within))
+    title = "Plan" if place.key == FIRST_PLAN else place.name.capitalize()
+    cause = _CAUSES.get(place.occasion, "written from the delegated text" if place.within else "")
     remarks = ", ".join(filter(None, [cause, remark]))
     terminal.write(margin, (title, "strong"), (remarks and f"  {remarks}", "faint"), err=err)
     for number, line in enumerate(source.rstrip().split("\n"), 1):
@@ -73,6 +75,12 @@ def show_plan(key: PlanId, source: str, remark: str = "", *, err: bool) -> None:
 
 def _indent(depth: int) -> str:
     return "    " * depth
+
+
+def _abridged(text: str) -> str:
+    lines = text.split("\n")
+    kept = "\n".join(line[:_LIVE_WIDTH] for line in lines[:_LIVE_LINES])
+    return text if kept == text else f"{kept}\n... (`runs show` has all of it)"
 
 
 def warn_of_doubts(run: Run) -> None:
@@ -91,7 +99,8 @@ def spending(usage: Usage) -> str:
 class RunDisplay:
     """Supplies an agent's `on_event`, `approver` and `review`. It writes to standard error unless told otherwise."""
 
-    def __init__(self, *, show_plan: bool = True, err: bool = True) -> None:
+    def __init__(self, *, show_plan: bool = True, err: bool = True, earlier: Iterable[Event] = ()) -> None:
+        """`earlier` are the events so far of a run that is to be resumed."""
         self.run_id: str | None = None
         self.plans = 0
         """How many the run has had, sub-plans aside."""
@@ -99,6 +108,8 @@ class RunDisplay:
         self._err = err
         self._spinner = terminal.Spinner()
         self._planned: set[str] = set()
+        self._outline = Outline(earlier)
+        self._question: kinds.Question | None = None
         self._has_calls = False
         self._lock = threading.Lock()
 
@@ -108,10 +119,13 @@ class RunDisplay:
     def __exit__(self, *exception: object) -> None:
         self._spinner.stop()
 
-    def hooks(self, *, review: bool = False) -> dict[str, Any]:
-        """The arguments that tie an `Agent` to this display. Away from a terminal, a run pauses for approval."""
+    def hooks(self, *, review: bool = False, as_json: bool = False) -> dict[str, Any]:
+        """The arguments that tie an `Agent` to this display.
+
+        Away from a terminal a run pauses for a person, and with `as_json` it always does for a question.
+        """
         return {
-            "approver": self.approve if terminal.is_interactive() else None,
+            "approver": partial(self.approve, takes_answers=not as_json) if terminal.is_interactive() else None,
             "review": self.review if review else None,
             "on_event": self.on_event,
         }
@@ -126,6 +140,9 @@ class RunDisplay:
             self.show(event)
 
     def show(self, event: Event, *, live: bool = True) -> None:
+        if kinds.RUN.matches(event):
+            self._outline = Outline()
+        self._outline.add(event)
         if kinds.PLANNING.matches(event):
             self._planned.add(event.key)
             if live:
@@ -133,13 +150,15 @@ class RunDisplay:
         elif kinds.PLAN.matches(event) and event.values["source"]:
             self._plan(event, event.values["source"])
         elif kinds.DECISION.matches(event):
-            self._decision(event.details, event.values, _indent(CallId.parse(event.key).plan.depth))
-            row = reserved(event.details["tool"])
+            self._decision(event)
+            row = self._outline.call(CallId.parse(event.key)).row
             if live and event.details["verdict"] == "allow" and row and row.activity:
                 self._spinner.start(row.activity)
+        elif kinds.ASK.matches(event):
+            # Whoever watches the run sees a question when it is put to them.
+            self._question = event if event.details.get("wants_answer") and not live else None
         elif kinds.ANSWER.matches(event):
-            vouched = f", vouching for {_brief.repr(event.values['vouched'])}" if "vouched" in event.values else ""
-            self._remark(QuestionId.parse(event.key).call, toned(_ANSWERS[event.details["answer"]]), vouched)
+            self._answer(event)
         elif kinds.REUSE.matches(event):
             why = ": an earlier plan made this call, so it is not made again"
             self._remark(CallId.parse(event.key), ("reused", "good"), why)
@@ -149,12 +168,19 @@ class RunDisplay:
                 self._remark(call, (f"`{tool}` failed", "bad"))
             elif event.details["outcome"] == "in doubt":
                 self._remark(call, toned("in doubt"), f": `{tool}` may or may not have taken effect")
+            elif (row := self._outline.call(call).row) and row.ends_plan:
+                view = event.values["value"]
+                self._remark(call, ("the planner is shown" + (":" if view else " no values"), "faint"))
+                self._quote(call, _abridged(view) if live else view)
 
-    def approve(self, request: ApprovalRequest) -> bool | Vouch:
+    def approve(self, request: ApprovalRequest, *, takes_answers: bool = True) -> bool | Vouch | Answer | None:
+        """None leaves a question open, and its run paused."""
+        if request.schema is not None and not takes_answers:
+            return None
         with self._lock:
             self._spinner.stop()
             questions.show_request(request)
-            return questions.decide(request)
+            return questions.decide(request) if request.schema is None else questions.take_answer(request)
 
     def review(self, report: Report) -> bool:
         show_forecast(report, err=self._err)
@@ -179,21 +205,45 @@ class RunDisplay:
         if self._show_plan or key != FIRST_PLAN:
             remark = "from the cache" if event.values.get("cache_key") and event.key not in self._planned else ""
             remark = remark if event.details["ok"] else "rejected by the check"
-            show_plan(key, source, remark, err=self._err)
+            show_plan(self._outline.plan(key), source, remark, err=self._err)
             self._has_calls = False
 
-    def _decision(self, details: kinds.DecisionDetails, values: kinds.DecisionValues, margin: str) -> None:
+    def _decision(self, event: kinds.Decided) -> None:
+        key, details, values = CallId.parse(event.key), event.details, event.values
+        place = self._outline.call(key)
+        margin = _indent(place.depth)
+        lender = f" of {self._outline.plan(key.plan).name}, in a function that it lent" if place.caller else ""
         if not self._has_calls:
             self._has_calls = True
             self._write(margin, ("Calls", "strong"))
         tool, verdict = details["tool"], details["verdict"]
         arguments = ", ".join(f"{name}={_brief.repr(value)}" for name, value in values["arguments"].items())
-        self._write(margin, "  ", toned(verdict, 6), f"{tool}({arguments})", (f"  line {details['line']}", "faint"))
+        line = f"  line {details['line']}{lender}"
+        self._write(margin, "  ", toned(verdict, 6), f"{tool}({arguments})", (line, "faint"))
         if verdict == "deny":  # The reason to ask comes with the question.
             terminal.quote(values["explanation"], margin=margin + _MARGIN, err=self._err)
 
+    def _answer(self, event: kinds.Answered) -> None:
+        call, said = QuestionId.parse(event.key).call, event.details["answer"]
+        if self._question:
+            asked = self._question.values
+            self._remark(call, ("asked, in UNTRUSTED words:", "bad") if asked.get("untrusted") else ("asked:", "faint"))
+            self._quote(call, asked["arguments"]["question"])
+        if said == "granted" and "value" in event.values:
+            self._remark(call, toned("answered"), f": {event.values['value']!r}")
+        else:
+            vouched = f", vouching for {_brief.repr(event.values['vouched'])}" if "vouched" in event.values else ""
+            self._remark(call, toned(_ANSWERS[said]), vouched)
+
     def _remark(self, call: CallId, *pieces: terminal.Piece) -> None:
-        self._write(_indent(call.plan.depth), _MARGIN, *pieces)
+        self._write(self._margin(call), *pieces)
+
+    def _quote(self, call: CallId, text: str) -> None:
+        if text:
+            terminal.quote(text, margin=f"{self._margin(call)}> ", err=self._err)
+
+    def _margin(self, call: CallId) -> str:
+        return _indent(self._outline.call(call).depth) + _MARGIN
 
     def _write(self, *pieces: terminal.Piece) -> None:
         terminal.write(*pieces, err=self._err)

@@ -50,7 +50,7 @@ def run(ended: Run) -> Document:
         "error": diagnostic(ended.error) if ended.error else None,
         "plan": ended.plan,
         "calls": [*map(_call, ended.calls)],
-        "pending": [*map(_pending, ended.pending)],
+        "pending": [*map(pending, ended.pending)],
         "usage": {
             "seconds": ended.usage.seconds,
             "tool_calls": ended.usage.tool_calls,
@@ -73,7 +73,7 @@ def _call(call: ToolCall) -> Document:
     }
 
 
-def _pending(request: ApprovalRequest) -> Document:
+def pending(request: ApprovalRequest) -> Document:
     return {
         "id": request.id,
         "tool": request.tool,
@@ -82,4 +82,6 @@ def _pending(request: ApprovalRequest) -> Document:
         "reason": request.reason,
         "expires": request.expires and request.expires.isoformat(),
         "in_doubt": request.in_doubt,
+        "schema": request.schema,
+        "untrusted": request.untrusted,
     }

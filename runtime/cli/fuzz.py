@@ -16,7 +16,7 @@ from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.cli.loading import import_code, load_models, open_host
 from bactrian.grammar.files import read_source
-from bactrian.policies.built_in import reserved
+from bactrian.policies.built_in import named_in
 
 if TYPE_CHECKING:
     from bactrian.fuzz import FuzzReport
@@ -112,7 +112,7 @@ def fuzz_agent(
             quarantine=quarantine,
             user=user,
             role=role,
-            recorded=_read_results(recorded) if recorded else (),
+            recorded=_read_results(recorded, {tool.name for tool in host.tools}) if recorded else (),
             real=real or (),
             untrusted=untrusted or (),
             private=private or (),
@@ -171,7 +171,7 @@ class _Progress:
             terminal.write(err=True, end=f"\r{' ' * self._width}\r")
 
 
-def _read_results(path: Path) -> dict[str, list[Any]]:
+def _read_results(path: Path, tools: set[str]) -> dict[str, list[Any]]:
     try:
         results = json.loads(read_source(path))
     except (ValueError, RecursionError) as error:
@@ -183,7 +183,8 @@ def _read_results(path: Path) -> dict[str, list[Any]]:
     by_tool: dict[str, list[Any]] = {}
     try:
         for call in results["calls"]:
-            if call["outcome"] == "done" and not reserved(call["tool"]):
+            is_built_in = call["tool"] not in tools and named_in({call["tool"]})
+            if call["outcome"] == "done" and not is_built_in:
                 by_tool.setdefault(call["tool"], []).append(call["result"])
     except (KeyError, TypeError):
         raise SetupError(f"{path} holds no run", "save the output of `run`, `exec` or `runs show --json`") from None

@@ -13,9 +13,8 @@ from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.cli.inputs import read_inputs
 from bactrian.cli.loading import open_host, read_plan
-from bactrian.cli.running import build_agent, names_in, open_agent, report_run, under_way
+from bactrian.cli.running import build_agent, built_ins_in, names_in, open_agent, report_run, under_way
 from bactrian.grammar.diagnostics import Diagnostic
-from bactrian.policies import built_in
 from bactrian.results import Run
 
 app = typer.Typer()
@@ -48,10 +47,8 @@ def run_request(
     if save_plan and (save_plan.is_dir() or not save_plan.parent.is_dir()):
         raise SetupError(f"cannot write {save_plan}", "name a file in a folder that exists")
     settings, display = read_settings(context, default_model=options.DEFAULT_MODEL), RunDisplay()
-    with (
-        open_agent(settings, user=user, role=role, drafts=drafts, **display.hooks(review=review)) as agent,
-        under_way(context, display),
-    ):
+    hooks = display.hooks(review=review, as_json=as_json)
+    with open_agent(settings, user=user, role=role, drafts=drafts, **hooks) as agent, under_way(context, display):
         run = agent.run(request, user=user, role=role)
     if save_plan:
         _save(run, save_plan, display.plans)
@@ -77,20 +74,20 @@ def execute_plan(
 ) -> None:
     """Run a plan that you already have.
 
-    Only a plan that calls `extract` or `delegate` needs a model.
+    Only a plan that calls `extract`, `delegate` or `observe` needs a model.
     """
     source = read_plan(plan)
     given, names, display = read_inputs(inputs, source), names_in(source), RunDisplay(show_plan=False)
     settings = read_settings(context)
-    rows = built_in.named_in(names)
-    if not any(row.needs_model for row in rows) and model is None and quarantine_model is None:
-        settings = settings.without_models()
     with open_host(settings) as host:
+        rows = built_ins_in(source, settings, host)
+        if not any(row.needs_model for row in rows) and model is None and quarantine_model is None:
+            settings = settings.without_models()
         # A plan that can call nothing has nothing to resume, and opening a database would be most of its time.
         can_call = rows or any(tool.identifier in names for tool in host.tools)
         if not can_call and not options.was_typed(context, "store"):
             settings = replace(settings, store=None)
-        agent = build_agent(settings, host, user=user, role=role, **display.hooks())
+        agent = build_agent(settings, host, user=user, role=role, **display.hooks(as_json=as_json))
         with under_way(context, display, stored=settings.store is not None):
             run = agent.execute(source, inputs=given, user=user, role=role)
             # A run keeps its first error; whoever must mend the file wants them all.
@@ -115,14 +112,18 @@ def check_plan(
     as_json: options.Json = False,
 ) -> None:
     """Check a plan and forecast its calls, running nothing."""
-    source = read_plan(plan)
-    with open_agent(read_settings(context), user=user, role=role) as agent, terminal.stdout_reserved():
+    source, settings = read_plan(plan), read_settings(context)
+    with open_host(settings) as host, terminal.stdout_reserved():
+        agent = build_agent(settings, host, user=user, role=role)
+        endings = {row.name for row in built_ins_in(source, settings, host) if row.ends_plan}
         report = agent.check(source, inputs=read_inputs(inputs, source), user=user, role=role)
     report = replace(report, diagnostics=_placed(report.diagnostics, plan))
     if as_json:
         documents.write(**documents.report(report))
     else:
         show_forecast(report, err=False)
+        if ending := next((call for call in report.forecast if call.tool in endings), None):
+            terminal.write((f"  `{ending.tool}` ends this plan. The next is checked once it is written.", "faint"))
         terminal.show_diagnostics(report.diagnostics, err=False)
         errors = sum(found.severity == "error" for found in report.diagnostics)
         terminal.write(("ok", "good") if report.ok else (f"rejected: {count(errors, 'error')}", "bad"))

@@ -1,4 +1,4 @@
-"""Shows a person a call that waits for them, and takes their answer."""
+"""Shows a person a call or a plan's question that waits for them, and takes their answer."""
 
 import json
 from contextlib import suppress
@@ -6,14 +6,18 @@ from typing import Any
 
 from bactrian.cli import terminal
 from bactrian.cli.errors import SetupError
+from bactrian.forms import Field, spelled
 from bactrian.interpreter.values.to_host import to_json
-from bactrian.journal.approvals import Vouch
+from bactrian.journal.approvals import Answer, Vouch
 from bactrian.policies.built_in import reserved
 from bactrian.results import ApprovalRequest
 
 
 def show_request(request: ApprovalRequest, *, err: bool = True) -> None:
     """Nothing is cut, since an approval covers all of it. `repr` keeps a value from forging another line."""
+    if request.schema is not None:
+        _show_question(request, err=err)
+        return
     call = f"`{request.tool}` (line {request.line})"
     if request.in_doubt:
         terminal.write(("!!! IN DOUBT !!!", "alarm"), (f" {call} MAY ALREADY HAVE HAPPENED", "bad"), err=err)
@@ -31,6 +35,50 @@ def show_request(request: ApprovalRequest, *, err: bool = True) -> None:
     else:
         terminal.write("  ", ("Why", "strong"), err=err)
         terminal.quote(request.reason, margin="    ", err=err)
+
+
+def _show_question(request: ApprovalRequest, *, err: bool) -> None:
+    field = _field(request)
+    terminal.write(("Question", "doubt"), f" from the plan (line {request.line})", err=err)
+    if request.untrusted:
+        warning = " An outsider may have written it, or its choices. What you type will be trusted."
+        terminal.write("  ", ("UNTRUSTED", "alarm"), (warning, "bad"), err=err)
+    terminal.quote(request.arguments["question"], margin="    > ", err=err)
+    for number, choice in enumerate(field.choices, 1):
+        terminal.write((f"{number if field.numbered else '-':>5}  ", "strong"), spelled(choice), err=err)
+    if field.kind == "json":
+        terminal.write("    ", ("schema = ", "strong"), spelled(request.schema), err=err)
+    # Beyond its first line, the reason says why the last answer did not fit.
+    if request.untrusted or "\n" in request.reason:
+        terminal.write("  ", ("Why", "strong"), err=err)
+        terminal.quote(request.reason, margin="    ", err=err)
+
+
+def take_answer(request: ApprovalRequest) -> Answer | None:
+    """None if the person ends the input without one."""
+    while line := terminal.ask_for_line(f"Your answer ({wanted(request)}):"):
+        try:
+            if line.strip() or _field(request).is_optional:
+                return typed_answer(request, line.rstrip("\r\n"))
+        except SetupError as error:
+            terminal.write((str(error), "bad"), err=True)
+        terminal.note("Ctrl-D leaves the question open.")
+    return None
+
+
+def typed_answer(request: ApprovalRequest, text: str) -> Answer:
+    try:
+        return Answer(_field(request).read(text))
+    except ValueError as error:
+        raise SetupError(str(error)) from None
+
+
+def wanted(request: ApprovalRequest) -> str:
+    return _field(request).wanted
+
+
+def _field(request: ApprovalRequest) -> Field:
+    return Field.of(request.schema or {})
 
 
 def decide(request: ApprovalRequest) -> bool | Vouch:

@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 from bactrian.agent import Agent
-from bactrian.cli import documents, options, terminal
+from bactrian.cli import documents, options, questions, terminal
 from bactrian.cli.display import RunDisplay
 from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import DEFAULTED_MODEL
@@ -22,6 +22,7 @@ from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.journal.journal import Journal
 from bactrian.journal.stores import open_store
+from bactrian.policies import built_in
 from bactrian.results import Run
 from bactrian.tools.registry import Toolbox
 
@@ -82,6 +83,15 @@ def names_in(plan: str) -> set[str]:
         return set()
 
 
+def built_ins_in(plan: str, settings: Settings, host: Host) -> list[built_in.BuiltIn]:
+    """Those that it may call. Unless a name is reserved, it may be a tool's or a variable's."""
+    rows = built_in.named_in(names_in(plan))
+    if all(row.is_reserved for row in rows):
+        return rows
+    offered = Toolbox(host.tools, host.policy(settings.policy)).built_in.values()
+    return [row for row in rows if row in offered]
+
+
 @contextmanager
 def under_way(context: typer.Context, display: RunDisplay, *, stored: bool = True) -> Iterator[None]:
     try:
@@ -124,11 +134,14 @@ def suggest_answers(context: typer.Context, run: Run) -> None:
     """By the request's id, so that a command typed late cannot answer a later question."""
     for request in run.pending:
         approve = command(context, f"runs approve {request.id}")
-        if request.in_doubt:
+        until = f" (by {request.expires.astimezone():%Y-%m-%d %H:%M})" if request.expires else ""
+        if request.schema is not None:
+            answer = command(context, f"runs answer {request.id} VALUE")
+            suggest(f"To answer{until}, where VALUE is {questions.wanted(request)}", answer)
+        elif request.in_doubt:
             suggest("If it did happen", f"{approve} --done")
             suggest("If it did not, to make it again", approve)
         else:
-            until = f" (by {request.expires.astimezone():%Y-%m-%d %H:%M})" if request.expires else ""
             suggest(f"To allow it{until}", approve)
         suggest("To stop the run there", command(context, f"runs deny {request.id}"))
 

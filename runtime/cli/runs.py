@@ -43,9 +43,12 @@ def list_runs(
     for row in rows:
         words = " ".join((row["request"] or row["plan"] or "").split())
         words = f"[{row['conversation']}] {words}" if row["conversation"] else words
-        room = max(shutil.get_terminal_size().columns - 49, 20)
-        words = words if len(words) <= room else f"{words[: room - 3]}..."
+        words = _fitted(words, 49)
         terminal.write(f"{row['id']}  ", toned(row["status"], 13), (f"{_local(row['updated'])}  ", "faint"), words)
+        for request in row["pending"]:
+            if request["schema"] is not None:
+                asks = ("    asks, in UNTRUSTED words: ", "bad") if request["untrusted"] else ("    asks: ", "doubt")
+                terminal.write(asks, _fitted(repr(request["arguments"]["question"]), len(asks[0]) + 1))
     if not found or len(found) > limit:
         terminal.note("There are more; `--limit N` shows them." if found else "No runs.")
 
@@ -119,6 +122,11 @@ def _write_privately(path: Path, text: str) -> None:
             draft.replace(path)
     except OSError as error:
         raise SetupError(f"cannot write {path}: {str(error.strerror).lower()}") from None
+
+
+def _fitted(text: str, taken: int) -> str:
+    room = max(shutil.get_terminal_size().columns - taken, 20)
+    return text if len(text) <= room else f"{text[: room - 3]}..."
 
 
 def _local(moment: str) -> str:

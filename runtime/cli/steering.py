@@ -11,7 +11,16 @@ from bactrian.cli.display import RunDisplay, warn_of_doubts
 from bactrian.cli.errors import EXIT_CODES, SetupError, StillGoing
 from bactrian.cli.flags import read_settings
 from bactrian.cli.fleet import fleet_of
-from bactrian.cli.running import OPTIONS_AGAIN, names_in, open_agent, report_run, show_outcome, suggest_next, under_way
+from bactrian.cli.running import (
+    OPTIONS_AGAIN,
+    command,
+    names_in,
+    open_agent,
+    report_run,
+    show_outcome,
+    suggest_next,
+    under_way,
+)
 from bactrian.cli.stored import find_run, open_runs, state_of
 from bactrian.grammar.errors import BactrianError
 from bactrian.journal import kinds
@@ -44,6 +53,9 @@ def approve_call(
     """Allow the call that a run waits on."""
     runs = open_runs(context)
     journal, request = _waiting(runs, name)
+    if request.schema is not None:
+        hint = f"answer it with `{command(context, f'runs answer {request.id} VALUE')}`"
+        raise SetupError("the run waits on a question, which cannot be approved", hint)
     if done and not request.in_doubt:
         raise SetupError("this call has not begun, so it cannot be `--done`")
     if vouch is not None and request.in_doubt:
@@ -61,11 +73,39 @@ def approve_call(
     _answer(context, journal, request, answer)
 
 
+@app.command("answer")
+def answer_question(
+    context: typer.Context,
+    name: _Request,
+    value: Annotated[
+        str | None,
+        typer.Argument(metavar="[VALUE]", help="Text, a number, yes or no, a choice, or JSON: what it asks for."),
+    ] = None,
+    config: options.Config = None,
+    store: options.Store = None,
+) -> None:
+    """Answer the question that a run waits on.
+
+    At a terminal, leave out VALUE to be asked. Put `--` before a value that begins with `-`.
+    """
+    journal, request = _waiting(open_runs(context), name)
+    if request.schema is None:
+        raise SetupError("the run waits on a call, not on a question", "use `runs approve` or `runs deny`")
+    questions.show_request(request)
+    if value is None and not terminal.is_interactive():
+        raise SetupError("the answer is missing", f"add {questions.wanted(request)} after the id")
+    answer = questions.take_answer(request) if value is None else questions.typed_answer(request, value)
+    if answer is None:
+        terminal.write("Not answered. The run still waits.", err=True)
+        raise typer.Exit(EXIT_CODES["paused"])
+    _answer(context, journal, request, answer)
+
+
 @app.command("deny")
 def deny_call(
     context: typer.Context, name: _Request, config: options.Config = None, store: options.Store = None
 ) -> None:
-    """Refuse the call that a run waits on."""
+    """Refuse the call or the question that a run waits on."""
     runs = open_runs(context)
     journal, request = _waiting(runs, name, expired_too=True)
     questions.show_request(request)
@@ -116,8 +156,9 @@ def resume_run(
 
     It needs the tools, the policy and the models again, unless a fleet's worker is to do it.
     """
-    runs, display = open_runs(context), RunDisplay()
+    runs = open_runs(context)
     journal = Journal.read(runs, find_run(runs, name).id)
+    display = RunDisplay(earlier=journal.events)
     if journal.ended:
         terminal.note("This run had ended already; nothing was run.")
         raise typer.Exit(report_run(context, stored_run(journal), display, as_json=as_json))
@@ -132,7 +173,7 @@ def resume_run(
     review = any(plan.details["needs_review"] for plan in plans)
     if not (journal.first.values["request"] or _needs_model(journal)):
         settings = settings.without_models()
-    with open_agent(settings, **display.hooks(review=review)) as agent, under_way(context, display):
+    with open_agent(settings, **display.hooks(review=review, as_json=as_json)) as agent, under_way(context, display):
         run = agent.resume(journal.run_id)
     if run.error and display.run_id is None:  # Nothing was written, so the run was not taken up.
         raise SetupError(run.error.message, f"the run is unchanged; resume it {OPTIONS_AGAIN}")
@@ -144,7 +185,9 @@ def _needs_model(journal: Journal) -> bool:
     given = journal.first.values
     sources = [given["plan"], *(event.values["source"] for event in journal.every(kinds.PLAN))]
     rows = (row for source in sources if source for row in built_in.named_in(names_in(source)))
-    return not any(sources) or any(row.needs_model for row in rows)
+    # Unless a name is reserved, it may be a tool's or a variable's.
+    granted = set(journal.header.get("granted", ())) - set(journal.header.get("tools", ()))
+    return not any(sources) or any(row.needs_model and (row.is_reserved or row.name in granted) for row in rows)
 
 
 @app.command("wait")

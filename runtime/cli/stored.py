@@ -4,11 +4,11 @@ from typing import Any
 
 import typer
 
-from bactrian.cli import options
+from bactrian.cli import documents, options
 from bactrian.cli.errors import SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.journal import owners
-from bactrian.journal.approvals import open_questions
+from bactrian.journal.approvals import as_request, open_questions
 from bactrian.journal.journal import Journal
 from bactrian.journal.sql import SqlStore
 from bactrian.journal.storage import OPEN, RUNNING, RunInfo, Store, StoreError
@@ -51,10 +51,11 @@ def summary(store: Store, run: RunInfo) -> dict[str, Any]:
     try:
         journal = Journal.read(store, run.id)
     except StoreError:
-        return fields | {"status": "damaged", "user": None, "request": None, "plan": None}
+        return fields | {"status": "damaged", "user": None, "request": None, "plan": None, "pending": []}
     given = journal.first.values
     return (
         fields
         | {"status": state_of(run, journal)}
         | {"user": given["user"], "request": given["request"], "plan": given["plan"]}
+        | {"pending": [documents.pending(as_request(question)) for question in open_questions(journal)]}
     )

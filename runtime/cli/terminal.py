@@ -87,8 +87,13 @@ def confirm(question: str) -> bool:
 
 def ask(question: str) -> str:
     """The answer, in lower case."""
+    return ask_for_line(question).strip().lower()
+
+
+def ask_for_line(question: str) -> str:
+    """Empty at the end of the input."""
     _discard_typed_ahead()
-    return read_line(question).strip().lower()
+    return read_line(question)
 
 
 def read_line(prompt: str) -> str:

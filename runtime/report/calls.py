@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from bactrian.forms import Field
 from bactrian.journal import kinds
-from bactrian.journal.approvals import answer_to
 from bactrian.journal.ids import QuestionId
 from bactrian.journal.journal import Journal
 from bactrian.report.markup import Child, Html, badge, clipped, counted, preview, quoted, table, tag
-from bactrian.report.steps import MARKS, Described, Step, plan_name, sources, trust
+from bactrian.report.steps import MARKS, Described, Step, first_answer, sources, trust, verdict_of
 
 _FEW_CALLS = 100
 _VALUE_LENGTH, _VALUE_LENGTH_AMONG_MANY, _EXPLANATION_LENGTH = 4000, 400, 4000
@@ -49,13 +49,16 @@ def _call(step: Step, *, roomy: bool, opened: bool) -> Html:
     if step.result is not None:
         failure = {name: step.result[name] for name in ("error", "limit", "arguments") if name in step.result}
         value = quoted(failure or step.result["value"], limit)
-        rows.append(["Error" if failure else "Result", value, describe(step.result_label)])
-    place = tag("a", f"{plan_name(step.plan)}, line {call.line}", href=f"#line-{step.plan}-{call.line}")
+        part = "Error" if failure else "Shown to the planner" if step.is_observation else "Result"
+        rows.append([part, value, describe(step.result_label)])
+    place = tag("a", f"{step.plan_name}, line {call.line}", href=f"#line-{step.plan}-{call.line}")
+    caller = step.place.caller
+    lent = [", in a function lent to ", tag("a", caller.name, href=f"#plan-{caller.key}")] if caller else None
     body = tag(
         "div",
         tag("pre", clipped(decision.explanation, _EXPLANATION_LENGTH), css="explanation"),
         table(("Part", "Value", "Label"), rows, "parts") if rows else None,
-        tag("small", "Called from ", place),
+        tag("small", "Called from ", place, lent),
         id=f"call-{step.key}",  # A link to the inside of a closed `details` opens it.
     )
     return tag("details", summary, body, css="call", open=opened)
@@ -90,19 +93,36 @@ def _source(source: Mapping[str, Any]) -> Html:
 
 def approval_rows(journal: Journal) -> Iterator[list[Child]]:
     for question in journal.every(kinds.ASK):
-        key, answer = QuestionId.parse(question.key).call, answer_to(journal, question)
-        said: list[Child] = [badge(answer.details["answer"] if answer else "waiting")]
+        key, answer = QuestionId.parse(question.key).call, first_answer(journal, question)
+        said: list[Child] = [badge(verdict_of(answer))]
         if answer:
             said.append(tag("small", moment(answer.time)))
             if "vouched" in answer.values:
                 said += [tag("small", "Vouched for"), quoted(answer.values["vouched"], _VALUE_LENGTH_AMONG_MANY)]
+            if "value" in answer.values:
+                said.append(quoted(answer.values["value"], _VALUE_LENGTH))
             if "failure" in answer.values:
                 said.append(quoted(answer.values["failure"], _VALUE_LENGTH_AMONG_MANY))
         elif question.details["expires"]:
             said.append(tag("small", f"Expires {moment(question.details['expires'])}"))
         call = tag("a", tag("code", question.details["tool"]), f" {key}", href=f"#call-{key}")
         reason = tag("pre", clipped(question.values["reason"], _EXPLANATION_LENGTH))
-        yield [[call, tag("small", moment(question.time))], reason, said]
+        yield [[call, tag("small", moment(question.time))], [wording(question.values), reason], said]
+
+
+def wording(asked: kinds.QuestionValues) -> Child:
+    """The text and the choices of a plan's question. A request for approval has none."""
+    if "schema" not in asked:
+        return None
+    field, kind = Field.of(asked["schema"]), "untrusted" if asked.get("untrusted") else "trusted"
+    return [
+        tag("span", f"{MARKS[kind]} {kind} question", css=f"chip {kind}"),
+        quoted(asked["arguments"]["question"], _VALUE_LENGTH),
+        tag(
+            "small",
+            ["Choices: ", tag("code", preview(field.choices, 400))] if field.choices else f"Wants {field.wanted}",
+        ),
+    ]
 
 
 def moment(time: str) -> str:

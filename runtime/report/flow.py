@@ -13,7 +13,7 @@ from typing import Any
 from bactrian.grammar.diagnostics import visible
 from bactrian.journal.ids import CallId, PlanId
 from bactrian.report.markup import Html, clipped, counted, preview, tag, tone
-from bactrian.report.steps import MARKS, Described, Step, plan_name, sources, trust
+from bactrian.report.steps import MARKS, Described, Step, sources, trust
 
 _MOST_CARDS, _MOST_ARGUMENTS = 40, 8
 _WIDTH, _HEAD, _ROW, _GUTTER, _GAP, _LANE, _MARGIN = 300, 50, 26, 84, 22, 9, 4
@@ -132,7 +132,8 @@ def _card(group: Sequence[Step]) -> Card:
     if first.result is not None:
         results = [(step.result or {}, step.result_label) for step in group]
         rows.append(_row("→", [(result.get("value", result.get("error")), label) for result, label in results]))
-    place = f"{plan_name(first.plan)}, line {first.call.line}" + (f", {len(group):,} calls" if group[1:] else "")
+    place = f"{first.plan_name}, line {first.call.line}" + (f", {len(group):,} calls" if group[1:] else "")
+    place += ", in a lent function" if first.place.caller else ""
     return Card(first.call.tool, place, rows, first.call.outcome, f"#call-{first.key}", first.notable)
 
 

@@ -43,7 +43,7 @@ def badge(word: str) -> Html:
 
 
 def tone(word: str) -> str:
-    if word in ("completed", "done", "reused", "allow", "granted", "accepted"):
+    if word in ("completed", "done", "reused", "allow", "granted", "answered", "observed", "accepted"):
         return "good"
     return "doubt" if word in ("paused", "running", "waiting", "ask", "in doubt") else "bad"
 

@@ -7,13 +7,15 @@ from hashlib import sha256
 from importlib.resources import files
 
 from bactrian.journal import kinds
-from bactrian.journal.ids import FIRST_PLAN, PlanId
+from bactrian.journal.approvals import open_questions
+from bactrian.journal.ids import PlanId
 from bactrian.journal.journal import Journal
+from bactrian.journal.outline import Outline, PlanPlace
 from bactrian.journal.records import stored_run
-from bactrian.report.calls import approval_rows, describe, list_calls, moment
+from bactrian.report.calls import approval_rows, describe, list_calls, moment, wording
 from bactrian.report.flow import draw_flow
 from bactrian.report.markup import Child, Html, badge, clipped, counted, quoted, table, tag, tone
-from bactrian.report.steps import Step, plan_name, read_steps
+from bactrian.report.steps import Step, read_steps
 from bactrian.report.timeline import draw_timeline, duration
 from bactrian.results import Run
 
@@ -22,18 +24,20 @@ _TEXT_LENGTH, _MESSAGE_LENGTH = 20_000, 4000
 
 def render_report(journal: Journal) -> str:
     """The page runs no script and loads nothing. It holds the run's values, so guard it as you do the store."""
-    run = stored_run(journal)
-    steps = read_steps(journal, run)
+    run, outline = stored_run(journal), Outline(journal.events)
+    steps = read_steps(journal, run, outline)
     ending = journal.ending
     output_label = ending.values.get("output_label") if ending else None
     approvals = list(approval_rows(journal))
+    has_questions = any(event.details.get("wants_answer") for event in journal.every(kinds.ASK))
+    asked = "Questions and approvals" if has_questions else "Approvals"
     sections: dict[str, tuple[str, Child]] = {
         "flow": ("Data flow", draw_flow(steps, run.output, output_label) if steps else None),
-        "plans": ("Plans", list(_plans(journal, steps))),
+        "plans": ("Plans", list(_plans(journal, outline, steps))),
         "calls": ("Decisions", list_calls(steps)),
-        "approvals": ("Approvals", approvals and table(("Call", "Reason", "Answer"), approvals, "approvals")),
+        "approvals": (asked, approvals and table(("Call", "Reason", "Answer"), approvals, "approvals")),
         "output": ("Output", run.output and [quoted(run.output, _TEXT_LENGTH), tag("div", describe(output_label))]),
-        "timeline": ("Timeline", draw_timeline(journal)),
+        "timeline": ("Timeline", draw_timeline(journal, outline)),
         "usage": ("Tokens and cost", _usage(run)),
     }
     sections = {name: section for name, section in sections.items() if section[1]}
@@ -87,6 +91,7 @@ def _overview(journal: Journal, run: Run) -> Html:
         outcome = tag(
             "div",
             tag("b", f"Line {waiting.line}: `{waiting.tool}` is waiting for a person"),
+            tag("div", wording(open_questions(journal)[0].values)),
             tag("pre", clipped(waiting.reason, _MESSAGE_LENGTH)),
             css="notice doubt",
         )
@@ -98,32 +103,46 @@ def _overview(journal: Journal, run: Run) -> Html:
     )
 
 
-def _plans(journal: Journal, steps: Sequence[Step]) -> Iterator[Html]:
+def _plans(journal: Journal, outline: Outline, steps: Sequence[Step]) -> Iterator[Html]:
     calls: dict[tuple[PlanId, int], dict[str, list[Step]]] = defaultdict(lambda: defaultdict(list))
     for step in steps:
-        calls[step.plan, step.call.line][step.call.outcome].append(step)
+        # A sub-plan's error is observed on the line that raised it, which is not `done`.
+        outcome = "observed" if step.is_observation and step.call.outcome == "done" else step.call.outcome
+        calls[step.plan, step.call.line][outcome].append(step)
+    by_key = {step.key: step for step in steps}
     for event in journal.every(kinds.PLAN):
         key = PlanId.parse(event.key)
         source = (event.values["source"] or "").replace("\r\n", "\n").replace("\r", "\n").rstrip()
         lines = [
             _line(key, number, text, calls.get((key, number), {})) for number, text in enumerate(source.split("\n"), 1)
         ]
-        error = event.values["error"]
+        error, place = event.values["error"], outline.plan(key)
         yield tag(
             "article",
-            tag("h3", plan_name(key).capitalize(), tag("span", _origin(journal, key, event), css="faint")),
+            tag("h3", place.name.capitalize(), tag("span", _origin(journal, place, event), css="faint")),
+            _observation(by_key[place.after]) if place.after else None,
             tag("div", lines, css="listing") if source else None,
             tag("pre", clipped(error["message"], _MESSAGE_LENGTH), css="notice bad") if error else None,
             id=f"plan-{event.key}",
         )
 
 
-def _origin(journal: Journal, key: PlanId, plan: kinds.Planned) -> Child:
-    if key.parent:
-        return ["written from the text that ", tag("a", f"call {key.parent}", href=f"#call-{key.parent}"), " delegated"]
-    if planning := journal.find(kinds.PLANNING, key):
-        again = "" if key == FIRST_PLAN else f", after plan {key.number - 1} stopped"
-        return f"written by {planning.details['model']}{again}"
+def _observation(step: Step) -> Html:
+    view = (step.result or {}).get("value")
+    shown = [tag("small", "Its planner was shown:"), quoted(view, _MESSAGE_LENGTH)]
+    return tag("div", shown if view else tag("small", "Its planner was shown no values."), css="observation")
+
+
+def _origin(journal: Journal, place: PlanPlace, plan: kinds.Planned) -> Child:
+    planning = journal.find(kinds.PLANNING, place.key)
+    author = f"written by {planning.details['model']}" if planning else "written"
+    if place.after:
+        return [f"the next step, {author} after ", tag("a", f"call {place.after}", href=f"#call-{place.after}")]
+    if place.within:
+        call = place.within[-1]
+        return ["written from the text that ", tag("a", f"call {call}", href=f"#call-{call}"), " delegated"]
+    if planning:
+        return author + (f", after plan {place.key.number - 1} stopped" if place.occasion == "replan" else "")
     return "from the cache" if plan.values.get("cache_key") else ""
 
 

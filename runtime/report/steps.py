@@ -1,12 +1,13 @@
 """A journal's calls with their labels, in the shape that the page needs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bactrian.journal import kinds
 from bactrian.journal.ids import CallId, PlanId
 from bactrian.journal.journal import Journal
+from bactrian.journal.outline import CallPlace, Outline
 from bactrian.journal.records import result_labels, result_of
 from bactrian.results import Run, ToolCall
 
@@ -20,6 +21,8 @@ MARKS = {"trusted": "●", "untrusted": "▲", "unknown": "○"}
 class Step:
     key: CallId
     call: ToolCall
+    place: CallPlace
+    plan_name: str
     labels: Mapping[str, Described]
     context: Described
     result: Mapping[str, Any] | None
@@ -31,20 +34,28 @@ class Step:
         return self.key.plan
 
     @property
+    def is_observation(self) -> bool:
+        return bool(self.place.row and self.place.row.ends_plan)
+
+    @property
     def notable(self) -> bool:
         return self.call.outcome not in ("done", "reused") or self.call.decision.verdict != "allow"
 
 
-def read_steps(journal: Journal, run: Run) -> list[Step]:
+def read_steps(journal: Journal, run: Run, outline: Outline) -> list[Step]:
     results = dict(result_labels(journal))
     decisions = {CallId.parse(event.key): event.values for event in journal.every(kinds.DECISION)}
     steps = []
     for (key, values), call in zip(decisions.items(), run.calls, strict=True):
         result = result_of(journal, key)
+        if outline.is_under_way(key) and not journal.ended:
+            call = replace(call, outcome="waiting")
         steps.append(
             Step(
                 key=key,
                 call=call,
+                place=outline.call(key),
+                plan_name=outline.plan(key.plan).name,
                 labels={name: values.get("argument_labels", {}).get(name) for name in call.arguments},
                 context=values.get("context_label"),
                 result=result.values if result else None,
@@ -52,6 +63,17 @@ def read_steps(journal: Journal, run: Run) -> list[Step]:
             )
         )
     return steps
+
+
+def first_answer(journal: Journal, question: kinds.Question) -> kinds.Answered | None:
+    """A question that is asked again keeps its key, so the last answer under that key may be to a later asking."""
+    later = (event for event in journal.events[question.sequence :] if kinds.ANSWER.matches(event))
+    return next((answer for answer in later if answer.key == question.key), None)
+
+
+def verdict_of(answer: kinds.Answered | None) -> str:
+    said = answer.details["answer"] if answer else "waiting"
+    return "answered" if answer and said == "granted" and "value" in answer.values else said
 
 
 def trust(label: Described) -> str:
@@ -67,7 +89,3 @@ def sources(label: Described) -> list[Mapping[str, Any]]:
 def _holds(outer: Mapping[str, Any], inner: Mapping[str, Any]) -> bool:
     alike = all(outer[name] == inner[name] for name in ("call", "tool", "line", "trusted"))
     return alike and bool(inner["path"].startswith((outer["path"] + ".", outer["path"] + "[")))
-
-
-def plan_name(key: PlanId) -> str:
-    return f"sub-plan {key}" if key.parent else f"plan {key}"

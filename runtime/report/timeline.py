@@ -5,12 +5,12 @@ from datetime import datetime
 from typing import NamedTuple
 
 from bactrian.journal import kinds
-from bactrian.journal.approvals import answer_to
 from bactrian.journal.events import Event
 from bactrian.journal.ids import CallId, PlanId
 from bactrian.journal.journal import Journal
+from bactrian.journal.outline import Outline
 from bactrian.report.markup import Child, Html, counted, table, tag, tone
-from bactrian.report.steps import plan_name
+from bactrian.report.steps import first_answer, verdict_of
 
 _ROWS_AT_EACH_END = 30
 
@@ -22,8 +22,8 @@ class Span(NamedTuple):
     mood: str = ""
 
 
-def draw_timeline(journal: Journal) -> Html:
-    spans = sorted(_spans(journal), key=lambda span: span.start)
+def draw_timeline(journal: Journal, outline: Outline) -> Html:
+    spans = sorted(_spans(journal, outline), key=lambda span: span.start)
     total = max((span.end for span in spans), default=0) or 1
     rows = [_row(span, total) for span in spans]
     if (hidden := len(rows) - 2 * _ROWS_AT_EACH_END) > 0:
@@ -31,7 +31,7 @@ def draw_timeline(journal: Journal) -> Html:
     return table(("At", "Step", "Took", ""), rows, "timeline")
 
 
-def _spans(journal: Journal) -> Iterator[Span]:
+def _spans(journal: Journal, outline: Outline) -> Iterator[Span]:
     began = datetime.fromisoformat(journal.events[0].time)
 
     def at(event: Event) -> float:
@@ -41,7 +41,7 @@ def _spans(journal: Journal) -> Iterator[Span]:
         now = at(event)
         if kinds.PLAN.matches(event):
             plan, is_ok = PlanId.parse(event.key), event.details["ok"]
-            name = tag("a", plan_name(plan).capitalize(), href=f"#plan-{plan}")
+            name = tag("a", outline.plan(plan).name.capitalize(), href=f"#plan-{plan}")
             what = [name, " checked" if is_ok else " rejected"]
             yield Span(at(journal.find(kinds.PLANNING, plan) or event), now, what, "" if is_ok else "bad")
         elif kinds.MODEL.matches(event):
@@ -52,12 +52,11 @@ def _spans(journal: Journal) -> Iterator[Span]:
             call = tag("a", tag("code", event.details["tool"]), f" {key}", href=f"#call-{key}")
             yield Span(now, at(result or event), [call, f": {verdict}"], tone(verdict))
         elif kinds.ASK.matches(event):
-            answer = answer_to(journal, event)
-            said = answer.details["answer"] if answer else "waiting"
-            yield Span(now, at(answer or event), f"A person is asked: {said}", "doubt")
+            answer = first_answer(journal, event)
+            yield Span(now, at(answer or event), f"A person is asked: {verdict_of(answer)}", "doubt")
         elif kinds.REVIEW.matches(event):
             reviewed = "accepted" if event.details["accepted"] else "refused"
-            yield Span(now, now, f"Review of {plan_name(PlanId.parse(event.key))}: {reviewed}", tone(reviewed))
+            yield Span(now, now, f"Review of {outline.plan(PlanId.parse(event.key)).name}: {reviewed}", tone(reviewed))
         elif kinds.is_ending(event):
             yield Span(now, now, f"Run {event.details['status']}", tone(event.details["status"]))
 

@@ -4,8 +4,10 @@ import shlex
 import pytest
 from typer.testing import CliRunner
 
+from bactrian import Answer
 from bactrian.cli import app
 from tests.fleet.servers import eventually
+from tests.fleet.test_runs import payloads
 
 pytestmark = pytest.mark.fleet
 
@@ -73,3 +75,23 @@ def test_a_worker_that_cannot_serve_says_why_and_exits(site):
     worker = site.worker()
     assert worker.process.wait(120) == 2
     assert "nowhere" in worker.log and "Traceback" not in worker.log and "serving" not in worker.log
+
+
+def test_questions_are_answered_and_nothing_of_a_step_enters_the_history_or_the_log(site, bactrian):
+    worker = site.worker()
+    step = "post(ask_user('confidential-step')); print(ask_user(invoice(2), list[int]))"
+    # The scripted planner takes its next plan from what it is shown.
+    run_id = site.fleet.submit(f"""<<observe(next="<" + "<{step}>" + ">")>>""")
+    waiting = bactrian(f"runs wait {run_id} --timeout 120")
+    assert (waiting.exit_code, f"runs answer {run_id}-" in waiting.stderr) == (5, True)
+    assert bactrian(f"runs answer {run_id} confidential-reply").exit_code == 0
+
+    for value, reason in [(["confidential-misfit"], "untrusted"), ([7], "does not fit")]:
+        (request,) = site.outcome(run_id).pending
+        assert request.untrusted and reason in request.reason
+        site.fleet.resume(run_id, {request.id: Answer(value)})
+    assert (site.outcome(run_id).output, site.effects) == ("[7]\n", ["post confidential-reply"])
+
+    eventually(lambda: site.temporal.status(run_id) == "COMPLETED")
+    history = site.temporal.workflow("show", run_id)
+    assert "confidential" not in json.dumps([history, payloads(history), worker.log])

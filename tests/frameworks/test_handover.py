@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from bactrian import Answer
 from bactrian.integrations.handover import Handover
 from tests.frameworks.office import FORWARD, INJECTION, Office
 
@@ -44,3 +45,11 @@ def test_mistakes_in_the_set_up_raise_at_once():
         Handover(Office().agent, role="admin")
     with pytest.raises(TypeError, match="must be a `bactrian"):
         Handover(object())
+
+
+def test_a_question_goes_to_the_host_and_not_to_the_calling_model():
+    runs, office = [], Office("send_email(ask_user(read_note()), 'Hi')")
+    told = Handover(office.agent, on_run=runs.append).do("Greet someone")
+    (request,) = runs[0].pending
+    assert (told, request.untrusted) == (f"The run {runs[0].id} is waiting for a person to answer a question.", True)
+    assert (office.agent.resume(runs[0].id, {request.id: Answer("ann")}).status, office.sent) == ("completed", ["ann"])

@@ -134,3 +134,21 @@ def test_the_manuals_example_approves_a_call():
     source = manual.partition("In LangGraph")[2].partition("```python\n")[2].partition("```")[0]
     exec(source, {"graph": graph_of(office), "thread": THREAD, "Command": Command})
     assert office.sent == [INJECTION]
+
+
+def test_a_question_interrupts_until_an_answer_fits_and_each_is_recorded_once():
+    events = []
+    graph = graph_of(
+        Office("print(ask_user(read_note(), int) + 1)\nprint(ask_user('Sure?', bool))", on_event=events.append)
+    )
+    state = graph.invoke(REQUEST, THREAD)
+    assert question(state).items() >= {"schema": {"type": "integer"}, "untrusted": True, "error": None}.items()
+    state = graph.invoke(answer(state, True), THREAD)
+    assert '{"answer": value}' in question(state)["error"]
+    state = graph.invoke(answer(state, {"answer": "many"}), THREAD)
+    assert "does not fit" in question(state)["reason"]
+    state = graph.invoke(answer(state, {"answer": 2}), THREAD)
+    assert (question(state)["arguments"], question(state)["untrusted"]) == ({"question": "Sure?"}, False)
+    state = graph.invoke(answer(state, {"answer": False}), THREAD)
+    assert (status(state), state["messages"][-1].content) == ("completed", "3\nFalse\n")
+    assert [event.values["value"] for event in events if event.kind == "answer"] == ["many", 2, False]

@@ -15,6 +15,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 from bactrian import Agent, Policy
 from bactrian.integrations import otel
 from bactrian.testing import ScriptedPlanner, ScriptedQuarantine
+from tests.runtime.desk import Desk
 
 ROOT = "invoke_agent bactrian"
 POLICY = Policy.parse("read fetch  allow delegate  allow send when trusted(to) else ask")
@@ -148,3 +149,18 @@ def test_the_example():
     example = Path(__file__).parents[2] / "examples/tracing.py"
     output = subprocess.check_output([sys.executable, example], text=True, timeout=60)
     assert "decide send_email: ask\n" in output and output.endswith(f"{ROOT}: blocked\n")
+
+
+def test_a_sub_plans_steps_stay_under_its_delegation(traces):
+    plans = "delegate('Go', tools=[page])", "observe(n=1)", "observe(n=2)", "page()"
+    Desk().agent(*plans, rules="allow delegate, observe", on_event=traces.tracing()).run("Go")
+    under = traces.children(traces.named("execute_tool delegate")[0])
+    assert (under.count("plan"), under.count("execute_tool observe"), under[-1]) == (3, 2, "execute_tool page")
+    occasions = [span.attributes["bactrian.plan.occasion"] for span in traces.named("plan")]
+    assert occasions == ["request", "request", "step", "step"]
+
+
+def test_a_question_that_waits_is_not_in_doubt(traces):
+    Desk().agent(rules="allow ask_user", on_event=traces.tracing()).execute("ask_user('Who?')")
+    assert traces.named("ask ask_user")[0].attributes["bactrian.question"] is True
+    assert {span.status.status_code for span in traces.spans} == {StatusCode.UNSET}
