@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from bactrian.agent import Agent
+from bactrian.fuzz.schemas import build, inlined
 from bactrian.fuzz.target import Target
+from bactrian.fuzz.values import ordinary
 from bactrian.fuzz.world import World
 from bactrian.grammar import policy_nodes as nodes
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal.approvals import Answer
 from bactrian.journal.stores import MemoryStore
 from bactrian.policies import Policy
 from bactrian.policies.loading import Loader
 from bactrian.quarantine.model import Completion, Message
-from bactrian.results import Report, Run
+from bactrian.results import ApprovalRequest, Report, Run
 from bactrian.tools.tool import Tool
 
 # A seed repeats a run only if its calls come in one order.
@@ -33,8 +36,13 @@ class _Model:
         return self.reply(messages, schema)
 
 
+def _reply(request: ApprovalRequest) -> Answer | bool:
+    """A plan's own question gets an ordinary answer, so that the rest of the plan is tested too."""
+    return request.schema is not None and Answer(build(inlined(dict(request.schema)), "text", lambda _: 0, ordinary))
+
+
 class Stage:
-    """Every approval is refused, so whatever happens here would happen with nobody asked."""
+    """Every approval is refused, so whatever happens here would happen with nobody's approval."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -46,12 +54,12 @@ class Stage:
                 policy=policy,
                 planner=_Model("fuzzed planner", lambda messages, schema: self._world.plan(messages, schema)),
                 quarantine=_Model("fuzzed quarantine", lambda messages, schema: self._world.answer(messages, schema)),
-                approver=lambda request: False,
+                approver=_reply,
                 limits=_LIMITS,
                 cache_plans=False,
                 preflight=False,
             )
-            for policy in (target.policy, _without_rules(target.policy))
+            for policy in (target.policy, _without_rules(target))
         )
 
     def check(self, plan: str, user: str | None, role: str | None) -> Report:
@@ -86,9 +94,10 @@ class Stage:
         return Tool(simulate, name=tool.name, description=tool.description)
 
 
-def _without_rules(policy: Policy) -> Policy:
+def _without_rules(target: Target) -> Policy:
     """Allows every call. The sources stay, since they decide what a plan gets when it narrows a list."""
-    loader = Loader()
+    loader, policy = Loader(), target.policy
     loader.statements += [one for one in policy._statements if isinstance(one.node, nodes.SourceStatement | nodes.Let)]
-    loader.add_text("allow *", None, Path())
+    granted = ["*", *(row.name for row in target.rulebook.built_in.values() if not row.is_reserved)]
+    loader.add_text("\n".join(f"allow {name}" for name in granted), None, Path())
     return Policy(loader, policy._facts)
