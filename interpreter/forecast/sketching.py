@@ -36,8 +36,6 @@ class OutOfFuel(Exception):
 class ResultKind(NamedTuple):
     independent: bool
     is_list: bool
-    is_stored: bool = False
-    """It may carry a label that any run has saved."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -394,8 +392,7 @@ class _Forecast:
             keywords={name: now(each._replace(most=each.most | shared)) for name, each in keywords.items()},
             others=now(Sketch(shared)) if spread else None,
         )
-        result = self.labelled.get(tool.name)
-        if result and (result.is_stored or (not result.independent and (flow.acted or flow.deferred))):
+        if tool.name in self.labelled and not self.labelled[tool.name].independent and (flow.acted or flow.deferred):
             most |= ANYTHING
         flow.may_call(tool.name, caught=flow.ceiling >= ANYTHING)
         flow.acted |= tool.has_effects

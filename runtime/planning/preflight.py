@@ -140,7 +140,6 @@ class _Judge:
             tool: ResultKind(
                 independent=self._rulebook.result_bounds(self.name(tool)).independent,
                 is_list=tool in self._tools and get_origin(self._tools[tool].returns) is list,
-                is_stored=self.name(tool) in self._stored,
             )
             for tool in named.values()
             if self._is_declared(tool)
@@ -203,10 +202,13 @@ class _Judge:
     def _declared(self, read: Read) -> tuple[Label, Label | None]:
         if not self._is_declared(read.tool):
             return CLEAN, None
+        tool = self.name(read.tool)
         if read.failed:
-            return CLEAN, self._rulebook.label_error(self.name(read.tool), line=0, inputs=CLEAN)
-        bounds = self._rulebook.result_bounds(self.name(read.tool), read.path)
-        return bounds.least, bounds.most_whole
+            least, most = CLEAN, self._rulebook.label_error(tool, line=0, inputs=CLEAN)
+        else:
+            bounds = self._rulebook.result_bounds(tool, read.path)
+            least, most = bounds.least, bounds.most_whole
+        return least, None if tool in self._stored else most  # Any run may have saved any label there.
 
 
 def _bound(call: SketchedCall, signature: Signature) -> dict[str, Sketch]:
