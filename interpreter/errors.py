@@ -2,6 +2,8 @@
 
 from bactrian.interpreter.labels import CLEAN, Label
 
+_WORDED = "__bactrian_worded__"
+
 
 class NotEnoughInformation(Exception):
     """The quarantined model found no answer in the data."""
@@ -36,3 +38,13 @@ class Exhausted(Halt):
 
 class Untracked(Halt):
     """The plan did something whose labels cannot be followed, so it is stopped."""
+
+
+def worded_by_plan(error: object) -> None:
+    """Note that a plan's own `raise` or `assert` wrote this exception's message."""
+    if isinstance(error, BaseException):
+        vars(error)[_WORDED] = True
+
+
+def is_worded_by_plan(error: BaseException) -> bool:
+    return _WORDED in vars(error)

@@ -86,6 +86,10 @@ class Capability:
     has_effects: bool
     call: Callable[[Request], Reply]
     """The reply's error, if any, is the plan's own object."""
+    callees: Callable[[], set[object]]
+    """All that its body could call, at any depth. Tools are among it."""
+    global_named: Callable[[str], object]
+    """A global of its plan, as it would now be offered to the next plan; None if there is none."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -97,6 +97,9 @@ class Code:
     layout: Layout
     effects: tuple[Write, ...]
     generator_place: Place | None
+    callees: Callable[[], set[object]]
+    """All that its body could call, at any depth."""
+    global_named: Callable[[str], object]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

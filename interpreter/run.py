@@ -106,10 +106,14 @@ def _run(plan: Plan, host: Host, limits: Limits, context: Label, world: Label, v
     def execute() -> None:
         nonlocal begun
         write_sets = WriteSets(plan.scopes, offered, m.meter.spend, m.outside)
-        compiler = Compiler(m, write_sets, offered)
+        compiler = Compiler(m, write_sets, offered, global_named)
         statements, layout = [compiler.block([node]) for node in plan.tree.body], compiler.layout()
         begun = write_sets
         monitor.run_statements(m, layout, statements)
+
+    def global_named(name: str) -> object:
+        variable = module.variables.get(name)
+        return monitor.save(m, variable) if variable else plan.environment.names.get(name)
 
     def region_from(first: int) -> Region:
         assert begun

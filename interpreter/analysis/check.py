@@ -71,12 +71,12 @@ def prepare_tree(tree: ast.Module, source: str) -> None:
             case ast.ClassDef():
                 for member in node.body:
                     if isinstance(member, ast.AnnAssign):
-                        member.annotation = _unquoted(member.annotation)
+                        member.annotation = unquoted(member.annotation)
             case ast.Attribute(value=ast.Attribute(value=owner, attr="__class__"), attr="__name__", ctx=ast.Load()):
                 node.value, node.attr = owner, CLASS_NAME
 
 
-def _unquoted(node: ast.expr) -> ast.expr:
+def unquoted(node: ast.expr) -> ast.expr:
     match node:
         case ast.Constant(value=str(text)) if len(text) < 200:
             try:
@@ -87,14 +87,14 @@ def _unquoted(node: ast.expr) -> ast.expr:
                 ast.copy_location(part, node)
             return statement.value if isinstance(statement, ast.Expr) else node
         case ast.BinOp():
-            node.left, node.right = _unquoted(node.left), _unquoted(node.right)
+            node.left, node.right = unquoted(node.left), unquoted(node.right)
         case ast.Tuple():
-            node.elts = list(map(_unquoted, node.elts))
+            node.elts = list(map(unquoted, node.elts))
         case ast.Subscript(value=ast.Name(id=name) | ast.Attribute(attr=name)) if name != "Literal":
             if name == "Annotated" and isinstance(node.slice, ast.Tuple):
-                node.slice.elts[:1] = map(_unquoted, node.slice.elts[:1])
+                node.slice.elts[:1] = map(unquoted, node.slice.elts[:1])
             else:
-                node.slice = _unquoted(node.slice)
+                node.slice = unquoted(node.slice)
     return node
 
 

@@ -73,14 +73,19 @@ class Site:
     def indirect_writes(self) -> set[Write]:
         """What the code that it runs could write, of the state that exists before it starts."""
         writes: set[Write] = set()
+        for site in self.reached():
+            writes |= site.writes if site.receiver_is_own else site.writes | site.receiver_writes
+        return writes
+
+    def reached(self) -> set[Site]:
+        """All that it could run, at any depth."""
         seen = set(self.runs)
         waiting = list(seen)
         while waiting:
             site = waiting.pop()
-            writes |= site.writes if site.receiver_is_own else site.writes | site.receiver_writes
             waiting += site.runs - seen
             seen |= site.runs
-        return writes
+        return seen
 
 
 NO_SITE = Site()

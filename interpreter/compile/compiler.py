@@ -51,8 +51,15 @@ def escapes(nodes: Iterable[ast.AST]) -> set[type[ast.AST]]:
 
 
 class Compiler:
-    def __init__(self, m: monitor.Monitor, write_sets: WriteSets, predefined: Mapping[str, object]) -> None:
+    def __init__(
+        self,
+        m: monitor.Monitor,
+        write_sets: WriteSets,
+        predefined: Mapping[str, object],
+        global_named: Callable[[str], object],
+    ) -> None:
         self.m = m
+        self.global_named = global_named
         self.write_sets = write_sets
         self.site = write_sets.settled
         self.scopes = write_sets.scopes

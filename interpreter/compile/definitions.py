@@ -36,6 +36,8 @@ def _function(c: Compiler, node: ast.FunctionDef | ast.Lambda) -> Expression:
             layout=c.layout(),
             effects=tuple(Site(runs={c.write_sets.routines[node]}).indirect_writes()),
             generator_place=c.site(node).inner if c.scope.is_generator else None,
+            callees=lambda: set().union(*(site.callees for site in c.write_sets.routines[node].reached())),
+            global_named=c.global_named,
         )
 
     def run(frame: Frame) -> Operand:

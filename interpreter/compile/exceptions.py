@@ -6,6 +6,7 @@ from collections.abc import Callable
 from bactrian.interpreter import monitor
 from bactrian.interpreter.analysis.resolve import run_with
 from bactrian.interpreter.compile.compiler import Compiler, compiles
+from bactrian.interpreter.errors import worded_by_plan
 from bactrian.interpreter.labels import Value
 from bactrian.interpreter.objects import Frame, Signal, Statement
 
@@ -17,7 +18,14 @@ def _raise(c: Compiler, node: ast.Raise) -> Statement:
         return lambda frame: monitor.throw(m, site, monitor.constant(RuntimeError("No active exception to reraise")))
     error = c.load(c.handled) if node.exc is None and c.handled else c.expression(node.exc or ast.Constant(None))
     cause = c.expression(node.cause or ast.Constant(None))
-    return lambda frame: monitor.throw(m, site, error(frame), cause(frame))
+
+    def run(frame: Frame) -> None:
+        exception, reason = error(frame), cause(frame)
+        if isinstance(node.exc, ast.Call):
+            worded_by_plan(exception[0])
+        monitor.throw(m, site, exception, reason)
+
+    return run
 
 
 @compiles(ast.Assert)
@@ -26,7 +34,9 @@ def _assert(c: Compiler, node: ast.Assert) -> Statement:
     arguments, kind = list(map(c.expression, messages)), monitor.constant(AssertionError)
 
     def fail(frame: Frame) -> None:
-        monitor.throw(m, site, monitor.call(m, site, kind, [argument(frame) for argument in arguments]))
+        exception = monitor.call(m, site, kind, [argument(frame) for argument in arguments])
+        worded_by_plan(exception[0])
+        monitor.throw(m, site, exception)
 
     return monitor.branch(m, c.region(messages), test, None, fail)
 

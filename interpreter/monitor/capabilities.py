@@ -57,4 +57,4 @@ def capability(m: Monitor, site: Site, caller: Callable[..., Operand], function:
 
     code = function.code
     has_effects = any(place is m.outside.world for place, _ in code.effects)
-    return Capability(function.name, code.node, code.signature, has_effects, call)
+    return Capability(function.name, code.node, code.signature, has_effects, call, code.callees, code.global_named)

@@ -11,6 +11,7 @@ calling `final_answer`, printing an answer or raising `MissingTool`.
 
 import ast
 import json
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -18,10 +19,11 @@ from typing import Any
 
 from bactrian.gate.admission import Admitted
 from bactrian.gate.binding import as_call, completed_arguments, require_text
+from bactrian.gate.lending import Lent
 from bactrian.gate.observation import Observed
-from bactrian.gate.sub_plans import FINAL_ANSWER, Answered, SubHost, stub_of_function
+from bactrian.gate.sub_plans import FINAL_ANSWER, Answered, SubHost
 from bactrian.interpreter.errors import Exhausted, Halt, MissingTool, ToolError
-from bactrian.interpreter.host import Argument, Capability, Reply, Request, ToolRef
+from bactrian.interpreter.host import Argument, Reply, Request, ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.interpreter.run import Outcome, run_plan
 from bactrian.interpreter.values.annotations import host_type
@@ -30,7 +32,7 @@ from bactrian.interpreter.values.to_host import adopt, to_json
 from bactrian.journal.ids import CallId, PlanId
 from bactrian.planning import accounts
 from bactrian.planning.drafting import plan_message
-from bactrian.planning.plans import NoPlan, Setting, obtain_plan, prompt
+from bactrian.planning.plans import NoPlan, Setting, is_of_first_release, obtain_plan, prompt
 from bactrian.planning.preflight import Past
 from bactrian.policies.built_in import DELEGATE, OBSERVE
 from bactrian.quarantine import Message, ModelError, extraction
@@ -52,27 +54,42 @@ def bind(run: RunState, request: Request, key: CallId, arguments: list[Argument]
     if not tools.label.trusted and not key.plan.parent:
         raise ValueError("the tools for `delegate` must not be chosen by untrusted data")
     compile_schema(host_type(returns.value))
-    names, _ = _offered(run, request, tools.value)
+    names, lent = _offered(run, request, key, tools.value)
     text = Argument(instructions.value, join(instructions.label, returns.label))
-    return Action(as_call(DELEGATE.name, request, {"instructions": text, "tools": Argument(names, tools.label)}))
+    within_reach = Argument(names + _reached(run, lent.values(), names), _with_types(tools.label, lent))
+    return Action(as_call(DELEGATE.name, request, {"instructions": text, "tools": within_reach}))
 
 
-def _offered(run: RunState, request: Request, tools: Any) -> tuple[list[str], dict[str, Capability]]:
+def _offered(run: RunState, request: Request, key: CallId, tools: Any) -> tuple[list[str], dict[str, Lent]]:
     """The names of all that is given, as the policy knows them; and the functions among it."""
-    toolbox, names, lent = run.setup.toolbox, [], dict[str, Capability]()
+    toolbox, names, lent = run.setup.toolbox, [], dict[str, Lent]()
+    may_lend = not is_of_first_release(run.journal, key.plan)
     for each in tools if isinstance(tools, list | tuple) else [None]:
-        if function := request.capability(each):
+        if may_lend and (function := request.capability(each)):
             taken = (*toolbox.tools, *toolbox.built_in, *lent, FINAL_ANSWER)
             if not isinstance(function.node, ast.FunctionDef) or function.name in taken:
                 raise TypeError("a function for `delegate` needs a name of its own, from `def`")
-            lent[function.name] = function
+            lent[function.name] = Lent(function, function.node)
             names.append(function.name)
         elif isinstance(each, ToolRef | str):
             name = each.name if isinstance(each, ToolRef) else each
             names.append(toolbox.tools[name].name if name in toolbox.tools else name)
-        else:
-            raise TypeError("`delegate` takes a list of tools or functions: `delegate(text, tools=[send_message])`")
+        else:  # Stored runs may have used these very words.
+            raise TypeError("`delegate` takes a list of tools: `delegate(text, tools=[send_message])`")
     return names, lent
+
+
+def _reached(run: RunState, lent: Iterable[Lent], given: list[str]) -> list[str]:
+    """The other tools that the functions could call. A rule on `tools` is to cover them too."""
+    toolbox = run.setup.toolbox
+    known = {name: row.name for name, row in toolbox.built_in.items() if row.needs_grant}
+    known |= {name: tool.name for name, tool in toolbox.tools.items()}
+    called = {callee.name for each in lent for callee in each.function.callees() if isinstance(callee, ToolRef)}
+    return sorted({known[name] for name in called if name in known}.difference(given))
+
+
+def _with_types(label: Label, lent: Mapping[str, Lent]) -> Label:
+    return join_all([label, *(each.label for each in lent.values())])
 
 
 def conduct(call: Admitted) -> Reply:
@@ -102,14 +119,15 @@ class _Delegation:
     def __init__(self, call: Admitted) -> None:
         self._call, self._run = call, call.run
         self._instructions, tools, returns = completed_arguments(DELEGATE, call.request)
-        names, self._lent = _offered(call.run, call.request, tools.value)
+        names, self._lent = _offered(call.run, call.request, call.key, tools.value)
         toolbox, text = call.run.setup.toolbox, self._instructions.label
         steps = [row.name for row in toolbox.built_in.values() if row.ends_plan]
         given = [name for name in [*names, *steps] if name not in self._lent and call.authority.grants(name)]
         self._authority = replace(call.authority, tools=tuple(given))
         self._returns = host_type(returns.value)
-        # A function's name and docstring are shown to it, so their label, which is that of `tools`, counts too.
-        self._floor = join_all([tools.label, returns.label, _endorsed(text) if call.is_endorsed else text])
+        # A function's name, docstring and types are shown to it, so their labels count too.
+        shown = _with_types(tools.label, self._lent)
+        self._floor = join_all([shown, returns.label, _endorsed(text) if call.is_endorsed else text])
         self._variables: dict[str, object] = {}
         self._dialogue: list[Message] = []
         self._sources: list[str] = []
@@ -120,6 +138,8 @@ class _Delegation:
 
     def work(self) -> tuple[Any, ToolError | None]:
         """The answer; or what was printed, and why there is no answer."""
+        if unfit := next((each for each in self._lent.values() if each.problem), None):
+            return "", ToolError(unfit.problem)
         key, problem, typed = self._call.key.sub_plan, "", None if self._authority.grants(FINAL_ANSWER) else self._typed
         while True:
             plan = obtain_plan(self._run, key, self._setting(), self._messages)
@@ -161,11 +181,18 @@ class _Delegation:
 
     def _setting(self) -> Setting:
         offered = self._run.setup.toolbox.environment(self._authority, self._variables)
-        own = {name: ToolRef(name, function.has_effects) for name, function in self._lent.items()}
+        functions = {name: each.function for name, each in self._lent.items()}
+        own = {name: ToolRef(name, function.has_effects) for name, function in functions.items()}
+        classes = {name: cls for each in self._lent.values() for name, cls in each.classes().items()}
         environment = replace(
             offered,
-            names={FINAL_ANSWER: ToolRef(FINAL_ANSWER, has_effects=False, ends_plan=True), **offered.names, **own},
-            signatures={**offered.signatures, **{name: function.signature for name, function in self._lent.items()}},
+            names={
+                **classes,
+                FINAL_ANSWER: ToolRef(FINAL_ANSWER, has_effects=False, ends_plan=True),
+                **offered.names,
+                **own,
+            },
+            signatures={**offered.signatures, **{name: function.signature for name, function in functions.items()}},
             attributes=("*",) if self._lent else offered.attributes,
         )
         return Setting(
@@ -179,7 +206,8 @@ class _Delegation:
     def _messages(self) -> list[Message]:
         schema = compact_json(for_prompt(compile_schema(self._returns)[1]))
         wanted = "a short report" if self._returns is str else f"plain data that fits this JSON schema: {schema}"
-        stubs = [*map(stub_of_function, self._lent.values()), _ANSWER_STUB.format(wanted)]
+        types = dict.fromkeys(text for each in self._lent.values() for text in each.descriptions())
+        stubs = [*types, *(each.stub() for each in self._lent.values()), _ANSWER_STUB.format(wanted)]
         request = _REQUEST + neutralise(self._instructions.value)
         return (
             prompt(self._run.setup, self._authority, request, inner_stubs=list(map(neutralise, stubs))) + self._dialogue

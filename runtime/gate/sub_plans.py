@@ -1,14 +1,12 @@
 """What stands between a sub-plan and its gate."""
 
-import ast
-import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from bactrian.gate.failures import translated
-from bactrian.interpreter.errors import Ended, Halt, ToolError
+from bactrian.gate.lending import Lent
+from bactrian.interpreter.errors import Ended, Halt
 from bactrian.interpreter.host import Argument, Capability, Host, Reply, Request, ToolRef
 from bactrian.interpreter.labels import Label, LabelTree, join
 from bactrian.state.attempts import Attempts
@@ -30,7 +28,7 @@ class SubHost:
         self,
         gate: Host,
         attempts: Attempts,
-        lent: Mapping[str, Capability],
+        lent: Mapping[str, Lent],
         floor: Label,
         seen: Label,
         typed: Callable[[Any], Any] | None,
@@ -75,9 +73,8 @@ class SubHost:
         return reply
 
     def _call(self, request: Request) -> Reply:
-        if function := self._lent.get(request.tool):
-            reply = function.call(request)
-            return replace(reply, error=_copied(reply.error)) if reply.error else reply
+        if lent := self._lent.get(request.tool):
+            return lent.call(request)
         if request.tool == FINAL_ANSWER and self._typed:
             given = [*request.positional, *request.keywords.values()]
             if len(given) != 1:
@@ -92,7 +89,8 @@ class SubHost:
             return Argument(argument.value, join(argument.label, self._floor), members)
 
         def capability(target: object) -> Capability | None:
-            return self._lent.get(target.name) if isinstance(target, ToolRef) else request.capability(target)
+            lent = self._lent.get(target.name) if isinstance(target, ToolRef) else None
+            return lent.function if lent else request.capability(target)
 
         return replace(
             request,
@@ -103,18 +101,3 @@ class SubHost:
             may_overlap=False,  # The context must include each result before the next call is judged.
             capability=capability,
         )
-
-
-def _copied(error: BaseException) -> Exception:
-    return translated(error) if isinstance(error, Exception) else ToolError(type(error).__name__)
-
-
-def stub_of_function(function: Capability) -> str:
-    """Its signature and docstring. A default's expression belongs to the body, as far as a sub-planner is concerned."""
-    assert isinstance(function.node, ast.FunctionDef)
-    stub, text = copy.copy(function.node), ast.get_docstring(function.node)
-    stub.args = copy.copy(stub.args)
-    stub.args.defaults = [ast.Constant(...) for _ in stub.args.defaults]
-    stub.args.kw_defaults = [ast.Constant(...) if default else None for default in stub.args.kw_defaults]
-    stub.decorator_list, stub.body = [], [ast.Expr(ast.Constant(text or ...))]
-    return ast.unparse(stub)

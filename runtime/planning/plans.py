@@ -11,7 +11,7 @@ from bactrian.interpreter.run import Environment, Plan, load_plan
 from bactrian.journal import kinds
 from bactrian.journal.events import digest
 from bactrian.journal.ids import FIRST_PLAN, PlanId
-from bactrian.journal.journal import Interrupted
+from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.storage import StoreError
 from bactrian.planning.drafting import Draft, draft, plan_message
 from bactrian.planning.preflight import NO_PAST, Past, foresee
@@ -42,6 +42,12 @@ class NoPlan:
     status: Status
     error: Diagnostic
     source: str | None
+
+
+def is_of_first_release(journal: Journal, key: PlanId) -> bool:
+    """Whether that release recorded this plan. It neither kept nor lent functions, so a replay must not."""
+    recorded = journal.find(kinds.PLAN, key)
+    return recorded is not None and "occasion" not in recorded.details
 
 
 def check(setup: Setup, source: str, setting: Setting) -> tuple[Plan | None, Report]:

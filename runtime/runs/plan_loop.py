@@ -24,7 +24,7 @@ from bactrian.journal.records import ending_fields, label_fields
 from bactrian.journal.storage import StoreError
 from bactrian.planning import accounts
 from bactrian.planning.drafting import plan_message
-from bactrian.planning.plans import NoPlan, Setting, obtain_plan, prompt
+from bactrian.planning.plans import NoPlan, Setting, is_of_first_release, obtain_plan, prompt
 from bactrian.planning.preflight import Past
 from bactrian.quarantine import Message
 from bactrian.results import Run, Status
@@ -93,8 +93,7 @@ class Session:
 
     def _work(self, memory: Memory, *, last_turn: bool) -> bool:
         """Plan and run, as often as it takes. Returns whether a later turn can replay this one."""
-        first = self._journal.find(kinds.PLAN, FIRST_PLAN)
-        turn = Turn(memory, self._request, saw_every_plan=bool(first and "occasion" not in first.details))
+        turn = Turn(memory, self._request, saw_every_plan=is_of_first_release(self._journal, FIRST_PLAN))
         self._run.sources += memory.sources()
         try:
             return self._plan_and_run(memory, turn, last_turn=last_turn)
