@@ -103,6 +103,8 @@ class Kept:
     """It holds a `defaultdict`, so a read from it may write."""
     definitions: tuple[str, ...] = ()
     """For a function, the source of each definition. The value is the number of the one in force, and its defaults."""
+    is_alias: bool = False
+    """Those definitions only name functions and tools."""
 
 
 class Host(Protocol):

@@ -15,7 +15,7 @@ from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.interpreter import library, monitor, services
 from bactrian.interpreter.analysis.check import check_plan, prepare_tree
 from bactrian.interpreter.analysis.inputs import READ_INPUT, READER, bind_inputs
-from bactrian.interpreter.analysis.kept_functions import define_again, definitions
+from bactrian.interpreter.analysis.kept_functions import aliases, define_again, definitions
 from bactrian.interpreter.analysis.places import Region
 from bactrian.interpreter.analysis.resolve import Scopes
 from bactrian.interpreter.analysis.write_sets import WriteSets
@@ -40,6 +40,10 @@ class Environment:
     attributes: Collection[str] = ("*",)
     """The names of the fields that tool results can have; `*` for any."""
     inputs: Mapping[str, object] = field(default_factory=dict)
+    untold: Collection[str] = ()
+    """Those of `names` that the plan's author has not been told, so that no diagnostic may suggest them."""
+    keeps_functions: bool = True
+    """If not, a `def` leaves nothing to the next plan, as in the first release."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +54,13 @@ class Plan:
     tree: ast.Module
     scopes: Scopes
     environment: Environment
+    inherited: frozenset[ast.AST] = frozenset()
+    """The nodes that define the functions of earlier plans again. Its author may never have seen them."""
+
+    @property
+    def own_names(self) -> set[str]:
+        """Those that stand in its own text."""
+        return {variable.name for node, variable in self.scopes.variables.items() if node not in self.inherited}
 
     @property
     def predefined(self) -> dict[str, object]:
@@ -85,10 +96,12 @@ def load_plan(source: str, environment: Environment) -> Plan | list[Diagnostic]:
         return list(error.diagnostics)
     prepare_tree(tree, source)
     problems = bind_inputs(tree, source, environment.inputs)
-    environment = replace(environment, names=define_again(tree, environment.names))
-    scopes = Scopes(tree)
-    problems += check_plan(source, scopes, {READER, *environment.names}, environment.attributes, environment.signatures)
-    return problems or Plan(source, tree, scopes, environment)
+    names, statements = define_again(tree, environment.names)
+    scopes, inherited = Scopes(tree), frozenset(node for statement in statements for node in ast.walk(statement))
+    known, fields, tools = {READER, *names}, environment.attributes, environment.signatures
+    told = environment.names.keys() - environment.untold
+    problems += check_plan(source, scopes, known, fields, tools, told=told, inherited=inherited)
+    return problems or Plan(source, tree, scopes, replace(environment, names=names), inherited)
 
 
 def run_plan(plan: Plan, host: Host, limits: Limits, *, context: Label = CLEAN, world: Label = CLEAN) -> Outcome:
@@ -124,8 +137,12 @@ def _run(plan: Plan, host: Host, limits: Limits, context: Label, world: Label, v
         return dict(_saved(m, plan)) if begun else {}
 
     def changed() -> set[str]:
-        mutated = {name for name, value in offered.items() if begun and begun.known(value).written}
-        return mutated | {name for name, variable in module.variables.items() if variable.bindings}
+        names = {name.strip("<>") for name, value in offered.items() if begun and begun.known(value).written}
+        for name, variable in module.variables.items():
+            is_alias_changed = f"<{name}>" in offered and begun and any(each.written for each in begun.held[variable])
+            if is_alias_changed or not plan.inherited.issuperset(variable.bindings):
+                names.add(name)
+        return names
 
     try:
         error = _attempt(execute)
@@ -151,14 +168,18 @@ def _saved(m: monitor.Monitor, plan: Plan) -> Iterator[tuple[str, object]]:
     """Which names are kept is decided by the plan's text alone, because the planner is told them."""
     offered, variables = plan.predefined, plan.scopes.module.variables
     functions = definitions(plan.tree, variables.values())
+    tools = {each for name, each in variables.items() if isinstance(offered.get(name), ToolRef)}
+    named = aliases(plan.scopes, {*functions, *(each for each in tools if not each.bindings)})
+    keeps_functions = plan.environment.keeps_functions
+    unkept = (ast.ExceptHandler,) if keeps_functions else (ast.ExceptHandler, ast.FunctionDef)
     for name, variable in variables.items():
-        if isinstance(offered.get(name), ToolRef) or not name.isidentifier():
+        if variable in tools or not name.isidentifier():
             continue
-        if variable in functions:
+        if variable in functions and keeps_functions:
             yield name, monitor.save_function(m, variable, functions[variable])
-        elif isinstance(offered.get(name), Kept) or any(
-            type(node) is not ast.ExceptHandler for node in variable.bindings
-        ):
+        elif variable in named and keeps_functions:
+            yield name, monitor.save_alias(m, variable, named[variable])
+        elif isinstance(offered.get(name), Kept) or any(type(node) not in unkept for node in variable.bindings):
             yield name, monitor.save(m, variable)
 
 

@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from inspect import Signature
 
@@ -103,10 +103,21 @@ class _TooMany(Exception):
 
 
 def check_plan(
-    source: str, scopes: Scopes, known: Collection[str], attributes: Collection[str], tools: Mapping[str, Signature]
+    source: str,
+    scopes: Scopes,
+    known: Collection[str],
+    attributes: Collection[str],
+    tools: Mapping[str, Signature],
+    *,
+    told: Collection[str],
+    inherited: Set[ast.AST],
 ) -> list[Diagnostic]:
-    """`known` names the host's globals, and `attributes` the fields of its types (`*` for any)."""
-    checker = _Checker(source, scopes, known, attributes, tools)
+    """`known` names the host's globals, and `attributes` the fields of its types (`*` for any).
+
+    The plan's author reads the diagnostics. So they name only the globals that it has been `told`, and nothing in the
+    `inherited` code, which was checked with the plan that wrote it.
+    """
+    checker = _Checker(source, scopes, known, attributes, tools, told, inherited)
     with suppress(_TooMany):
         checker.visit(scopes.module.node, scopes.module, in_loop=False)
         checker.check_attributes()
@@ -121,11 +132,15 @@ class _Checker:
         known: Collection[str],
         fields: Collection[str],
         tools: Mapping[str, Signature],
+        told: Collection[str],
+        inherited: Set[ast.AST],
     ) -> None:
         self.problems: list[Diagnostic] = []
         self._source = source
         self._scopes = scopes
         self._known = known
+        self._told = told
+        self._inherited = inherited
         self._fields = {*fields, "__name__"}
         self._tools = tools
         self._attributes: list[ast.Attribute] = []
@@ -138,6 +153,8 @@ class _Checker:
             raise _TooMany
 
     def visit(self, node: ast.AST, scope: Scope, *, in_loop: bool) -> None:
+        if node in self._inherited:
+            return
         if type(node) in _UNSUPPORTED:
             what, hint = _UNSUPPORTED[type(node)]
             self.refuse(node, f"{what} is not supported", hint)
@@ -155,13 +172,13 @@ class _Checker:
         name = node.id
         if self._scopes.variables[node].bindings or name in self._known or name in BUILTINS or name == "__name__":
             return
-        assigned = [each.name for each in self._scopes.variables.values() if each.bindings]
+        assigned = [each.name for each in self._scopes.variables.values() if not self._inherited >= {*each.bindings}]
         homes = [module.name for module in MODULES.values() if name in module.members]
         hint = (
             _NAME_HINTS.get(name)
             or (f"add `import {name}`" if name in MODULES else None)
             or (f"add `from {homes[0]} import {name}`" if homes else None)
-            or suggest(name, {*self._known, *BUILTINS, *assigned})
+            or suggest(name, {*self._told, *BUILTINS, *assigned})
             or "only the listed tools exist; assign any other name before it is used"
         )
         self.refuse(node, f"`{name}` is not defined", hint)

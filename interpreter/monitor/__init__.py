@@ -47,6 +47,7 @@ from bactrian.interpreter.monitor.saved_variables import (
     restore,
     run_statements,
     save,
+    save_alias,
     save_function,
     world_label,
 )

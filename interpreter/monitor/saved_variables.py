@@ -10,10 +10,11 @@ branch on all that it was handed, and whatever its unfinished statements could h
 A plan that ends itself with `observe` is a branch on the context of that call alone.
 """
 
+import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from bactrian.interpreter.analysis.kept_functions import Definition, source_of
+from bactrian.interpreter.analysis.kept_functions import Definition, source_of, still_gives
 from bactrian.interpreter.analysis.places import Place, Region, Site
 from bactrian.interpreter.analysis.resolve import Variable
 from bactrian.interpreter.errors import Ended, Exhausted, Halt
@@ -93,6 +94,23 @@ def save_function(m: Monitor, variable: Variable, definitions: Sequence[Definiti
         state = [constant(definitions.index(function.code.node)), *function.defaults.values()]
     sources = tuple(source_of(variable.name, each) for each in definitions)
     return replace(_copied(m, pack(m, state, label)), definitions=sources)
+
+
+def save_alias(m: Monitor, variable: Variable, values: Sequence[ast.expr]) -> Kept:
+    target, _ = value = _last_value(m, variable)
+    compared = [value]
+
+    def read(name: str) -> object:
+        compared.append(_last_value(m, variable.scope.variables[name]))
+        return compared[-1][0]
+
+    number = next((at for at, each in enumerate(values) if still_gives(each, target, read)), None)
+    label = join_all(label for _, label in compared)
+    if isinstance(target, list | tuple):
+        label = join_all([label, m.heap.outline(target), *(m.heap.slot(target, at) for at in range(len(target)))])
+    state = (None,) if target is UNBOUND else DROPPED if number is None or target is DROPPED else (number,)
+    sources = tuple(f"{variable.name} = {ast.unparse(each)}" for each in values)
+    return Kept(state, LabelTree(label), definitions=sources, is_alias=True)
 
 
 def relabelled(kept: object, label: Label) -> object:

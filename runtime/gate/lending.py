@@ -57,7 +57,8 @@ class Lent:
                     self.problem = f"the type of `{name}` in `{function.name}` cannot be checked: {error}"
 
     def _evaluate(self, written: ast.expr) -> Any:
-        names = dict(MODULES["typing"].members)  # Plans tend not to import what only an annotation uses.
+        # Plans tend not to import what only an annotation uses.
+        names = {**MODULES["pydantic"].members, **MODULES["typing"].members}
         for name in (node.id for node in ast.walk(written) if isinstance(node, ast.Name)):
             value = self.function.global_named(name)
             if isinstance(value, Kept):

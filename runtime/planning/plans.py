@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -88,7 +88,8 @@ def obtain_plan(
         return NoPlan("rejected" if source is not None else "failed", Diagnostic(**error), source)
     assert source is not None
     # A plan that was accepted is not forecast again: the gate judges what is left of it.
-    plan = load_plan(source, setting.environment) if recorded else checked(source)[0]
+    environment = replace(setting.environment, keeps_functions=not is_of_first_release(run.journal, key))
+    plan = load_plan(source, environment) if recorded else checked(source)[0]
     if not isinstance(plan, Plan):
         raise run.journal.mismatch("its plan no longer passes the language check")
     if event.details["needs_review"]:

@@ -43,6 +43,8 @@ class Past:
 
     plans: bool = False
     """Earlier plans or turns may have raised the context, and written to what this plan reads."""
+    hidden_plans: bool = False
+    """Its planner was not shown some. An error could quote their functions, so a plan with kept ones gets none."""
     effects: frozenset[str] | None = None
     """After a failure, the tools that have made an effect."""
     delegated: Label | None = None
@@ -82,7 +84,7 @@ def foresee(
         tool = judge.name(call.tool)
         outlook = past.outlook(verdicts, tool, toolbox.rulebook.has_effects(tool))
         foreseen.append(ForeseenCall(tool, call.node.lineno, outlook, verdicts[strictest]))
-        if outlook == "always denied":
+        if outlook == "always denied" and not (past.hidden_plans and plan.inherited):
             message, hint = judge.explain(call, verdicts["deny"])
             errors.append(diagnostic_at(call.node, plan.source, message, help=hint))
     return tuple(foreseen), tuple(errors)

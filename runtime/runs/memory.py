@@ -68,6 +68,7 @@ class Turn:
         self.changed: dict[str, Label] = {}
         self.shown: list[str] = []
         """The plans that later planners see."""
+        self.has_hidden_plans = False
         self._shows_data: bool = bool(before and before._shows_data)
         self.has_seen_data = self._shows_data
         self._may_observe = False
@@ -86,14 +87,19 @@ class Turn:
         if _is_clean(self.context):
             self.shown.append(plan.source)
             self._shows_data = self.has_seen_data
-            self._may_observe = any(isinstance(each, ToolRef) and each.ends_plan for each in plan.predefined.values())
+            named = map(plan.environment.names.get, plan.own_names)
+            self._may_observe = any(isinstance(each, ToolRef) and each.ends_plan for each in named)
+        else:
+            self.has_hidden_plans = True
 
-    def keep(self, outcome: Outcome) -> None:
+    def keep(self, plan: Plan, outcome: Outcome) -> None:
         saved = outcome.variables()
         self._memory.variables |= saved
-        self.names |= dict.fromkeys(saved)
+        own = plan.own_names  # The function of a hidden plan may have brought in others.
+        names = dict.fromkeys(name for name in saved if name in own)
+        self.names |= names
         if _is_clean(self.context):
-            self._clean_names |= dict.fromkeys(saved)
+            self._clean_names |= names
         self.changed |= dict.fromkeys(outcome.changed(), join(self.context, self.decided_by))
 
     def step(self, shown: Label) -> None:

@@ -128,7 +128,7 @@ class Session:
                 return False
             again = isinstance(error, Observed) or self._should_replan(error)
             if again or not last_turn:
-                turn.keep(outcome)
+                turn.keep(plan, outcome)
             if isinstance(error, Observed):
                 turn.step(error.shown)
                 run.attempts.step()
@@ -145,10 +145,15 @@ class Session:
 
     def _setting(self, memory: Memory, turn: Turn, occasion: kinds.Occasion) -> Setting:
         environment = self._setup.toolbox.environment(self._run.authority, memory.variables)
+        inputs = {} if self._sources else self._given["inputs"] or {}
         return Setting(
             authority=self._run.authority,
-            environment=replace(environment, inputs={} if self._sources else self._given["inputs"] or {}),
-            past=Past(plans=bool(self._sources or memory.turns), effects=self._run.attempts.earlier_effects()),
+            environment=replace(environment, inputs=inputs, untold=memory.variables.keys() - turn.names),
+            past=Past(
+                plans=bool(self._sources or memory.turns),
+                hidden_plans=any(each.has_hidden_plans for each in memory.turns),
+                effects=self._run.attempts.earlier_effects(),
+            ),
             occasion=occasion,
             may_quote_data=turn.has_seen_data,
         )

@@ -53,3 +53,100 @@ def test_it_keeps_the_labels_of_its_defaults_and_of_what_chose_it(first):
 def test_one_that_was_never_defined_is_not_there():
     run = Desk().agent("int('x')\ndef f(): pass", "f()", limits=Limits(replans=1)).run("Go")
     assert run.error.message == "NameError: name 'f' is not defined"
+
+
+LOOK = "allow observe, delegate"
+
+
+def converse(*turns, desk=None, **last):
+    """Runs each turn, given as its plans. `last` has options for the last of them."""
+    agent = (desk or Desk()).agent(*(plan for turn in turns for plan in turn), rules=LOOK, limits=Limits(replans=0))
+    for _ in turns[:-1]:
+        agent.run("Go", conversation="c")
+    return agent.run("Go", conversation="c", **last)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "output"),
+    [
+        ("def f(): return 1", "old = f\ndef f(): return old() + 1\nprint(f())", "2\n"),
+        ("def f(): return 1", "def f(n=f()): return n + 1\nprint(f())", "2\n"),
+        ("def f(): return 1", "if not f:\n    f = 5\nprint(f())", "1\n"),
+        ("def f(): return 1\ndef g(): return f()", "print(g())\ndef f(): return 2\nprint(g())", "1\n2\n"),
+        ("def f(): return 1\nold = f", "def f(): return old() + 1\nprint(f())", "2\n"),
+        ("read = page", "print(read())", "eve\n"),
+        ("def f(): return len(tools)\ntools = (f, page)\nall = [tools, page]", "print(f(), all[0][1]())", "2 eve\n"),
+        ("if len('a') > 1:\n    tools = [secret]\nelse:\n    tools = [page]", "print(tools[0]())", "eve\n"),
+    ],
+)
+def test_names_for_functions_and_tools_are_kept_too(first, second, output):
+    run = converse([first + "\nobserve()", second])
+    assert (run.status, run.output) == ("completed", output), run.error
+
+
+def test_a_kept_list_of_tools_can_be_delegated():
+    first = "def f(): return 1\ntools = [f, page]\nobserve(text=page())"
+    run = converse([first, "tools\nobserve()", "print(delegate('Go', tools))", "final_answer(page() * f())"])
+    assert run.output == "eve\n"
+
+
+def test_it_gives_a_later_turn_no_tool_that_it_lacks():
+    desk = Desk()
+    run = converse(["tools = [wipe]"], ["tools[0]()"], desk=desk, tools=["page"])
+    assert (run.status, desk.effects) == ("failed", [])
+
+
+def test_one_that_was_changed_is_dropped():
+    assert "could not hand on" in converse(["tools = [page]\ntools.append(wipe)"], ["tools"]).error.message
+
+
+EITHER = "if {}:\n    tools = [page, load]\nelse:\n    tools = [load, page]\n"
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        [EITHER.format("page()")],
+        [EITHER.format("True") + "if page():\n    tools.reverse()"],
+        [EITHER.format("True") + "observe(text=page())", "tools.reverse()"],
+        ["def f(seen=[]):\n    seen.append(1)\ntools = [f]\nobserve(text=page())", "f()"],
+        ["def f(): pass\ntools = [f]\nobserve(text=page())", "def f(): pass"],
+    ],
+)
+def test_what_data_may_have_changed_cannot_be_delegated(turn):
+    assert "chosen by untrusted data" in converse(turn, ["delegate('Go', tools)"]).error.message
+
+
+def test_using_a_function_after_an_untrusted_observation_leaves_it_trusted():
+    run = converse(["def f(): return 1\nobserve(text=page())", "f()"], ["print(delegate('Go', [f]))", "print(f())"])
+    assert run.output == "1\n\n"
+
+
+@pytest.mark.parametrize(
+    "plan", ["total = 5\nprint(total)", "for total in [5]:\n    print(total)", "print(*[total for total in [5]])"]
+)
+def test_a_function_whose_tool_is_gone_does_not_spoil_its_name(plan):
+    assert converse(["def total():\n    wipe()"], [plan], tools=["page"]).output == "5\n"
+
+
+@pytest.mark.parametrize(
+    ("hidden", "probe"),
+    [
+        ("pin_1234 = 1", "print(pin_123)"),
+        ("def f():\n    pin_1234 = 1", "f()\nprint(pin_123)"),
+        ("def pin_1234(): pass\ndef f():\n    pin_1234()", "f()\nprint(pin_123)"),
+        ("pin_1234 = 1\ndef f():\n    return pin_1234", "x = [f]\nobserve()"),
+        ("try: pass\nexcept Exception as pin_1234: pass\ndef f():\n    return pin_1234", "f()"),
+        ("def f():\n    return inbox()[0].pin_1234", "post(f())"),
+    ],
+)
+def test_a_later_planner_learns_no_name_from_a_plan_that_it_was_not_shown(hidden, probe):
+    desk = Desk()
+    converse(["def f(): pass\nobserve(pin=secret())", hidden], [probe, "pass"], desk=desk)
+    assert "1234" not in "".join(desk.planner.prompts[2:])
+
+
+def test_but_it_is_reminded_of_its_own():
+    desk = Desk()
+    converse(["amount = 1"], ["print(amuont)", "pass"], desk=desk)
+    assert "did you mean `amount`?" in desk.planner.prompts[2]

@@ -74,7 +74,7 @@ def test_a_kept_container_does_not_blur_its_slots():
     assert desk.effects == [("send", "bob", "")]
 
 
-@pytest.mark.parametrize("made", ["[lambda: 1]", "iter([1])", "(n for n in [1])", "wipe", "[wipe]", "[].append"])
+@pytest.mark.parametrize("made", ["[lambda: 1]", "iter([1])", "(n for n in [1])", "{1: wipe}", "[].append"])
 def test_functions_and_iterators_are_dropped(made):
     run = Desk().agent(f"held = {made}" + FAIL, "print(held)").run("Go")
     assert run.status == "failed" and "could not hand on" in run.error.message
