@@ -39,6 +39,7 @@ from bactrian.quarantine import Message, ModelError, extraction
 from bactrian.quarantine.schema import compile_schema, for_prompt
 from bactrian.quarantine.text import compact_json, neutralise
 from bactrian.state.actions import Action
+from bactrian.state.kept import Holding
 from bactrian.state.run_state import RunState
 
 _REQUEST = "Carry out these instructions, as far as your tools allow:\n\n"
@@ -99,7 +100,7 @@ def conduct(call: Admitted) -> Reply:
     delegation = _Delegation(call)
     run.delegations += 1
     try:
-        with run.attempts.delegated():
+        with run.attempts.delegated(), run.holdings.counting(delegation.holding):
             value, error = delegation.work()
     except Halt as halt:  # There is no reply to carry what it has read and written.
         halt.decided_by = join_all([halt.decided_by, delegation.seen, delegation.world])
@@ -128,11 +129,10 @@ class _Delegation:
         # A function's name, docstring and types are shown to it, so their labels count too.
         shown = _with_types(tools.label, self._lent)
         self._floor = join_all([shown, returns.label, _endorsed(text) if call.is_endorsed else text])
-        self._variables: dict[str, object] = {}
+        self.holding = Holding()
         self._dialogue: list[Message] = []
         self._sources: list[str] = []
         self._done: list[accounts.Use] = []
-        self._output: list[str] = []
         self.seen = self._floor
         self.world = call.request.world
 
@@ -149,7 +149,7 @@ class _Delegation:
             host = SubHost(gate, self._run.attempts, self._lent, self._floor, self.seen, typed)
             outcome = run_plan(plan, host, self._run.setup.limits, context=self._context, world=self.world)
             self.seen, self.world = join_all([host.seen(), outcome.label, outcome.decided_by]), outcome.world
-            self._output += [text for text, _ in outcome.output]
+            self.holding.output += [text for text, _ in outcome.output]
             self._sources.append(plan.source)
             self._done += [(len(self._sources), line, name) for line, name in host.acted]
             error, problem = outcome.error, ""
@@ -173,14 +173,14 @@ class _Delegation:
 
     @property
     def _printed(self) -> str:
-        return "".join(self._output)
+        return "".join(self.holding.output)
 
     @cached_property
     def _may_step(self) -> bool:
         return OBSERVE in self._run.setup.toolbox.usable_built_in(self._authority)
 
     def _setting(self) -> Setting:
-        offered = self._run.setup.toolbox.environment(self._authority, self._variables)
+        offered = self._run.setup.toolbox.environment(self._authority, self.holding.variables)
         functions = {name: each.function for name, each in self._lent.items()}
         own = {name: ToolRef(name, function.has_effects) for name, function in functions.items()}
         classes = {name: cls for each in self._lent.values() for name, cls in each.classes().items()}
@@ -248,15 +248,17 @@ class _Delegation:
         raise AssertionError("an observation always ends its plan")
 
     def _next_step(self, outcome: Outcome, observed: Observed, *, failed: bool) -> PlanId:
-        self._variables |= outcome.variables()
+        variables = self.holding.variables
+        variables |= outcome.variables()
+        self._run.holdings.check()
         # Which line it came to is shown too, and all that it was handed may have decided that.
         self._floor = self.seen = join(self.seen, observed.shown)
         if failed:
             self._run.attempts.retry()
-            account = accounts.of_sub_failure(self._sources, self._done, observed.line, observed.view, self._variables)
+            account = accounts.of_sub_failure(self._sources, self._done, observed.line, observed.view, variables)
         else:
             self._run.attempts.step()
-            account = accounts.of_observation(observed.line, observed.view, self._variables)
+            account = accounts.of_observation(observed.line, observed.view, variables)
         self._dialogue += [plan_message(self._sources[-1]), Message("user", account)]
         return observed.call.sub_plan
 

@@ -44,7 +44,6 @@ class Memory:
                 self.variables[name] = relabelled(kept, label)
         self.world = self.world if _is_clean(secrecy) else join(self.world, secrecy)
         self.turns.append(turn)
-        turn.outcomes.clear()
 
 
 class Turn:
@@ -72,8 +71,8 @@ class Turn:
         self._shows_data: bool = bool(before and before._shows_data)
         self.has_seen_data = self._shows_data
         self._may_observe = False
-        self.outcomes: list[Outcome] = []
-        """Of the plans whose reads the context does not cover yet."""
+        self._read = CLEAN
+        """All that the steps since the last replan were handed."""
 
     def messages(self) -> list[Message]:
         text = ("\n".join(self.shown) or "pass") + (_WENT_ON if self._may_observe else "")
@@ -81,7 +80,6 @@ class Turn:
 
     def ran(self, plan: Plan, outcome: Outcome) -> None:
         self._memory.world = outcome.world
-        self.outcomes.append(outcome)
         if outcome.error is None or isinstance(outcome.error, Ended):
             self.decided_by = join(self.decided_by, outcome.decided_by)
         if _is_clean(self.context):
@@ -102,15 +100,16 @@ class Turn:
             self._clean_names |= names
         self.changed |= dict.fromkeys(outcome.changed(), join(self.context, self.decided_by))
 
-    def step(self, shown: Label) -> None:
+    def step(self, outcome: Outcome, shown: Label) -> None:
+        self._read = join(self._read, outcome.seen())
         self.decided_by = join(self.decided_by, shown)
         self.context = join(self.context, self.decided_by)
         self.has_seen_data = True
 
-    def replan(self) -> None:
-        self.context = join_all([self.outcomes[-1].decided_by, *(outcome.seen() for outcome in self.outcomes)])
+    def replan(self, failed: Outcome) -> None:
+        self.context = join_all([failed.decided_by, failed.seen(), self._read])
         self._contexts = join(self._contexts, self.context)
-        self.outcomes.clear()
+        self._read = CLEAN
 
 
 def _is_clean(label: Label) -> bool:

@@ -30,6 +30,7 @@ from bactrian.quarantine import Message
 from bactrian.results import Run, Status
 from bactrian.runs.conversations import Conversation, is_replayable
 from bactrian.runs.memory import Memory, Turn
+from bactrian.state.kept import Holding
 from bactrian.state.run_state import RunState, Setup
 from bactrian.tools.registry import Authority
 
@@ -95,12 +96,15 @@ class Session:
         """Plan and run, as often as it takes. Returns whether a later turn can replay this one."""
         turn = Turn(memory, self._request, saw_every_plan=is_of_first_release(self._journal, FIRST_PLAN))
         self._run.sources += memory.sources()
+        holding = Holding(memory.variables)
         try:
-            return self._plan_and_run(memory, turn, last_turn=last_turn)
+            with self._run.holdings.counting(holding):
+                return self._plan_and_run(memory, turn, holding, last_turn=last_turn)
         finally:
+            Holding(memory.variables).shrink(self._setup.limits.memory)
             memory.add(turn)
 
-    def _plan_and_run(self, memory: Memory, turn: Turn, *, last_turn: bool) -> bool:
+    def _plan_and_run(self, memory: Memory, turn: Turn, holding: Holding, *, last_turn: bool) -> bool:
         run, setup = self._run, self._setup
         request, dialogue = self._request + accounts.of_variables(turn.names), list[Message]()
         occasion: kinds.Occasion = "request"
@@ -129,12 +133,14 @@ class Session:
             again = isinstance(error, Observed) or self._should_replan(error)
             if again or not last_turn:
                 turn.keep(plan, outcome)
+            if again:
+                self._make_room(holding, turn, outcome)
             if isinstance(error, Observed):
-                turn.step(error.shown)
+                turn.step(outcome, error.shown)
                 run.attempts.step()
                 occasion, account = "step", accounts.of_observation(error.line, error.view, turn.names)
             elif again:
-                turn.replan()
+                turn.replan(outcome)
                 run.attempts.retry()
                 self._replans += 1
                 denial = error.decision if isinstance(error, Blocked) else None
@@ -142,6 +148,13 @@ class Session:
             else:
                 return True
             dialogue += [plan_message(plan.source), Message("user", account)]
+
+    def _make_room(self, holding: Holding, turn: Turn, outcome: Outcome) -> None:
+        """For the next plan. Variables of earlier turns give way to those of this one."""
+        holding.output += [text for text, _ in outcome.output]
+        holding.shrink(self._setup.limits.memory, spared=turn.changed)
+        if not self._journal.find(kinds.PLAN, PlanId(len(self._sources) + 1)):
+            self._run.holdings.check()
 
     def _setting(self, memory: Memory, turn: Turn, occasion: kinds.Occasion) -> Setting:
         environment = self._setup.toolbox.environment(self._run.authority, memory.variables)

@@ -22,6 +22,7 @@ from bactrian.results import ApprovalRequest, CallOutcome, Report, ToolCall
 from bactrian.state.actions import Action
 from bactrian.state.attempts import Attempts, Effect
 from bactrian.state.budget import Budget, MeteredModel
+from bactrian.state.kept import Holdings
 from bactrian.threads import Overlap
 from bactrian.tools.registry import Authority, Toolbox
 
@@ -71,6 +72,7 @@ class RunState:
         self.sources: list[str] = []
         """The plans of the run's own planner that it has been shown, those of earlier turns included."""
         self.attempts = Attempts()
+        self.holdings = Holdings(setup.limits.memory)
         self.steps = 0
         self.delegations = 0
         """How many are under way, one within another."""

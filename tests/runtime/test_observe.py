@@ -3,6 +3,9 @@
 from enum import Enum
 from typing import Literal
 
+import gc
+import tracemalloc
+
 import pytest
 from pydantic import BaseModel
 
@@ -215,3 +218,42 @@ def test_the_forecast_allows_for_a_plan_that_may_end_early():
 def test_a_run_whose_step_is_rejected_has_failed_since_some_of_it_ran():
     run = Desk().agent("send('bob')\nobserve()", *["nonsense()"] * 3, rules=LOOK).run("Go")
     assert (run.status, run.error.message) == ("failed", "`nonsense` is not defined")
+
+
+SMALL = Limits(memory=1_000_000)
+
+
+@pytest.mark.parametrize("before", [[], ["delegate('Go', tools=[])"]], ids=["plan", "sub-plan"])
+@pytest.mark.parametrize(
+    ("step", "status"),
+    [("v{} = 'x' * 300_000", "exhausted"), ("print('x' * 300_000)", "exhausted"), ("v = 'x' * 300_000", "completed")],
+)
+def test_what_steps_leave_behind_counts_against_the_memory_limit(before, step, status):
+    steps = [f"{step.format(number)}\nobserve()" for number in range(5)]
+    assert (
+        Desk().agent(*before, *steps, "pass", rules="allow observe, delegate", limits=SMALL).run("Go").status == status
+    )
+
+
+def test_a_plan_and_its_sub_plan_share_that_limit():
+    keep = "a = 'x' * 300_000\nb = 'y' * 300_000\nobserve()"
+    agent = Desk().agent(keep, "delegate('Go', tools=[])", keep, "pass", rules="allow observe, delegate", limits=SMALL)
+    assert agent.run("Go").status == "exhausted"
+
+
+def test_a_long_conversation_drops_its_oldest_variables_instead():
+    turns = [*(f"v{number} = 'x' * 300_000" for number in range(5)), "observe()", "print(len(v4))\nv0"]
+    agent = Desk().agent(*turns, rules=LOOK, limits=Limits(memory=1_000_000, replans=0))
+    run = [agent.run("Go", conversation="c") for _ in range(6)][-1]
+    assert run.output == "300000\n" and "could not hand on" in run.error.message
+
+
+def test_the_heap_of_an_earlier_step_is_let_go():
+    plans = ["text = 'x' * 2_000_000\nobserve()"] * 15
+    agent = Desk().agent(*plans, "pass", rules=LOOK, on_event=lambda event: event.kind == "plan" and gc.collect(1))
+    tracemalloc.start()
+    try:
+        agent.run("Go")
+        assert tracemalloc.get_traced_memory()[1] < 20_000_000
+    finally:
+        tracemalloc.stop()
