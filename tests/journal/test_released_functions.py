@@ -10,6 +10,6 @@ from tests.journal.released_functions import TURNS, agent
 
 @pytest.mark.parametrize("conversation", TURNS)
 def test_a_paused_turn_resumes(tmp_path, conversation):
-    store = open_store(restore("released-functions.sql", tmp_path))
-    resuming = agent(store)
-    assert answer(resuming, resuming.resume(store.runs(conversation=conversation)[0].id)).status == "completed"
+    store = restore("released-functions.sql", tmp_path)
+    paused, resuming = open_store(store).runs(conversation=conversation)[0], agent(store)
+    assert answer(resuming, resuming.resume(paused.id)).status == "completed"

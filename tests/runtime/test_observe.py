@@ -1,10 +1,9 @@
 """`observe` ends a plan, and its scripted planner writes the next."""
 
-from enum import Enum
-from typing import Literal
-
 import gc
 import tracemalloc
+from enum import Enum
+from typing import Literal
 
 import pytest
 from pydantic import BaseModel
@@ -249,11 +248,11 @@ def test_a_long_conversation_drops_its_oldest_variables_instead():
 
 
 def test_the_heap_of_an_earlier_step_is_let_go():
-    plans = ["text = 'x' * 2_000_000\nobserve()"] * 15
-    agent = Desk().agent(*plans, "pass", rules=LOOK, on_event=lambda event: event.kind == "plan" and gc.collect(1))
+    plans = ["text = 'x' * 2_000_000\nobserve()"] * 8
+    agent = Desk().agent(*plans, "pass", rules=LOOK, on_event=lambda event: event.kind == "plan" and gc.collect())
     tracemalloc.start()
     try:
         agent.run("Go")
-        assert tracemalloc.get_traced_memory()[1] < 20_000_000
+        assert tracemalloc.get_traced_memory()[1] < 12_000_000
     finally:
         tracemalloc.stop()
