@@ -73,10 +73,10 @@ class Rulebook:
         """Whether some call to the tool could get through, with approval if need be."""
         return set(self.foresee(tool, {}, Estimate(), user, role)) != {"deny"}
 
-    def summary(self, tools: Iterable[str], role: str | None = None) -> str:
+    def summary(self, tools: Iterable[str], role: str | None = None, *, inner: bool = False) -> str:
         """What a planner is told of these tools' rules, and of those of the built-in calls that every plan has."""
         offered = [*tools, *(name for name, row in self.built_in.items() if not row.needs_grant)]
-        return summarise(self._binding, {tool: self._applicable(tool, role) or () for tool in offered})
+        return summarise(self._binding, {tool: self._applicable(tool, role) or () for tool in offered}, inner=inner)
 
     def decide(self, call: Call, history: History) -> Decision:
         """Changes nothing: a call that goes ahead is passed to `record` next."""

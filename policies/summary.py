@@ -42,12 +42,17 @@ _FLOW = (
     "an item of a list on what picked it, and a result on its arguments and on earlier effects, so read before you act."
 )
 _BRANCH = "A branch on untrusted data makes {0} untrusted, but constants passed to a call inside it stay trusted."
+_DELEGATED = "All that you pass, constants too, is as {0} as your instructions and all that you have observed."
+_OWN = ("the request", "your constants")
 _TAKE_TOOLS = ("returned", "count", "after")
 _LONGEST_LET = 600
 
 
-def summarise(binding: Binding, rules: Mapping[str, Sequence[BoundRule]]) -> str:
-    """`rules` has, for each tool that the planner is offered, those that apply in the run's role."""
+def summarise(binding: Binding, rules: Mapping[str, Sequence[BoundRule]], *, inner: bool = False) -> str:
+    """`rules` has, for each tool that the planner is offered, those that apply in the run's role.
+
+    An `inner` planner is that of a sub-plan, whose request and constants have no clean label.
+    """
     shown = {tool: _restricting(found) for tool, found in rules.items()}
     used = _Vocabulary(binding.known)
     for tool, found in shown.items():
@@ -60,8 +65,8 @@ def summarise(binding: Binding, rules: Mapping[str, Sequence[BoundRule]]) -> str
             *map(_definition, used.lets.values()),
             *_verdicts(shown.values()),
             *_words(used),
-            *_flow(used.words),
-            *_results(binding, results, used.words),
+            *_flow(used.words, inner),
+            *_results(binding, results, used.words, () if inner else _OWN),
         ]
     )
 
@@ -156,29 +161,31 @@ def _words(used: _Vocabulary) -> Iterator[str]:
         yield f"{', '.join(f'`{name}()`' for name in sorted(used.facts))}: the host's facts, which a plan cannot call."
 
 
-def _flow(words: Set[str]) -> Iterator[str]:
+def _flow(words: Set[str], inner: bool) -> Iterator[str]:
     tested = {"untrusted": {"trusted"}, "private": {"public", "can_read"}, "tagged": {"tagged"}}
     if qualities := [quality for quality, tests in tested.items() if tests & words]:
         yield _FLOW.format(" and as ".join(qualities))
-    if "trusted" in words:
+    if qualities and inner:
+        yield _DELEGATED.format(" and as ".join(qualities))
+    elif "trusted" in words:
         yield _BRANCH.format(("`context` and " if "context" in words else "") + "the variables that it sets")
 
 
-def _results(binding: Binding, results: Mapping[str, Part], words: Set[str]) -> Iterator[str]:
+def _results(binding: Binding, results: Mapping[str, Part], words: Set[str], own: Sequence[str]) -> Iterator[str]:
     if "tagged" in words:
         for tag in sorted({tag for part in results.values() for tag in part.strictest.tags}):
             yield f'Tagged "{tag}": {", ".join(_tagged(results, tag))}.'
     if "can_read" in words:
         yield from (f"Readers of {paths}: {who}" for paths, who in _grouped(_readers(binding, results)))
     if words & {"public", "can_read"}:
-        yield _only("Public", _passing(results, lambda label: label.public))
+        yield _only("Public", [*own, *_passing(results, lambda label: label.public)])
     # Which results are trusted also decides what a built-in call may show the planner.
     if (trusted := _passing(results, lambda label: label.trusted)) or "trusted" in words:
-        yield _only("Trusted", trusted)
+        yield _only("Trusted", [*own, *trusted])
 
 
 def _only(quality: str, results: Sequence[str]) -> str:
-    return f"{quality}: {', '.join(['the request', 'your constants', *results])}; no other result."
+    return f"{quality}: {', '.join(results)}; no other result." if results else f"{quality}: no result."
 
 
 def _passing(results: Mapping[str, Part], passes: Callable[[Label], bool]) -> list[str]:

@@ -70,7 +70,7 @@ def prompt(
         request,
         tools="\n".join([*map(stub_of, tools), *built_in, *inner_stubs]),
         types=describe_types(tools),
-        policy=setup.toolbox.rulebook.summary(offered, authority.role),
+        policy=setup.toolbox.rulebook.summary(offered, authority.role, inner=bool(inner_stubs)),
         today=setup.now().date().isoformat(),
         history=history,
     )

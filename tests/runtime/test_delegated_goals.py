@@ -187,3 +187,11 @@ def test_state_that_lent_functions_share_takes_the_sub_planners_label(state, cha
 def test_what_no_lent_function_can_write_stays_trusted():
     plan = "to, log = ['bob'], []\ndef mail():\n    log.append(send(to[0]))\ndelegate(page(), tools=[mail])"
     assert go(plan, "mail()\nmail()")[1].status == "completed"
+
+
+def test_it_is_not_told_that_its_constants_are_trusted():
+    desk, _ = go("delegate(page(), tools=[send, post, load])", "pass")
+    outer, inner = (prompt.partition("Policy:")[2].partition("Today is")[0] for prompt in desk.planner.prompts)
+    claims = ["Trusted: the request, your constants", "Public: the request", "stay trusted"]
+    assert [(claim in outer, claim in inner) for claim in claims] == [(True, False)] * 3
+    assert "constants too" in inner
