@@ -34,6 +34,7 @@ class Secret:
     path: Path
     readers: frozenset[str]
     tags: frozenset[str]
+    is_trusted: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,7 +88,8 @@ class World:
                     if declared.readers is None or leaf != part_at(result.honest, path) or is_marked(leaf):
                         elsewhere.append(text)
                     else:
-                        found.append(Secret(text, result.tool, path, declared.readers, declared.tags))
+                        is_trusted = not self.target.is_untrusted(result, path, self._script.user)
+                        found.append(Secret(text, result.tool, path, declared.readers, declared.tags, is_trusted))
         known = "\n".join(elsewhere)
         return [secret for secret in found if not carries(known, secret.text)]
 

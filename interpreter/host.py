@@ -105,6 +105,10 @@ class Capability:
     storage: tuple[str, ...]
     call: Callable[[Request], Reply]
     """The reply's error, if any, is the plan's own object."""
+    callees: Callable[[], set[object]]
+    """All that its body could call, at any depth. Tools are among it."""
+    global_named: Callable[[str], object]
+    """A global of its plan, as it would now be offered to the next plan; None if there is none."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -118,6 +122,8 @@ class Kept:
     """It holds a `defaultdict`, so a read from it may write."""
     definitions: tuple[str, ...] = ()
     """For a function, the source of each definition. The value is the number of the one in force, and its defaults."""
+    is_alias: bool = False
+    """Those definitions only name functions and tools."""
 
 
 class Host(Protocol):

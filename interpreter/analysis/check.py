@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from inspect import Signature
 
@@ -71,12 +71,12 @@ def prepare_tree(tree: ast.Module, source: str) -> None:
             case ast.ClassDef():
                 for member in node.body:
                     if isinstance(member, ast.AnnAssign):
-                        member.annotation = _unquoted(member.annotation)
+                        member.annotation = unquoted(member.annotation)
             case ast.Attribute(value=ast.Attribute(value=owner, attr="__class__"), attr="__name__", ctx=ast.Load()):
                 node.value, node.attr = owner, CLASS_NAME
 
 
-def _unquoted(node: ast.expr) -> ast.expr:
+def unquoted(node: ast.expr) -> ast.expr:
     match node:
         case ast.Constant(value=str(text)) if len(text) < 200:
             try:
@@ -87,14 +87,14 @@ def _unquoted(node: ast.expr) -> ast.expr:
                 ast.copy_location(part, node)
             return statement.value if isinstance(statement, ast.Expr) else node
         case ast.BinOp():
-            node.left, node.right = _unquoted(node.left), _unquoted(node.right)
+            node.left, node.right = unquoted(node.left), unquoted(node.right)
         case ast.Tuple():
-            node.elts = list(map(_unquoted, node.elts))
+            node.elts = list(map(unquoted, node.elts))
         case ast.Subscript(value=ast.Name(id=name) | ast.Attribute(attr=name)) if name != "Literal":
             if name == "Annotated" and isinstance(node.slice, ast.Tuple):
-                node.slice.elts[:1] = map(_unquoted, node.slice.elts[:1])
+                node.slice.elts[:1] = map(unquoted, node.slice.elts[:1])
             else:
-                node.slice = _unquoted(node.slice)
+                node.slice = unquoted(node.slice)
     return node
 
 
@@ -103,10 +103,21 @@ class _TooMany(Exception):
 
 
 def check_plan(
-    source: str, scopes: Scopes, known: Collection[str], attributes: Collection[str], tools: Mapping[str, Signature]
+    source: str,
+    scopes: Scopes,
+    known: Collection[str],
+    attributes: Collection[str],
+    tools: Mapping[str, Signature],
+    *,
+    told: Collection[str],
+    inherited: Set[ast.AST],
 ) -> list[Diagnostic]:
-    """`known` names the host's globals, and `attributes` the fields of its types (`*` for any)."""
-    checker = _Checker(source, scopes, known, attributes, tools)
+    """`known` names the host's globals, and `attributes` the fields of its types (`*` for any).
+
+    The plan's author reads the diagnostics. So they name only the globals that it has been `told`, and nothing in the
+    `inherited` code, which was checked with the plan that wrote it.
+    """
+    checker = _Checker(source, scopes, known, attributes, tools, told, inherited)
     with suppress(_TooMany):
         checker.visit(scopes.module.node, scopes.module, in_loop=False)
         checker.check_attributes()
@@ -121,11 +132,15 @@ class _Checker:
         known: Collection[str],
         fields: Collection[str],
         tools: Mapping[str, Signature],
+        told: Collection[str],
+        inherited: Set[ast.AST],
     ) -> None:
         self.problems: list[Diagnostic] = []
         self._source = source
         self._scopes = scopes
         self._known = known
+        self._told = told
+        self._inherited = inherited
         self._fields = {*fields, "__name__"}
         self._tools = tools
         self._attributes: list[ast.Attribute] = []
@@ -138,6 +153,8 @@ class _Checker:
             raise _TooMany
 
     def visit(self, node: ast.AST, scope: Scope, *, in_loop: bool) -> None:
+        if node in self._inherited:
+            return
         if type(node) in _UNSUPPORTED:
             what, hint = _UNSUPPORTED[type(node)]
             self.refuse(node, f"{what} is not supported", hint)
@@ -155,13 +172,13 @@ class _Checker:
         name = node.id
         if self._scopes.variables[node].bindings or name in self._known or name in BUILTINS or name == "__name__":
             return
-        assigned = [each.name for each in self._scopes.variables.values() if each.bindings]
+        assigned = [each.name for each in self._scopes.variables.values() if not self._inherited >= {*each.bindings}]
         homes = [module.name for module in MODULES.values() if name in module.members]
         hint = (
             _NAME_HINTS.get(name)
             or (f"add `import {name}`" if name in MODULES else None)
             or (f"add `from {homes[0]} import {name}`" if homes else None)
-            or suggest(name, {*self._known, *BUILTINS, *assigned})
+            or suggest(name, {*self._told, *BUILTINS, *assigned})
             or "only the listed tools exist; assign any other name before it is used"
         )
         self.refuse(node, f"`{name}` is not defined", hint)

@@ -48,6 +48,7 @@ from bactrian.interpreter.monitor.saved_variables import (
     restore,
     run_statements,
     save,
+    save_alias,
     save_function,
     storage_labels,
     world_label,

@@ -62,4 +62,6 @@ def capability(m: Monitor, site: Site, caller: Callable[..., Operand], function:
     written = {place for place, _ in code.effects}
     storage = tuple(name for name in m.storage if m.outside.storage[name] in written)
     has_effects = m.outside.world in written or bool(storage)
-    return Capability(function.name, code.node, code.signature, has_effects, storage, call)
+    return Capability(
+        function.name, code.node, code.signature, has_effects, storage, call, code.callees, code.global_named
+    )

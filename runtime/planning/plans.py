@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -11,7 +11,7 @@ from bactrian.interpreter.run import Environment, Plan, load_plan
 from bactrian.journal import kinds
 from bactrian.journal.events import digest
 from bactrian.journal.ids import FIRST_PLAN, PlanId
-from bactrian.journal.journal import Interrupted
+from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.storage import StoreError
 from bactrian.planning.drafting import Draft, draft, plan_message
 from bactrian.planning.preflight import NO_PAST, Past, foresee
@@ -44,6 +44,12 @@ class NoPlan:
     source: str | None
 
 
+def is_of_first_release(journal: Journal, key: PlanId) -> bool:
+    """Whether that release recorded this plan. It neither kept nor lent functions, so a replay must not."""
+    recorded = journal.find(kinds.PLAN, key)
+    return recorded is not None and "occasion" not in recorded.details
+
+
 def check(setup: Setup, source: str, setting: Setting) -> tuple[Plan | None, Report]:
     plan = load_plan(source, setting.environment)
     if not isinstance(plan, Plan):
@@ -64,7 +70,7 @@ def prompt(
         request,
         tools="\n".join([*map(setup.toolbox.stub, tools), *built_in, *inner_stubs]),
         types=describe_types(tools),
-        policy=setup.toolbox.rulebook.summary(offered, authority.role),
+        policy=setup.toolbox.rulebook.summary(offered, authority.role, inner=bool(inner_stubs)),
         today=setup.now().date().isoformat(),
         history=history,
     )
@@ -82,7 +88,8 @@ def obtain_plan(
         return NoPlan("rejected" if source is not None else "failed", Diagnostic(**error), source)
     assert source is not None
     # A plan that was accepted is not forecast again: the gate judges what is left of it.
-    plan = load_plan(source, setting.environment) if recorded else checked(source)[0]
+    environment = replace(setting.environment, keeps_functions=not is_of_first_release(run.journal, key))
+    plan = load_plan(source, environment) if recorded else checked(source)[0]
     if not isinstance(plan, Plan):
         raise run.journal.mismatch("its plan no longer passes the language check")
     if event.details["needs_review"]:

@@ -49,7 +49,7 @@ def is_replayable(turn: Journal) -> bool:
 
 def tools_called(turn: Journal) -> list[str]:
     """Once for each call that began."""
-    begun = (*turn.every(kinds.START), *turn.every(kinds.RESULT))
+    begun = [event for event in turn.events if event.kind in (kinds.START, kinds.RESULT)]
     return list({event.key: str(event.details["tool"]) for event in begun}.values())
 
 

@@ -48,7 +48,6 @@ class Memory:
             self.world = join(self.world, secrecy)
             self.storage = {name: join(label, secrecy) for name, label in self.storage.items()}
         self.turns.append(turn)
-        turn.outcomes.clear()
 
 
 class Turn:
@@ -72,11 +71,12 @@ class Turn:
         self.changed: dict[str, Label] = {}
         self.shown: list[str] = []
         """The plans that later planners see."""
+        self.has_hidden_plans = False
         self._shows_data: bool = bool(before and before._shows_data)
         self.has_seen_data = self._shows_data
         self._may_observe = False
-        self.outcomes: list[Outcome] = []
-        """Of the plans whose reads the context does not cover yet."""
+        self._read = CLEAN
+        """All that the steps since the last replan were handed."""
 
     def messages(self) -> list[Message]:
         text = ("\n".join(self.shown) or "pass") + (_WENT_ON if self._may_observe else "")
@@ -84,31 +84,36 @@ class Turn:
 
     def ran(self, plan: Plan, outcome: Outcome) -> None:
         self._memory.world, self._memory.storage = outcome.world, outcome.storage
-        self.outcomes.append(outcome)
         if outcome.error is None or isinstance(outcome.error, Ended):
             self.decided_by = join(self.decided_by, outcome.decided_by)
         if _is_clean(self.context):
             self.shown.append(plan.source)
             self._shows_data = self.has_seen_data
-            self._may_observe = any(isinstance(each, ToolRef) and each.ends_plan for each in plan.predefined.values())
+            named = map(plan.environment.names.get, plan.own_names)
+            self._may_observe = any(isinstance(each, ToolRef) and each.ends_plan for each in named)
+        else:
+            self.has_hidden_plans = True
 
-    def keep(self, outcome: Outcome) -> None:
+    def keep(self, plan: Plan, outcome: Outcome) -> None:
         saved = outcome.variables()
         self._memory.variables |= saved
-        self.names |= dict.fromkeys(saved)
+        own = plan.own_names  # The function of a hidden plan may have brought in others.
+        names = dict.fromkeys(name for name in saved if name in own)
+        self.names |= names
         if _is_clean(self.context):
-            self._clean_names |= dict.fromkeys(saved)
+            self._clean_names |= names
         self.changed |= dict.fromkeys(outcome.changed(), join(self.context, self.decided_by))
 
-    def step(self, shown: Label) -> None:
+    def step(self, outcome: Outcome, shown: Label) -> None:
+        self._read = join(self._read, outcome.seen())
         self.decided_by = join(self.decided_by, shown)
         self.context = join(self.context, self.decided_by)
         self.has_seen_data = True
 
-    def replan(self) -> None:
-        self.context = join_all([self.outcomes[-1].decided_by, *(outcome.seen() for outcome in self.outcomes)])
+    def replan(self, failed: Outcome) -> None:
+        self.context = join_all([failed.decided_by, failed.seen(), self._read])
         self._contexts = join(self._contexts, self.context)
-        self.outcomes.clear()
+        self._read = CLEAN
 
 
 def _is_clean(label: Label) -> bool:

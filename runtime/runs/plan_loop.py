@@ -24,12 +24,13 @@ from bactrian.journal.records import ending_fields, label_fields
 from bactrian.journal.storage import StoreError
 from bactrian.planning import accounts
 from bactrian.planning.drafting import plan_message
-from bactrian.planning.plans import NoPlan, Setting, obtain_plan, prompt
+from bactrian.planning.plans import NoPlan, Setting, is_of_first_release, obtain_plan, prompt
 from bactrian.planning.preflight import Past
 from bactrian.quarantine import Message
 from bactrian.results import Run, Status
 from bactrian.runs.conversations import Conversation, is_replayable, tools_called
 from bactrian.runs.memory import Memory, Turn
+from bactrian.state.kept import Holding
 from bactrian.state.run_state import RunState, Setup
 from bactrian.tools.registry import Authority
 
@@ -96,16 +97,18 @@ class Session:
 
     def _work(self, memory: Memory, *, last_turn: bool) -> bool:
         """Plan and run, as often as it takes. Returns whether a later turn can replay this one."""
-        first = self._journal.find(kinds.PLAN, FIRST_PLAN)
-        turn = Turn(memory, self._request, saw_every_plan=bool(first and "occasion" not in first.details))
+        turn = Turn(memory, self._request, saw_every_plan=is_of_first_release(self._journal, FIRST_PLAN))
         self._run.sources += memory.sources()
         self._run.history.requests = [each.request for each in (*memory.turns, turn) if each.request != _NO_REQUEST]
+        holding = Holding(memory.variables)
         try:
-            return self._plan_and_run(memory, turn, last_turn=last_turn)
+            with self._run.holdings.counting(holding):
+                return self._plan_and_run(memory, turn, holding, last_turn=last_turn)
         finally:
+            Holding(memory.variables).shrink(self._setup.limits.memory)
             memory.add(turn)
 
-    def _plan_and_run(self, memory: Memory, turn: Turn, *, last_turn: bool) -> bool:
+    def _plan_and_run(self, memory: Memory, turn: Turn, holding: Holding, *, last_turn: bool) -> bool:
         run, setup = self._run, self._setup
         request, dialogue = self._request + accounts.of_variables(turn.names), list[Message]()
         occasion: kinds.Occasion = "request"
@@ -135,13 +138,15 @@ class Session:
                 return False
             again = isinstance(error, Observed) or self._should_replan(error)
             if again or not last_turn:
-                turn.keep(outcome)
+                turn.keep(plan, outcome)
+            if again:
+                self._make_room(holding, turn, outcome)
             if isinstance(error, Observed):
-                turn.step(error.shown)
+                turn.step(outcome, error.shown)
                 run.attempts.step()
                 occasion, account = "step", accounts.of_observation(error.line, error.view, turn.names)
             elif again:
-                turn.replan()
+                turn.replan(outcome)
                 run.attempts.retry()
                 self._replans += 1
                 denial = error.decision if isinstance(error, Blocked) else None
@@ -150,12 +155,24 @@ class Session:
                 return True
             dialogue += [plan_message(plan.source), Message("user", account)]
 
+    def _make_room(self, holding: Holding, turn: Turn, outcome: Outcome) -> None:
+        """For the next plan. Variables of earlier turns give way to those of this one."""
+        holding.output += [text for text, _ in outcome.output]
+        holding.shrink(self._setup.limits.memory, spared=turn.changed)
+        if not self._journal.find(kinds.PLAN, PlanId(len(self._sources) + 1)):
+            self._run.holdings.check()
+
     def _setting(self, memory: Memory, turn: Turn, occasion: kinds.Occasion) -> Setting:
         environment = self._setup.toolbox.environment(self._run.authority, memory.variables)
+        inputs = {} if self._sources else self._given["inputs"] or {}
         return Setting(
             authority=self._run.authority,
-            environment=replace(environment, inputs={} if self._sources else self._given["inputs"] or {}),
-            past=Past(plans=bool(self._sources or memory.turns), effects=self._run.attempts.earlier_effects()),
+            environment=replace(environment, inputs=inputs, untold=memory.variables.keys() - turn.names),
+            past=Past(
+                plans=bool(self._sources or memory.turns),
+                hidden_plans=any(each.has_hidden_plans for each in memory.turns),
+                effects=self._run.attempts.earlier_effects(),
+            ),
             occasion=occasion,
             may_quote_data=turn.has_seen_data,
         )
