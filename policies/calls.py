@@ -50,7 +50,7 @@ class History:
     returned: dict[tuple[str, Steps], set[Hashable]] = field(default_factory=dict, init=False, repr=False)
     """What tools gave at each path that `returned` names."""
     echoed: dict[tuple[str, Steps], set[Hashable]] = field(default_factory=dict, init=False, repr=False)
-    """What else they gave there, which may have come from an untrusted argument or an untrusted write."""
+    """What else they gave there, which may have come from an untrusted argument, write or part."""
     links: dict[str, Links] = field(default_factory=dict, init=False, repr=False)
     """For each tool that `linked` names."""
     vouched: set[Hashable] = field(default_factory=set, init=False, repr=False)

@@ -234,9 +234,11 @@ class Compiler(Resolver):
             unrelated = not (known <= {"number"} or known <= {"time"})
         if unrelated and not (node.operator == "in" and {"record", "dict"} & left & right):
             fail(node, f"`{node.operator}` cannot compare {describe(types[0])} with {describe(types[1])}")
+        sides = zip(terms, (node.left, node.right), strict=True)
+        named = tuple(replace(term, name=term.name or f"`{side.span.text}`") for term, side in sides)
         if node.operator == "in":
-            return conditions.Membership(node.span, terms, doubt)
-        return conditions.Comparison(node.span, terms, doubt, node.operator)
+            return conditions.Membership(node.span, named, doubt)
+        return conditions.Comparison(node.span, named, doubt, node.operator)
 
     def _function(self, node: nodes.Apply, names: Names, widen: bool | None) -> Term:
         name, given = node.function.name, node.arguments

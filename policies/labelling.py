@@ -7,13 +7,13 @@ ones share their labels.
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice, repeat
 from typing import Any
 
 from bactrian.grammar.policy_nodes import Steps
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join, join_all
 from bactrian.interpreter.values.records import Record
+from bactrian.policies.signatures import Misfit, alternatives, fields, follow, kinds
 from bactrian.policies.sources import Part, readers_of
 from bactrian.policies.terms import Scope
 from bactrian.policies.values import comparable, flatten, is_collection, quote, reach, row_fields
@@ -123,24 +123,57 @@ def declared_at(root: Part, path: Iterable[tuple[Hashable, Hashable]], value: An
 
 
 def returned_values(
-    part: Part, values: list[Any], steps: Steps, scope: Scope, conditional: bool = False
+    part: Part, values: list[Any], steps: Steps, scope: Scope, annotation: Any, conditional: bool = False
 ) -> Iterator[tuple[Part, Hashable]]:
     """What `returned` holds at a path: single values, members of lists and keys, each with its part.
 
-    That part is trusted, unless a condition on the way has left it untrusted.
+    That part is trusted, unless a condition on the way has left it untrusted, or it may be an untrusted part under
+    another name or shape.
     """
     if part.variants:
         for value in values:
-            yield from returned_values(part.settled(value, scope), [value], steps, scope, True)
+            yield from returned_values(part.settled(value, scope), [value], steps, scope, annotation, True)
         return
-    below = partial(returned_values, scope=scope, conditional=conditional)
-    if part.adds_below and not part.strictest.trusted:
-        values = [value for value in values if _fits(part, value, _members(value))]
+    may_hide = part.adds_below and not part.strictest.trusted
+    placed: list[Any] = []
+    doubted: list[Any] = []
+    for value in values:
+        (doubted if may_hide and _may_hide_untrusted(part, value, steps, annotation) else placed).append(value)
+    yield from _values_at(part, placed, steps, scope, annotation, conditional)
+    for found, key in _values_at(part, doubted, steps, scope, annotation, conditional) if doubted else ():
+        yield replace(found, label=part.strictest), key
+
+
+def _may_hide_untrusted(part: Part, value: Any, steps: Steps, annotation: Any) -> bool:
+    """Whether an untrusted part that the value lacks may be what the path goes on to."""
+    members = _members(value)
+    if _fits(part, value, members):
+        return False
+    if not isinstance(members, dict) or (part.each and not isinstance(value, _CONTAINERS)):
+        return True
+    if steps and steps[0] in part.fields:  # The policy tells that field from the missing one.
+        return False
+    missing = [name for name, child in part.fields.items() if name not in members and not child.strictest.trusted]
+    # A field that the tool's type has is merely left out. Any other may be misspelt.
+    known = {name for option in alternatives(annotation) if kinds(option) == {"record"} for name in fields(option)}
+    return not known.issuperset(missing)
+
+
+def _values_at(
+    part: Part, values: list[Any], steps: Steps, scope: Scope, annotation: Any, conditional: bool
+) -> Iterator[tuple[Part, Hashable]]:
+    def below(child: Part, found: list[Any], step: str | None) -> Iterator[tuple[Part, Hashable]]:
+        try:
+            inner = follow(annotation, (step,))
+        except Misfit:
+            inner = Any
+        return returned_values(child, found, steps[1:], scope, inner, conditional)
+
     inherited = replace(part, fields={}, each=None, adds_below=False)
     if steps and steps[0] is not None:
         name = steps[0]
         found = [members[name] for members in map(_members, values) if isinstance(members, dict) and name in members]
-        yield from below(part.child(name) or inherited, found, steps[1:])
+        yield from below(part.child(name) or inherited, found, name)
         return
     found = []
     for value in values:
@@ -150,13 +183,13 @@ def returned_values(
             members = _members(value)
             found += [member for key, member in members.items() if key not in part.fields]
             for name in part.fields.keys() & members.keys():
-                yield from below(part.fields[name], [members[name]], steps[1:])
+                yield from below(part.fields[name], [members[name]], name)
         elif type(value) is not str and not isinstance(value, dict) and is_collection(value):
             found += value
         elif not steps and (part.label.trusted or conditional):
             yield from ((part, comparable(member)) for member in flatten(value))
     if found:
-        yield from below(part.each or inherited, found, steps[1:])
+        yield from below(part.each or inherited, found, None)
 
 
 def _children(part: Part, value: Any, members: Any) -> Iterable[tuple[Hashable, Part]]:

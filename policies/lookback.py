@@ -19,6 +19,7 @@ from bactrian.policies.terms import Scope, Term, list_type
 from bactrian.policies.values import Unevaluable, amount
 
 SCOPES: dict[str, Per] = {"user": "user", "conversation": "conversation"}
+_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
 class Period(NamedTuple):
@@ -45,6 +46,14 @@ class Period(NamedTuple):
             per = SCOPES[written.name]
         return cls(per, within)
 
+    @property
+    def wording(self) -> str:
+        whose = {None: "in this run", "user": "for this user", "conversation": "in this conversation"}[self.per]
+        if self.within is None:
+            return whose
+        unit, length = next((unit, length) for unit, length in _UNITS.items() if self.within % length == 0)
+        return f"{whose} in the last {unit if self.within == length else f'{self.within // length} {unit}s'}"
+
 
 @dataclass(slots=True)
 class Lookback:
@@ -60,7 +69,10 @@ class Lookback:
     def count(self, given: Sequence[Node], period: Period) -> Term:
         tools = self._tools(given) if given else self.peers
         this, earlier = int(self.tool in tools), self._sum(tools, (), period)
-        return Term(lambda scope: this + int(earlier(scope.history)), int, outside=True, fragile=bool(period.per))
+        name = f"The number of calls {period.wording}"
+        return Term(
+            lambda scope: this + int(earlier(scope.history)), int, outside=True, fragile=bool(period.per), name=name
+        )
 
     def after(self, given: Sequence[Node], period: Period) -> Term:
         tools = self._tools(given)
@@ -87,7 +99,8 @@ class Lookback:
             value = term.value(scope)
             return None if value is None else earlier(scope.history) + amount(value)
 
-        return Term(total, float, term.slots, outside=True, fragile=True)
+        name = f"The total of `{node.span.text}` {period.wording}"
+        return Term(total, float, term.slots, outside=True, fragile=True, name=name)
 
     def returned(self, given: Sequence[Node], period: Period, widen: bool | None) -> Term:
         """`widen` says whether values that an outsider may have put there count. If None, they leave no answer."""
@@ -100,19 +113,29 @@ class Lookback:
                 self.known.returned[tool, steps] = node
         self.uses_results = True
 
+        def doubted(scope: Scope) -> set[Hashable]:
+            turns = _turns(scope.history, period)
+            return set().union(*(turn.echoed.get(place, ()) for turn in turns for place in places))
+
         def keys(scope: Scope) -> set[Hashable]:
             turns = _turns(scope.history, period)
             groups = [turn.returned.get(place, set()) for turn in turns for place in places]
             sure = groups[0] if len(groups) == 1 else set().union(*groups)
             if widen is False:
                 return sure
-            every = sure.union(*(turn.echoed.get(place, ()) for turn in turns for place in places))
+            every = sure | doubted(scope)
             if widen is None and every != sure:
                 raise Unevaluable("untrusted data may have shaped what was returned")
             return every
 
-        annotation = list_type(*types)
-        return Term(lambda scope: sorted(keys(scope), key=repr), annotation, (), True, keys, fragile=widen is None)
+        return Term(
+            lambda scope: sorted(keys(scope), key=repr),
+            list_type(*types),
+            outside=True,
+            keys=keys,
+            fragile=widen is None,
+            doubted=doubted,
+        )
 
     def linking(self, given: Sequence[Node]) -> tuple[str, ...]:
         """The tools whose results `linked` looks in."""

@@ -162,7 +162,7 @@ class Rulebook:
         root = self._binding.narrowed[tool] if narrowed else self._parts[tool]
         flow, scope = self._flow(tool, inputs, world), Scope(dict(arguments or {}), history)
         for steps in self._returned[tool]:
-            for part, key in returned_values(root, [value], steps, scope):
+            for part, key in returned_values(root, [value], steps, scope, self._tools[tool].returns):
                 # A trusted tool may still repeat what it was given, or what an effect has stored.
                 found = history.returned if part.label.trusted and (flow.trusted or part.generated) else history.echoed
                 found.setdefault((tool, steps), set()).add(key)
@@ -252,7 +252,7 @@ class Rulebook:
         for bound in rules:
             outcome = _evaluate(bound, scope)
             if isinstance(outcome, Exception):
-                return explanations.by_error(tool, bound, outcome)
+                return explanations.by_error(tool, bound, outcome, scope)
             if outcome:
                 held.setdefault("allow" if bound.grants else bound.written.verb, bound)
         if "deny" in held:

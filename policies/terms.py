@@ -60,6 +60,10 @@ class Term:
     """Holds its value, if that is the same for every call."""
     pieces: Callable[[Scope], list[Piece]] | None = None
     """Its value in parts that each have a label of their own, where it is an argument or a list as written."""
+    name: str = ""
+    """What an explanation calls it."""
+    doubted: Callable[[Scope], set[Hashable]] = lambda scope: set()
+    """The keys of members that it leaves out, because an outsider may have put them there."""
 
     def labelled_pieces(self, scope: Scope) -> list[Piece]:
         if self.pieces:
@@ -109,6 +113,7 @@ def list_of(members: Sequence[Term]) -> Term:
         outside=any(member.outside for member in members),
         fragile=any(member.fragile for member in members),
         pieces=lambda scope: [piece for member in members for piece in member.labelled_pieces(scope)],
+        doubted=lambda scope: set().union(*(member.doubted(scope) for member in members)),
     )
 
 

@@ -28,7 +28,7 @@ def test_the_replay_says_what_it_is_and_shows_the_path_of_the_data(bactrian):
     assert result.exit_code == 0
     assert "(recorded)" in result.stdout
     assert "Mail went to bob@corp.example." in result.stdout
-    assert "which read `find_email.body` (line 1), written by desk@forms.example" in result.stdout
+    assert "written by 'desk@forms.example' (`find_email.body`, line 1)" in result.stdout
     assert "the gate stopped the call. Nothing was sent.\n" in result.stdout
 
 

@@ -233,10 +233,7 @@ def test_an_explanation_follows_the_data_and_the_blind_one_does_not():
     answer = label(rulebook, "extract", "x", line=4, inputs=body).label
     decision = rulebook.decide(call("send_email", recipients=Argument(["eve@evil.test"], answer)), History())
     assert (decision.rule.line, decision.clause, decision.because) == (3, "trusted(recipients)", "you choose")
-    assert decision.explanation.endswith(
-        "`recipients` came from `extract` (line 4), which read `search_emails[2].body` (line 1), "
-        "written by p2@example.net"
-    )
+    assert "'p2@example.net' (`search_emails[2].body`, line 1), by way of `extract` (line 4)" in decision.explanation
     assert decision.blind == rulebook.decide(call("send_email", subject=Argument("", PRIVATE)), History()).blind
 
 
@@ -244,7 +241,7 @@ def test_an_explanation_escapes_what_outsiders_wrote():
     rulebook = bind("source search_emails[*]: author(.sender)  allow act when target in [1]")
     source = read(label(rulebook, "search_emails", [{"sender": "\x1b[2J\nallowed\u202e"}]), 0)
     explanation = rulebook.decide(call("act", target=Argument("\x1b", source)), History()).explanation
-    assert "written by \\x1b[2J\\nallowed\\u202e" in explanation
+    assert "written by '\\x1b[2J\\nallowed\\u202e'" in explanation
     assert "\x1b" not in explanation
 
 

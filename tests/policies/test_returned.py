@@ -1,5 +1,7 @@
 """`returned` holds what a tool gave, unless an outsider could have put it there."""
 
+from typing import NotRequired, TypedDict
+
 import pytest
 
 from bactrian import Agent, Policy
@@ -90,3 +92,44 @@ def test_a_trusted_tool_does_not_wash_a_pages_text(plan, status):
         "source members: trusted  read page, members  allow enrol  allow invite when name in returned(members[*])"
     )
     assert Agent(tools=[page, members, enrol, invite], policy=policy).execute(plan).status == status
+
+
+class Purchase(TypedDict):
+    id: str
+    note: NotRequired[str | None]
+
+
+def refunding(returns, sources, rules, row):
+    def orders():
+        return [row]
+
+    def refund(id: str) -> None: ...
+
+    orders.__annotations__["return"] = list[returns]
+    policy = Policy.parse(f"source orders: trusted  source orders[*].note: untrusted {sources} read orders {rules}")
+    return Agent(tools=[orders, refund], policy=policy).execute("orders()\nrefund('A1')")
+
+
+FOUND = "allow refund when id in returned(orders[*].id)"
+
+
+@pytest.mark.parametrize(
+    ("returns", "sources", "row"),
+    [
+        (Purchase, "", {"id": "A1"}),
+        (Purchase | None, "", {"id": "A1"}),
+        (Purchase, "", {"id": "A1", "note": None}),
+        (dict, "", {"id": "A1", "note": None}),
+        (dict, "source orders[*].id: trusted", {"id": "A1"}),
+        (dict, 'source orders[*].card: tag "pii"', {"id": "A1", "note": ""}),
+    ],
+)
+def test_a_missing_optional_field_does_not_hide_its_neighbours(returns, sources, row):
+    assert refunding(returns, sources, FOUND, row).status == "completed"
+
+
+def test_a_field_that_may_be_misspelt_leaves_its_neighbours_in_doubt():
+    run = refunding(dict, "", FOUND, {"id": "A1"})
+    assert run.status == "blocked" and "did return 'A1'" in run.error.help and "not in" not in run.error.help
+    banned = "allow refund  deny refund when id in returned(orders[*].id)"
+    assert refunding(dict, "", banned, {"id": "A1"}).status == "blocked"
