@@ -157,7 +157,7 @@ class Gate:
         open_keys = self._run.open_keys(action.call.tool)
         if open_keys and action.identity not in open_keys:  # It may be a retry in other words, under a new key.
             return _UNSETTLED
-        return _ACTED_BEFORE if self._run.has_acted(action.call.tool) else None
+        return _ACTED_BEFORE if self._run.may_repeat(action) else None
 
     def _authorize(self, key: CallId, action: Action, request: Request, risk: str | None) -> list[Any]:
         """Returns only if the call may go ahead, with the value that a person vouched for, if any."""

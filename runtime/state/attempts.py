@@ -6,9 +6,13 @@ attempt that is under way when it is made, so calls inside lent functions and ne
 
 An effect of an earlier attempt can stand for one equal call of each later attempt. It no longer can once a plan that
 made or reused it has ended with `observe`: the planner has gone on from that result, so it may want a new one.
+
+Any other call may repeat an effect if it equals an earlier one, or if its tool is in question. For the run's own
+planner, which is blind, that is every tool that earlier attempts used. A sub-planner reads its errors and observations,
+so for it that is only a tool with which a failed plan made an effect.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -31,7 +35,7 @@ class _Series:
     earlier: list[Effect] | None = None
     """The effects of its earlier attempts; None during the first."""
     tools: frozenset[str] = frozenset()
-    """Those that they used."""
+    """Those that are in question."""
     unclaimed: set[CallId] = field(default_factory=set)
 
 
@@ -68,7 +72,8 @@ class Attempts:
         """The innermost planner's plan has failed."""
         series = self._series[-1]
         series.earlier = self._effects[series.began :]
-        series.tools = frozenset(effect.tool for effect in series.earlier)
+        unseen = (effect for effect in self._effects[series.plan_began :] if effect.is_done)
+        series.tools |= {effect.tool for effect in (series.earlier if series is self._series[0] else unseen)}
         series.unclaimed = {effect.key for effect in series.earlier}
         series.plan_began = len(self._effects)
 
@@ -77,8 +82,10 @@ class Attempts:
         earlier = [series.earlier for series in self._series if series.earlier is not None]
         return frozenset(each.tool for effects in earlier for each in effects if each.is_done) if earlier else None
 
-    def has_used(self, tool: str) -> bool:
-        return any(tool in series.tools for series in self._series)
+    def may_repeat(self, tool: str, equal: Collection[CallId]) -> bool:
+        """`equal` are the effects that were made with the same values as this call's."""
+        earlier = (effect.key for series in self._series for effect in series.earlier or ())
+        return any(tool in series.tools for series in self._series) or not set(equal).isdisjoint(earlier)
 
     def reusable(self, keys: Iterable[CallId]) -> CallId | None:
         """The first of these effects that can stand for a call made now."""

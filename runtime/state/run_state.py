@@ -112,9 +112,9 @@ class RunState:
         """By identity, the idempotency keys under which this tool may or may not have acted."""
         return self._open_keys.get(tool, {})
 
-    def has_acted(self, tool: str) -> bool:
-        """Whether an earlier attempt used this tool."""
-        return self.attempts.has_used(tool)
+    def may_repeat(self, action: Action) -> bool:
+        """Whether it may repeat an effect of an earlier attempt."""
+        return self.attempts.may_repeat(action.call.tool, self._done.get(action.identity, ()))
 
     def claim_earlier_effect(self, action: Action, key: CallId) -> CallId | None:
         """The call by which an earlier attempt made the same effect. It stands for one call of each later attempt."""

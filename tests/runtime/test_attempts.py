@@ -64,3 +64,16 @@ def test_an_effect_of_a_step_that_observed_is_neither_reused_nor_repeated_unaske
 def test_nor_is_one_of_a_sub_plans_step_after_a_replan():
     plans = DELEGATE, f"observe(a={SEND})", "raise MissingTool('login')", f"save('login')\n{SEND}"
     assert sends(Desk().agent(*plans, rules=RULES).run("Go")) == ["done", "waiting"]
+
+
+@pytest.mark.parametrize(
+    ("plans", "expected"),
+    [
+        (["send('nobody')", SEND], ["failed", "done"]),
+        ([f"observe(a={SEND})", FAIL, "send('cy')"], ["done", "done"]),
+    ],
+    ids=["the call itself failed", "the failed step did not use it"],
+)
+def test_a_sub_planner_needs_no_person_for_a_new_call_of_a_tool_whose_results_it_has_seen(plans, expected):
+    agent = Desk().agent(DELEGATE, *plans, rules=RULES + "allow send")
+    assert sends(agent.run("Go")) == expected
