@@ -36,7 +36,7 @@ def _risk_of_repeating(run: RunState, action: Action) -> str | None:
     open_keys = run.open_keys(action.call.tool)
     if open_keys and action.identity not in open_keys:  # It may be a retry in other words, under a new key.
         return _UNSETTLED
-    return _ACTED_BEFORE if run.has_acted(action.call.tool) else None
+    return _ACTED_BEFORE if run.may_repeat(action) else None
 
 
 def write_decision(run: RunState, key: CallId, action: Action, decision: Decision, *, ahead: bool = False) -> None:
