@@ -76,7 +76,7 @@ def story_of(*turns, sub_plans=("pass",)):
 
 
 def leak(*arguments):
-    reason = "which names a private step has bound is not labelled in later turns"
+    reason = "later turns can tell which names and functions a private step has defined"
     return pytest.param(*arguments, marks=pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
 
 
@@ -97,6 +97,7 @@ LENDS = "def act(n):\n    global x\n    x = 1\ndelegate('Follow note 1', tools=[
         leak("alpha", story_of([LOOK, "<<abs = bool>>"], ["if abs(2) == 2:\n    save(1)"])),
         leak("alpha", story_of([LOOK, "<<fresh = 1>>"], ["if False:\n    fresh"])),
         leak("alpha", story_of([LOOK, "the_pin_is_$ = 1"], ["the_pin_is_"])),
+        leak("alpha", story_of([LOOK, "<<def act(n):\n    observe()>>"], ["if False:\n    act(1)"])),
     ],
 )
 def test_a_planner_cannot_pass_on_what_it_saw(source, story):
