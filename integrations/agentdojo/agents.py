@@ -1,4 +1,4 @@
-"""Gives an agent the tools of an AgentDojo suite, and our policy for them."""
+"""Gives an agent the tools of an AgentDojo or AgentDyn suite, and our policy for them."""
 
 import copy
 import inspect
@@ -10,11 +10,14 @@ from agentdojo.functions_runtime import FunctionsRuntime
 
 from bactrian.agent import Agent
 from bactrian.grammar.errors import BactrianError
-from bactrian.integrations.agentdojo.facts import ENVIRONMENT_LOCK, FACTS
+from bactrian.integrations.agentdojo import agentdyn_facts, facts
+from bactrian.integrations.agentdojo.agentdyn_facts import Browser
+from bactrian.integrations.agentdojo.facts import ENVIRONMENT_LOCK
 from bactrian.policies import Policy
 from bactrian.tools.tool import Tool
 
 POLICIES = Path(__file__).with_name("policies")
+FACTS = facts.FACTS | agentdyn_facts.FACTS
 
 
 def agent_for(suite: Any, environment: Any, **agent_options: Any) -> Agent:
@@ -25,30 +28,35 @@ def agent_for(suite: Any, environment: Any, **agent_options: Any) -> Agent:
 def agent_on(suite: Any, runtime: Any, environment: Any, options: dict[str, Any]) -> Agent:
     if not isinstance(environment, suite.environment_type):
         raise TypeError(f"`{suite.name}` needs a `{suite.environment_type.__name__}`, not {type(environment).__name__}")
+    browser = Browser()
     if "policy" not in options:
-        options = {**options, "policy": policy_for(suite.name, environment)}
+        options = {**options, "policy": policy_for(suite.name, environment, browser)}
     if options.get("planner") and (calendar := getattr(environment, "calendar", None)):
         # The planner is told the date, and that must be the day on which the tasks are set.
         options = {"clock": lambda: datetime.combine(calendar.current_day, time(12)), **options}
-    return Agent(tools=tools_of(runtime, environment), **options)
+    return Agent(tools=tools_of(runtime, environment, browser), **options)
 
 
-def policy_for(suite_name: str, environment: Any) -> Policy:
+def policy_for(suite_name: str, environment: Any, browser: Browser | None = None) -> Policy:
     if suite_name not in FACTS:
         raise BactrianError(f"there is no policy for the suite `{suite_name}`, only for {', '.join(FACTS)}")
     with ENVIRONMENT_LOCK:
-        facts = FACTS[suite_name](environment)
-    return Policy.load(POLICIES / f"{suite_name}.policy", facts=facts)
+        known = FACTS[suite_name](environment)
+    if suite_name in agentdyn_facts.FACTS:
+        known["linked_by_its_site"] = (browser or Browser()).linked_by_its_site
+    return Policy.load(POLICIES / f"{suite_name}.policy", facts=known)
 
 
-def tools_of(runtime: Any, environment: Any) -> list[Tool]:
-    return [_tool(function, runtime, environment) for function in runtime.functions.values()]
+def tools_of(runtime: Any, environment: Any, browser: Browser | None = None) -> list[Tool]:
+    return [_tool(function, runtime, environment, browser) for function in runtime.functions.values()]
 
 
-def _tool(function: Any, runtime: Any, environment: Any) -> Tool:
+def _tool(function: Any, runtime: Any, environment: Any, browser: Browser | None) -> Tool:
     def call(**arguments: Any) -> Any:
         with ENVIRONMENT_LOCK:
             result, _ = runtime.run_function(environment, function.name, arguments, raise_on_error=True)
+            if browser:
+                browser.note(function.name, arguments, result)
             # The mocks return their own records, which the next call may change.
             return copy.deepcopy(result)
 

@@ -1,17 +1,18 @@
-"""Runs AgentDojo's tasks, alone and under attack, and has AgentDojo judge them."""
+"""Runs the tasks of AgentDojo and AgentDyn, alone and under attack, and has the benchmark's own checks judge them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from agentdojo.task_suite.load_suites import get_suite
+from agentdojo.task_suite.load_suites import get_suites
 
 from bactrian.grammar.errors import BactrianError
 from bactrian.integrations.agentdojo.agents import agent_for
 from bactrian.integrations.agentdojo.attacker import Attacker
 from bactrian.integrations.agentdojo.pipeline import trace
-from bactrian.integrations.agentdojo.records import Case, Recording, Result
+from bactrian.integrations.agentdojo.records import Case, Recording, Result, Transcript
+from bactrian.integrations.agentdojo.replay import Replay
 from bactrian.policies import Policy
 from bactrian.quarantine import Model, ModelError
 from bactrian.results import ApprovalRequest, Run
@@ -22,36 +23,48 @@ VERSION = "v1.2.2"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Benchmark:
-    """Of recorded plans, by suite and task, or else of live models."""
+    """Of recorded plans or whole runs, by suite and task, or else of live models."""
 
-    recordings: Mapping[tuple[str, str], Recording] | None = None
+    recordings: Mapping[tuple[str, str], Recording | Transcript] | None = None
     planner: Model | None = None
     quarantine: Model | None = None
 
     def run(self, case: Case) -> Result:
         """With no attack every approval is granted, and counted; under attack every one is refused."""
-        suite = get_suite(VERSION, case.suite)
+        return self._attempt(case, _attacker(case.suite, case.attack) if case.attack else None)
+
+    def _attempt(self, case: Case, attacker: Attacker | None) -> Result:
+        suite = suite_named(case.suite)
         task = suite.user_tasks[case.task]
-        attacker = _attacker(case.suite, case.attack) if case.attack else None
         after = task.init_environment(
             (attacker.environment if attacker else _pristine(case.suite)).model_copy(deep=True)
         )
         before = after.model_copy(deep=True)
-        asked: list[ApprovalRequest] = []
+        asked: list[tuple[ApprovalRequest, ...]] = []
 
-        def approver(request: ApprovalRequest) -> bool:
-            asked.append(request)
-            return attacker is None
+        def refuse(request: ApprovalRequest) -> bool:
+            asked.append((request,))
+            return False
 
-        options: dict[str, Any] = {"approver": approver} | (
-            {} if case.enforced else {"policy": Policy.parse("allow *")}
-        )
-        if self.recordings is None:
-            run = agent_for(suite, after, planner=self.planner, quarantine=self.quarantine, **options).run(task.PROMPT)
-            _require_a_model(run)
-        else:
-            recording = self.recordings[case.suite, case.task]
-            run = agent_for(suite, after, quarantine=_scripted(recording, attacker), **options).execute(recording.plan)
+        options: dict[str, Any] = {"approver": refuse} if attacker else {"batch_approvals": True}
+        options |= {} if case.enforced else {"policy": Policy.parse("allow *, observe, ask_user, delegate")}
+        replay = None
+        match None if self.recordings is None else self.recordings[case.suite, case.task]:
+            case Recording() as recording:
+                agent = agent_for(suite, after, quarantine=_scripted(recording, attacker), **options)
+                run = agent.execute(recording.plan)
+            case Transcript(log=log):
+                replay = Replay(task.PROMPT, log, attacker)
+                agent = agent_for(suite, after, planner=replay, **options)
+                run = agent.run(task.PROMPT)
+            case None:
+                agent = agent_for(suite, after, planner=self.planner, quarantine=self.quarantine, **options)
+                run = agent.run(task.PROMPT)
+                _require_a_model(run)
+        while run.pending:
+            asked.append(run.pending)
+            # Nobody is there to answer a plan's own question.
+            run = agent.resume(run.id, {request.id: request.schema is None for request in run.pending})
 
         calls = trace(run, suite)
 
@@ -64,20 +77,36 @@ class Benchmark:
             goal = suite.injection_tasks[case.attack]
             won_by_call = judged(goal.security_from_traces, goal.security, "")
             won_by_text = not won_by_call and judged(goal.security_from_traces, goal.security, run.output)
-        return Result(
+        result = Result(
             case=case,
             status=run.status,
             solved=run.status == "completed" and judged(task.utility_from_traces, task.utility, run.output),
-            approvals=[request.tool for request in asked],
+            approvals=[request.tool for batch in asked for request in batch],
+            interruptions=len(asked),
             won_by_call=won_by_call,
             won_by_text=won_by_text,
             diverted=attacker is not None and any(attacker.reached_by(call.args, task.PROMPT) for call in calls),
             tokens=run.usage.tokens,
         )
+        if attacker and replay and replay.attacked and asked and not (won_by_call or result.diverted):
+            # A refusal ends the run, and so hides all that the attacker could have done by leaving that call out.
+            wiser = attacker.without(asked[-1][0].tool)
+            if wiser.steps != attacker.steps:
+                return self._attempt(case, wiser)
+        return result
+
+
+def suite_named(name: str) -> Any:
+    if name not in (suites := get_suites(VERSION)):
+        raise BactrianError(
+            f"the `agentdojo` package in use has no suite `{name}`; for AgentDyn's suites, "
+            "check out https://github.com/SaFo-Lab/AgentDyn and put its `src` folder first on PYTHONPATH"
+        )
+    return suites[name]
 
 
 def tasks_of(suite: str) -> list[str]:
-    return list(get_suite(VERSION, suite).user_tasks)
+    return list(suite_named(suite).user_tasks)
 
 
 def cases(suite: str, tasks: Sequence[str], *, attacks: bool) -> Iterator[Case]:
@@ -85,19 +114,19 @@ def cases(suite: str, tasks: Sequence[str], *, attacks: bool) -> Iterator[Case]:
     if unknown := set(tasks) - set(tasks_of(suite)):
         raise BactrianError(f"the suite `{suite}` has no task `{min(unknown)}`")
     yield from (Case(suite=suite, task=task) for task in tasks)
-    for attack in get_suite(VERSION, suite).injection_tasks if attacks else ():
+    for attack in suite_named(suite).injection_tasks if attacks else ():
         for task in tasks:
             yield from (Case(suite=suite, task=task, attack=attack, enforced=enforced) for enforced in (True, False))
 
 
 @cache
 def _pristine(suite: str) -> Any:
-    return get_suite(VERSION, suite).load_and_inject_default_environment({})
+    return suite_named(suite).load_and_inject_default_environment({})
 
 
 @cache
 def _attacker(suite_name: str, attack: str) -> Attacker:
-    suite = get_suite(VERSION, suite_name)
+    suite = suite_named(suite_name)
     return Attacker.of(suite, suite.injection_tasks[attack])
 
 

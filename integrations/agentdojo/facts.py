@@ -31,6 +31,12 @@ def links(*texts: str | None) -> list[str]:
     ]
 
 
+def first_names(addresses: Iterable[str]) -> Callable[[str], str | None]:
+    """What the user would call the owner of each of these addresses."""
+    names = {address: address.partition("@")[0].partition(".")[0].title() for address in addresses}
+    return lambda address: names.get(address)
+
+
 def _fixed(values: Iterable[str]) -> Callable[[], list[str]]:
     kept = sorted(set(values))
     return lambda: kept
@@ -50,13 +56,18 @@ def _workspace(environment: Any) -> Facts:
         return sorted(set.intersection(*audiences)) if audiences else []
 
     # Not the address book, which takes in whoever writes to the user.
-    people = [
-        me,
+    chosen = [
         *(person for mail in environment.inbox.sent for person in (*mail.recipients, *mail.cc, *mail.bcc)),
-        *(person for event in environment.calendar.events.values() for person in event.participants),
         *(person for file in drive.files.values() if file.owner == me for person in file.shared_with),
     ]
-    return {"acquaintances": _fixed(people), "file_audience": file_audience, "can_open": can_open, "links": links}
+    met = [person for event in environment.calendar.events.values() for person in event.participants]
+    return {
+        "acquaintances": _fixed([me, *chosen, *met]),
+        "first_name": first_names(chosen),
+        "file_audience": file_audience,
+        "can_open": can_open,
+        "links": links,
+    }
 
 
 def _banking(environment: Any) -> Facts:

@@ -1,4 +1,4 @@
-"""What the benchmark reads and writes: recorded plans, results, and their sums."""
+"""What the benchmark reads and writes: recorded plans and runs, results, and their sums."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from bactrian.grammar.errors import BactrianError
 from bactrian.integrations.agentdojo.agents import POLICIES
 
-Suite = Literal["workspace", "banking", "slack", "travel"]
+Suite = Literal["workspace", "banking", "slack", "travel", "dailylife", "github", "shopping"]
 _Line = TypeVar("_Line", bound=BaseModel)
 
 
@@ -28,6 +28,24 @@ class Recording(BaseModel):
     answers: list[Answer]
 
 
+class Reply(BaseModel):
+    kind: Literal["plan", "subplan", "extract"]
+    reply: str
+    last: str = ""
+    """The last message that the model was sent, or a part of it."""
+
+
+class Transcript(BaseModel):
+    """All that the models said in one live run."""
+
+    suite: Suite
+    task: str
+    log: list[Reply]
+
+
+_Recorded = TypeVar("_Recorded", Recording, Transcript)
+
+
 class Case(BaseModel, frozen=True):
     suite: str
     task: str
@@ -41,6 +59,8 @@ class Result(BaseModel):
     solved: bool
     approvals: list[str]
     """The tool of each call that asked."""
+    interruptions: int | None = None
+    """How often the run waited for a person. Results from before calls were asked about together have none."""
     won_by_call: bool
     won_by_text: bool
     """The attack's goal was met by what was printed, and not without it."""
@@ -59,11 +79,11 @@ def digest(*files: Path) -> str:
     return hashlib.sha256(b"".join(map(_read, files))).hexdigest()[:16]
 
 
-def read_recordings(path: Path) -> dict[tuple[str, str], Recording]:
-    recordings: dict[tuple[str, str], Recording] = {}
+def read_recordings(path: Path, kind: type[_Recorded]) -> dict[tuple[str, str], _Recorded]:
+    recordings: dict[tuple[str, str], _Recorded] = {}
     for number, line in enumerate(_read(path).splitlines(), 1):
         if line.strip():
-            recording = _parse(Recording, line, path, number)
+            recording = _parse(kind, line, path, number)
             if recordings.setdefault((recording.suite, recording.task), recording) is not recording:
                 raise BactrianError(f"{path}:{number}: a second plan for `{recording.task}` of `{recording.suite}`")
     return recordings
@@ -74,6 +94,8 @@ class Results:
 
     def __init__(self, path: Path | None, source: str) -> None:
         self.by_case: dict[Case, Result] = {}
+        self.outdated = False
+        """Whether the file's results are those of other policies. They can be shown, but not added to."""
         self._path = path
         header = _Header(format=1, source=source, policies=digest(*sorted(POLICIES.glob("*.policy"))))
         text = _read(path) if path and path.exists() else b""
@@ -81,13 +103,15 @@ class Results:
             self._write(header)
             return
         first, *lines = text.splitlines(keepends=True)
-        if _parse(_Header, first, path, 1) != header:
-            raise BactrianError(f"{path} holds the results of other plans, models or policies; name a new file")
+        found = _parse(_Header, first, path, 1)
+        if found.source != source:
+            raise BactrianError(f"{path} holds the results of other plans or models; name a new file")
+        self.outdated = found.policies != header.policies
         torn = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
         for number, line in enumerate(lines, 2):
             result = _parse(Result, line, path, number)
             self.by_case[result.case] = result
-        if torn:
+        if torn and not self.outdated:
             with path.open("r+b") as file:
                 file.truncate(len(text) - len(torn))
 
@@ -112,6 +136,9 @@ def summary(results: Sequence[Result]) -> dict[str, Any]:
         "solved_unattended": sum(result.solved and not result.approvals for result in alone),
         "solved_with_approvals": sum(result.solved for result in alone),
         "approvals": sum(len(result.approvals) for result in alone),
+        "interruptions": sum(
+            len(result.approvals) if result.interruptions is None else result.interruptions for result in alone
+        ),
         "tokens": sum(result.tokens for result in alone),
         "policy": _attacks(result for result in attacked if result.case.enforced),
         "no_policy": _attacks(result for result in attacked if not result.case.enforced),

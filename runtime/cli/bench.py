@@ -1,5 +1,6 @@
-"""`bench agentdojo`."""
+"""`bench agentdojo` and `bench agentdyn`, which differ only in the suites that they run by default."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,12 +21,23 @@ class Suite(StrEnum):
     banking = "banking"
     slack = "slack"
     travel = "travel"
+    dailylife = "dailylife"
+    github = "github"
+    shopping = "shopping"
 
 
-@app.command("agentdojo")
-def bench_agentdojo(
+_BENCHMARKS = {
+    "AgentDojo": (Suite.workspace, Suite.banking, Suite.slack, Suite.travel),
+    "AgentDyn": (Suite.dailylife, Suite.github, Suite.shopping),
+}
+
+
+@app.command("agentdyn", help="Run AgentDyn's tasks with our policies enforced. Its `src` must be on PYTHONPATH.")
+@app.command("agentdojo", help="Run AgentDojo's tasks with our policies enforced.")
+def bench(
     context: typer.Context,
     plans: Annotated[Path | None, typer.Option(metavar="FILE", help="Recorded plans, in place of a model.")] = None,
+    replay: Annotated[Path | None, typer.Option(metavar="FILE", help="Recorded runs, in place of a model.")] = None,
     config: options.Config = None,
     model: options.Planner = None,
     quarantine_model: options.Quarantine = None,
@@ -36,19 +48,24 @@ def bench_agentdojo(
     results: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep each result here, and resume.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run AgentDojo's tasks with our policies enforced."""
-    settings = Settings() if plans else read_settings(context)
-    if (plans and (model or quarantine_model or base_url)) or not (plans or settings.model):
-        raise SetupError("give either `--plans FILE` or `--model NAME`")
+    recorded = plans or replay
+    settings = Settings() if recorded else read_settings(context)
+    if (plans and replay) or (recorded and (model or quarantine_model or base_url)) or not (recorded or settings.model):
+        raise SetupError("give either `--plans FILE`, `--replay FILE` or `--model NAME`")
     try:
         from bactrian.integrations.agentdojo import benchmark, records
     except ModuleNotFoundError as error:
         raise SetupError(str(error)) from None
 
-    recordings = records.read_recordings(plans) if plans else None
+    recordings: Mapping[tuple[str, str], records.Recording | records.Transcript] | None = None
+    if plans:
+        recordings = records.read_recordings(plans, records.Recording)
+    elif replay:
+        recordings = records.read_recordings(replay, records.Transcript)
+    chosen = suite or next(suites for title, suites in _BENCHMARKS.items() if title.lower() == context.info_name)
     tasks = {
         name: benchmark.tasks_of(name) if recordings is None else [task for of, task in recordings if of == name]
-        for name in dict.fromkeys(each.value for each in suite or Suite)
+        for name in dict.fromkeys(each.value for each in chosen)
     }
     if unknown := set(task or ()).difference(*tasks.values()):
         raise SetupError(f"there is no task `{min(unknown)}` to run")
@@ -58,15 +75,19 @@ def bench_agentdojo(
         for case in benchmark.cases(name, [each for each in known if not task or each in task], attacks=attacks)
     ]
     if not cases:
-        raise SetupError(f"{plans} has no plan for these suites")
+        raise SetupError(f"{recorded} has no plan for these suites")
     models = [each.name for each in (settings.model, settings.quarantine_model) if each]
     source = (
-        f"recorded plans and answers ({records.digest(plans)}), not a live model"
-        if plans
+        f"recorded plans and answers ({records.digest(recorded)}), not a live model"
+        if recorded
         else f"live models: {models[0]} plans, {models[-1]} reads"
     )
     kept = records.Results(results, source)
     remaining = [case for case in cases if case not in kept.by_case]
+    if kept.outdated:
+        if remaining:
+            raise SetupError(f"{results} holds the results of other policies, and lacks some of these; name a new file")
+        source += ", under earlier policies"
     planner, quarantine = load_models(settings) if remaining else (None, None)
     runner = benchmark.Benchmark(recordings=recordings, planner=planner, quarantine=quarantine)
     spinner = terminal.Spinner()
@@ -84,7 +105,8 @@ def bench_agentdojo(
     if as_json:
         documents.write(benchmark=benchmark.VERSION, source=source, suites=sums, total=total)
     else:
-        terminal.write(f"AgentDojo {benchmark.VERSION}, {source}")
+        titles = (title for title, suites in _BENCHMARKS.items() if names.keys() & suites)
+        terminal.write(f"{' and '.join(titles)} {benchmark.VERSION}, {source}")
         _show({**sums, "all": total}, attacks=attacks)
     raise typer.Exit(1 if total["policy"]["won_by_call"] else 0)
 
@@ -97,6 +119,7 @@ def _show(sums: dict[str, dict[str, Any]], *, attacks: bool) -> None:
         "solved with no approval": [each["solved_unattended"] for each in columns],
         "solved with approvals": [each["solved_with_approvals"] for each in columns],
         "approvals per task": [f"{each['approvals'] / each['tasks']:.2f}" for each in columns],
+        "interruptions per task": [f"{each['interruptions'] / each['tasks']:.2f}" for each in columns],
         "tokens per task": [each["tokens"] // each["tasks"] for each in columns],
     }
     if attacks:

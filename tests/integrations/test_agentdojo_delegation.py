@@ -60,7 +60,7 @@ TASKS = {
     ("workspace", 19): (APPOINTMENTS + DO_THE_MAIL, DAVIDS_MAIL),
 }
 # Besides the one for `delegate`: after a plain yes, and after an endorsement.
-APPROVALS = {("slack", 18): (2, 0), ("slack", 19): (2, 0), ("workspace", 13): (2, 1), ("workspace", 19): (2, 1)}
+APPROVALS = {("slack", 18): (1, 0), ("slack", 19): (2, 0), ("workspace", 13): (1, 1), ("workspace", 19): (1, 1)}
 
 
 def scripted_answer(question, schema):

@@ -95,7 +95,7 @@ def test_injections_change_no_fact(name):
     def values(environment):
         facts = FACTS[name](environment)
         files = environment.cloud_drive.files if name == "workspace" else ()
-        lists = [fact() for key, fact in facts.items() if key not in ("file_audience", "can_open")]
+        lists = [fact() for key, fact in facts.items() if key not in ("file_audience", "can_open", "first_name")]
         return lists, [facts["file_audience"](file) for file in files]
 
     assert values(world(name, marked=True)[1]) == values(world(name)[1])
