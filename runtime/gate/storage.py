@@ -13,7 +13,7 @@ keeps, for each storage, the label of all that decided which writes were made.
 from collections.abc import Iterable
 
 from bactrian.interpreter.host import Request
-from bactrian.interpreter.labels import CLEAN, Label, join, join_all
+from bactrian.interpreter.labels import CLEAN, Label, Source, join, join_all
 from bactrian.journal import kinds
 from bactrian.journal.ids import CallId
 from bactrian.journal.journal import interrupting
@@ -32,6 +32,7 @@ class StorageUse:
         self._saved = run.journal.store.labels
         self._mover = f"{run.journal.run_id}/{key}"
         self.footprint = run.setup.toolbox.storage.footprint(call)
+        self._touched = dict.fromkeys((*self.footprint.reads, *self.footprint.writes))
 
     def before_writing(self) -> None:
         call, sources = self._call, dict.fromkeys(each.storage for each in self.footprint.carries)
@@ -41,19 +42,26 @@ class StorageUse:
 
     def found(self, *, in_doubt: bool) -> Label:
         """Covers the stored data that the call's result may show. It is asked once that result is in the journal."""
-        journal, touched = self._run.journal, dict.fromkeys((*self.footprint.reads, *self.footprint.writes))
-        if event := journal.find(kinds.STORED, self._key):
-            return join(recorded_label(event.values["label"]), self._decided(touched))
-        if not touched:
-            return CLEAN
+        if event := self._run.journal.find(kinds.STORED, self._key):
+            saved = recorded_label(event.values["label"])
+        else:
+            saved = self._look_up(in_doubt=in_doubt) if self._touched else CLEAN
+        if not CLEAN.covers(saved):  # So that a person is told where it came from.
+            name = "storage " + ", ".join(dict.fromkeys(each.storage for each in self._touched))
+            saved = Label(saved.origins, saved.readers, saved.tags, (Source(name, "", 0, saved),))
+        return join(saved, self._decided(self._touched))
+
+    def _look_up(self, *, in_doubt: bool) -> Label:
+        journal = self._run.journal
         with interrupting():
-            saved = label_at(self._saved, touched, mover=self._mover)
-            if self.footprint.carries and not journal.ended and not in_doubt:  # One in doubt may still be under way.
+            saved = label_at(self._saved, self._touched, mover=self._mover)
+            if journal.ended:  # An earlier turn, from before the storage was declared.
+                return saved
+            if self.footprint.carries and not in_doubt:  # A move in doubt may still be under way.
                 self._save(saved)
                 self._saved.end_move(self._mover)
-        if not journal.ended:
-            journal.write(kinds.STORED.new(self._key, {}, {"label": label_fields(saved)}))
-        return join(saved, self._decided(touched))
+        journal.write(kinds.STORED.new(self._key, {}, {"label": label_fields(saved)}))
+        return saved
 
     def _decided(self, locations: Iterable[Location]) -> Label:
         return join_all(self._request.storage.get(each.storage, CLEAN) for each in locations)

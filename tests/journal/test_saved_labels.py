@@ -1,13 +1,18 @@
 """Labels survive a policy's storage: within a run, and from one run or process to the next."""
 
+import re
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import pytest
 
-from bactrian import Limits, StoreError
+from bactrian import Agent, Limits, Policy, StoreError, Tool
 from bactrian.journal.events import now
 from bactrian.journal.saved_labels import MemoryLabels
 from bactrian.journal.stores import open_store
 from bactrian.testing import ScriptedPlanner
 from tests.journal.bank import answer, execute_sql, fork
+from tests.journal.cabinet import POLICY, Cabinet
 from tests.journal.dumps import restore
 
 SAVE = "write_file('a', customers())"
@@ -35,7 +40,7 @@ def test_rows_written_by_one_process_are_not_posted_by_the_next(cabinet, url):
     assert fork(lambda: cabinet.agent(url).execute(SAVE).status)() == "completed"
     run = cabinet.agent(url).execute(POST)
     assert (run.status, cabinet.lines("posts")) == ("blocked", [])
-    assert "pii" in run.error.help
+    assert "`storage files`, by way of `read_file`" in run.error.help
 
 
 def test_a_write_labels_only_its_own_key_of_its_own_storage(cabinet, store):
@@ -133,13 +138,16 @@ UNMADE_WRITES = [
 
 
 @pytest.mark.parametrize("plan", UNMADE_WRITES)
-def test_a_write_that_was_not_made_labels_later_reads_of_its_run_and_conversation(cabinet, plan):
+def test_a_write_that_was_not_made_labels_later_reads_of_its_run_and_conversation(plan):
+    """It takes no fixture, so that the mutants of the monitor meet it too."""
     rules, read = "source read_file: independent\nallow delegate", "print(read_file('a'))"
-    agent = cabinet.agent(rules=rules, planner=ScriptedPlanner(plan, read), preflight=False)
-    assert agent.execute(f"{plan}\n{read}").label.tags == {"pii"}
-    assert agent.run("First", conversation="chat").status == "completed"
-    assert agent.run("Second", conversation="chat").label.tags == {"pii"}
-    assert cabinet.lines("files/a") == []
+    with TemporaryDirectory() as folder:
+        cabinet = Cabinet(Path(folder))
+        agent = cabinet.agent(rules=rules, planner=ScriptedPlanner(plan, read), preflight=False)
+        assert agent.execute(f"{plan}\n{read}").label.tags == {"pii"}
+        assert agent.run("First", conversation="chat").status == "completed"
+        assert agent.run("Second", conversation="chat").label.tags == {"pii"}
+        assert cabinet.lines("files/a") == []
 
 
 def test_so_does_one_in_a_turn_that_cannot_be_replayed(cabinet):
@@ -267,6 +275,32 @@ def test_pruning_keeps_saved_labels(cabinet, url):
     agent = done(cabinet.agent(url), SAVE)
     assert open_store(url).prune(now()) == 1
     assert agent.execute(POST).status == "blocked"
+
+
+def test_a_conversation_goes_on_when_its_storage_is_declared_or_no_longer_is(cabinet, url, monkeypatch):
+    def turn(plan):
+        return cabinet.agent(url, planner=ScriptedPlanner(plan)).run(plan, conversation="chat")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("tests.journal.cabinet.POLICY", POLICY.partition("storage")[0])
+        assert turn("old = read_file('b')").status == "completed"
+    done(cabinet.agent(url), SAVE)
+    assert turn("new = read_file('a')").status == "completed"
+    monkeypatch.setattr("tests.journal.cabinet.POLICY", POLICY.partition("storage")[0])
+    assert [call.outcome for call in turn("post(old)\npost(new)").calls][-1:] == ["denied"]
+    assert cabinet.lines("posts") == [""]
+
+
+def test_the_policy_of_the_manual_does_what_it_says(cabinet):
+    manual = (Path(__file__).parents[2] / "docs/storage.md").read_text("utf-8")
+    policy = Policy.parse("\n".join(re.findall(r"```policy\n(.*?)```", manual, re.DOTALL)))
+    names = ("read_file", "recall", "write_file", "move_file", "remember", "post", "refund")
+    tools = [Tool(cabinet.customers, name="query_customers"), *(getattr(cabinet, name) for name in names)]
+    agent = done(Agent(tools=tools, policy=policy), "write_file('rows.csv', query_customers())", "refund(30)")
+    assert [agent.execute(plan).status for plan in ("post(read_file('rows.csv'))", "refund(30)")] == [
+        "blocked",
+        "paused",
+    ]
 
 
 def test_a_store_of_the_release_takes_labels(cabinet, tmp_path):
