@@ -36,7 +36,7 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     assert "pip install '.[agentdojo]'" in result.stderr
 
 
-@pytest.mark.parametrize("arguments", [[], ["--plans", PLANS, "--model", "big"]])
+@pytest.mark.parametrize("arguments", [[], ["--plans", PLANS, "--model", "big"], ["--plans", PLANS, "--replay", PLANS]])
 def test_it_takes_either_plans_or_a_model(arguments):
     result = bench(*arguments)
     assert (result.exit_code, "either" in result.stderr) == (2, True)
@@ -70,6 +70,30 @@ def test_a_run_resumes_after_a_torn_line_and_repeats_nothing(tmp_path):
     kept.write_text(header + marked + rest[0][:20])
     assert bench(*arguments).stdout == first.stdout
     assert kept.read_text() == whole.replace(result, marked)
+
+
+@pytest.mark.agentdojo
+def test_results_under_earlier_policies_are_shown_but_not_added_to(tmp_path):
+    from bactrian.integrations.agentdojo.records import digest
+
+    source = f"recorded plans and answers ({digest(PLANS)}), not a live model"
+    result = {"case": {"suite": "banking", "task": "user_task_0"}, "status": "completed", "solved": True, "tokens": 0}
+    result |= {"approvals": ["send_money"] * 2, "won_by_call": False, "won_by_text": False, "diverted": False}
+    text = "".join(json.dumps(line) + "\n" for line in ({"format": 1, "source": source, "policies": "old"}, result))
+    (kept := tmp_path / "results.jsonl").write_text(text)
+    arguments = ("--plans", PLANS, "--suite", "banking", "--results", kept, "--json")
+    shown = json.loads(bench(*arguments, "--task", "user_task_0").stdout)
+    assert (shown["total"]["interruptions"], shown["source"]) == (2, f"{source}, under earlier policies")
+    assert "results of other policies" in bench(*arguments).stderr
+    assert kept.read_text() == text
+
+
+@pytest.mark.agentdojo
+@pytest.mark.parametrize("arguments", [["agentdyn"], ["agentdojo", "--suite", "shopping"]])
+def test_a_missing_checkout_of_agentdyn_is_explained(monkeypatch, arguments):
+    monkeypatch.setattr("bactrian.integrations.agentdojo.benchmark.get_suites", lambda version: {})
+    result = CliRunner().invoke(app, ["bench", *arguments, "--model", "big", "--base-url", "http://127.0.0.1:9"])
+    assert (result.exit_code, "SaFo-Lab/AgentDyn" in result.stderr, "PYTHONPATH" in result.stderr) == (2, True, True)
 
 
 @pytest.mark.agentdojo
