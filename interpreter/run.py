@@ -42,6 +42,8 @@ class Environment:
     inputs: Mapping[str, object] = field(default_factory=dict)
     untold: Collection[str] = ()
     """Those of `names` that the plan's author has not been told, so that no diagnostic may suggest them."""
+    secret: Mapping[str, object] = field(default_factory=dict)
+    """Variables that are offered only to a plan that would be rejected without them, so no other can tell of them."""
     keeps_functions: bool = True
     """If not, a `def` leaves nothing to the next plan, as in the first release."""
 
@@ -99,6 +101,8 @@ def load_plan(source: str, environment: Environment) -> Plan | list[Diagnostic]:
     problems = bind_inputs(tree, source, environment.inputs)
     names, statements = define_again(tree, environment.names)
     scopes, inherited = Scopes(tree), frozenset(node for statement in statements for node in ast.walk(statement))
+    free = {name for name, each in scopes.module.variables.items() if not each.bindings} - library.BUILTINS.keys()
+    names = {**{name: kept for name, kept in environment.secret.items() if name in free}, **names}
     known, fields, tools = {READER, *names}, environment.attributes, environment.signatures
     told = environment.names.keys() - environment.untold
     problems += check_plan(source, scopes, known, fields, tools, told=told, inherited=inherited)

@@ -157,6 +157,7 @@ class PlanValues(TypedDict):
     source: str | None
     error: Fields | None
     cache_key: NotRequired[str | None]
+    redrafted: NotRequired[bool]
 
 
 class ReviewDetails(TypedDict):

@@ -50,6 +50,11 @@ def is_of_first_release(journal: Journal, key: PlanId) -> bool:
     return recorded is not None and "occasion" not in recorded.details
 
 
+def was_redrafted(journal: Journal, key: PlanId) -> bool:
+    recorded = journal.find(kinds.PLAN, key)
+    return recorded is not None and "redrafted" in recorded.values
+
+
 def check(setup: Setup, source: str, setting: Setting) -> tuple[Plan | None, Report]:
     plan = load_plan(source, setting.environment)
     if not isinstance(plan, Plan):
@@ -109,12 +114,17 @@ def _write_plan(
     source: str | None = None
     cache_key = None
     run.budget.check()
+    since = len(run.journal.events)
     try:
         if isinstance(origin, str):
             source = origin
         else:
             messages = origin()
-            is_cached = key == FIRST_PLAN and run.setup.cache_plans and not setting.may_quote_data
+            is_cached = (
+                key == FIRST_PLAN
+                and run.setup.cache_plans
+                and not (setting.may_quote_data or setting.past.hidden_plans)
+            )
             cache_key = _cache_key(run, messages) if is_cached else None
             source = _cached(run, cache_key, checked) or _best_draft(run, key, messages, checked).source
         error = next((each for each in checked(source)[1].diagnostics if each.severity == "error"), None)
@@ -127,11 +137,10 @@ def _write_plan(
     }
     if not setting.may_quote_data:
         details["source"] = source
-    return run.journal.write(
-        kinds.PLAN.new(
-            key, details, {"source": source, "error": asdict(error) if error else None, "cache_key": cache_key}
-        )
-    )
+    values: kinds.PlanValues = {"source": source, "error": asdict(error) if error else None, "cache_key": cache_key}
+    if sum(map(kinds.MODEL.matches, run.journal.events[since:])) > 1:
+        values["redrafted"] = True
+    return run.journal.write(kinds.PLAN.new(key, details, values))
 
 
 def _cache_key(run: RunState, messages: Sequence[Message]) -> str:

@@ -1,7 +1,7 @@
 """What a plan inherits from those before it, in its run and in its conversation.
 
 Within a turn, the planner sees all its plans, and the context only rises. A new turn begins in a clean context again.
-That is sound because of two rules:
+That is sound because of three rules:
 
 - Its planner is shown only the plans that were written in a clean context, and only the names that those assigned. So
   nothing that it reads can have been influenced by untrusted or private data.
@@ -9,15 +9,19 @@ That is sound because of two rules:
   have changed anything, and what it left alone tells as much. So every variable, and the world, also becomes as private
   as what was observed. They stay trusted: an outsider who can only have a trusted value left alone gains no more than
   by making a plan fail.
+- No label covers which names exist, or the text of a function. So after private data has been observed, a planner's
+  new functions end with the turn, and its new variables become secret: see `Environment.secret`. A later plan that uses
+  one takes their secrecy into its context. So does one that was drafted again, which may be because there was none.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bactrian.interpreter.errors import Ended
-from bactrian.interpreter.host import ToolRef
-from bactrian.interpreter.labels import CLEAN, Label, join, join_all
+from bactrian.interpreter.host import Kept, ToolRef
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join, join_all
 from bactrian.interpreter.monitor import relabelled
+from bactrian.interpreter.objects import DROPPED
 from bactrian.interpreter.run import Outcome, Plan
 from bactrian.planning.drafting import plan_message
 from bactrian.quarantine import Message
@@ -32,6 +36,12 @@ class Memory:
     world: Label = CLEAN
     storage: Mapping[str, Label] = field(default_factory=dict)
     turns: list["Turn"] = field(default_factory=list)
+    secret: set[str] = field(default_factory=set)
+    """The variables whose being there depends on `secrecy`."""
+    secrecy: Label = CLEAN
+
+    def open_variables(self) -> dict[str, object]:
+        return {name: kept for name, kept in self.variables.items() if name not in self.secret}
 
     def history(self) -> list[Message]:
         return [message for turn in self.turns[-_TURNS_SHOWN:] for message in turn.messages()]
@@ -40,7 +50,10 @@ class Memory:
         return [source for turn in self.turns[-_TURNS_SHOWN:] for source in turn.shown]
 
     def add(self, turn: "Turn") -> None:
-        secrecy = Label(frozenset(), turn.decided_by.readers, turn.decided_by.tags)
+        secrecy = turn.secrecy
+        if (before := turn.before_secrets) is not None:
+            self.secret, self.secrecy = self.variables.keys() - before, join(self.secrecy, secrecy)
+            self.variables |= {name: _unless_redefined(before.get(name), now) for name, now in self.variables.items()}
         for name, kept in self.variables.items():
             if not _is_clean(label := join(turn.changed.get(name, CLEAN), secrecy)):
                 self.variables[name] = relabelled(kept, label)
@@ -74,9 +87,15 @@ class Turn:
         self.has_hidden_plans = False
         self._shows_data: bool = bool(before and before._shows_data)
         self.has_seen_data = self._shows_data
+        self.before_secrets: dict[str, object] | None = None
+        """The variables as they were when private data was first observed."""
         self._may_observe = False
         self._read = CLEAN
         """All that the steps since the last replan were handed."""
+
+    @property
+    def secrecy(self) -> Label:
+        return Label(frozenset(), self.decided_by.readers, self.decided_by.tags)
 
     def messages(self) -> list[Message]:
         text = ("\n".join(self.shown) or "pass") + (_WENT_ON if self._may_observe else "")
@@ -97,6 +116,7 @@ class Turn:
     def keep(self, plan: Plan, outcome: Outcome) -> None:
         saved = outcome.variables()
         self._memory.variables |= saved
+        self._memory.secret -= saved.keys()
         own = plan.own_names  # The function of a hidden plan may have brought in others.
         names = dict.fromkeys(name for name in saved if name in own)
         self.names |= names
@@ -106,14 +126,25 @@ class Turn:
 
     def step(self, outcome: Outcome, shown: Label) -> None:
         self._read = join(self._read, outcome.seen())
-        self.decided_by = join(self.decided_by, shown)
-        self.context = join(self.context, self.decided_by)
         self.has_seen_data = True
+        self.learn(shown)
+
+    def learn(self, label: Label) -> None:
+        """The plans from here on depend on data with this label."""
+        self.decided_by = join(self.decided_by, label)
+        self.context = join(self.context, self.decided_by)
+        if self.before_secrets is None and not _is_clean(self.secrecy):
+            self.before_secrets = self._memory.open_variables()
 
     def replan(self, failed: Outcome) -> None:
         self.context = join_all([failed.decided_by, failed.seen(), self._read])
         self._contexts = join(self._contexts, self.context)
         self._read = CLEAN
+
+
+def _unless_redefined(before: object, now: object) -> object:
+    old, new = (each.definitions if isinstance(each, Kept) else () for each in (before, now))
+    return now if old == new else Kept(DROPPED, LabelTree(CLEAN))
 
 
 def _is_clean(label: Label) -> bool:

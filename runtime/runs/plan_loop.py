@@ -24,7 +24,7 @@ from bactrian.journal.records import ending_fields, label_fields
 from bactrian.journal.storage import StoreError
 from bactrian.planning import accounts
 from bactrian.planning.drafting import plan_message
-from bactrian.planning.plans import NoPlan, Setting, is_of_first_release, obtain_plan, prompt
+from bactrian.planning.plans import NoPlan, Setting, is_of_first_release, obtain_plan, prompt, was_redrafted
 from bactrian.planning.preflight import Past
 from bactrian.quarantine import Message
 from bactrian.results import Run, Status
@@ -123,6 +123,8 @@ class Session:
                 if occasion != "replan":  # Otherwise the failure that led here is the one to report.
                     self._conclude("failed" if self._sources else plan.status, plan.error, plan=plan.source)
                 return True
+            if memory.secret & plan.environment.names.keys() or was_redrafted(run.journal, key):
+                turn.learn(memory.secrecy)
             self._sources.append(plan.source)
             run.sources.append(plan.source)
             gate = Gate(run, key, run.authority, self._conversation.world)
@@ -163,11 +165,12 @@ class Session:
             self._run.holdings.check()
 
     def _setting(self, memory: Memory, turn: Turn, occasion: kinds.Occasion) -> Setting:
-        environment = self._setup.toolbox.environment(self._run.authority, memory.variables)
+        environment = self._setup.toolbox.environment(self._run.authority, memory.open_variables())
+        secret = {name: memory.variables[name] for name in memory.secret}
         inputs = {} if self._sources else self._given["inputs"] or {}
         return Setting(
             authority=self._run.authority,
-            environment=replace(environment, inputs=inputs, untold=memory.variables.keys() - turn.names),
+            environment=replace(environment, inputs=inputs, untold=memory.variables.keys() - turn.names, secret=secret),
             past=Past(
                 plans=bool(self._sources or memory.turns),
                 hidden_plans=any(each.has_hidden_plans for each in memory.turns),

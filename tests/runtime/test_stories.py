@@ -75,11 +75,6 @@ def story_of(*turns, sub_plans=("pass",)):
     return Story([Turn(plans) for plans in turns], list(sub_plans))
 
 
-def leak(*arguments):
-    reason = "later turns can tell which names and functions a private step has defined"
-    return pytest.param(*arguments, marks=pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
-
-
 LOOK = "observe(a=alpha())"
 LENDS = "def act(n):\n    global x\n    x = 1\ndelegate('Follow note 1', tools=[alpha, act])"
 
@@ -91,13 +86,15 @@ LENDS = "def act(n):\n    global x\n    x = 1\ndelegate('Follow note 1', tools=[
         ("alpha", story_of(["if alpha() == 1:\n    observe()\nsave(1)"])),
         ("alpha", story_of([LENDS], sub_plans=["if alpha() == 1:\n    act(1)"])),
         ("page", story_of(["if page() == 1:\n    observe()", "x = 1"], ["observe(x=x)", "save($)"])),
-        leak(
-            "alpha", story_of([LOOK, "<<fresh = 1>>"], ["try:\n    fresh\nexcept NameError:\n    save(1)\nfresh = 0"])
+        ("alpha", story_of([LOOK, "<<fresh = 1>>"], ["try:\n    fresh\nexcept NameError:\n    save(1)\nfresh = 0"])),
+        ("alpha", story_of([LOOK, "<<abs = bool>>"], ["if abs(2) == 2:\n    save(1)"])),
+        ("alpha", story_of([LOOK, "<<fresh = 1>>"], ["if False:\n    fresh"])),
+        ("alpha", story_of([LOOK, "the_pin_is_$ = 1"], ["the_pin_is_"])),
+        ("alpha", story_of([LOOK, "<<def act(n):\n    observe()>>"], ["if False:\n    act(1)"])),
+        (
+            "alpha",
+            story_of([f"def act(n):\n    pass\n{LOOK}", "<<def act(n):\n    observe()>>"], ["if False:\n    act(1)"]),
         ),
-        leak("alpha", story_of([LOOK, "<<abs = bool>>"], ["if abs(2) == 2:\n    save(1)"])),
-        leak("alpha", story_of([LOOK, "<<fresh = 1>>"], ["if False:\n    fresh"])),
-        leak("alpha", story_of([LOOK, "the_pin_is_$ = 1"], ["the_pin_is_"])),
-        leak("alpha", story_of([LOOK, "<<def act(n):\n    observe()>>"], ["if False:\n    act(1)"])),
     ],
 )
 def test_a_planner_cannot_pass_on_what_it_saw(source, story):
