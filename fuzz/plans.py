@@ -14,7 +14,6 @@ from bactrian.fuzz.schemas import Choose, Schema, alternatives, build, choices, 
 from bactrian.fuzz.target import Target
 from bactrian.fuzz.values import constant, few_values, fitted, is_number, kind_for, pick
 from bactrian.interpreter.values.records import Keyed
-from bactrian.policies.built_in import OBSERVE
 from bactrian.tools.tool import types_of
 
 _TYPES = {"integer": "int", "number": "float", "boolean": "bool", "date": "date", "date-time": "datetime"}
@@ -37,7 +36,8 @@ class PlanWriter:
         )
         giving = [name for name in giving if target.rulebook.usable(name, user, role)]
         self._sources = [name for name in giving if not target.acts(name)] or giving
-        self._may_step = OBSERVE.name in target.rulebook.built_in and target.rulebook.usable(OBSERVE.name, user, role)
+        stepping = (row for row in target.rulebook.built_in.values() if row.ends_plan)
+        self._may_step = any(target.rulebook.usable(row.name, user, role) for row in stepping)
 
     def write(self, choose: Choose) -> tuple[str, ...]:
         """The steps of one plan."""

@@ -18,6 +18,7 @@ from bactrian.policies.lowering import ENDORSED
 from bactrian.policies.signatures import Parameter, ToolSignature, choices, kinds, member_type
 from bactrian.policies.terms import Scope
 from bactrian.policies.tooling.lint_labels import lint_labels
+from bactrian.policies.value_tests import Linked, Requested
 from bactrian.policies.values import flatten, number, quote
 
 _LINKS = {"url", "uri", "link", "host", "endpoint", "webhook"}
@@ -236,6 +237,6 @@ def _pinned(condition: Condition, outcome: bool, read: bool) -> set[str]:
             return set(condition.slots)
         case conditions.Public() if outcome and read:
             return set(condition.slots)
-        case conditions.Membership() | conditions.Match() if outcome:
+        case conditions.Membership() | conditions.Match() | Requested() | Linked() if outcome:
             return set(condition.terms[0].slots)
     return set()

@@ -116,6 +116,8 @@ def test_warnings(text, message, underlined, help):
         "allow send_money when trusted(amount, currency) deny send_money when recipient not in payees()",
         'allow refund when amount > 3 and amount < 4 and user() == "ann"',
         "read get_webpage when public(url)",
+        "read get_webpage when requested(host(url))",
+        "allow send_money when requested(recipient) and trusted(amount, currency)",
     ],
 )
 def test_a_careful_policy_has_no_warnings(text):
