@@ -159,6 +159,9 @@ def test_a_later_planner_is_shown_the_same_whether_or_not_data_caused_a_replan()
         ("observe(pin=secret())", "pass", "post(to)", "blocked"),
         ("observe(pin=secret())", "pass", "post(load())", "blocked"),
         ("observe(pin=secret())", "quoted = '1234'", "post(quoted)", "blocked"),
+        ("observe(pin=secret())", "quoted = '1234'", "print(quoted)", "completed"),
+        ("observe(pin=secret())", "quoted = '1234'", "if False:\n    quoted\npost('a')", "blocked"),
+        ("observe(pin=secret())", "len = str", "post('a' * len('b'))", "completed"),
         ("observe(n=1)", "to = 'cy'", "send(to)\npost(to)", "completed"),
     ],
 )
