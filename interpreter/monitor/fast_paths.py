@@ -15,6 +15,7 @@ from bactrian.interpreter.analysis.places import Region, Site
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Label, Value, join
 from bactrian.interpreter.library.entry import Entry, Reads, Result
+from bactrian.interpreter.library.operators import BINARY, COMPARE
 from bactrian.interpreter.memory import LARGE
 from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.objects import NOTHING, Assignment, Expression, Frame, Statement
@@ -27,22 +28,9 @@ _NUMBERS = frozenset({int, float})
 _SCALARS = SMALL | {int, str}
 _CONTAINERS = frozenset({list, dict})
 _SIZED = _CONTAINERS | {str}
-_ARITHMETIC: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-}
-_ORDERINGS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
+_ARITHMETIC = {kind: entry.run for kind, entry in BINARY.items() if kind in (ast.Add, ast.Sub, ast.Div, ast.FloorDiv)}
+_ARITHMETIC |= {ast.Mult: operator.mul, ast.Mod: operator.mod}  # Without the library's checks of size.
+_ORDERINGS = {kind: entry.run for kind, entry in COMPARE.items() if kind not in (ast.Is, ast.IsNot, ast.In, ast.NotIn)}
 
 _Operation = Callable[[Operand, Operand], Operand]
 _MethodCall = Callable[[Frame, Operand], Operand]
