@@ -28,10 +28,10 @@ _NUMBERS = frozenset({int, float})
 _SCALARS = SMALL | {int, str}
 _CONTAINERS = frozenset({list, dict})
 _SIZED = _CONTAINERS | {str}
-_ARITHMETIC = {kind: entry.run for kind, entry in BINARY.items() if kind in (ast.Add, ast.Sub, ast.Div, ast.FloorDiv)}
+_Table = dict[type[ast.AST], Callable[..., Any]]
+_ARITHMETIC: _Table = {kind: BINARY[kind].run for kind in (ast.Add, ast.Sub, ast.Div, ast.FloorDiv)}
 _ARITHMETIC |= {ast.Mult: operator.mul, ast.Mod: operator.mod}  # Without the library's checks of size.
-_ORDERINGS = {kind: entry.run for kind, entry in COMPARE.items() if kind not in (ast.Is, ast.IsNot, ast.In, ast.NotIn)}
-
+_ORDERINGS: _Table = {kind: COMPARE[kind].run for kind in (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)}
 _Operation = Callable[[Operand, Operand], Operand]
 _MethodCall = Callable[[Frame, Operand], Operand]
 
