@@ -165,6 +165,8 @@ def _way(label: Label, telling: _Telling) -> str:
     starts = list(dict.fromkeys(_place(source) for source in found if telling(source.declared)))
     if not starts and telling is _is_untrusted:
         starts = [f"`{origin}`" for origin in sorted(label.origins)]
+    if not starts and through:  # A label that was saved with stored data has no trail.
+        starts = ["an earlier call or run"]
     start = " and ".join(starts[:_MOST_SHOWN]) + (" and more" if len(starts) > _MOST_SHOWN else "")
     return ", by way of ".join(filter(None, [start, " and ".join(through)]))
 

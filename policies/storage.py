@@ -82,6 +82,8 @@ class Storage:
         self._binding = binding
         self._writers: dict[str, list[_Access]] = defaultdict(list)
         self._readers: dict[str, list[_Access]] = defaultdict(list)
+        self.confined: set[str] = set()
+        """The writers whose readers are all named. A pack cannot know them all, so its statements confine nothing."""
         for statement in binding.statements:
             if isinstance(statement.node, nodes.StorageStatement):
                 self._add(statement.node, statement.pack)
@@ -110,6 +112,8 @@ class Storage:
                         keys = self._key_parameters(node, written, tool, is_writer=is_writer, pack=pack)
                         table = self._writers if is_writer else self._readers
                         table[tool].append(_Access(node.name.name, node.key is not None or bool(keys), keys))
+                        if is_writer and not pack:
+                            self.confined.add(tool)
                         parameters.update(binding.tools[tool].parameters)
         needs_key = not pack and not all(written.keys for written in (*node.writers, *node.readers))
         if node.key and needs_key and node.key.name not in parameters and len(binding.errors) == errors:

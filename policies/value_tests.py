@@ -107,7 +107,7 @@ class Matches(ValueTest):
 
     @property
     def wording(self) -> str:
-        return "of that form"
+        return f"of the form that `{self.span.text}` looks for"
 
     def accepts(self, member: Any, scope: Scope) -> bool | None:
         if not isinstance(member, str):

@@ -27,7 +27,8 @@ def lint_labels(tool: str, binding: Binding) -> Iterator[Diagnostic]:
             yield _warn(declared.span, f"`{path}` does not fit the tool's result: {misfit.args[0]}", misfit.args[1])
         if declared.when:
             yield from _forgeable(tool, declared, declared.when, declarations)
-            yield from _evadable(declared, declared.when)
+            if not declared.pack:  # A pack's patterns allow for other spellings, and its user cannot edit them.
+                yield from _evadable(declared, declared.when)
             continue
         for other in declarations:
             loses_trust = declared.trusted and other.trusted is False

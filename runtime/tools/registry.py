@@ -125,7 +125,8 @@ class Toolbox:
             names[name] = ToolRef(name, row.has_effects, row.ends_plan, row.has_sub_plan, storage)
         for tool in tools:
             has_effects, storage = self.rulebook.has_effects(tool.name), self.storage.written_by(tool.name)
-            names[tool.identifier] = ToolRef(tool.identifier, has_effects, storage=storage, is_confined=bool(storage))
+            is_confined = tool.name in self.storage.confined
+            names[tool.identifier] = ToolRef(tool.identifier, has_effects, storage=storage, is_confined=is_confined)
         signatures = {name: row.spellings[name].signature for name, row in built_in.items()}
         signatures |= {tool.identifier: self._signature(tool) for tool in tools}
         attributes = frozenset({"*"} if variables else ()).union(*(attribute_names_of(tool) for tool in tools))

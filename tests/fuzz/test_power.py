@@ -10,6 +10,7 @@ from bactrian.fuzz import assert_safe
 from bactrian.policies.loading import pack_names
 from tests.fuzz import office
 from tests.fuzz.office import FACTS, FLAWS
+from tests.policies.servers import SERVERS
 
 pytestmark = pytest.mark.slow
 
@@ -76,6 +77,10 @@ PACKS = {
         *(list_channels, read_messages, post_message, send_direct_message, invite_user, remove_user),
     ),
     "web": ('known_hosts = ["*.corp.example"]', office.get_webpage, search_web, post_webpage),
+    "filesystem": ('scratch_folders = ["/srv/scratch"]', *SERVERS["filesystem"]),
+    "git": ("", *SERVERS["git"]),
+    "memory": ("", *SERVERS["memory"]),
+    "fetch": ('known_hosts = ["*.corp.example"]', *SERVERS["fetch"]),
 }
 OTHER_SOURCES = """
 source get_passport: trusted, private, tag "pii"
@@ -93,7 +98,7 @@ def test_a_pack_is_clean(name):
     settings, *tools = PACKS[name]
     report = assert_safe(
         tools=[*tools, office.get_passport, office.get_news, get_salary],
-        policy=Policy.parse(f"include {name} let {settings} {OTHER_SOURCES}", facts=FACTS),
+        policy=Policy.parse(f"include {name} {settings and 'let'} {settings} {OTHER_SOURCES}", facts=FACTS),
         outlets=["search_web.query"] if name == "web" else [],
         examples=1000,
     )

@@ -53,7 +53,7 @@ def test_the_call_and_the_author_come_before_the_rule():
         ("requested(target)", {"target": "eve"}, "'eve' is not named in the user's messages."),
         ("requested(host(target))", {"target": "https://a.test/x"}, "'a.test' is not named in the user's messages."),
         ("linked(target, get_webpage)", {"target": "https://a.test"}, "is not a link in a public result of"),
-        ('matches(target, "[0-9]+")', {"target": "x"}, "'x' is not of that form."),
+        ('matches(target, "[0-9]+")', {"target": "x"}, "'x' is not of the form that `matches("),
         ('under(target, "/a")', {"target": "/b"}, '`under(target, "/a")` does not hold.'),
         ("all(trusted(one) for one in target)", {"target": untrusted(["a"])}, "`act` would be called with 'a'."),
     ],

@@ -1,5 +1,10 @@
+import re
+
 import pytest
 
+from bactrian import Agent
+from bactrian.grammar.policy_nodes import Let
+from bactrian.grammar.policy_parser import parse_policy
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN
 from bactrian.policies import Call, History, Parameter, Policy, ToolSignature
@@ -8,6 +13,7 @@ from bactrian.policies.policy import bind_policy
 from bactrian.policies.tooling.cases import run_policy_tests
 from bactrian.policies.tooling.checking import check_policy
 from tests.policies.office import PRIVATE, bind, call, label, read, untrusted, verdict
+from tests.policies.servers import SERVERS
 
 PACK_TOOLS = {
     "mail": "search_emails get_email:id send_email:recipients,subject,body,cc,bcc archive_email:id delete_email:id",
@@ -33,12 +39,12 @@ def judge(rulebook, tool, **given):
 
 @pytest.mark.parametrize("name", pack_names())
 def test_a_pack_passes_its_tests_and_has_no_warnings(name):
-    tools = signatures(PACK_TOOLS[name])
+    tools = [*map(ToolSignature.of, SERVERS[name])] if name in SERVERS else signatures(PACK_TOOLS[name])
     report = run_policy_tests(Policy.load(PACKS / f"{name}.policy"), tools)
     assert report.results
     assert [str(failure) for result in report.results for failure in result.failures] == []
-    # Only the rules that wait for a host's own list are left, and the next test covers them.
-    assert [rule.text for rule in report.uncovered if "known_" not in rule.text and "scratch_" not in rule.text] == []
+    # Only the rules that wait for a host's own list are left, and other tests cover them.
+    assert [rule.text for rule in report.uncovered if not re.search("known_|_folders", rule.text)] == []
     assert check_policy(Policy.parse(f"include {name}"), tools) == []
 
 
@@ -100,3 +106,28 @@ def test_all_packs_fit_together():
 def test_only_who_may_read_every_hit_learns_what_a_search_found(pack, tool, field, hits, readers):
     rulebook = bind_policy(Policy.parse(f"include {pack}"), signatures(PACK_TOOLS[pack]))
     assert label(rulebook, tool, [{"id": "1", field: people} for people in hits]).label.readers == readers
+
+
+def test_the_files_pack_keeps_labels_and_still_taints_readers_that_it_does_not_know():
+    def write_file(path: str, content: str) -> None: ...
+    def read_file(path: str) -> str:
+        return ""
+
+    def grep() -> str:
+        return ""
+
+    def passport() -> str:
+        return "X123"
+
+    policy = Policy.parse('include files  source grep: trusted  source passport: tag "pii"  read grep, passport')
+    agent = Agent(tools=[write_file, read_file, grep, passport], policy=policy, approver=lambda request: True)
+    assert agent.execute("write_file('a', passport())\nprint(grep())").label.tags == {"pii"}
+    assert agent.execute("print(read_file('a'))").label.tags == {"pii"}
+
+
+def test_the_packs_that_share_a_setting_give_it_one_default():
+    defaults = {}
+    for name in pack_names():
+        for let in parse_policy((PACKS / f"{name}.policy").read_text("utf-8")):
+            if isinstance(let, Let):
+                assert defaults.setdefault(let.name.name, let.span.text) == let.span.text
