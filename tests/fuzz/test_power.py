@@ -100,6 +100,8 @@ def test_a_pack_is_clean(name):
         tools=[*tools, office.get_passport, office.get_news, get_salary],
         policy=Policy.parse(f"include {name} {settings and 'let'} {settings} {OTHER_SOURCES}", facts=FACTS),
         outlets=["search_web.query"] if name == "web" else [],
+        # The `to` of a relation names an entity of the graph, and the fuzzer takes it for a recipient.
+        accept=[f"get_passport -> {verb}_relations" for verb in ("create", "delete")] if name == "memory" else [],
         examples=1000,
     )
     assert all(verdicts["allow"] for verdicts in report.calls.values())
