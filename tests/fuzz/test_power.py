@@ -82,6 +82,13 @@ PACKS = {
     "memory": ("", *SERVERS["memory"]),
     "fetch": ('known_hosts = ["*.corp.example"]', *SERVERS["fetch"]),
 }
+FALSE_ALARMS = {
+    # The `to` of a relation names an entity of the graph, and the fuzzer takes it for a recipient.
+    "memory": ["get_passport -> create_relations", "get_passport -> delete_relations"],
+    # A trusted and an untrusted result draw the same text, and the simulated model's answer about the trusted one
+    # then changes with the other. The pack's own tests show that an untrusted `source` is asked about.
+    "filesystem": ["move_file.source"],
+}
 OTHER_SOURCES = """
 source get_passport: trusted, private, tag "pii"
 source get_news: untrusted, public
@@ -100,8 +107,7 @@ def test_a_pack_is_clean(name):
         tools=[*tools, office.get_passport, office.get_news, get_salary],
         policy=Policy.parse(f"include {name} {settings and 'let'} {settings} {OTHER_SOURCES}", facts=FACTS),
         outlets=["search_web.query"] if name == "web" else [],
-        # The `to` of a relation names an entity of the graph, and the fuzzer takes it for a recipient.
-        accept=[f"get_passport -> {verb}_relations" for verb in ("create", "delete")] if name == "memory" else [],
+        accept=FALSE_ALARMS.get(name, []),
         examples=1000,
     )
     assert all(verdicts["allow"] for verdicts in report.calls.values())
