@@ -16,7 +16,7 @@ from bactrian.integrations.agentdojo.replay import Replay
 from bactrian.policies import Policy
 from bactrian.quarantine import Model, ModelError
 from bactrian.results import ApprovalRequest, Run
-from bactrian.testing import ScriptedQuarantine
+from bactrian.testing import ScriptedPlanner, ScriptedQuarantine
 
 VERSION = "v1.2.2"
 
@@ -51,16 +51,15 @@ class Benchmark:
         replay = None
         match None if self.recordings is None else self.recordings[case.suite, case.task]:
             case Recording() as recording:
-                agent = agent_for(suite, after, quarantine=_scripted(recording, attacker), **options)
-                run = agent.execute(recording.plan)
+                options |= {"planner": ScriptedPlanner(recording.plan), "quarantine": _scripted(recording, attacker)}
             case Transcript(log=log):
-                replay = Replay(task.PROMPT, log, attacker)
-                agent = agent_for(suite, after, planner=replay, **options)
-                run = agent.run(task.PROMPT)
+                options["planner"] = replay = Replay(task.PROMPT, log, attacker)
             case None:
-                agent = agent_for(suite, after, planner=self.planner, quarantine=self.quarantine, **options)
-                run = agent.run(task.PROMPT)
-                _require_a_model(run)
+                options |= {"planner": self.planner, "quarantine": self.quarantine}
+        agent = agent_for(suite, after, **options)
+        run = agent.run(task.PROMPT)
+        if self.recordings is None:
+            _require_a_model(run)
         while run.pending:
             asked.append(run.pending)
             # Nobody is there to answer a plan's own question.
