@@ -12,7 +12,7 @@ from bactrian.cli import options, terminal
 from bactrian.cli.display import RunDisplay
 from bactrian.cli.errors import SetupError
 from bactrian.cli.flags import read_settings
-from bactrian.cli.running import AGENT_OPTIONS, command, open_agent, report_run, suggest, under_way
+from bactrian.cli.running import AGENT_OPTIONS, attend, command, open_agent, report_run, suggest, under_way
 from bactrian.journal.stores import open_store
 
 app = typer.Typer()
@@ -51,6 +51,7 @@ def chat(
                         run = agent.run(request, user=user, role=role, conversation=name)
                     except ValueError as error:
                         raise SetupError(str(error), "give the `--user` who began it") from None
+                    run = attend(agent, run)
                 code = report_run(context, run, display)
         finally:
             if display.run_id:

@@ -2,19 +2,17 @@
 
 import reprlib
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
-from bactrian.cli import questions, terminal
+from bactrian.cli import batches, terminal
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.journal import kinds
-from bactrian.journal.approvals import Answer, Vouch
 from bactrian.journal.events import Event
 from bactrian.journal.ids import FIRST_PLAN, CallId, PlanId, QuestionId
 from bactrian.journal.outline import Outline, PlanPlace
-from bactrian.results import ApprovalRequest, Report, Run, Usage
+from bactrian.results import Report, Run, Usage
 
 _TONES = {
     "allow": "good",
@@ -96,8 +94,12 @@ def spending(usage: Usage) -> str:
     return f"{usage.seconds:.1f} s: {', '.join(spent)}"
 
 
+def _gist(tool: str, arguments: Mapping[str, Any]) -> str:
+    return f"{tool}({', '.join(f'{name}={_brief.repr(value)}' for name, value in arguments.items())})"
+
+
 class RunDisplay:
-    """Supplies an agent's `on_event`, `approver` and `review`. It writes to standard error unless told otherwise."""
+    """Supplies an agent's `on_event` and `review`. It writes to standard error unless told otherwise."""
 
     def __init__(self, *, show_plan: bool = True, err: bool = True, earlier: Iterable[Event] = ()) -> None:
         """`earlier` are the events so far of a run that is to be resumed."""
@@ -108,10 +110,16 @@ class RunDisplay:
         self._err = err
         self._spinner = terminal.Spinner()
         self._planned: set[str] = set()
-        self._outline = Outline(earlier)
+        self._outline = Outline()
+        self._ahead: dict[str, kinds.Question] = {}
+        """By key, the calls that were asked about ahead, and that the run has not come to."""
+        self._early_answers: dict[str, kinds.Answered] = {}
+        """To those calls. Each is shown under its call."""
         self._question: kinds.Question | None = None
         self._has_calls = False
         self._lock = threading.Lock()
+        for event in earlier:
+            self._follow(event)
 
     def __enter__(self) -> Self:
         return self
@@ -119,16 +127,9 @@ class RunDisplay:
     def __exit__(self, *exception: object) -> None:
         self._spinner.stop()
 
-    def hooks(self, *, review: bool = False, as_json: bool = False) -> dict[str, Any]:
-        """The arguments that tie an `Agent` to this display.
-
-        Away from a terminal a run pauses for a person, and with `as_json` it always does for a question.
-        """
-        return {
-            "approver": partial(self.approve, takes_answers=not as_json) if terminal.is_interactive() else None,
-            "review": self.review if review else None,
-            "on_event": self.on_event,
-        }
+    def hooks(self, *, review: bool = False) -> dict[str, Any]:
+        """The arguments that tie an `Agent` to this display. It has no approver: its runs pause for a person."""
+        return {"review": self.review if review else None, "on_event": self.on_event, "batch_approvals": True}
 
     def on_event(self, event: Event) -> None:
         if event.kind in (kinds.MODEL, kinds.CLOCK, kinds.FACTS):
@@ -140,9 +141,9 @@ class RunDisplay:
             self.show(event)
 
     def show(self, event: Event, *, live: bool = True) -> None:
-        if kinds.RUN.matches(event):
-            self._outline = Outline()
-        self._outline.add(event)
+        if event.kind in (kinds.PLANNING, kinds.PLAN):
+            self.show_unmade()
+        self._follow(event)
         if kinds.PLANNING.matches(event):
             self._planned.add(event.key)
             if live:
@@ -151,13 +152,14 @@ class RunDisplay:
             self._plan(event, event.values["source"])
         elif kinds.DECISION.matches(event):
             self._decision(event)
+            self._early_answer(event.key)
             row = self._outline.call(CallId.parse(event.key)).row
             if live and event.details["verdict"] == "allow" and row and row.activity:
                 self._spinner.start(row.activity)
         elif kinds.ASK.matches(event):
             # Whoever watches the run sees a question when it is put to them.
             self._question = event if event.details.get("wants_answer") and not live else None
-        elif kinds.ANSWER.matches(event):
+        elif kinds.ANSWER.matches(event) and event.key not in self._ahead:
             self._answer(event)
         elif kinds.REUSE.matches(event):
             why = ": an earlier plan made this call, so it is not made again"
@@ -173,14 +175,33 @@ class RunDisplay:
                 self._remark(call, ("the planner is shown" + (":" if view else " no values"), "faint"))
                 self._quote(call, _abridged(view) if live else view)
 
-    def approve(self, request: ApprovalRequest, *, takes_answers: bool = True) -> bool | Vouch | Answer | None:
-        """None leaves a question open, and its run paused."""
-        if request.schema is not None and not takes_answers:
-            return None
-        with self._lock:
-            self._spinner.stop()
-            questions.show_request(request)
-            return questions.decide(request) if request.schema is None else questions.take_answer(request)
+    def _follow(self, event: Event) -> None:
+        if kinds.RUN.matches(event):
+            self._outline, self._early_answers = Outline(), {}
+        self._outline.add(event)
+        if event.kind in (kinds.RUN, kinds.PLANNING, kinds.PLAN):
+            self._ahead = {}
+        elif kinds.ASK.matches(event) and event.details.get("ahead"):
+            self._ahead[event.key] = event
+        elif kinds.ANSWER.matches(event) and event.key in self._ahead:
+            self._early_answers[event.key] = event
+        elif kinds.DECISION.matches(event):
+            self._ahead.pop(event.key, None)
+
+    def show_unmade(self) -> None:
+        """For a plan that has stopped."""
+        if self._ahead:
+            later = count(len(self._ahead), "later call")
+            self._write(("Not made", "doubt"), f": {later} that you were asked about, as the plan stopped first.")
+        self._ahead = {}
+
+    def show_answered_ahead(self) -> None:
+        """For a plan that may yet come to those calls."""
+        for key, question in self._ahead.items():
+            if key in self._early_answers:
+                call = _gist(question.details["tool"], question.values["arguments"])
+                self._write("  ", toned("later", 6), call, (f"  line {question.details['line']}", "faint"))
+                self._early_answer(key)
 
     def review(self, report: Report) -> bool:
         show_forecast(report, err=self._err)
@@ -195,8 +216,9 @@ class RunDisplay:
             # The trace has explained the decision already.
             explained = any(call.decision.explanation == run.error.help for call in run.calls)
             terminal.show_diagnostics([replace(run.error, help=None) if explained else run.error], err=self._err)
-        for request in run.pending:
-            questions.show_request(request, err=self._err)
+        if run.status != "paused":
+            self.show_unmade()
+        batches.show_requests(run.pending, err=self._err)
         self._write(toned(run.status), (f" after {spending(run.usage)}", "faint"))
 
     def _plan(self, event: kinds.Planned, source: str) -> None:
@@ -216,12 +238,14 @@ class RunDisplay:
         if not self._has_calls:
             self._has_calls = True
             self._write(margin, ("Calls", "strong"))
-        tool, verdict = details["tool"], details["verdict"]
-        arguments = ", ".join(f"{name}={_brief.repr(value)}" for name, value in values["arguments"].items())
-        line = f"  line {details['line']}{lender}"
-        self._write(margin, "  ", toned(verdict, 6), f"{tool}({arguments})", (line, "faint"))
+        verdict, line = details["verdict"], f"  line {details['line']}{lender}"
+        self._write(margin, "  ", toned(verdict, 6), _gist(details["tool"], values["arguments"]), (line, "faint"))
         if verdict == "deny":  # The reason to ask comes with the question.
             terminal.quote(values["explanation"], margin=margin + _MARGIN, err=self._err)
+
+    def _early_answer(self, key: str) -> None:
+        if answer := self._early_answers.pop(key, None):
+            self._answer(answer)
 
     def _answer(self, event: kinds.Answered) -> None:
         call, said = QuestionId.parse(event.key).call, event.details["answer"]

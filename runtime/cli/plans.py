@@ -13,7 +13,7 @@ from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.cli.inputs import read_inputs
 from bactrian.cli.loading import open_host, read_plan
-from bactrian.cli.running import build_agent, built_ins_in, names_in, open_agent, report_run, under_way
+from bactrian.cli.running import attend, build_agent, built_ins_in, names_in, open_agent, report_run, under_way
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.results import Run
 
@@ -47,9 +47,9 @@ def run_request(
     if save_plan and (save_plan.is_dir() or not save_plan.parent.is_dir()):
         raise SetupError(f"cannot write {save_plan}", "name a file in a folder that exists")
     settings, display = read_settings(context, default_model=options.DEFAULT_MODEL), RunDisplay()
-    hooks = display.hooks(review=review, as_json=as_json)
+    hooks = display.hooks(review=review)
     with open_agent(settings, user=user, role=role, drafts=drafts, **hooks) as agent, under_way(context, display):
-        run = agent.run(request, user=user, role=role)
+        run = attend(agent, agent.run(request, user=user, role=role), as_json=as_json)
     if save_plan:
         _save(run, save_plan, display.plans)
     raise typer.Exit(report_run(context, run, display, as_json=as_json))
@@ -87,9 +87,9 @@ def execute_plan(
         can_call = rows or any(tool.identifier in names for tool in host.tools)
         if not can_call and not options.was_typed(context, "store"):
             settings = replace(settings, store=None)
-        agent = build_agent(settings, host, user=user, role=role, **display.hooks(as_json=as_json))
+        agent = build_agent(settings, host, user=user, role=role, **display.hooks())
         with under_way(context, display, stored=settings.store is not None):
-            run = agent.execute(source, inputs=given, user=user, role=role)
+            run = attend(agent, agent.execute(source, inputs=given, user=user, role=role), as_json=as_json)
             # A run keeps its first error; whoever must mend the file wants them all.
             is_rejected = run.status == "rejected"
             problems = agent.check(source, inputs=given, user=user, role=role).diagnostics if is_rejected else ()

@@ -14,7 +14,6 @@ from bactrian.results import ApprovalRequest
 
 
 def show_request(request: ApprovalRequest, *, err: bool = True) -> None:
-    """Nothing is cut, since an approval covers all of it. `repr` keeps a value from forging another line."""
     if request.schema is not None:
         _show_question(request, err=err)
         return
@@ -23,18 +22,27 @@ def show_request(request: ApprovalRequest, *, err: bool = True) -> None:
         terminal.write(("!!! IN DOUBT !!!", "alarm"), (f" {call} MAY ALREADY HAVE HAPPENED", "bad"), err=err)
     else:
         terminal.write(("Approval needed", "doubt"), f" for {call}", err=err)
+    show_arguments(request, err=err)
+    if request.in_doubt:
+        warning = "It began, and its end was not seen. Find out whether it took effect before you answer."
+        terminal.write("  ", (warning, "bad"), err=err)
+    else:
+        show_reason(request, err=err)
+
+
+def show_arguments(request: ApprovalRequest, *, err: bool) -> None:
+    """Nothing is cut, since an approval covers all of it. `repr` keeps a value from forging another line."""
     for name, value in request.arguments.items():
         if name == _endorsable(request):
             terminal.write("    ", (f"{name}, in full:", "strong"), err=err)
             terminal.quote(value, margin="    > ", err=err)
         else:
             terminal.write("    ", (f"{name} = ", "strong"), repr(to_json(value)), err=err)
-    if request.in_doubt:
-        warning = "It began, and its end was not seen. Find out whether it took effect before you answer."
-        terminal.write("  ", (warning, "bad"), err=err)
-    else:
-        terminal.write("  ", ("Why", "strong"), err=err)
-        terminal.quote(request.reason, margin="    ", err=err)
+
+
+def show_reason(request: ApprovalRequest, *, err: bool) -> None:
+    terminal.write("  ", ("Why", "strong"), err=err)
+    terminal.quote(request.reason, margin="    ", err=err)
 
 
 def _show_question(request: ApprovalRequest, *, err: bool) -> None:
@@ -50,8 +58,7 @@ def _show_question(request: ApprovalRequest, *, err: bool) -> None:
         terminal.write("    ", ("schema = ", "strong"), spelled(request.schema), err=err)
     # Beyond its first line, the reason says why the last answer did not fit.
     if request.untrusted or "\n" in request.reason:
-        terminal.write("  ", ("Why", "strong"), err=err)
-        terminal.quote(request.reason, margin="    ", err=err)
+        show_reason(request, err=err)
 
 
 def take_answer(request: ApprovalRequest) -> Answer | None:
@@ -81,25 +88,29 @@ def _field(request: ApprovalRequest) -> Field:
     return Field.of(request.schema or {})
 
 
-def decide(request: ApprovalRequest) -> bool | Vouch:
-    """Anything but an answer on offer is a no."""
+def decide(request: ApprovalRequest, question: str | None = None, typed: str | None = None) -> bool | Vouch:
+    """Anything but an answer on offer is a no. `typed` is an answer that the person has given already."""
     if request.in_doubt:
         return terminal.ask("Make this call ONCE MORE? Type `again` to do so:") == "again"
-    values = _vouchable(request)
-    question = f"Allow this call of `{request.tool}`?"
+    question = question or f"Allow this call of `{request.tool}`?"
     if endorsable := _endorsable(request):
-        terminal.note("y: the text stays untrusted.  e: endorse it; all of it then counts as your own words.")
-        answer = terminal.ask(f"{question} [y/e/N]")
+        help = "y: the text stays untrusted.  e: endorse it; all of it then counts as your own words."
+        answer = typed or _offer(f"{question} [y/e/N]", help)
         if answer in ("e", "endorse"):
             return Vouch(request.arguments[endorsable])
-    elif values:
-        terminal.note("y: this call only.  v: also vouch for one of its values, for the rest of the run.")
-        answer = terminal.ask(f"{question} [y/v/N]")
+    elif values := _vouchable(request):
+        help = "y: this call only.  v: also vouch for one of its values, for the rest of the run."
+        answer = typed or _offer(f"{question} [y/v/N]", help)
         if answer in ("v", "vouch"):
-            return _choose(values) or decide(request)
+            return _choose(values) or decide(request, question)
     else:
-        return terminal.confirm(question)
+        answer = typed or terminal.ask(f"{question} [y/N]")
     return answer in ("y", "yes")
+
+
+def _offer(question: str, help: str) -> str:
+    terminal.note(help)
+    return terminal.ask(question)
 
 
 def _choose(values: list[tuple[str, Any]]) -> Vouch | None:

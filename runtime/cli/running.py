@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 from bactrian.agent import Agent
-from bactrian.cli import documents, options, questions, terminal
+from bactrian.cli import batches, documents, options, questions, terminal
 from bactrian.cli.display import RunDisplay
 from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import DEFAULTED_MODEL
@@ -43,7 +43,7 @@ def open_agent(
 def build_agent(
     settings: Settings, host: Host, *, user: str | None = None, role: str | None = None, **arguments: Any
 ) -> Agent:
-    """`user` and `role` are only checked against the policy. `arguments`, such as `approver`, go to `Agent`."""
+    """`user` and `role` are only checked against the policy. `arguments`, such as `review`, go to `Agent`."""
     if host.tools and settings.policy is None:
         raise SetupError("tools need a policy", "add `--policy FILE`; `bactrian policy init` writes a first one")
     policy = host.policy(settings.policy)
@@ -104,6 +104,14 @@ def under_way(context: typer.Context, display: RunDisplay, *, stored: bool = Tru
         raise
 
 
+def attend(agent: Agent, run: Run, *, as_json: bool = False) -> Run:
+    """Carry a run on for as long as a person at the terminal answers it. It is paused, clock and all, meanwhile."""
+    interview = batches.Interview(takes_answers=not as_json)
+    while run.pending and terminal.is_interactive() and (answers := interview.answers(run.pending)):
+        run = agent.resume(run.id, answers)
+    return run
+
+
 def report_run(
     context: typer.Context, run: Run, display: RunDisplay, problems: Sequence[Diagnostic] = (), *, as_json: bool = False
 ) -> int:
@@ -132,7 +140,7 @@ def show_outcome(
 
 def suggest_answers(context: typer.Context, run: Run) -> None:
     """By the request's id, so that a command typed late cannot answer a later question."""
-    for request in run.pending:
+    for request in run.pending[:1]:
         approve = command(context, f"runs approve {request.id}")
         until = f" (by {request.expires.astimezone():%Y-%m-%d %H:%M})" if request.expires else ""
         if request.schema is not None:
@@ -141,6 +149,8 @@ def suggest_answers(context: typer.Context, run: Run) -> None:
         elif request.in_doubt:
             suggest("If it did happen", f"{approve} --done")
             suggest("If it did not, to make it again", approve)
+        elif batches.is_batch(run.pending):
+            suggest(f"To allow the first{until}; add `--all` for all {len(run.pending)}, or give another's id", approve)
         else:
             suggest(f"To allow it{until}", approve)
         suggest("To stop the run there", command(context, f"runs deny {request.id}"))

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bactrian.cli import audit, documents, options, questions, steering, terminal
+from bactrian.cli import audit, batches, documents, options, steering, terminal
 from bactrian.cli.display import RunDisplay, spending, toned, warn_of_doubts
 from bactrian.cli.errors import SetupError
 from bactrian.cli.running import suggest_answers, suggest_next
@@ -45,6 +45,8 @@ def list_runs(
         words = f"[{row['conversation']}] {words}" if row["conversation"] else words
         words = _fitted(words, 49)
         terminal.write(f"{row['id']}  ", toned(row["status"], 13), (f"{_local(row['updated'])}  ", "faint"), words)
+        if len(row["pending"]) > 1:
+            terminal.write((f"    {len(row['pending'])} calls have no answer yet", "doubt"))
         for request in row["pending"]:
             if request["schema"] is not None:
                 asks = ("    asks, in UNTRUSTED words: ", "bad") if request["untrusted"] else ("    asks: ", "doubt")
@@ -77,12 +79,15 @@ def show_run(
     display = RunDisplay(err=False)
     for event in journal.events:
         display.show(event, live=False)
+    if journal.ended:
+        display.show_unmade()
+    else:
+        display.show_answered_ahead()
     if run.output:
         terminal.write(("Output", "strong"))
         terminal.quote(run.output)
     terminal.show_diagnostics([run.error] if run.error else [], err=False)
-    for request in run.pending:
-        questions.show_request(request, err=False)
+    batches.show_requests(run.pending, err=False)
     if not run.pending and state != RUNNING:
         warn_of_doubts(run)
     is_counted = info.status not in (QUEUED, RUNNING)  # Usage is written down at a pause and at the end.

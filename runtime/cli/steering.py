@@ -1,18 +1,20 @@
 """The commands of `runs` that answer a run, carry it on or end it. Only `resume` needs the tools."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
-from bactrian.cli import options, questions, terminal
+from bactrian.cli import batches, options, questions, terminal
 from bactrian.cli.display import RunDisplay, warn_of_doubts
 from bactrian.cli.errors import EXIT_CODES, SetupError, StillGoing
 from bactrian.cli.flags import read_settings
 from bactrian.cli.fleet import fleet_of
 from bactrian.cli.running import (
     OPTIONS_AGAIN,
+    attend,
     command,
     names_in,
     open_agent,
@@ -24,14 +26,21 @@ from bactrian.cli.running import (
 from bactrian.cli.stored import find_run, open_runs, state_of
 from bactrian.grammar.errors import BactrianError
 from bactrian.journal import kinds
-from bactrian.journal.approvals import Response, as_request, has_expired, leave_answers, open_questions
+from bactrian.journal.approvals import (
+    Response,
+    as_request,
+    current_question,
+    has_expired,
+    leave_answers,
+    open_questions,
+)
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
 from bactrian.journal.sql import SqlStore
 from bactrian.journal.storage import OPEN
 from bactrian.journal.waiting import wait
 from bactrian.policies import built_in
-from bactrian.results import ApprovalRequest
+from bactrian.results import ApprovalRequest, Run
 from bactrian.runs import lifecycle
 
 app = typer.Typer()
@@ -47,15 +56,20 @@ def approve_call(
         str | None, typer.Option(metavar="VALUE", help="Also trust this value of the call for the rest of the run.")
     ] = None,
     done: Annotated[bool, typer.Option("--done", help="Say that a call in doubt did happen.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="Allow every call that has no answer yet.")] = False,
     config: options.Config = None,
     store: options.Store = None,
 ) -> None:
-    """Allow the call that a run waits on."""
-    runs = open_runs(context)
-    journal, request = _waiting(runs, name)
+    """Allow a call that a run waits on, or all of them."""
+    if every and (done or vouch is not None):
+        raise SetupError("`--done` and `--vouch` are about one call, so they do not go with `--all`")
+    journal, request = _waiting(open_runs(context), name, ahead_too=every)
     if request.schema is not None:
         hint = f"answer it with `{command(context, f'runs answer {request.id} VALUE')}`"
         raise SetupError("the run waits on a question, which cannot be approved", hint)
+    if every:
+        _approve_all(context, journal)
+        return
     if done and not request.in_doubt:
         raise SetupError("this call has not begun, so it cannot be `--done`")
     if vouch is not None and request.in_doubt:
@@ -68,9 +82,25 @@ def approve_call(
         hint = f"add `--done` if it happened; to make it again, approve `{request.id}`"
         raise SetupError("approving a call in doubt may repeat its effect", hint)
     if answer is False:
-        terminal.write("Not approved. The run still waits.", err=True)
-        raise typer.Exit(EXIT_CODES["paused"])
-    _answer(context, journal, request, answer)
+        _leave_waiting("Not approved.")
+    _answer(context, journal, {request.id: answer})
+
+
+def _approve_all(context: typer.Context, journal: Journal) -> None:
+    """Only those that are shown here, whatever the run has come to ask meanwhile."""
+    requests = [as_request(question) for question in open_questions(journal)]
+    if doubt := next((request for request in requests if request.in_doubt), None):
+        raise SetupError("`--all` does not cover a call in doubt", f"answer `{doubt.id}` on its own first")
+    batches.show_requests(requests)
+    question = f"Allow all {len(requests)} calls?" if requests[1:] else "Allow this call?"
+    if terminal.is_interactive() and not terminal.confirm(question):
+        _leave_waiting("Not approved.")
+    _answer(context, journal, {request.id: True for request in requests})
+
+
+def _leave_waiting(remark: str) -> NoReturn:
+    terminal.write(f"{remark} The run still waits.", err=True)
+    raise typer.Exit(EXIT_CODES["paused"])
 
 
 @app.command("answer")
@@ -96,9 +126,8 @@ def answer_question(
         raise SetupError("the answer is missing", f"add {questions.wanted(request)} after the id")
     answer = questions.take_answer(request) if value is None else questions.typed_answer(request, value)
     if answer is None:
-        terminal.write("Not answered. The run still waits.", err=True)
-        raise typer.Exit(EXIT_CODES["paused"])
-    _answer(context, journal, request, answer)
+        _leave_waiting("Not answered.")
+    _answer(context, journal, {request.id: answer})
 
 
 @app.command("deny")
@@ -109,33 +138,47 @@ def deny_call(
     runs = open_runs(context)
     journal, request = _waiting(runs, name, expired_too=True)
     questions.show_request(request)
-    _answer(context, journal, request, False)
+    _answer(context, journal, {request.id: False})
 
 
-def _waiting(runs: SqlStore, name: str, *, expired_too: bool = False) -> tuple[Journal, ApprovalRequest]:
+def _waiting(
+    runs: SqlStore, name: str, *, expired_too: bool = False, ahead_too: bool = False
+) -> tuple[Journal, ApprovalRequest]:
+    """A run's id stands for the request at which the run stopped, so giving it twice does not answer two."""
     info = find_run(runs, name)
     journal = Journal.read(runs, info.id)
-    question = next(iter(open_questions(journal)), None)
-    if question is None:
+    unanswered = open_questions(journal)
+    if not unanswered:
         raise SetupError(f"the run `{info.id}` waits for no answer: its status is `{state_of(info, journal)}`")
-    request, key = as_request(question), name.partition("-")[2]
-    if key and name != info.id and key != question.key:
-        raise SetupError(f"the run does not wait on `{name}`, but on `{request.id}`", "see it with `runs show`")
+    first, key = as_request(unanswered[0]), "" if name == info.id else name.partition("-")[2]
+    question = next((each for each in unanswered if key in ("", each.key)), None)
+    if question is None:
+        raise SetupError(f"the run does not wait on `{name}`, but on `{first.id}`", "see it with `runs show`")
+    if not (key or ahead_too or current_question(journal)):
+        hint = f"resume it, or name a later request, such as `{first.id}`"
+        raise SetupError(f"the call at which the run `{info.id}` stopped has its answer", hint)
+    request = as_request(question)
     if has_expired(question) and not expired_too:
         raise SetupError(f"the request `{request.id}` has expired", "`runs resume` or `runs cancel` ends its run")
     return journal, request
 
 
-def _answer(context: typer.Context, journal: Journal, request: ApprovalRequest, answer: Response) -> None:
+def _answer(context: typer.Context, journal: Journal, answers: Mapping[str, Response]) -> None:
     fleet = fleet_of(context, journal)
     # The run is claimed only now, so that it is not held while a person thinks.
-    written = leave_answers(journal.store, journal.run_id, {request.id: answer})
+    written = leave_answers(journal.store, journal.run_id, answers)
     if not written:
-        raise SetupError(f"the request `{request.id}` was answered meanwhile")
+        raise SetupError(f"the request `{next(iter(answers))}` was answered meanwhile")
     RunDisplay().show(written[-1])
+    if missed := len(answers) - len(written):
+        terminal.note(f"{missed} of them had been answered meanwhile, and those answers stand.")
     if fleet:
         fleet.resume(journal.run_id)
-    suggest_next(context, journal, "To end the run" if answer is False else "To carry on")
+    now = Journal.read(journal.store, journal.run_id)
+    if current_question(now) in open_questions(journal):
+        terminal.note("The run still waits for the answer to an earlier call.")
+    else:
+        suggest_next(context, journal, "To end the run" if False in answers.values() else "To carry on")
 
 
 @app.command("resume")
@@ -164,7 +207,7 @@ def resume_run(
         raise typer.Exit(report_run(context, stored_run(journal), display, as_json=as_json))
     if fleet := fleet_of(context, journal):
         fleet.resume(journal.run_id)
-        raise typer.Exit(show_outcome(context, wait(runs, journal.run_id), display, as_json=as_json))
+        _show_awaited(context, runs, wait(runs, journal.run_id), as_json=as_json)
     plans = journal.every(kinds.PLAN)
     settings = read_settings(context)
     if not (settings.model or settings.quarantine_model) and _needs_model(journal):
@@ -173,8 +216,8 @@ def resume_run(
     review = any(plan.details["needs_review"] for plan in plans)
     if not (journal.first.values["request"] or _needs_model(journal)):
         settings = settings.without_models()
-    with open_agent(settings, **display.hooks(review=review, as_json=as_json)) as agent, under_way(context, display):
-        run = agent.resume(journal.run_id)
+    with open_agent(settings, **display.hooks(review=review)) as agent, under_way(context, display):
+        run = attend(agent, agent.resume(journal.run_id), as_json=as_json)
     if run.error and display.run_id is None:  # Nothing was written, so the run was not taken up.
         raise SetupError(run.error.message, f"the run is unchanged; resume it {OPTIONS_AGAIN}")
     raise typer.Exit(report_run(context, run, display, as_json=as_json))
@@ -207,7 +250,12 @@ def wait_for_run(
         run = wait(runs, find_run(runs, name).id, timeout)
     except TimeoutError as error:
         raise StillGoing(str(error)) from None
-    raise typer.Exit(show_outcome(context, run, RunDisplay(), as_json=as_json))
+    _show_awaited(context, runs, run, as_json=as_json)
+
+
+def _show_awaited(context: typer.Context, runs: SqlStore, run: Run, *, as_json: bool) -> NoReturn:
+    display = RunDisplay(earlier=Journal.read(runs, run.id).events)
+    raise typer.Exit(show_outcome(context, run, display, as_json=as_json))
 
 
 @app.command("cancel")

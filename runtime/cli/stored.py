@@ -8,7 +8,7 @@ from bactrian.cli import documents, options
 from bactrian.cli.errors import SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.journal import owners
-from bactrian.journal.approvals import as_request, open_questions
+from bactrian.journal.approvals import as_request, current_question, open_questions
 from bactrian.journal.journal import Journal
 from bactrian.journal.sql import SqlStore
 from bactrian.journal.storage import OPEN, RUNNING, RunInfo, Store, StoreError
@@ -41,8 +41,8 @@ def state_of(run: RunInfo, journal: Journal | None) -> str:
     if run.status == RUNNING:
         return "interrupted"
     if run.status == "paused" and journal:
-        waiting = open_questions(journal)
-        return "answered" if not waiting else "in doubt" if waiting[0].details["in_doubt"] else "paused"
+        question = current_question(journal)
+        return "answered" if not question else "in doubt" if question.details["in_doubt"] else "paused"
     return run.status
 
 

@@ -140,7 +140,11 @@ class Gate:
             self._rulebook.record(action.call, run.history)
         if conduct:
             run.journal.find(kinds.START, key) or run.journal.write(kinds.START.new(key, {"tool": tool}, {}))
-            reply = conduct(self._admitted(key, action, request, vouched))
+            try:
+                reply = conduct(self._admitted(key, action, request, vouched))
+            except Paused:
+                run.conclude(key, "waiting")
+                raise
             run.conclude(key, "failed" if reply.error else "done", key)
             return self._hand_over(key, reply)
         if has_effects:

@@ -87,12 +87,18 @@ def has_expired(question: Question) -> bool:
     return expires is not None and datetime.fromisoformat(expires) <= datetime.now(UTC)
 
 
+def current_question(journal: Journal) -> Question | None:
+    """The open question about the call at which the run stands. A call that it has yet to come to has no decision."""
+    question = next(iter(open_questions(journal)), None)
+    return question if question and journal.find(kinds.DECISION, QuestionId.parse(question.key).call) else None
+
+
 def awaited_question(journal: Journal) -> Question | None:
     """What a run waits on, if there is nothing to do for it until a person answers."""
-    question = next(iter(open_questions(journal)), None)
+    question = current_question(journal)
     if question is None or journal.status != "paused" or journal.cancelled or has_expired(question):
         return None
-    return None if question.details.get("ahead") and journal.events[-1].kind == kinds.ANSWER else question
+    return question
 
 
 def record_answers(journal: Journal, answers: Mapping[str, Response]) -> None:

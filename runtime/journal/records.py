@@ -12,6 +12,7 @@ from bactrian.journal.events import Event
 from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.journal import Journal
 from bactrian.journal.kinds import Entry, Fields
+from bactrian.journal.outline import Outline
 from bactrian.policies import Call, Decision, Rule
 from bactrian.results import CallOutcome, ModelUsage, Run, ToolCall, Usage
 
@@ -186,10 +187,11 @@ def model_usage(events: Iterable[Event]) -> dict[str, ModelUsage]:
 def stored_run(journal: Journal) -> Run:
     """The run as of its last pause or its end. Arguments and results come as plain JSON values."""
     keys = dict.fromkeys(CallId.parse(event.key) for event in journal.every(kinds.DECISION))
+    outline = Outline(() if journal.ended or journal.cancelled else journal.events)
     run = Run(
         id=journal.run_id,
         status="paused",
-        calls=tuple(_stored_call(journal, key) for key in keys),
+        calls=tuple(_stored_call(journal, key, is_under_way=outline.is_under_way(key)) for key in keys),
         pending=tuple(map(as_request, open_questions(journal))),
         usage=Usage(models=model_usage(journal.events)),
     )
@@ -214,7 +216,7 @@ def result_of(journal: Journal, key: CallId) -> Entry[kinds.ResultDetails, kinds
     return journal.find(kinds.RESULT, CallId.parse(reuse.details["of"]) if reuse else key)
 
 
-def _stored_call(journal: Journal, key: CallId) -> ToolCall:
+def _stored_call(journal: Journal, key: CallId, *, is_under_way: bool) -> ToolCall:
     decided, answer = journal.find(kinds.DECISION, key), journal.find(kinds.ANSWER, QuestionId(key))
     assert decided
     result = result_of(journal, key)
@@ -225,7 +227,7 @@ def _stored_call(journal: Journal, key: CallId) -> ToolCall:
         said = answer_to(journal, question)
         outcome = "refused" if said and said.details["answer"] != "granted" else "waiting"
     elif started := journal.find(kinds.START, key):
-        outcome = "in doubt" if "attempt" in started.details else "failed"
+        outcome = "in doubt" if "attempt" in started.details else "waiting" if is_under_way else "failed"
     elif answer and answer.details["answer"] != "granted":
         outcome = "refused"
     elif decided.details["verdict"] != "allow":

@@ -1,7 +1,7 @@
 """A journal's calls with their labels, in the shape that the page needs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from bactrian.journal import kinds
@@ -48,8 +48,6 @@ def read_steps(journal: Journal, run: Run, outline: Outline) -> list[Step]:
     steps = []
     for (key, values), call in zip(decisions.items(), run.calls, strict=True):
         result = result_of(journal, key)
-        if outline.is_under_way(key) and not journal.ended:
-            call = replace(call, outcome="waiting")
         steps.append(
             Step(
                 key=key,

@@ -1,6 +1,8 @@
 import pytest
 
 from bactrian import Limits, Vouch
+from bactrian.journal.journal import Journal
+from bactrian.journal.records import stored_run
 from tests.runtime.desk import Desk, answer, outcomes
 
 ALLOW, ASK = "allow delegate", "ask delegate"
@@ -138,3 +140,18 @@ def test_the_forecast_never_contradicts_the_gate(text, after, sub_plan):
     assert len(reports) == 2
     for call in run.calls:
         assert verdicts.get(foreseen[call.line, call.tool]) in (None, call.decision.verdict)
+
+
+@pytest.mark.parametrize("batch_approvals", [False, True])
+@pytest.mark.parametrize(("reply", "outcome"), [(True, "done"), (False, "failed")])
+def test_a_delegation_waits_with_its_sub_plan(batch_approvals, reply, outcome):
+    plans = "delegate(page(), [send, delegate])", "delegate('Greet', [send])", "send('a')"
+    agent = Desk().agent(*plans, rules="allow delegate", batch_approvals=batch_approvals)
+
+    def delegations(run):
+        stored = stored_run(Journal.read(agent._setup.store, run.id))
+        return [call.outcome for call in (*run.calls, *stored.calls) if call.tool == "delegate"]
+
+    run = agent.run("Greet them")
+    assert delegations(run) == ["waiting"] * 4
+    assert delegations(agent.resume(run.id, {run.pending[0].id: reply})) == [outcome] * 4
