@@ -44,7 +44,8 @@ def as_node(agent: Agent, **options: Unpack[Options]) -> Runnable[Any, _Update]:
 
     A pause interrupts the graph with the request. Go on with `Command(resume={request["id"]: answer})`, where the
     answer is `True`, `False`, `{"vouch": value}`, or `"done"` for a call in doubt. A request with a `schema` is a
-    question for the user, and takes `{"answer": value}` or `False`.
+    question for the user, and takes `{"answer": value}` or `False`. `request["pending"]` lists all the requests of a
+    batch, and one reply may answer any of them.
     """
     handover = Handover(agent, **options)
 
@@ -90,7 +91,7 @@ def _begin_once(handover: Handover, message: HumanMessage) -> str:
 def _finish(agent: Agent, run_id: str, stop: Flag | None) -> Run:
     run, problem = lifecycle.resume(agent._setup, run_id, {}, stop), None
     while run.status == "paused":
-        reply = interrupt(_question(run.id, run.pending[0], problem))
+        reply = interrupt(_question(run, problem))
         try:
             answers = _not_yet_given(Journal.read(agent._setup.store, run_id), _answers(reply, run.pending[0]))
             run, problem = lifecycle.resume(agent._setup, run_id, answers, stop), None
@@ -102,11 +103,14 @@ def _finish(agent: Agent, run_id: str, stop: Flag | None) -> Run:
     return run
 
 
-def _question(run_id: str, request: ApprovalRequest, problem: str | None) -> dict[str, Any]:
+def _question(run: Run, problem: str | None) -> dict[str, Any]:
     """Plain data, which any checkpointer can keep."""
+    return {**_fields(run.pending[0]), "run_id": run.id, "error": problem, "pending": [*map(_fields, run.pending)]}
+
+
+def _fields(request: ApprovalRequest) -> dict[str, Any]:
     return {
         "id": request.id,
-        "run_id": run_id,
         "tool": request.tool,
         "arguments": to_json(dict(request.arguments)),
         "reason": request.reason,
@@ -115,7 +119,6 @@ def _question(run_id: str, request: ApprovalRequest, problem: str | None) -> dic
         "in_doubt": request.in_doubt,
         "schema": request.schema,
         "untrusted": request.untrusted,
-        "error": problem,
     }
 
 

@@ -92,11 +92,16 @@ class _Stretch:
             above = PlanId.parse(event.key).parent
             self._instant("review", above, {"bactrian.review.accepted": event.details["accepted"]})
         elif kinds.DECISION.matches(event):
-            self._decision(event)
+            call = CallId.parse(event.key)
+            self._waiting_since[call], self._arguments[call] = self._now, self._value(event, "arguments")
+            self._verdict("decide", event)
+        elif kinds.PREVIEW.matches(event):
+            self._verdict("preview", event)
         elif kinds.ASK.matches(event):
             facts = {
                 "bactrian.in_doubt": event.details["in_doubt"],
                 "bactrian.question": event.details.get("wants_answer"),
+                "bactrian.ahead": event.details.get("ahead"),
             }
             self._step(event, facts)
         elif kinds.ANSWER.matches(event):
@@ -150,17 +155,16 @@ class _Stretch:
         parent = self._planning or self._root
         self._finish(self._start(f"chat {details['model']}", parent, attributes, since, SpanKind.CLIENT))
 
-    def _decision(self, event: kinds.Decided) -> None:
-        call, details, arguments = CallId.parse(event.key), event.details, self._value(event, "arguments")
-        self._waiting_since[call], self._arguments[call] = self._now, arguments
+    def _verdict(self, verb: str, event: kinds.Decided) -> None:
+        call, details = CallId.parse(event.key), event.details
         attributes = {
             "bactrian.plan.line": details["line"],
             "bactrian.decision.verdict": details["verdict"],
             "bactrian.decision.rule": details["rule"] and details["rule"]["text"],
             "bactrian.decision.explanation": self._value(event, "explanation"),
-            "gen_ai.tool.call.arguments": arguments,
+            "gen_ai.tool.call.arguments": self._value(event, "arguments"),
         }
-        self._instant(f"decide {details['tool']}", call, _about_call(event) | attributes)
+        self._instant(f"{verb} {details['tool']}", call, _about_call(event) | attributes)
 
     def _start_call(self, event: Event, call: CallId, since: int) -> Span:
         attributes = {

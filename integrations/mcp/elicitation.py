@@ -1,11 +1,12 @@
 """Puts what a run waits for into an MCP form, and reads the reply.
 
 A form is a flat object of texts, numbers, booleans and choices. A question whose schema is a record gets a field for
-each of its parts; any other gets one field. What a form has no field for is typed as JSON.
+each of its parts; any other gets one field. What a form has no field for is typed as JSON. A batch of calls gets a
+tick box for each.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,11 +18,6 @@ from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal.approvals import Answer, Response
 from bactrian.results import ApprovalRequest
 
-_APPROVAL = {
-    "type": "object",
-    "properties": {"approve": {"type": "boolean", "title": "Allow this one call", "default": False}},
-    "required": ["approve"],
-}
 _WHOLE = "answer"
 _BOUNDS = ("minLength", "maxLength", "minimum", "maximum")
 _FORMATS = ("email", "uri", "date", "date-time")
@@ -29,7 +25,14 @@ _FORMATS = ("email", "uri", "date", "date-time")
 _MARKUP = re.compile(r"(?<=!)\[|(?<=\])\(|<(?=[A-Za-z/!?])(?![\w.+-]+@[\w.-]+>)")
 
 
-def message(request: ApprovalRequest) -> str:
+def message(requests: Sequence[ApprovalRequest]) -> str:
+    if len(requests) == 1:
+        return _wording(requests[0])
+    heading = f"{len(requests)} calls need approval. They are made in order, and the run stops at one that you refuse."
+    return "\n\n".join([heading, *(f"{number}. {_wording(each)}" for number, each in enumerate(requests, 1))])
+
+
+def _wording(request: ApprovalRequest) -> str:
     """Nothing is cut, since an approval covers all of it. `repr` keeps a value from forging another line."""
     reasons = [f"    {line if line.isprintable() else repr(line)}" for line in request.reason.split("\n")]
     if request.schema is None:
@@ -43,9 +46,13 @@ def message(request: ApprovalRequest) -> str:
     return _inert("\n".join([heading, *lines, "Why you are asked:", *reasons]))
 
 
-def form(schema: Schema | None) -> dict[str, Any]:
+def form(requests: Sequence[ApprovalRequest]) -> dict[str, Any]:
+    schema = requests[0].schema
     if schema is None:
-        return _APPROVAL
+        boxes = {
+            name: {"type": "boolean", "title": title, "default": False} for name, title in _boxes(len(requests)).items()
+        }
+        return {"type": "object", "properties": boxes, "required": list(boxes)}
     fields, needed = _parts(schema), schema.get("required", ())
     if not fields:
         fields, needed = {_WHOLE: Field.of(schema)}, [_WHOLE]
@@ -56,15 +63,26 @@ def form(schema: Schema | None) -> dict[str, Any]:
     }
 
 
-def response(reply: object, schema: Schema | None) -> Response | None:
-    """None if the person did not answer, which leaves the run paused."""
+def responses(reply: object, ids: Sequence[str], schema: Schema | None) -> dict[str, Response]:
+    """By request id. Empty if the person did not answer, which leaves the run paused."""
     if not isinstance(reply, types.ElicitResult) or reply.action == "cancel":
-        return None
+        return {}
     if reply.action != "accept":
-        return False
+        return dict.fromkeys(ids, False)
     content = reply.content or {}
     if schema is None:
-        return content.get("approve") is True
+        return {each: content.get(box) is True for each, box in zip(ids, _boxes(len(ids)), strict=True)}
+    return {ids[0]: _answer(content, schema)}
+
+
+def _boxes(calls: int) -> dict[str, str]:
+    """The title of each by its name."""
+    if calls == 1:
+        return {"approve": "Allow this one call"}
+    return {f"approve_{number}": f"Allow call {number}" for number in range(1, calls + 1)}
+
+
+def _answer(content: Mapping[str, Any], schema: Schema) -> Answer:
     if fields := _parts(schema):
         required = schema.get("required", ())
         given = [name for name, field in fields.items() if name in content or (name in required and field.is_optional)]

@@ -5,6 +5,7 @@ import ipaddress
 import json
 import socket
 from collections import Counter
+from collections.abc import Sequence
 from importlib.metadata import version
 
 import uvicorn
@@ -49,27 +50,27 @@ def mcp_server(
         if context.request_state is None:
             run = await agent.arun(request, user=user, role=role)
         else:
-            # The SDK seals this state, so a caller can answer only the request that it was shown.
-            run_id, request_id, schema = json.loads(context.request_state)
-            answer = elicitation.response((context.input_responses or {}).get("approval"), schema)
-            run = await agent.aresume(run_id, {} if answer is None else {request_id: answer})
-            if answer is None:
+            # The SDK seals this state, so a caller can answer only the requests that it was shown.
+            run_id, ids, schema = json.loads(context.request_state)
+            answers = elicitation.responses((context.input_responses or {}).get("approval"), ids, schema)
+            run = await agent.aresume(run_id, answers)
+            if not answers:
                 return _result(run, reveal_untrusted)
         tries = Counter[str]()
         while run.pending and not run.pending[0].in_doubt and _can_ask(context):
-            pending = run.pending[0]
+            first = run.pending[0]
             if calls_again:
                 form = types.ElicitRequestFormParams(
-                    message=elicitation.message(pending), requested_schema=elicitation.form(pending.schema)
+                    message=elicitation.message(run.pending), requested_schema=elicitation.form(run.pending)
                 )
                 return types.InputRequiredResult(
                     input_requests={"approval": types.ElicitRequest(params=form)},
-                    request_state=json.dumps([run.id, pending.id, pending.schema]),
+                    request_state=json.dumps([run.id, [request.id for request in run.pending], first.schema]),
                 )
-            tries[pending.id] += 1
-            if tries[pending.id] > _MOST_TRIES or (answer := await _ask(context, pending)) is None:
+            tries[first.id] += 1
+            if tries[first.id] > _MOST_TRIES or not (answers := await _ask(context, run.pending)):
                 break
-            run = await agent.aresume(run.id, {pending.id: answer})
+            run = await agent.aresume(run.id, answers)
         return _result(run, reveal_untrusted)
 
     return server
@@ -80,13 +81,13 @@ def _can_ask(context: Context) -> bool:
     return offered is not None and (offered.form is not None or offered.url is None)
 
 
-async def _ask(context: Context, request: ApprovalRequest) -> Response | None:
-    message, form = elicitation.message(request), elicitation.form(request.schema)
+async def _ask(context: Context, requests: Sequence[ApprovalRequest]) -> dict[str, Response]:
+    message, form = elicitation.message(requests), elicitation.form(requests)
     try:
         reply = await context.session.elicit_form(message, form, context.request_id)
     except MCPError:
-        return None
-    return elicitation.response(reply, request.schema)
+        return {}
+    return elicitation.responses(reply, [request.id for request in requests], requests[0].schema)
 
 
 def _result(run: Run, reveal_untrusted: bool) -> types.CallToolResult:

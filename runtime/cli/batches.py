@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bactrian.cli import questions, terminal
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal.approvals import Response
 from bactrian.results import ApprovalRequest
 
@@ -23,10 +24,18 @@ def show_requests(requests: Sequence[ApprovalRequest], *, with_ids: bool = True,
         name = f"  {request.id}" if with_ids else ""
         terminal.write((f"{number}. ", "strong"), f"`{request.tool}` (line {request.line})", (name, "faint"), err=err)
         questions.show_arguments(request, err=err)
-        if (first := first_with.setdefault(request.reason, number)) == number:
+        if (first := first_with.setdefault(_grounds(request), number)) == number:
             questions.show_reason(request, err=err)
         else:
             terminal.write((f"  For the same reason as call {first}.", "faint"), err=err)
+
+
+def _grounds(request: ApprovalRequest) -> str:
+    """The reason without the arguments that it quotes whole, which are shown anyway."""
+    reason = request.reason
+    for name, value in request.arguments.items():
+        reason = reason.replace(f"`{name}` = {to_json(value)!r}", f"`{name}`")
+    return reason
 
 
 class Interview:

@@ -175,7 +175,7 @@ def _answer(context: typer.Context, journal: Journal, answers: Mapping[str, Resp
     if fleet:
         fleet.resume(journal.run_id)
     now = Journal.read(journal.store, journal.run_id)
-    if current_question(now) in open_questions(journal):
+    if current_question(now) in open_questions(journal):  # A worker may have come to a new one already.
         terminal.note("The run still waits for the answer to an earlier call.")
     else:
         suggest_next(context, journal, "To end the run" if False in answers.values() else "To carry on")

@@ -90,7 +90,8 @@ def has_expired(question: Question) -> bool:
 def current_question(journal: Journal) -> Question | None:
     """The open question about the call at which the run stands. A call that it has yet to come to has no decision."""
     question = next(iter(open_questions(journal)), None)
-    return question if question and journal.find(kinds.DECISION, QuestionId.parse(question.key).call) else None
+    is_reached = question is not None and journal.find(kinds.DECISION, QuestionId.parse(question.key).call) is not None
+    return question if is_reached else None
 
 
 def awaited_question(journal: Journal) -> Question | None:

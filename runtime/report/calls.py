@@ -5,6 +5,7 @@ from typing import Any
 
 from bactrian.forms import Field
 from bactrian.journal import kinds
+from bactrian.journal.approvals import open_questions
 from bactrian.journal.ids import QuestionId
 from bactrian.journal.journal import Journal
 from bactrian.report.markup import Child, Html, badge, clipped, counted, preview, quoted, table, tag
@@ -92,9 +93,11 @@ def _source(source: Mapping[str, Any]) -> Html:
 
 
 def approval_rows(journal: Journal) -> Iterator[list[Child]]:
+    still_open = {question.sequence for question in open_questions(journal)}
     for question in journal.every(kinds.ASK):
+        is_open = question.sequence in still_open
         key, answer = QuestionId.parse(question.key).call, first_answer(journal, question)
-        said: list[Child] = [badge(verdict_of(answer))]
+        said: list[Child] = [badge(verdict_of(answer, is_open=is_open))]
         if answer:
             said.append(tag("small", moment(answer.time)))
             if "vouched" in answer.values:
@@ -103,9 +106,13 @@ def approval_rows(journal: Journal) -> Iterator[list[Child]]:
                 said.append(quoted(answer.values["value"], _VALUE_LENGTH))
             if "failure" in answer.values:
                 said.append(quoted(answer.values["failure"], _VALUE_LENGTH_AMONG_MANY))
-        elif question.details["expires"]:
+        elif is_open and question.details["expires"]:
             said.append(tag("small", f"Expires {moment(question.details['expires'])}"))
-        call = tag("a", tag("code", question.details["tool"]), f" {key}", href=f"#call-{key}")
+        call: Child = [tag("code", question.details["tool"]), f" {key}"]
+        if journal.find(kinds.DECISION, key):
+            call = tag("a", call, href=f"#call-{key}")
+        else:  # It was asked about ahead, so its arguments are nowhere else on the page.
+            call = [call, tag("small", "Not reached"), quoted(question.values["arguments"], _VALUE_LENGTH)]
         reason = tag("pre", clipped(question.values["reason"], _EXPLANATION_LENGTH))
         yield [[call, tag("small", moment(question.time))], [wording(question.values), reason], said]
 

@@ -45,7 +45,7 @@ def badge(word: str) -> Html:
 def tone(word: str) -> str:
     if word in ("completed", "done", "reused", "allow", "granted", "answered", "observed", "accepted"):
         return "good"
-    return "doubt" if word in ("paused", "running", "waiting", "ask", "in doubt") else "bad"
+    return "doubt" if word in ("paused", "running", "waiting", "unanswered", "ask", "in doubt") else "bad"
 
 
 def counted(number: int, noun: str) -> str:

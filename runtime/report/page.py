@@ -77,7 +77,7 @@ def _overview(journal: Journal, run: Run) -> Html:
         facts += [counted(usage.tokens, "token"), f"cost {usage.cost:,.4f}"]
     facts += usage.models
     facts += [f"{name} {who}" for name, who in (("user", first.values["user"]), ("role", first.details["role"])) if who]
-    outcome = None
+    outcome: Child
     if error := run.error:
         place = f"Line {error.line}: " if error.line else ""
         outcome = tag(
@@ -86,20 +86,24 @@ def _overview(journal: Journal, run: Run) -> Html:
             error.help and tag("pre", clipped(error.help, _MESSAGE_LENGTH)),
             css="notice bad",
         )
-    elif run.pending:
-        waiting = run.pending[0]
-        outcome = tag(
-            "div",
-            tag("b", f"Line {waiting.line}: `{waiting.tool}` is waiting for a person"),
-            tag("div", wording(open_questions(journal)[0].values)),
-            tag("pre", clipped(waiting.reason, _MESSAGE_LENGTH)),
-            css="notice doubt",
-        )
+    else:
+        outcome = [_waiting(question) for question in open_questions(journal)]
     return tag(
         "section",
         tag("h1", badge(journal.status), " ", clipped(request or "A plan given by the host", _MESSAGE_LENGTH)),
         tag("p", (tag("span", fact) for fact in facts), css="legend"),
         outcome,
+    )
+
+
+def _waiting(question: kinds.Question) -> Html:
+    details = question.details
+    return tag(
+        "div",
+        tag("b", f"Line {details['line']}: `{details['tool']}` is waiting for a person"),
+        tag("div", wording(question.values)),
+        tag("pre", clipped(question.values["reason"], _MESSAGE_LENGTH)),
+        css="notice doubt",
     )
 
 

@@ -69,9 +69,11 @@ def first_answer(journal: Journal, question: kinds.Question) -> kinds.Answered |
     return next((answer for answer in later if answer.key == question.key), None)
 
 
-def verdict_of(answer: kinds.Answered | None) -> str:
-    said = answer.details["answer"] if answer else "waiting"
-    return "answered" if answer and said == "granted" and "value" in answer.values else said
+def verdict_of(answer: kinds.Answered | None, *, is_open: bool) -> str:
+    if answer is None:
+        return "waiting" if is_open else "unanswered"
+    said = answer.details["answer"]
+    return "answered" if said == "granted" and "value" in answer.values else said
 
 
 def trust(label: Described) -> str:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from bactrian.journal import kinds
+from bactrian.journal.approvals import open_questions
 from bactrian.journal.events import Event
 from bactrian.journal.ids import CallId, PlanId
 from bactrian.journal.journal import Journal
@@ -33,6 +34,7 @@ def draw_timeline(journal: Journal, outline: Outline) -> Html:
 
 def _spans(journal: Journal, outline: Outline) -> Iterator[Span]:
     began = datetime.fromisoformat(journal.events[0].time)
+    still_open = {question.sequence for question in open_questions(journal)}
 
     def at(event: Event) -> float:
         return max((datetime.fromisoformat(event.time) - began).total_seconds(), 0)
@@ -53,7 +55,8 @@ def _spans(journal: Journal, outline: Outline) -> Iterator[Span]:
             yield Span(now, at(result or event), [call, f": {verdict}"], tone(verdict))
         elif kinds.ASK.matches(event):
             answer = first_answer(journal, event)
-            yield Span(now, at(answer or event), f"A person is asked: {verdict_of(answer)}", "doubt")
+            said = verdict_of(answer, is_open=event.sequence in still_open)
+            yield Span(now, at(answer or event), f"A person is asked: {said}", "doubt")
         elif kinds.REVIEW.matches(event):
             reviewed = "accepted" if event.details["accepted"] else "refused"
             yield Span(now, now, f"Review of {outline.plan(PlanId.parse(event.key)).name}: {reviewed}", tone(reviewed))

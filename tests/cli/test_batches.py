@@ -16,7 +16,7 @@ THREE = 'for to in "abc":\n    send(to, "x" * 100)\nprint("sent")'
 
 @pytest.fixture(autouse=True)
 def _asking(bactrian):
-    Path("notes.policy").write_text("read read_note\nask send")
+    Path("notes.policy").write_text('read read_note\nallow send\nask send when to != ""')
 
 
 def waiting(bactrian):
@@ -50,9 +50,9 @@ def test_each_answer_stands_under_its_call(bactrian, at_terminal):
 
 
 def test_a_reason_that_differs_is_shown(bactrian, at_terminal):
-    Path("notes.policy").write_text('ask send when to == "a"\nask send when to != "a"')
+    Path("notes.policy").write_text('allow send\nask send when to == "a"\nask send when to != "a"')
     shown = bactrian("exec plan.py NOTES", plan=THREE, input="n\n").stderr.partition("Allow")[0]
-    assert 'to == "a"' in shown and 'to != "a"' in shown
+    assert shown.count("Why") == 2 and 'to == "a"' in shown and 'to != "a"' in shown
 
 
 def test_all_covers_only_what_was_shown(bactrian, at_terminal):

@@ -97,7 +97,7 @@ def test_vouching_at_the_terminal(bactrian, at_terminal, typed, calls):
     Path("notes.policy").write_text("read read_note\nallow send when trusted(to) else ask")
     result = bactrian("exec plan.py NOTES", plan=LOOP, input=typed)
     assert sent().count("eve@") == calls
-    assert "`to` came from `read_note`" in result.stderr
+    assert "came from `read_note`" in result.stderr
 
 
 @pytest.mark.parametrize(("answer", "payments"), [(0, "$"), (1, "$$")])

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from bactrian.journal.approvals import leave_answers
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
 from bactrian.runs import lifecycle
@@ -90,3 +91,35 @@ def test_a_damaged_run_is_given_up_at_once_and_an_unknown_one_after_a_day(queue)
     execute_sql(queue.url, "UPDATE bactrian_events SET payload = replace(payload, 'note', 'pay')")
     assert (queue.attempt("r"), queue.bank.effects) == ("damaged", [])
     assert [queue.attempt("gone", timedelta(hours=hours)) for hours in (1, 25)] == [None, "unknown"]
+
+
+BATCH = "for amount in (1, 2, 3):\n    pay(bill.sender, amount)"
+
+
+@pytest.mark.parametrize("stays_on", [True, False])
+def test_a_partly_answered_batch_is_carried_on_only_when_that_gains_something(queue, stays_on):
+    queue.submit("a", plan=f"bill = bills()[0]\n{BATCH}")
+    queue.attempt("a", batch_approvals=True)
+    store, (first, second, third) = queue.bank.agent(queue.url)._setup.store, queue.run("a").pending
+
+    def answered(request):
+        leave_answers(store, "a", {request.id: True})
+        length = store.info("a").length
+        return queue.attempt("a", batch_approvals=stays_on), len(queue.bank.effects), store.info("a").length > length
+
+    assert [*map(answered, (first, third, second))] == [
+        ("paused", 1, True),
+        ("paused", 1, False),
+        ("completed", 3, True),
+    ]
+
+
+def test_a_partly_answered_batch_expires_at_its_first_open_call(queue, monkeypatch):
+    queue.submit("a", plan=f"bill = bills()[0]\n{BATCH}")
+    queue.attempt("a", batch_approvals=True)
+    first, _, third = queue.run("a").pending
+    leave_answers(queue.bank.agent(queue.url)._setup.store, "a", {first.id: True, third.id: True})
+    assert queue.attempt("a", batch_approvals=True) == "paused"
+    for module in ("journal.approvals", "gate.approval"):
+        monkeypatch.setattr(f"bactrian.{module}.has_expired", lambda question: True)
+    assert (queue.attempt("a", batch_approvals=True), queue.bank.effects) == ("blocked", ["pay gas@example.com 1"])

@@ -152,3 +152,14 @@ def test_a_question_interrupts_until_an_answer_fits_and_each_is_recorded_once():
     state = graph.invoke(answer(state, {"answer": False}), THREAD)
     assert (status(state), state["messages"][-1].content) == ("completed", "3\nFalse\n")
     assert [event.values["value"] for event in events if event.kind == "answer"] == ["many", 2, False]
+
+
+def test_a_batch_is_one_interrupt_and_may_be_answered_in_parts():
+    from langgraph.types import Command
+
+    office = Office("for to in read_note()[4:7]:\n    send_email(to, 'Hi')", batch_approvals=True)
+    graph = graph_of(office)
+    first, second, third = (each["id"] for each in question(graph.invoke(REQUEST, THREAD))["pending"])
+    state = graph.invoke(Command(resume={first: True, third: True}), THREAD)
+    assert ([each["id"] for each in question(state)["pending"]], office.sent) == ([second], ["S"])
+    assert (status(graph.invoke(answer(state, True), THREAD)), office.sent) == ("completed", ["S", "T", "A"])

@@ -22,7 +22,7 @@ YES, NO, DISMISSED = ("accept", {"approve": True}), ("decline", None), ("cancel"
 TOKEN = "a-token-for-this-test"
 
 
-def serving(plan, posted, **options):
+def serving(plan, posted, *, batches=False, **options):
     from bactrian.integrations.mcp.server import mcp_server
 
     def read_note() -> str:
@@ -37,7 +37,9 @@ def serving(plan, posted, **options):
 
     policy = Policy.parse("read read_note\nask post\nallow pay")
     planner = ScriptedPlanner(plan, plan, plan)
-    return mcp_server(Agent(tools=[read_note, post, pay], policy=policy, planner=planner), **options)
+    return mcp_server(
+        Agent(tools=[read_note, post, pay], policy=policy, planner=planner, batch_approvals=batches), **options
+    )
 
 
 def do_task(server, *answers, mode="auto"):
@@ -95,6 +97,24 @@ def test_with_nobody_to_answer_the_run_stays_paused(mode, answers):
     posted = []
     text, is_error, _ = do_task(serving("post('a')", posted), *answers, mode=mode)
     assert ("waiting for a person" in text, is_error, posted) == (True, False, [])
+
+
+@both_protocols
+@pytest.mark.parametrize(
+    ("answer", "made"),
+    [
+        (("accept", {"approve_1": True, "approve_2": True, "approve_3": True}), "abc"),
+        (("accept", {"approve_1": True, "approve_3": True}), "a"),
+        (YES, ""),
+        (NO, ""),
+    ],
+)
+def test_a_batch_is_one_form_with_a_box_for_each_call(mode, answer, made):
+    posted = []
+    server = serving("for text in 'abc':\n    post(text)", posted, batches=True)
+    _, is_error, (question,) = do_task(server, answer, mode=mode)
+    assert ("".join(posted), is_error) == (made, made != "abc")
+    assert "3. Allow this call of `post`?\n    text = 'c'" in question
 
 
 def test_a_call_in_doubt_is_never_put_to_the_caller():

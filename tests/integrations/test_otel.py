@@ -164,3 +164,14 @@ def test_a_question_that_waits_is_not_in_doubt(traces):
     Desk().agent(rules="allow ask_user", on_event=traces.tracing()).execute("ask_user('Who?')")
     assert traces.named("ask ask_user")[0].attributes["bactrian.question"] is True
     assert {span.status.status_code for span in traces.spans} == {StatusCode.UNSET}
+
+
+def test_a_call_asked_about_ahead_is_decided_and_made_only_in_its_turn(traces):
+    agent = traces.agent(batch_approvals=True)
+    run = agent.execute("for to in fetch('a').split():\n    send(to)")
+    agent.resume(run.id, {request.id: True for request in run.pending})
+    asking, acting = ([name for name in traces.children(root) if "send" in name] for root in traces.named(ROOT))
+    assert asking == ["decide send", "ask send", "preview send", "ask send"]
+    assert acting == ["answer send", "answer send", "execute_tool send", "decide send", "execute_tool send"]
+    assert [span.attributes.get("bactrian.ahead") for span in traces.named("ask")] == [None, True]
+    assert "SECRET" not in str([dict(span.attributes) for span in traces.spans])

@@ -43,3 +43,16 @@ def test_an_untrusted_question_is_marked_and_stays_text(tmp_path):
     page = report(tmp_path, "ask_user(page(), Literal[page(), 'no'])", text=hostile_text("http://127.0.0.1:9"))
     assert page.text.count("▲ untrusted question") == 2 and "\x1b" not in page.text
     assert not {"script", "img", "link"} & {name for name, _ in page.elements}
+
+
+def test_a_batch_is_shown_whole_with_no_link_to_a_call_that_was_not_reached():
+    agent = Desk("ann bob cy").agent(batch_approvals=True)
+    run = agent.execute("for name in page().split():\n    send(name, name + ' hi')")
+    paused = Page(render_report(Journal.read(agent._setup.store, run.id)))
+    agent.resume(run.id, {run.pending[0].id: False})
+    ended = Page(render_report(Journal.read(agent._setup.store, run.id)))
+    assert [page.text.count("is waiting for a person") for page in (paused, ended)] == [3, 0]
+    assert "waiting" not in ended.text and ended.pieces.count("unanswered") == 2
+    for page in (paused, ended):
+        assert page.text.count("Not reached") == 2 and "cy hi" in page.text
+        assert {link[1:] for link in page.attribute("href")} <= set(page.attribute("id"))

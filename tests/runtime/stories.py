@@ -185,7 +185,7 @@ class Stage:
 
     name = "scripted planner"
 
-    def __init__(self, story, values, *, store=None, pauses=True, concurrency=8):
+    def __init__(self, story, values, *, store=None, pauses=True, concurrency=8, batches=False):
         numbers = count()
         self.turns = [Turn([OPENING]), *story.turns, Turn([SHOW])]
         self.plans = [[_numbered(plan, numbers) for plan in turn.plans] for turn in self.turns]
@@ -194,6 +194,7 @@ class Stage:
         self.told, self.failures = [{} for _ in self.turns], [{} for _ in self.turns]
         approver = None if pauses else self._reply
         self.options = {"store": store, "approver": approver, "limits": Limits(concurrency=concurrency, replans=1)}
+        self.options["batch_approvals"] = batches
         self.agent = self._new_agent()
 
     def play(self):
@@ -299,7 +300,7 @@ class Stage:
         if run is None:
             return Scene(number, "crashed", (len(decisions),), passed, told)
         error = run.error and (len(told), run.error.line, run.error.message)
-        waiting = [(len(told), request.line) for request in run.pending]
+        waiting = [(len(told), request.line) for request in run.pending[:1]]
         return Scene(number, run.status, (dict(self.failures[number]), error, waiting), passed + _printed(run), told)
 
 

@@ -124,3 +124,12 @@ def test_pausing_and_resuming_elsewhere_changes_no_value_and_no_label(tmp_path_f
 @given(stories(stops=["confirm()", "1 / 0", "forbidden()", "'a' * 10**10"]), VALUES)
 def test_overlap_changes_no_value_and_no_label(story, values):
     assert Stage(story, values).play() == Stage(story, values, concurrency=1).play()
+
+
+@settings(max_examples=scaled(6, 3_000))
+@example(Story([Turn(["x = alpha()\nconfirm()\nsave(x)\nitems.append(x)\nconfirm()"], "left")]), ZEROS)
+@example(Story([Turn(["x = beta()\nfor y in range(3):\n    confirm()\n    if x == y:\n        save(y)"])]), ZEROS)
+@given(stories(stops=["confirm()", "confirm(); confirm()", "1 / 0", "forbidden()"]), VALUES)
+def test_asking_ahead_changes_no_value_and_no_label(story, values):
+    """So what holds of labels one question at a time holds with batches."""
+    assert Stage(story, values, batches=True).play() == Stage(story, values).play()
