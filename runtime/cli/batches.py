@@ -34,7 +34,9 @@ def _grounds(request: ApprovalRequest) -> str:
     """The reason without the arguments that it quotes whole, which are shown anyway."""
     reason = request.reason
     for name, value in request.arguments.items():
-        reason = reason.replace(f"`{name}` = {to_json(value)!r}", f"`{name}`")
+        # A bare number could as well be a line or a limit.
+        quoted = repr(value) if isinstance(value, str) else f"`{name}` = {to_json(value)!r}"
+        reason = reason.replace(quoted, f"`{name}`")
     return reason
 
 
