@@ -22,7 +22,7 @@ from bactrian.state.run_state import RunState
 class Batch:
     def __init__(self, run: RunState, pause: Paused) -> None:
         self._run = run
-        self._pause = pause
+        self.pause = pause
         self._calls_left = run.setup.limits.tool_calls - run.budget.usage.tool_calls
         run.ledger.look_ahead()
 
@@ -30,14 +30,14 @@ class Batch:
         """Raises the pause at the first call that cannot be looked past."""
         run = self._run
         if is_conducted or not request.may_postpone or self._calls_left < action.counts_as_tool_call:
-            raise self._pause
+            raise self.pause
         run.budget.poll()
         with charged(request):
             if has_effects and run.claim_earlier_effect(action, key):
-                return Postponed(self._pause)
+                return Postponed(self.pause)
         decision = decide(run, action, request, has_effects)
         if decision.verdict == "deny":
-            raise self._pause
+            raise self.pause
         if decision.verdict == "ask":
             self._ask(key, action, decision)
         return self.assume(action, request)
@@ -47,7 +47,7 @@ class Batch:
         self._calls_left -= action.counts_as_tool_call
         with charged(request):
             self._run.setup.toolbox.rulebook.record(action.call, self._run.history)
-        return Postponed(self._pause)
+        return Postponed(self.pause)
 
     def _ask(self, key: CallId, action: Action, decision: Decision) -> None:
         run = self._run
@@ -58,6 +58,6 @@ class Batch:
             question = ask(run, QuestionId(key), action, values, ahead=True)
         if answer := answer_to(run.journal, question):
             if answer.details["answer"] != "granted":
-                raise self._pause
+                raise self.pause
         else:
-            self._pause.requests.append(as_request(question, action.arguments()))
+            self.pause.requests.append(as_request(question, action.arguments()))

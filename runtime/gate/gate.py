@@ -58,6 +58,7 @@ class Gate:
 
     def now(self) -> datetime:
         """The clock stands still between calls, so that a loop cannot flood the journal."""
+        self._end_batch()
         journal, key = self._run.journal, CallId(self._plan, self._calls)
         event = journal.find(kinds.CLOCK, key) or journal.write(
             kinds.CLOCK.new(key, {}, {"now": self._run.setup.now()})
@@ -65,9 +66,15 @@ class Gate:
         return journal.values(event, {})["now"]
 
     def remember(self, compute: Callable[[], Any]) -> Any:
+        self._end_batch()
         self._remembered += 1
         with self._latching():
             return self._as_first_made(DefaultId(self._plan, self._remembered), compute())
+
+    def _end_batch(self) -> None:
+        """A time that was read while looking ahead would be stale when the plan really came to it."""
+        if self._batch:
+            raise self._batch.pause
 
     def _as_first_made(self, key: DefaultId | CallId, value: Any) -> Any:
         run, journal = self._run, self._run.journal
@@ -111,8 +118,15 @@ class Gate:
             raise run.journal.mismatch(f"the call of `{held[0]}` on line {request.line} is not the one that it holds")
         return action
 
+    def _next_key(self, request: Request) -> CallId:
+        """A sub-plan that fails observes its error. That must not take the place of a call that was asked about."""
+        row = self._run.setup.toolbox.built_in.get(request.tool)
+        while row and row.ends_plan and self._run.journal.find(kinds.PREVIEW, CallId(self._plan, self._calls + 1)):
+            self._calls += 1
+        return CallId(self._plan, self._calls + 1)
+
     def _call(self, request: Request) -> Reply | Callable[[], Reply] | Postponed:
-        run, key = self._run, CallId(self._plan, self._calls + 1)
+        run, key = self._run, self._next_key(request)
         action = self._bind(request, key)
         self._calls += 1
         tool = action.call.tool

@@ -8,7 +8,7 @@ from bactrian import Limits, Vouch
 from bactrian.journal.approvals import awaited_question, leave_answers
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
-from tests.runtime.desk import Desk
+from tests.runtime.desk import Desk, answer
 
 NAMES = "names = page().split()\n"
 LOOP = NAMES + "for name in names:\n    send(name, 'hi')\nprint('sent')"
@@ -83,6 +83,7 @@ def test_looks_past_what_needs_no_result(body):
         "try:\n    send(names[1])\nexcept Exception:\n    pass",
         "try:\n    first + 1\nexcept Exception:\n    pass\nsend(names[1])",
         "if names:\n    wipe()\nsend(names[1])",
+        "import datetime\ndatetime.datetime.now()\nsend(names[1])",
         "1 / 0\nsend(names[1])",
         "while True:\n    pass",
         "list(map(send, [first]))\nsend(names[1])",
@@ -164,6 +165,15 @@ def test_a_sub_plan_asks_once_too():
     assert asked(run) == ["a", "b"]
     assert agent.resume(run.id, {each.id: True for each in run.pending}).status == "completed"
     assert sent(desk) == ["a", "b"]
+
+
+def test_a_sub_plan_recovers_from_a_failure_within_its_batch():
+    desk = Desk()
+    plans = "delegate(page(), [send])", "send('nobody')\nsend('b')\nsend('c')", "send('d')\nfinal_answer('ok')"
+    agent = desk.agent(*plans, rules="allow delegate, observe", batch_approvals=True)
+    run = answer(agent, agent.run("Greet them"))
+    assert asked(run) == asked(stored_run(journal(agent, run))) == ["d"]
+    assert (answer(agent, run).status, sent(desk)) == ("completed", ["nobody", "d"])
 
 
 def test_a_lent_function_is_not_run_past():
