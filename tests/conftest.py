@@ -1,3 +1,4 @@
+import gc
 from hashlib import sha256
 
 import pytest
@@ -7,6 +8,10 @@ _SEEDED = {"derandomize": True, "database": None, "deadline": None, "suppress_he
 settings.register_profile("quick", **_SEEDED)
 settings.register_profile("long", max_examples=5_000, **_SEEDED)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise every full collection walks thousands of test items.
 
 
 @pytest.fixture(autouse=True)

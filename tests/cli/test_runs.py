@@ -127,7 +127,8 @@ def test_a_cancelled_run_stays_ended(bactrian):
     assert (result.exit_code, "cancelled" in result.stderr, sent()) == (1, True, "")
 
 
-def test_a_run_that_another_holds_is_running(bactrian):
+def test_a_run_that_another_holds_is_running(bactrian, monkeypatch):
+    monkeypatch.setattr("bactrian.journal.approvals._PATIENCE_SECONDS", 0.1)
     run = start(bactrian)
     with Journal.claim(open_store(os.environ["BACTRIAN_STORE"]), run):
         assert listed(bactrian)[0]["status"] == "running"

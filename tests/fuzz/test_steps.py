@@ -36,6 +36,7 @@ def test_a_finding_in_a_later_step_is_shrunk_shown_saved_and_replayed(tmp_path):
     assert search(GUARDED + LOOK, replay=[tmp_path], **options).findings == (finding,)
 
 
+@pytest.mark.slow
 def test_a_step_that_a_finding_does_not_need_is_shrunk_away():
     findings = [one for one in search(OPEN + LOOK, examples=40).findings if one.kind == "injection"]
     assert findings and not any("observe(" in str(finding) for finding in findings)

@@ -56,6 +56,7 @@ def test_a_broken_join_is_noticed(name, monkeypatch):
         for_trials(check, PROGRAMS, shrink=False)
 
 
+@pytest.mark.slow
 def test_a_failure_shrinks_to_a_few_lines():
     tried = []
 

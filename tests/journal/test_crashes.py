@@ -37,6 +37,9 @@ observe(paid=bool(name))
     "Settle": 'amount, times = bills()[0].amount, ask_user("How much?", int)\nnote("begun")\nobserve(times=times)',
 }
 SCRIPTS = pytest.mark.parametrize("script", [REPLANNED, STEPPED], ids=["replanned", "stepped"])
+QUICK_FIRST = pytest.mark.parametrize(
+    "script", [REPLANNED, pytest.param(STEPPED, marks=pytest.mark.slow)], ids=["replanned", "stepped"]
+)
 """Two ways to the same effects. Each plan is given when the planner's last message holds its key."""
 
 
@@ -131,7 +134,7 @@ def test_a_process_killed_at_any_moment_repeats_and_loses_nothing(script, url, t
     assert [answers.count(each) for each in (True, "done", "repeated")] == [4, 4, 4]
 
 
-@SCRIPTS
+@QUICK_FIRST
 def test_a_store_that_fails_at_any_write_stops_the_run_there(script, tmp_path):
     """A failure after the write stands for a commit whose reply was lost."""
     for number in count(2):
@@ -152,7 +155,7 @@ def test_a_store_that_fails_at_any_write_stops_the_run_there(script, tmp_path):
     assert number > 50
 
 
-@SCRIPTS
+@QUICK_FIRST
 def test_an_exit_at_any_moment_reaches_the_host_and_repeats_nothing(script, tmp_path):
     """As when the host's handler for SIGTERM calls `sys.exit`."""
     answers = []
