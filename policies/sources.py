@@ -71,9 +71,9 @@ class Bounds(NamedTuple):
     independent: bool
 
 
-def build(tool: str, declarations: Sequence[Declaration]) -> Part:
+def build(tool: str, declarations: Sequence[Declaration], undeclared: Label | None = None) -> Part:
     """Where two declarations meet at one path the stricter wins, so their order never matters."""
-    return _build(tool, declarations, 0, Label(frozenset({tool}), NOBODY), False)
+    return _build(tool, declarations, 0, undeclared or Label(frozenset({tool}), NOBODY), False)
 
 
 def bounds(root: Part, path: Iterable[str | None], independent: bool, narrowed: Part | None = None) -> Bounds:

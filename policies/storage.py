@@ -32,6 +32,7 @@ _MOST_KEYS, _MOST_PARTS, _LONGEST_KEY = 20, 30, 400
 _EXPANDS = re.compile(r"""[~$%*?\[\]{}"'`]|^(?:[a-z]|file):""")
 """What a tool may expand or unquote: a home, a variable, an escape, a pattern, a drive or a URL."""
 _LISTINGS = {"list", "ls", "search", "find", "glob", "grep", "tree", "walk", "scan"}
+_MOVES = {"move", "mv", "copy", "cp", "rename"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,16 @@ class _Access:
         keys = [key for name in self.parameters for key in _keys(arguments.get(name))]
         return [Location(self.storage, key) for key in (keys if 0 < len(keys) <= _MOST_KEYS else [WHOLE])]
 
+    def names(self, arguments: Mapping[str, Argument], otherwise: Iterable[str] = ()) -> list[Argument | None]:
+        """The keys as the call spells them. None stands for any."""
+        given = [arguments.get(name, Argument(None, CLEAN)) for name in self.parameters or otherwise]
+        names: list[Argument | None] = [
+            Argument(value, each.label) if isinstance(value, str | int) else None
+            for each in given
+            for value in (each.value[: _MOST_KEYS + 1] if isinstance(each.value, list | tuple) else [each.value])
+        ]
+        return names if 0 < len(names) <= _MOST_KEYS else [None]
+
     def may_move(self, arguments: Mapping[str, Argument]) -> bool:
         """Whether a write may take data from one key to another."""
         values = [arguments[name].value for name in self.parameters if name in arguments]
@@ -79,11 +90,13 @@ class Storage:
     """Adds to the binding's errors each statement that does not fit the tools."""
 
     def __init__(self, binding: Binding) -> None:
-        self._binding = binding
+        self.binding = binding
         self._writers: dict[str, list[_Access]] = defaultdict(list)
         self._readers: dict[str, list[_Access]] = defaultdict(list)
         self.confined: set[str] = set()
         """The writers whose readers are all named. A pack cannot know them all, so its statements confine nothing."""
+        self.echoes: set[tuple[str, str]] = set()
+        """Each storage with each reader named in full. If that tool writes there too, its reply shows stored data."""
         for statement in binding.statements:
             if isinstance(statement.node, nodes.StorageStatement):
                 self._add(statement.node, statement.pack)
@@ -102,8 +115,28 @@ class Storage:
         moves = bool(writes) and (len(touched) > 1 or any(access.may_move(call.arguments) for access in writers))
         return Footprint(reads, writes, touched if moves else ())
 
+    def readers_of(self, name: str) -> dict[str, tuple[str, ...]]:
+        """With their key parameters."""
+        return {tool: one.parameters for tool, every in self._readers.items() for one in every if one.storage == name}
+
+    def origins(self, call: Call) -> list[tuple[str, Argument | None]]:
+        """The storages and names that a call may move data from. With no keys, only its name tells of a move."""
+        readers, writers = self._readers.get(call.tool, []), self._writers.get(call.tool, [])
+        is_named_so = not readers and not _MOVES.isdisjoint(words(call.tool))
+        movers = [access for access in writers if is_named_so or access.may_move(call.arguments)]
+        accesses = [*readers, *movers] if is_named_so or self.footprint(call).carries else []
+        return [(access.storage, name) for access in accesses for name in self._names(access, call)]
+
+    def destinations(self, call: Call, storage: str) -> list[Argument | None]:
+        accesses = (access for access in self._writers[call.tool] if access.storage == storage)
+        return [name for access in accesses for name in self._names(access, call)]
+
+    def _names(self, access: _Access, call: Call) -> list[Argument | None]:
+        texts = [name for name, each in call.arguments.items() if isinstance(each.value, str | list | tuple)]
+        return access.names(call.arguments, texts if len(texts) > 1 and _MOVES.intersection(words(call.tool)) else ())
+
     def _add(self, node: nodes.StorageStatement, pack: bool) -> None:
-        binding, errors = self._binding, len(self._binding.errors)
+        binding, errors = self.binding, len(self.binding.errors)
         parameters: set[str] = set()
         for accesses, is_writer in ((node.writers, True), (node.readers, False)):
             for written in accesses:
@@ -114,6 +147,8 @@ class Storage:
                         table[tool].append(_Access(node.name.name, node.key is not None or bool(keys), keys))
                         if is_writer and not pack:
                             self.confined.add(tool)
+                        if not is_writer and isinstance(written.tool, nodes.Name):
+                            self.echoes.add((node.name.name, tool))
                         parameters.update(binding.tools[tool].parameters)
         needs_key = not pack and not all(written.keys for written in (*node.writers, *node.readers))
         if node.key and needs_key and node.key.name not in parameters and len(binding.errors) == errors:
@@ -122,10 +157,10 @@ class Storage:
                 fail(node.key, message, suggest(node.key.name, parameters))
 
     def _tools(self, written: nodes.Name | nodes.Glob, *, is_writer: bool, pack: bool) -> list[str]:
-        tools = self._binding.known.matching(written, lenient=pack)
-        if written.name in self._binding.built_in and tools:
+        tools = self.binding.known.matching(written, lenient=pack)
+        if written.name in self.binding.built_in and tools:
             fail(written, f"`{written.name}` is built in, and uses no storage")
-        rules = self._binding.rules
+        rules = self.binding.rules
         idle = [tool for tool in tools if is_writer and any(bound.written.verb == "read" for bound in rules[tool])]
         if idle and isinstance(written, nodes.Name):
             help = "writers stand before `->`, and take `allow` or `ask`"
@@ -135,7 +170,7 @@ class Storage:
     def _key_parameters(
         self, node: nodes.StorageStatement, written: nodes.Access, tool: str, *, is_writer: bool, pack: bool
     ) -> tuple[str, ...]:
-        known = self._binding.tools[tool].parameters
+        known = self.binding.tools[tool].parameters
         if not written.keys:
             is_listing = not is_writer and not _LISTINGS.isdisjoint(words(tool))
             return (node.key.name,) if node.key and node.key.name in known and not is_listing else ()
@@ -164,6 +199,11 @@ def key_of(value: object) -> str:
         return WHOLE
     parts = [(part.lstrip("0") or "0") if part.isdigit() else part for part in parts]  # A database may read numbers.
     return ("/" if path.startswith("/") else "./") + "/".join(parts)
+
+
+def keys_meet(first: str, second: str) -> bool:
+    exact, prefixes = Location("", first).meets()
+    return second in exact or second.startswith(tuple(prefixes))
 
 
 def _keys(argument: Argument | None) -> list[str]:

@@ -20,6 +20,7 @@ from bactrian.journal.journal import interrupting
 from bactrian.journal.records import label_fields, recorded_label
 from bactrian.journal.saved_labels import SavedLabel, label_at
 from bactrian.policies import Call
+from bactrian.policies.carrying import carried
 from bactrian.policies.storage import Location
 from bactrian.state.run_state import RunState
 
@@ -38,7 +39,11 @@ class StorageUse:
         call, sources = self._call, dict.fromkeys(each.storage for each in self.footprint.carries)
         given = [call.context, self._request.spread, *(argument.label for argument in call.arguments.values())]
         moves = [SavedLabel(to, follows=name, mover=self._mover) for to in self.footprint.writes for name in sources]
-        self._save(join_all([*given, self._decided(self.footprint.carries)]), moves)
+        declared = carried(self._run.setup.toolbox.storage, call)
+        kept = [
+            SavedLabel(to, label) for to in self.footprint.writes if not CLEAN.covers(label := declared[to.storage])
+        ]
+        self._save(join_all([*given, self._decided(self.footprint.carries)]), [*moves, *kept])
 
     def found(self, *, in_doubt: bool) -> Label:
         """Covers the stored data that the call's result may show. It is asked once that result is in the journal."""
@@ -66,9 +71,9 @@ class StorageUse:
     def _decided(self, locations: Iterable[Location]) -> Label:
         return join_all(self._request.storage.get(each.storage, CLEAN) for each in locations)
 
-    def _save(self, label: Label, moves: Iterable[SavedLabel] = ()) -> None:
+    def _save(self, label: Label, others: Iterable[SavedLabel] = ()) -> None:
         bare = Label(label.origins, label.readers, label.tags)
-        rows = [*moves, *(SavedLabel(each, bare) for each in self.footprint.writes if not CLEAN.covers(label))]
+        rows = [*others, *(SavedLabel(each, bare) for each in self.footprint.writes if not CLEAN.covers(label))]
         if rows:
             with interrupting():
                 self._saved.add(rows)
