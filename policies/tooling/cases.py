@@ -12,12 +12,14 @@ from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.policies.binding import Binding
 from bactrian.policies.calls import Call, History, Rule
+from bactrian.policies.carrying import carried
 from bactrian.policies.definitions import LITERALS, fail
 from bactrian.policies.ledger import DURATION_HELP, MemoryLedger, seconds
 from bactrian.policies.loading import Statement
 from bactrian.policies.policy import Policy, binding_of
 from bactrian.policies.rulebook import Rulebook
 from bactrian.policies.signatures import ToolSignature
+from bactrian.policies.storage import Location, Storage, keys_meet
 from bactrian.policies.values import comparable, flatten, reader_set
 
 _VERDICTS = ("allow", "ask", "deny")
@@ -114,7 +116,7 @@ def run_policy_tests(policy: Policy, signatures: Iterable[ToolSignature]) -> Tes
                     message += f" for `{role}`" if role else ""
                     failures.append(step.written.span.diagnostic(message, decision.explanation))
                 if decision.verdict == "allow":
-                    rulebook.record(step.call, history)
+                    stage.record(step.call)
         results.append(TestResult(title=block.title, place=block.span.place, failures=tuple(failures)))
     uncovered = sorted(set(rulebook.rules) - covered, key=lambda rule: (rule.file or "", rule.line, rule.text))
     return TestReport(results=tuple(results), uncovered=tuple(uncovered))
@@ -131,6 +133,8 @@ class _Stage:
         self._rulebook = rulebook
         self._binding = binding
         self._facts: dict[Hashable, Any] = {}
+        self._storage = Storage(binding)
+        self._saved: list[tuple[Location, Label]] = []
         self._now = 0
         self._ledger = MemoryLedger(clock=lambda: self._now)
         self.history = History(role=role, fetch_fact=self._fetch, ledger=self._ledger)
@@ -142,9 +146,39 @@ class _Stage:
         if is_fact:
             self._facts[step.name, comparable(step.arguments)] = step.value
         if is_tool:
-            history, inputs = self.history, Label(readers=step.readers)
-            self._rulebook.record(Call(tool=step.name, arguments={}), history)
-            self._rulebook.label_result(step.name, step.value, line=0, inputs=inputs, world=CLEAN, history=history)
+            values = zip(self._binding.tools[step.name].parameters, step.arguments, strict=False)
+            call = Call(tool=step.name, arguments={name: Argument(value, CLEAN) for name, value in values})
+            self._rulebook.record(replace(call, arguments={}), self.history)
+            self._save(call)
+            footprint = self._storage.footprint(call)
+            inputs = join(Label(readers=step.readers), self._label_at(footprint.reads))
+            world = self._label_at(footprint.writes)
+            self._rulebook.label_result(
+                step.name,
+                step.value,
+                line=0,
+                inputs=inputs,
+                world=world,
+                history=self.history,
+                arguments=call.arguments,
+            )
+
+    def record(self, call: Call) -> None:
+        self._rulebook.record(call, self.history)
+        self._save(call)
+
+    def _save(self, call: Call) -> None:
+        footprint, declared = self._storage.footprint(call), carried(self._storage, call)
+        given = [call.context, self._label_at(footprint.carries), *(each.label for each in call.arguments.values())]
+        self._saved += [(to, join_all([*given, declared[to.storage]])) for to in footprint.writes]
+
+    def _label_at(self, locations: Iterable[Location]) -> Label:
+        return join_all(
+            label
+            for at in locations
+            for saved, label in self._saved
+            if saved.storage == at.storage and keys_meet(at.key, saved.key)
+        )
 
     def _set(self, setting: str, value: Any) -> None:
         match setting, value:

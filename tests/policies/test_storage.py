@@ -7,6 +7,7 @@ from bactrian.interpreter.labels import CLEAN
 from bactrian.policies import Call, Policy, ToolSignature
 from bactrian.policies.policy import fitting_binding
 from bactrian.policies.storage import WHOLE, Location, Storage, key_of
+from bactrian.policies.tooling.cases import run_policy_tests
 from bactrian.policies.tooling.checking import check_policy
 
 
@@ -123,3 +124,32 @@ def test_a_pair_that_could_lose_a_label_is_reported_until_it_is_declared(text, l
 )
 def test_a_pair_that_can_lose_nothing_is_not(text):
     assert warnings(text) == []
+
+
+@pytest.mark.parametrize(
+    ("steps", "verdict"),
+    [
+        ('write_file(path="/a", text="x") is allow  given read_file("/a") = "x"', "allow"),
+        ('write_file(path="/a", text=untrusted("x")) is allow  given read_file("/a") = "x"', "deny"),
+        ('write_file(path="/a", context=untrusted()) is allow  given read_file("/A") = "x"', "deny"),
+        ('write_file(path="/a", text=untrusted("x")) is allow  given read_file("/b") = "x"', "allow"),
+        ('write_file(path="/a", text=untrusted("x")) is allow  given recall() = "x"', "allow"),
+        ('write_file(path=untrusted("/a")) is allow  given next() = "turn"  given read_file("/b") = "x"', "deny"),
+        ('move_file(source="/in/a", destination="/b") is allow  given read_file("/b") = "x"', "deny"),
+        (
+            'write_file(path="/a", text=untrusted("x")) is allow  move_file(source="/a", destination="/b") is allow'
+            '  given read_file("/b") = "x"',
+            "deny",
+        ),
+    ],
+)
+def test_a_policy_test_reads_back_the_labels_that_it_wrote(steps, verdict):
+    policy = Policy.parse(f"""
+        source read_file, recall: trusted
+        source read_file when under(path, "/in"): untrusted
+        storage files by path: write_file, move_file(source, destination) -> read_file
+        allow write_file, move_file
+        allow remember when text in returned(read_file) or text in returned(recall)
+        test "stored" {{ {steps}  remember(text=untrusted("x")) is {verdict} }}
+    """)
+    assert [result.failures for result in run_policy_tests(policy, TOOLS).results] == [()]
