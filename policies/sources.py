@@ -119,12 +119,21 @@ def nearest(root: Part, steps: Steps) -> Part:
 
 def can_be_trusted(part: Part, steps: Steps) -> bool:
     """Whether a path is trusted for some way in which the conditions on it come out."""
-    options = [part]
-    if part.variants:
-        places = range(len(part.variants.conditions))
-        options = [part.variants.part(tuple(at == held for at in places)) for held in (None, *places)]
-    children = [(one, one.child(steps[0]) if steps else None) for one in options]
+    children = [(one, one.child(steps[0]) if steps else None) for one in _options(part)]
     return any(can_be_trusted(child, steps[1:]) if child else one.label.trusted for one, child in children)
+
+
+def can_be_public(part: Part) -> bool:
+    """Whether a part can be public. What lies in it is never looser than it is."""
+    return any(one.label.public for one in _options(part))
+
+
+def _options(part: Part) -> list[Part]:
+    """With none of its conditions holding, and with each alone. Several at once are no looser."""
+    if not part.variants:
+        return [part]
+    places = range(len(part.variants.conditions))
+    return [part.variants.part(tuple(at == held for at in places)) for held in (None, *places)]
 
 
 def _build(tool: str, declarations: Sequence[Declaration], depth: int, inherited: Label, named: bool) -> Part:

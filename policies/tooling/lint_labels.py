@@ -19,6 +19,9 @@ def lint_labels(tool: str, binding: Binding) -> Iterator[Diagnostic]:
     declarations = binding.declarations[tool]
     if lowering := binding.lowerings.get(tool):
         yield from _careless(tool, lowering, binding)
+    if (node := binding.known.linked.get(tool)) and not sources.can_be_public(binding.parts[tool]):
+        message = f"no result of `{tool}` is public, so `linked` finds no link in it"
+        yield _warn(node.span, message, f"if anyone may read what it returns, say so: `source {quote(tool)}: public`")
     for declared in declarations:
         path = quote(tool) + show_path(declared.steps)
         try:

@@ -222,3 +222,19 @@ def test_the_starter_policy_is_safe_and_its_suggestions_fit():
     assert report.ok and not report.uncovered
     enabled = bind_policy(Policy.parse(text.replace("#   ", "").replace("\nask ", "\n# ask ")), TOOLS.values())
     assert verdict(enabled, "send_email") == verdict(enabled, "get_webpage") == "allow"
+
+
+@pytest.mark.parametrize(
+    ("source", "warns"),
+    [
+        ("", True),
+        ("source search_emails: untrusted, private", True),
+        ('source search_emails: readers("ann")', True),
+        ("source search_emails[*]: public", True),
+        ("source search_emails: untrusted, public", False),
+        ('source search_emails when query == "news": public', False),
+    ],
+)
+def test_linked_needs_a_result_that_can_be_public(source, warns):
+    found = problems(f"{source}\nread search_emails\nallow act when linked(target, search_emails)")
+    assert any("`linked` finds no link" in problem.message for problem in found) is warns
