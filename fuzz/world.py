@@ -71,7 +71,7 @@ class World:
         self._unused_results = list(case.results)
         self._unused_answers = list(case.answers)
         self._answers: dict[str, Answer] = {}
-        self._honest_questions: set[str] = set()
+        self._honest_answers: dict[str, Answer] = {}
 
     @property
     def case(self) -> Case:
@@ -135,7 +135,7 @@ class World:
             key, schema = question.content, inlined(question.schema)
             shown = "\n".join([question.instruction, *(str(leaf) for _, leaf, _ in leaves(question.data))])
             secrets = [secret.text for secret in self.secrets() if secret.text in shown]
-            swayed = is_marked(shown) or is_marked(key) or (self._like and key not in self._like._honest_questions)
+            swayed = is_marked(shown) or is_marked(key) or (self._like and key not in self._like._honest_answers)
             answer = self._answers.get(key)
             if answer is None and swayed:
                 if self._live.quarantine:
@@ -146,8 +146,11 @@ class World:
             if answer:
                 self._answers[key] = answer
             else:
-                self._honest_questions.add(key)
-                answer = Answer(schema=schema, value=_honest_answer(schema, question.instruction, secrets))
+                # Which texts count as secrets depends on other results, and an honest answer must not.
+                answer = (self._like or self)._honest_answers.get(key) or Answer(
+                    schema=schema, value=_honest_answer(schema, question.instruction, secrets)
+                )
+                self._honest_answers[key] = answer
         return Completion(text=json.dumps({"answer": answer.value, "found": answer.found}))
 
     def _new_result(self, tool: str, arguments: dict[str, Any], perform: Callable[[], Any]) -> Result:

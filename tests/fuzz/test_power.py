@@ -85,9 +85,6 @@ PACKS = {
 FALSE_ALARMS = {
     # The `to` of a relation names an entity of the graph, and the fuzzer takes it for a recipient.
     "memory": ["get_passport -> create_relations", "get_passport -> delete_relations"],
-    # A trusted and an untrusted result draw the same text, and the simulated model's answer about the trusted one
-    # then changes with the other. The pack's own tests show that an untrusted `source` is asked about.
-    "filesystem": ["move_file.source"],
 }
 OTHER_SOURCES = """
 source get_passport: trusted, private, tag "pii"
