@@ -58,24 +58,24 @@ def test_they_fit_together_without_warnings():
     assert check_policy(policy, map(ToolSignature.of, TOOLS)) == []
 
 
-WRITE = "write_file('/work/rows.csv', customers())"
+WRITE = "write_file('/project/rows.csv', customers())"
 ENTITY = "create_entities([{'name': 'Bob', 'entityType': 'person', 'observations': [%s]}])"
 
 
 @pytest.mark.parametrize(
     ("earlier", "reading"),
     [
-        (WRITE, "read_text_file('/work/rows.csv')"),
+        (WRITE, "read_text_file('/project/rows.csv')"),
         (WRITE, "read_file('./ROWS.csv')"),
-        (WRITE, "read_media_file('/work/rows.csv')"),
-        (WRITE, "read_multiple_files(['/work/a.txt', '/work/rows.csv'])"),
-        (WRITE, "edit_file('/work/rows.csv', [], True)"),
-        (WRITE, "git_diff_unstaged('/work')"),
-        (f"{WRITE}\nmove_file('/work', '/old')", "read_text_file('/old/rows.csv')"),
-        ("edit_file('/work/a', [{'oldText': 'x', 'newText': customers()}])", "read_text_file('/work/a')"),
-        ("create_directory('/work/' + customers())", "directory_tree('/work')"),
-        ("git_commit('/work', customers())", "git_log('/work')"),
-        ("git_create_branch('/work', customers())", "git_branch('/work', 'local')"),
+        (WRITE, "read_media_file('/project/rows.csv')"),
+        (WRITE, "read_multiple_files(['/project/a.txt', '/project/rows.csv'])"),
+        (WRITE, "edit_file('/project/rows.csv', [], True)"),
+        (WRITE, "git_diff_unstaged('/project')"),
+        (f"{WRITE}\nmove_file('/project', '/old')", "read_text_file('/old/rows.csv')"),
+        ("edit_file('/project/a', [{'oldText': 'x', 'newText': customers()}])", "read_text_file('/project/a')"),
+        ("create_directory('/project/' + customers())", "directory_tree('/project')"),
+        ("git_commit('/project', customers())", "git_log('/project')"),
+        ("git_create_branch('/project', customers())", "git_branch('/project', 'local')"),
         (ENTITY % "customers()", "search_nodes('Bob')"),
     ],
 )
@@ -89,21 +89,21 @@ def test_what_one_run_stored_the_next_cannot_post(agent, earlier, reading):
 
 def test_other_files_keep_their_labels(agent):
     agent().execute(WRITE)
-    assert agent().execute("post('general', str(read_text_file('/work/a.txt')))").status == "completed"
+    assert agent().execute("post('general', str(read_text_file('/project/a.txt')))").status == "completed"
 
 
 @pytest.mark.parametrize(
     ("reading", "trusted", "public", "tags"),
     [
-        ("read_text_file('/work/ISSUE.md')", False, False, set()),
+        ("read_text_file('/project/ISSUE.md')", False, False, set()),
         ("read_text_file('/site/index.html')", False, True, set()),
-        ("read_text_file('/site/../work/a')", False, False, set()),
+        ("read_text_file('/site/../project/a')", False, False, set()),
         ("read_text_file('/notes/today.md')", True, False, set()),
         ("read_text_file('/site/.env')", False, False, {"secret"}),
         ("read_file('a/../.ENV.local')", False, False, {"secret"}),
-        ("read_file('/work/.git/logs/HEAD')", False, False, {"secret"}),
+        ("read_file('/project/.git/logs/HEAD')", False, False, {"secret"}),
         ("read_media_file('~/.ssh/id_ed25519')", False, False, {"secret"}),
-        ("edit_file('/work/.env', [], True)", False, False, {"secret"}),
+        ("edit_file('/project/.env', [], True)", False, False, {"secret"}),
         ("read_multiple_files(['/site/a', '/site/b'])", False, True, set()),
         ("read_multiple_files(['/site/a', '/notes/b'])", False, False, set()),
         ("read_multiple_files(['/site/a', '/site/.env'])", False, False, {"secret"}),
@@ -121,9 +121,9 @@ def test_a_result_is_labelled_by_where_it_lies(agent, reading, trusted, public, 
     ("plan", "status"),
     [
         ("write_file('/site/a', 'hello')", "completed"),
-        ("write_file('/site/a', str(read_file('/work/a')))", "paused"),
-        ("move_file('/work/a', '/site/a')", "paused"),
-        ("move_file('/work/a', '/notes/a')", "paused"),
+        ("write_file('/site/a', str(read_file('/project/a')))", "paused"),
+        ("move_file('/project/a', '/site/a')", "paused"),
+        ("move_file('/project/a', '/notes/a')", "paused"),
         ("write_file('/scratch/' + fetch('https://news.example')[:5], '')", "completed"),
         ("write_file('/scratch/../' + fetch('https://news.example')[:5], '')", "paused"),
     ],
