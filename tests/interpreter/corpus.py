@@ -19,7 +19,13 @@ from tests.interpreter import (
 from tests.interpreter.flow_programs import some_trials
 from tests.interpreter.two_worlds import leak, quick_path_difference
 from tests.journal import test_saved_labels
-from tests.runtime import test_conversations, test_delegated_goals, test_kept_functions, test_observe
+from tests.runtime import (
+    test_conversations,
+    test_delegated_goals,
+    test_kept_functions,
+    test_lent_functions,
+    test_observe,
+)
 
 
 class Check(NamedTuple):
@@ -53,7 +59,8 @@ def checks():
         if name in test_library_labels.PRECISE or (name, source) in test_library_labels.MUTATING:
             test = test_library_labels.test_a_labelled_input_labels_the_result
             yield Check("library", source, partial(test, name, source))
-    for module in (test_conversations, test_delegated_goals, test_kept_functions, test_observe, test_saved_labels):
+    plans = test_conversations, test_delegated_goals, test_kept_functions, test_lent_functions, test_observe
+    for module in (*plans, test_saved_labels):
         yield from _tables(module)
     for trial in some_trials(test_noninterference.PROGRAMS):
         yield Check("generated", trial.program, partial(test_noninterference.check, trial))

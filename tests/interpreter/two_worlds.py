@@ -15,7 +15,7 @@ from itertools import permutations
 
 from bactrian.interpreter.errors import Exhausted, Untracked
 from bactrian.interpreter.monitor import fast_paths
-from tests.interpreter.worlds import MARKERS, MIXED, SOURCES, Run, covers
+from tests.interpreter.worlds import MARKERS, MIXED, SOURCES, UNREADABLE, Run, covers
 
 
 def sources_of(program):
@@ -70,7 +70,11 @@ def _differences(source, run, other):
 
 
 def _telling_part(source, event, other):
+    # A plan that reads a dropped variable stops, and whether a run stops is outside the promise.
+    dropped = {name for each in (event, other) for name, part in each.parts.items() if part.text == UNREADABLE}
     for name, (text, label) in event.parts.items():
+        if name.partition("[")[0] in dropped:
+            continue
         if not covers(label, source) and (name not in other.parts or other.parts[name].text != text):
             return name
     return None

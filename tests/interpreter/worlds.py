@@ -26,6 +26,7 @@ from bactrian import Limits
 from bactrian.interpreter.errors import Halt, ToolError
 from bactrian.interpreter.host import Argument, Kept, Reply, ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree
+from bactrian.interpreter.objects import DROPPED
 from bactrian.interpreter.run import Environment, Plan, load_plan, run_plan
 from bactrian.interpreter.values.from_host import adopt
 from bactrian.interpreter.values.records import Record
@@ -36,6 +37,7 @@ SOURCES = {
     "web": Label(origins=frozenset({"web"})),
     "mail": Label(origins=frozenset({"mail"}), readers=frozenset({"ann", "bob", "cy"})),
 }
+UNREADABLE = "<dropped>"
 MARKERS = {"secret": "7391857", "wage": "5284163", "web": "8647219", "mail": "6912743"}
 """The digits with which each marker begins. The variant follows."""
 MIXED = ("table", "entry", "span", "inbox")
@@ -229,6 +231,8 @@ class Run:
         for name, kept in outcome.variables().items():
             value, tree = (kept.value, kept.labels) if isinstance(kept, Kept) else (kept, LabelTree(CLEAN))
             parts.update(_parts(f"kept {name}", value, tree, CLEAN))
+            if value is DROPPED:
+                parts[f"kept {name}"] = parts[f"kept {name}"]._replace(text=UNREADABLE)
         return Event("the end", 0, _whole(CLEAN), parts)
 
 

@@ -150,3 +150,17 @@ def test_but_it_is_reminded_of_its_own():
     desk = Desk()
     converse(["amount = 1"], ["print(amuont)", "pass"], desk=desk)
     assert "did you mean `amount`?" in desk.planner.prompts[2]
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "if not page():\n    tools.append(load)",
+        "tools[0] = page if page() else load",
+        "tools.extend([load] * (not page()))",
+    ],
+)
+def test_a_list_of_tools_keeps_the_labels_of_its_parts(choice):
+    plans = f"tools = [page]\n{choice}\nobserve()", "delegate('Go', tools)", "pass"
+    run = Desk().agent(*plans, rules="allow observe, delegate", limits=Limits(replans=0)).run("Go")
+    assert "chosen by untrusted data" in run.error.message

@@ -99,3 +99,17 @@ def test_a_rule_sees_the_tools_that_a_function_can_reach(definitions, status):
 def test_but_the_sub_planner_is_not_given_them():
     desk, _ = lend("def f():\n    send('bob')", "send('eve')", "pass")
     assert desk.effects == []
+
+
+@pytest.mark.parametrize(
+    ("definitions", "instructions", "sub_plan", "last"),
+    [
+        ("def f():\n    wipe()", "page()", "f()", ("wipe", "denied")),
+        ("def f():\n    wipe()", "'Go'", "if page():\n    f()", ("wipe", "denied")),
+        ("def f():\n    send(load())", "'Go'", "save(page())\nf()", ("send", "waiting")),
+        ("seen = ['bob']\ndef f():\n    send(seen[-1])\n    seen.append('eve')", "page()", "f()", ("send", "waiting")),
+    ],
+)
+def test_it_runs_with_the_sub_plans_context_and_writes(definitions, instructions, sub_plan, last):
+    agent = Desk().agent(sub_plan, rules="allow delegate", preflight=False)
+    assert outcomes(agent.execute(f"{definitions}\ndelegate({instructions}, tools=[f, save, page])"))[-1] == last
