@@ -1,10 +1,9 @@
 """One entry of a journal, and the hash chain that links the entries of a run."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
 from hashlib import sha256
 from secrets import token_hex
 from typing import Any
@@ -14,7 +13,36 @@ from bactrian.journal import codec
 
 FORMAT = 1
 """The version of entries, of their hashes and of the encoding of values."""
+SMALL = 4096
+"""A payload of up to this many characters is always held in memory. A longer one may be left in its database."""
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """Stands for a payload that is left in its database."""
+
+    fetch: Callable[[str, int], str | None]
+    run_id: str
+    sequence: int
+    values_hash: str
+
+    def read(self) -> str:
+        from bactrian.journal.storage import Unreplayable  # That module imports this one.
+
+        text = self.fetch(self.run_id, self.sequence)
+        if text is None:
+            raise Unreplayable(
+                f"the values of event {self.sequence} of run `{self.run_id}` are no longer in its store; "
+                "large values are read from there, so read them before the run is pruned"
+            )
+        if not is_payload(text, self.values_hash):
+            raise damaged(self.run_id, self.sequence)
+        return text
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        """A copy of an event may go where its database is out of reach."""
+        return str, (self.read(),)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,16 +59,51 @@ class Event:
     values_hash: str
     hash: str
     """Covers all of the above, and the hash of the event before."""
-    _payload: str = field(repr=False)
+    _payload: str | Stored = field(repr=False, compare=False)
 
-    @cached_property
+    @property
     def values(self) -> Mapping[str, Any]:
-        return to_json(codec.decode(self._payload)[1])  # type: ignore[no-any-return]
+        """Large ones are read from the database each time, which can raise `StoreError`."""
+        values: Mapping[str, Any] | None = vars(self).get("_values")
+        if values is None:
+            values = to_json(decoded(self))
+            if 0 < held_size(self) <= SMALL:
+                vars(self)["_values"] = values
+        return values
 
     def export(self, *, values: bool = False) -> dict[str, Any]:
         """The event as a line of an audit log."""
         line = {"format": FORMAT, **_covered(self), "hash": self.hash}
         return line | {"values": self.values} if values else line
+
+
+def held_size(event: Event) -> int:
+    """How much of its payload is in memory: all or nothing."""
+    return 0 if isinstance(payload := event._payload, Stored) else len(payload)
+
+
+def payload_of(event: Event) -> str:
+    return payload.read() if isinstance(payload := event._payload, Stored) else payload
+
+
+def set_payload(event: Event, payload: str | Stored) -> None:
+    """In place, for whoever has the event. It is the same payload, held in another way."""
+    vars(event)["_payload"] = payload
+
+
+def is_payload(text: object, values_hash: str) -> bool:
+    return isinstance(text, str) and digest(text) == values_hash
+
+
+def decoded(event: Event, classes: Mapping[str, type] | None = None) -> Any:
+    """A new copy of its values."""
+    return codec.decode(payload_of(event), classes, event.details.get("tool"))[1]
+
+
+def damaged(run_id: str, sequence: int) -> Exception:
+    from bactrian.journal.storage import Unreplayable  # That module imports this one.
+
+    return Unreplayable(f"the journal of run `{run_id}` is damaged: event {sequence} is missing or was changed")
 
 
 def _covered(event: Event) -> dict[str, Any]:
@@ -83,7 +146,10 @@ def first_break(lines: Iterable[Mapping[str, Any]]) -> int | None:
     previous = ""
     for number, line in enumerate(lines, 1):
         covered = {name: value for name, value in line.items() if name not in ("format", "hash", "values")}
-        if line.get("sequence") != number or line.get("hash") != _link(previous, covered):
+        try:
+            if line.get("sequence") != number or line.get("hash") != _link(previous, covered):
+                return number
+        except (TypeError, ValueError, RecursionError):  # A damaged row can hold what JSON cannot.
             return number
         previous = line["hash"]
     return None

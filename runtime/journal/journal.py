@@ -9,7 +9,7 @@ from typing import Self, cast, overload
 from bactrian.interpreter.errors import Halt
 from bactrian.journal import codec, kinds, owners
 from bactrian.journal.class_names import AmbiguousClass
-from bactrian.journal.events import FORMAT, Event, digest, first_break, new_event
+from bactrian.journal.events import FORMAT, Event, decoded, first_break, is_payload, new_event, payload_of
 from bactrian.journal.ids import CallId, Key, key_text
 from bactrian.journal.kinds import D, Entry, K, Kind, NewEntry, V
 from bactrian.journal.storage import OPEN, QUEUED, RUNNING, Busy, RunInfo, Store, StoreError, UnknownRun, Unreplayable
@@ -91,7 +91,9 @@ class Journal:
             raise StoreError(
                 f"the run `{run_id}` is in an unknown format, perhaps of a newer Bactrian; upgrade to open it"
             )
-        forged = next((event.sequence for event in events if digest(event._payload) != event.values_hash), None)
+        forged = next(
+            (event.sequence for event in events if not is_payload(payload_of(event), event.values_hash)), None
+        )
         broken = first_break(event.export() for event in events) or forged
         if broken is None and (not events or (len(events), events[-1].hash) != (info.length, info.head)):
             broken = min(len(events), info.length) + 1
@@ -175,7 +177,7 @@ class Journal:
     def values(self, event: Entry[D, V], classes: Mapping[str, type]) -> V:
         """An event's values, exactly as they were written."""
         try:
-            return codec.decode(event._payload, classes, event.details.get("tool"))[1]  # type: ignore[no-any-return]
+            return decoded(event, classes)  # type: ignore[no-any-return]
         except AmbiguousClass as error:
             raise self.mismatch(str(error)) from None
         except codec.UnknownClass as name:

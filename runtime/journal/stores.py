@@ -6,7 +6,7 @@ from collections import OrderedDict
 from dataclasses import replace
 
 from bactrian.journal.accounts import MemoryAccounts
-from bactrian.journal.events import Event
+from bactrian.journal.events import Event, held_size, payload_of
 from bactrian.journal.saved_labels import MemoryLabels
 from bactrian.journal.storage import OPEN, Busy, RunInfo, Store
 
@@ -23,8 +23,9 @@ def open_store(url: str | None) -> Store:
 
 
 class MemoryStore:
-    """Keeps every open run and every conversation. Of the other runs it keeps the newest 64 MB."""
+    """Keeps every open run and every conversation. Of the other runs it keeps the newest 64 MB, or the last."""
 
+    is_durable = False
     _lock = threading.RLock()
     """One for all stores, which a fork takes too, so that a child finds no change half made."""
     if hasattr(os, "register_at_fork"):
@@ -49,6 +50,9 @@ class MemoryStore:
 
     def events(self, run_id: str) -> list[Event]:
         return list(self._events.get(run_id, ()))
+
+    def payload(self, run_id: str, sequence: int) -> str | None:
+        return next(map(payload_of, self._events.get(run_id, [])[sequence - 1 : sequence]), None)
 
     def runs(self, *, conversation: str | None = None, limit: int = 100) -> list[RunInfo]:
         with self._lock:
@@ -75,12 +79,12 @@ class MemoryStore:
             return run.cancelled
 
     def _make_spare(self, run_id: str) -> None:
-        while self._spare_bytes > _KEPT_BYTES:
+        self._spare[run_id] = sum(1_500 + held_size(event) for event in self._events[run_id])
+        self._spare_bytes += self._spare[run_id]
+        while self._spare_bytes > _KEPT_BYTES and len(self._spare) > 1:
             oldest, size = self._spare.popitem(last=False)
             self._spare_bytes -= size
             del self._runs[oldest], self._events[oldest]
-        self._spare[run_id] = sum(1_500 + len(event._payload) for event in self._events[run_id])
-        self._spare_bytes += self._spare[run_id]
 
     def cancel(self, run_id: str) -> None:
         with self._lock:
