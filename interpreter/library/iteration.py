@@ -104,7 +104,7 @@ def _methodcaller(name: str, /, *arguments: Any, **keywords: Any) -> Entry:
             reserve(entry.cost(value, *arguments, **keywords))
         return entry.run(value, *arguments, **keywords)
 
-    return Entry("operator.methodcaller()", run, Result.PART)
+    return Entry("operator.methodcaller()", run, Result.PART, bound=(name, arguments, tuple(keywords.items())))
 
 
 def _itertools(names: str, **columns: Any) -> list[Entry]:

@@ -74,16 +74,18 @@ def _without_salt(value: object) -> object:
     raise TypeError("hash() takes only numbers, text, None and tuples of these")
 
 
-class _Marker(Opaque):
+class Marker(Opaque):
     """What `object()` gives."""
 
-    __slots__ = ()
+    __slots__ = ("token",)
+    token: str
+    """Tells it from every other, once it has been stored."""
 
     def __repr__(self) -> str:
         return "<object object>"
 
 
-_Marker.__name__ = "object"
+Marker.__name__ = "object"
 
 
 def _print(*values: object, sep: Any = None, end: Any = None, file: None = None, flush: object = False) -> str:
@@ -191,7 +193,7 @@ PRELUDE = {
 MODULES = module("__future__", annotations=None)
 
 TYPES = {
-    object: Entry("object", lambda: _Marker(), Result.FROZEN),
+    object: Entry("object", lambda: Marker(), Result.FROZEN),
     type: Entry("type", _type, Result.FROZEN, reads=Reads.TYPE),
 }
 

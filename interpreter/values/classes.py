@@ -6,6 +6,7 @@ import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from pydantic import BaseModel, ValidationError
 
@@ -15,6 +16,7 @@ from bactrian.interpreter.values.opaque import Opaque
 from bactrian.interpreter.values.records import MISSING as MISSING
 from bactrian.interpreter.values.records import (
     DataRecord,
+    Declared,
     Field,
     Keyed,
     Model,
@@ -54,6 +56,7 @@ _MODEL_OPTIONS: dict[str, type] = {
     "title": str,
     "use_enum_values": bool,
 }
+_defined: WeakSet[type] = WeakSet()
 
 
 class Member(NamedTuple):
@@ -129,10 +132,37 @@ def define_class(
     if bases and header.extends(Exception):
         if members:
             raise TypeError(f"the exception `{name}` cannot have members; write `pass` as its body")
-        return type(name, header.bases, {"__module__": "__main__", "__doc__": doc})
+        return _own(type(name, header.bases, {"__module__": "__main__", "__doc__": doc}))
     raise TypeError(
         f"`{name}` must be a `@dataclass` or extend `BaseModel`, `Enum`, `TypedDict`, `NamedTuple` or an exception"
     )
+
+
+def _own(cls: type) -> type:
+    _defined.add(cls)
+    return cls
+
+
+def is_defined_by_plan(cls: type) -> bool:
+    return cls in _defined
+
+
+def definition_of(cls: Any) -> list[Any]:
+    """The arguments from which `define_again` makes a class like one that a plan defined."""
+    header = [cls.__name__, list(cls.__bases__), cls.__doc__]
+    if issubclass(cls, Declared):
+        return [*header, dict(cls.__shape__.fields), dict(cls.__shape__.config)]
+    members = cls.__members__ if issubclass(cls, enum.Enum) else {}
+    return [*header, {name: member.value for name, member in members.items()}, {}]
+
+
+def define_again(name: str, bases: list[Any], doc: str | None, body: dict[str, Any], config: dict[str, Any]) -> type:
+    header = _Header(name, tuple(bases), doc)
+    if not header.extends(Declared):
+        return define_class(name, bases, {}, [], doc, [Member(key, value=value) for key, value in body.items()])
+    builders = {Model: _build_model, DataRecord: _build_dataclass, Row: _build_row, Keyed: _build_dict}
+    build: Any = next(builder for root, builder in builders.items() if header.extends(root))
+    return header.create(body, None if header.extends_host_model() else build, config)
 
 
 class _Header(NamedTuple):
@@ -143,6 +173,9 @@ class _Header(NamedTuple):
     def extends(self, root: type) -> bool:
         return all(issubclass(base, root) for base in self.bases)
 
+    def extends_host_model(self) -> bool:
+        return self.extends(Model) and any(base is not Model and base.__shape__.build is None for base in self.bases)
+
     def inherited(self) -> dict[str, Field]:
         return {name: field for base in reversed(self.bases) for name, field in base.__shape__.fields.items()}
 
@@ -151,7 +184,7 @@ class _Header(NamedTuple):
         weight, depth = annotations.measure([self.name, self.doc, *(part for group in parts for part in group)])
         shape = Shape(fields=fields, build=build, twin=annotations.twin, config=config, weight=weight, depth=depth)
         namespace = {"__slots__": (), "__shape__": shape, "__module__": "__main__", "__doc__": self.doc}
-        return type(self.name, self.bases, namespace)
+        return _own(type(self.name, self.bases, namespace))
 
 
 def _field(owner: str, member: Member) -> Field:
@@ -184,8 +217,7 @@ def _model(header: _Header, keywords: dict[str, Any], members: list[Member]) -> 
     for name, value in config.items():
         if type(value) is not _MODEL_OPTIONS.get(name) or (name == "extra" and value not in ("ignore", "forbid")):
             raise TypeError(f"`{header.name}` cannot set `{name}` so; the options are {_listed(_MODEL_OPTIONS)}")
-    extends_host = any(base is not Model and base.__shape__.build is None for base in header.bases)
-    return header.create(fields, None if extends_host else _build_model, config)
+    return header.create(fields, None if header.extends_host_model() else _build_model, config)
 
 
 def _build_model(cls: type[Record], /, *arguments: Any, **keywords: Any) -> Record:
@@ -298,7 +330,11 @@ def _typed_dict(header: _Header, total: bool, members: list[Member]) -> type:
         fields[member.name] = dataclasses.replace(
             field, required=origin == "Required" or (total and origin != "NotRequired")
         )
-    return header.create(fields, lambda cls, /, *arguments, **keywords: dict(*arguments, **keywords), {})
+    return header.create(fields, _build_dict, {})
+
+
+def _build_dict(cls: type[Keyed], /, *arguments: Any, **keywords: Any) -> dict[Any, Any]:
+    return dict(*arguments, **keywords)
 
 
 def _enum(header: _Header, members: list[Member]) -> type[Any]:
@@ -320,7 +356,7 @@ def _enum(header: _Header, members: list[Member]) -> type[Any]:
         for name, value in values:
             namespace[name] = enum.auto() if isinstance(value, Auto) else value
 
-    return types.new_class(header.name, header.bases, exec_body=fill)
+    return _own(types.new_class(header.name, header.bases, exec_body=fill))
 
 
 def is_immutable(value: Any) -> bool:

@@ -54,6 +54,16 @@ def find(name: str, fits: Callable[[type], bool], classes: Mapping[str, type], t
     raise UnknownClass(name)
 
 
+def find_class(name: str, stored: tuple[str, ...], classes: Mapping[str, type]) -> type:
+    """For a class that was stored by itself, with its `outline`. It may have gained fields or members since."""
+    try:
+        return find(name, lambda cls: outline(cls) == stored, classes, None)
+    except AmbiguousClass:
+        raise
+    except UnknownClass:
+        return find(name, lambda cls: set(stored) <= set(outline(cls)), classes, None)
+
+
 def _places(name: str, classes: Mapping[str, type], tool: str | None) -> Iterator[Iterable[type]]:
     module, _, path = name.partition(":")
     namesakes = {key: cls for key, cls in classes.items() if cls.__qualname__ == path}
@@ -83,8 +93,8 @@ def _defined_in(found: Any, path: str) -> list[type]:
 def _stored_as(name: str) -> Iterable[type]:
     """A function may define its class anew at each call. Of those with the same fields or members, the last counts."""
     alive = [cls for reference in _stored.keyrefs() if (cls := reference()) and _stored.get(cls) == name]
-    return {_outline(cls): cls for cls in alive}.values()
+    return {outline(cls): cls for cls in alive}.values()
 
 
-def _outline(cls: Any) -> tuple[str, ...]:
+def outline(cls: Any) -> tuple[str, ...]:
     return tuple(map(repr, cls)) if issubclass(cls, Enum) else field_names(cls)

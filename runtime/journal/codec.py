@@ -12,7 +12,7 @@ from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum, Flag
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from types import NoneType
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -29,6 +29,7 @@ _PLAIN = frozenset({str, int, float, bool, NoneType})
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": PlanSet, "frozenset": PlanFrozenSet}
 _LEAVES: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] = {
     "bytes": (bytes, lambda value: [b64encode(value).decode()], b64decode),
+    "int": (int, lambda value: [hex(value)], partial(int, base=16)),
     "decimal": (Decimal, lambda value: [str(value)], Decimal),
     "complex": (complex, lambda value: [value.real, value.imag], complex),
     "date": (date, lambda value: [value.isoformat()], date.fromisoformat),
@@ -48,40 +49,61 @@ _LEAVES: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] 
 _KINDS = {kind: name for name, kind in _COLLECTIONS.items()} | {leaf[0]: name for name, leaf in _LEAVES.items()}
 _SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 
+Describe = Callable[[Any], tuple[str, list[Any]] | None]
+"""Gives the kind and the parts of a value that the codec does not know, or None to leave it to the codec."""
 
-def encode(value: Any) -> str:
+
+def encode(value: Any, describe: Describe = lambda value: None) -> str:
     """The text is ASCII, which every database can hold."""
-    tagged = _tagged(value)
+    tagged = _tagged(value, describe)
     with suppress(pydantic_core.PydanticSerializationError, UnicodeDecodeError):
         return pydantic_core.to_json(tagged, inf_nan_mode="constants").decode("ascii")
-    text = json.dumps(tagged, separators=(",", ":"))  # Several times slower, but it escapes the rest.
+    try:
+        text = json.dumps(tagged, separators=(",", ":"))  # Several times slower, but it escapes the rest.
+    except ValueError:
+        text = json.dumps(tagged := _long_numbers_tagged(tagged), separators=(",", ":"))
     # JSON would read two escaped surrogates in a row as one character.
     if "\\ud" in text and _SURROGATE_PAIR.search(raw := json.dumps(tagged, ensure_ascii=False)):
         return json.dumps({"$": "unescaped", "parts": [b64encode(raw.encode(errors="surrogatepass")).decode()]})
     return text
 
 
-def _tagged(value: Any) -> Any:
+def _tagged(value: Any, describe: Describe) -> Any:
     kind = type(value)
     if kind in _PLAIN:
         return value
     if kind is list:
-        return value if _is_flat(value) else list(map(_tagged, value))
+        return value if _is_flat(value) else list(map(_tagged, value, repeat(describe)))
+    if kind is dict and "$" not in value and all(type(key) is str for key in value):
+        return {key: item if type(item) in _PLAIN else _tagged(item, describe) for key, item in value.items()}
+    head, parts = _taken_apart(value, describe)
+    return head | {"parts": _tagged(parts, describe)}
+
+
+def _taken_apart(value: Any, describe: Describe) -> tuple[dict[str, str], list[Any]]:
+    kind = type(value)
     if kind is dict:
-        if "$" in value or not all(type(key) is str for key in value):
-            return {"$": "dict", "parts": [[_tagged(key), _tagged(item)] for key, item in value.items()]}
-        return {key: item if type(item) in _PLAIN else _tagged(item) for key, item in value.items()}
-    if kind in _KINDS:
-        name = _KINDS[kind]
-        return {"$": name, "parts": _tagged(_LEAVES[name][1](value) if name in _LEAVES else list(value))}
-    name = remember(kind)
+        return {"$": "dict"}, list(map(list, value.items()))
+    if name := _KINDS.get(kind):
+        return {"$": name}, _LEAVES[name][1](value) if name in _LEAVES else list(value)
+    if described := describe(value):
+        return {"$": described[0]}, described[1]
     if isinstance(value, Record):
-        return {"$": "record", "class": name, "parts": [_tagged(value.__dict__), sorted(value.__given__)]}
+        return {"$": "record", "class": remember(kind)}, [value.__dict__, sorted(value.__given__)]
     if isinstance(value, Row):
-        return {"$": "row", "class": name, "parts": _tagged(list(value))}
+        return {"$": "row", "class": remember(kind)}, list(value)
     if isinstance(value, Enum):
-        return {"$": "enum", "class": name, "parts": [value.name, _tagged(to_json(value.value))]}
+        return {"$": "enum", "class": remember(kind)}, [value.name, to_json(value.value)]
     raise TypeError(f"a `{kind.__name__}` cannot be stored")
+
+
+def _long_numbers_tagged(tagged: Any) -> Any:
+    """`json` refuses to write an integer of more than some hundreds or thousands of digits, as the host has chosen."""
+    if type(tagged) is list:
+        return list(map(_long_numbers_tagged, tagged))
+    if type(tagged) is dict:
+        return dict(zip(tagged, map(_long_numbers_tagged, tagged.values()), strict=True))
+    return {"$": "int", "parts": [hex(tagged)]} if type(tagged) is int and tagged.bit_length() > 2_000 else tagged
 
 
 def _is_flat(items: list[Any]) -> bool:
@@ -93,10 +115,15 @@ def _is_flat(items: list[Any]) -> bool:
     return "$" not in keys and set(map(type, keys)) <= {str} and _PLAIN.issuperset(map(type, cells))
 
 
-def decode(text: str, classes: Mapping[str, type] | None = None, tool: str | None = None) -> Any:
+def decode(
+    text: str,
+    classes: Mapping[str, type] | None = None,
+    tool: str | None = None,
+    makers: Mapping[str, Callable[..., Any]] | None = None,
+) -> Any:
     """`classes` are the tools' types; without them, records come back as dictionaries, for showing.
 
-    `tool` is where the value came from, which tells classes of one name apart.
+    `tool` is where the value came from, which tells classes of one name apart. `makers` undo a `Describe`, by kind.
     """
     known: dict[tuple[Any, ...], Any] = {}
 
@@ -119,8 +146,10 @@ def decode(text: str, classes: Mapping[str, type] | None = None, tool: str | Non
         kind, parts = found["$"], found["parts"]
         if kind in _LEAVES:
             return _LEAVES[kind][2](*parts)
+        if makers and kind in makers:
+            return makers[kind](*parts)
         if kind == "unescaped":
-            return decode(b64decode(parts[0]).decode(errors="surrogatepass"), classes, tool)
+            return decode(b64decode(parts[0]).decode(errors="surrogatepass"), classes, tool, makers)
         if classes is None:
             return _for_showing(kind, parts)
         if "class" not in found:
