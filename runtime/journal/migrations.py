@@ -66,6 +66,12 @@ _VERSION_2 = (
         PRIMARY KEY (run_id, call, account)
     )""",
     "CREATE INDEX ix_bactrian_entries_account ON bactrian_entries (account, time, amount)",
+    """CREATE TABLE bactrian_slots (
+        conversation TEXT NOT NULL,
+        "key" TEXT NOT NULL,
+        text TEXT NOT NULL,
+        PRIMARY KEY (conversation, "key")
+    )""",
 )
 
 

@@ -56,3 +56,6 @@ entries = sql.Table(
     _column("amount"),
     sql.Index("ix_bactrian_entries_account", "account", "time", "amount"),
 )
+slots = sql.Table(
+    "bactrian_slots", metadata, *(_column(name, primary_key=True) for name in ("conversation", "key")), _column("text")
+)
