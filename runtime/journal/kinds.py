@@ -73,8 +73,8 @@ class Placement(Accepted, total=False):
 
 class Beginning(Placement):
     role: str | None
-    parent: str | None
-    """The run that is the turn before it in its conversation."""
+    parent: NotRequired[str | None]
+    """The turn before it, in a run from before turns stored their variables."""
 
 
 class Header(Beginning):
@@ -102,6 +102,17 @@ class Inherited(TypedDict):
     label: StoredLabel
 
 
+class Recalled(TypedDict):
+    snapshot: str
+    """The digest of what the conversation held when this turn began."""
+    number: int
+    """Its place in the order of turns."""
+    seen: StoredLabel
+    """Covers all that the turns before it were handed."""
+    lost: list[str]
+    """The variables that it found to be lost."""
+
+
 class EndingDetails(TypedDict):
     status: Status
     seconds: float
@@ -120,7 +131,9 @@ class EndingValues(TypedDict):
     plan: str | None
     result_labels: NotRequired[dict[str, Fields]]
     world: NotRequired[StoredLabel]
-    """Covers what the run has written to the outside, for the turns that cannot replay it."""
+    """Covers what the run has written to the outside, for the turns that overlap it or get none of its variables."""
+    changes: NotRequired[Fields]
+    """What a turn leaves to its conversation. It names each variable's stored value by its digest."""
 
 
 RUN = Kind[None, Header, Work]("run")
@@ -128,6 +141,8 @@ RUN = Kind[None, Header, Work]("run")
 ACCEPT = Kind[None, Accepted, Nothing]("accept")
 """A worker took the run from its queue."""
 SETBACK = Kind[None, Setback, Nothing]("setback")
+RECALL = Kind[None, Nothing, Recalled]("recall")
+"""A turn took its place in its conversation. It is written again if the turn finds another variable lost."""
 INHERIT = Kind[CallId, Nothing, Inherited]("inherit")
 """What other turns added to the label of a call's result."""
 PAUSE = Kind[None, EndingDetails, EndingValues]("pause")
