@@ -14,9 +14,21 @@ def cluster():
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
 def url(request, tmp_path):
     """An empty database of each kind."""
+    return _empty_database(request, tmp_path)
+
+
+def _empty_database(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/runs.db"
     return request.getfixturevalue("cluster").new_store()
+
+
+@pytest.fixture(
+    params=[pytest.param("sqlite", marks=pytest.mark.slow), pytest.param("postgres", marks=pytest.mark.postgres)]
+)
+def slow_url(request, tmp_path):
+    """As `url`, for a test that is too slow for the plain run."""
+    return _empty_database(request, tmp_path)
 
 
 @pytest.fixture
@@ -32,6 +44,4 @@ def cabinet(tmp_path):
 @pytest.fixture(params=["memory", "sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
 def store(request, tmp_path):
     """As `url`, and also no database at all."""
-    if request.param == "postgres":
-        return request.getfixturevalue("cluster").new_store()
-    return None if request.param == "memory" else f"sqlite:///{tmp_path}/runs.db"
+    return None if request.param == "memory" else _empty_database(request, tmp_path)

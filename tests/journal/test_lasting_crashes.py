@@ -3,14 +3,12 @@
 from itertools import count
 
 import pytest
-import sqlalchemy
 
-from bactrian.journal import sql
 from bactrian.journal.sql import SqlStore
 from bactrian.journal.sql_accounts import SqlAccounts
 from bactrian.journal.sql_labels import SqlLabels
 from bactrian.journal.stores import open_store
-from tests.journal.bank import ASKS, answer, die, execute_sql, fork
+from tests.journal.bank import answer, die, execute_sql, fork
 from tests.journal.cabinet import Cabinet
 from tests.journal.test_crashes import around_writes, at
 
@@ -54,22 +52,3 @@ def test_no_label_is_lost_and_no_call_counts_twice(url, tmp_path):
             break
         assert fork(heir)() == ["completed", "blocked"]
     assert number > 45
-
-
-def test_a_migration_that_is_killed_at_any_statement_loses_nothing(bank, url, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(sql, "MIGRATIONS", sql.MIGRATIONS[:1])
-        paused = bank.agent(url).execute(ASKS)
-
-    def migrate(number):
-        moment = at(number, die)
-        sqlalchemy.event.listen(sqlalchemy.Engine, "after_cursor_execute", lambda *arguments: moment())
-        return bool(open_store(url))
-
-    for number in count():
-        if fork(lambda number=number: migrate(number))():
-            break
-        assert execute_sql(url, "SELECT version FROM bactrian_version") == [(1,)]
-    assert number > 10
-    assert execute_sql(url, "SELECT version FROM bactrian_version") == [(2,)]
-    assert answer(bank.agent(url), paused).status == "completed"

@@ -1,12 +1,9 @@
 """Calls that version 1 stored go on as they began. The dump is never to be made again."""
 
-import sqlite3
-from contextlib import closing
-from pathlib import Path
-
 import pytest
 
 from tests.journal.bank import answer
+from tests.journal.dumps import restore
 from tests.journal.shop import Shop
 
 
@@ -19,10 +16,8 @@ from tests.journal.shop import Shop
     ],
 )
 def test_a_stored_call_keeps_its_key_and_its_reuse(tmp_path, run_id, outcomes, effects):
-    with closing(sqlite3.connect(tmp_path / "old.db")) as connection:
-        connection.executescript(Path(__file__).with_name("released-calls.sql").read_text())
     shop = Shop()
-    agent = shop.agent(f"sqlite:///{tmp_path}/old.db")
+    agent = shop.agent(restore("released-calls.sql", tmp_path))
     run = agent.resume(run_id)
     run = answer(agent, run) if run.pending else run
     assert (run.status, [call.outcome for call in run.calls], shop.effects) == ("completed", outcomes, effects)

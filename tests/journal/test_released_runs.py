@@ -5,25 +5,15 @@ That file ran as `__main__`, so the stored classes have also moved to another mo
 
 import pytest
 
-from bactrian.journal.events import first_break
-from bactrian.journal.journal import Journal
-from bactrian.journal.stores import open_store
 from tests.journal.bank import answer, execute_sql
-from tests.journal.dumps import restore
+from tests.journal.dumps import unharmed
 from tests.journal.released import Office
 
 
 @pytest.fixture
-def office(tmp_path):
-    """Whatever a test does, the old events must stay as they are, and each chain must verify."""
-    url = restore("release-0.1.sql", tmp_path)
-    execute_sql(url, "UPDATE bactrian_runs SET lease = 0")  # Whatever this machine's clock says, they have run out.
-    old = set(execute_sql(url, "SELECT * FROM bactrian_events"))
-    yield Office(url)
-    assert old <= set(execute_sql(url, "SELECT * FROM bactrian_events"))
-    store = open_store(url)
-    for run in store.runs():
-        assert first_break(event.export() for event in Journal.read(store, run.id).events) is None
+def office(url):
+    with unharmed(url, "release-0.1"):
+        yield Office(url)
 
 
 def resumed(office, comment):
