@@ -15,7 +15,7 @@ because C code or a signal handler forked, the child refuses to use that file.
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import sqlalchemy as sql
 
@@ -45,12 +45,19 @@ def transaction(engine: sql.Engine) -> Iterator[sql.Connection]:
                 _inherited_pools.append(engine.pool)
                 engine.dispose(close=False)
             _opened_by[engine] = os.getpid()
-        with engine.begin() as connection:
+        with _connect(engine) as connection, connection.begin():
             yield connection
     finally:
         with _changed:
             _in_sqlite.discard(thread)
             _changed.notify_all()
+
+
+def _connect(engine: sql.Engine) -> sql.Connection:
+    """Queues for as long as it takes, but not in one wait: the pool wakes nobody when an attempt to connect fails."""
+    while True:
+        with suppress(sql.exc.TimeoutError):
+            return engine.connect()
 
 
 def disconnect(engine: sql.Engine) -> None:

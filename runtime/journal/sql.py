@@ -1,58 +1,56 @@
 """Journals in SQLite or PostgreSQL."""
 
 import json
+import logging
+import math
+import re
 import time
 import weakref
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sql
 
-from bactrian.journal import forks, owners, tables
-from bactrian.journal.engines import open_engine
-from bactrian.journal.events import Event, now
+from bactrian.journal import forks, owners, pruning, tables
+from bactrian.journal.database import Database, Forms, Row, damaged_columns
+from bactrian.journal.events import Event, digest, now
 from bactrian.journal.migrations import MIGRATIONS
 from bactrian.journal.sql_accounts import SqlAccounts
 from bactrian.journal.sql_labels import SqlLabels
-from bactrian.journal.storage import OPEN, Busy, RunInfo, StoreError, Unreachable, Unreplayable
+from bactrian.journal.storage import DAMAGED, ENDED, OPEN, Busy, RunInfo, StoreError, Unreachable
 
 _version, _runs, _events, _plans = tables.version, tables.runs, tables.events, tables.plans
 
 _MIGRATION_LOCK = 0xBAC7_21A9
 _RETRY_SECONDS = 0.25
+_CACHE_PLAN = sql.text(
+    'INSERT INTO bactrian_plans ("key", source, created) VALUES (:key, :source, :created) '
+    'ON CONFLICT ("key") DO UPDATE SET source = excluded.source, created = excluded.created'
+)
+_RUN_FORMS: Forms = {
+    "id": str.isprintable,
+    "status": (*OPEN, *ENDED).__contains__,
+    "created": lambda text: datetime.fromisoformat(text).astimezone(),
+    "updated": lambda text: datetime.fromisoformat(text).astimezone(),
+    "length": lambda length: length > 0,
+    "owner": re.compile(r"([^:]+:[0-9]{1,9}:[^:]+)?").fullmatch,
+    "lease": math.isfinite,
+}
 
 
 class SqlStore:
     def __init__(self, url: str) -> None:
-        self._engine = open_engine(url)
-        self.is_server = self._engine.dialect.name != "sqlite"
-        self._name = self._engine.url.set(query={}).render_as_string(hide_password=True)
+        self._database = database = Database(url)
+        self._engine, self._transaction, self.is_server = database.engine, database.transaction, database.is_server
+        self.name = database.name
+        self.labels, self.accounts = SqlLabels(database), SqlAccounts(database)
         self._leases = owners.Leases(self._renew)
         weakref.finalize(self, forks.disconnect, self._engine).atexit = False  # A thread may use it to the last.
         self._migrate()
         forks.disconnect(self._engine)  # A server that loads its application and then forks may do so in C.
-
-    @property
-    def labels(self) -> SqlLabels:
-        return SqlLabels(self._transaction)
-
-    @property
-    def accounts(self) -> SqlAccounts:
-        return SqlAccounts(self._transaction)
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sql.Connection]:
-        try:
-            with forks.transaction(self._engine) as connection:
-                yield connection
-        except sql.exc.SQLAlchemyError as error:
-            # The driver's own message, because SQLAlchemy's quotes the statement.
-            reason = str(getattr(error, "orig", None) or type(error).__name__).strip().split("\n")[0]
-            is_away = isinstance(error, sql.exc.OperationalError) or getattr(error, "connection_invalidated", False)
-            kind = Unreachable if self.is_server and is_away else StoreError
-            raise kind(f"the store {self._name} failed: {reason}") from error
 
     def _migrate(self) -> None:
         with self._transaction() as connection:
@@ -69,16 +67,24 @@ class SqlStore:
             connection.execute(_version.insert().values(version=len(MIGRATIONS)))
 
     def _found_version(self, connection: sql.Connection) -> int:
-        exists = connection.dialect.has_table(connection, _version.name)
-        found: int = (connection.scalar(sql.select(_version.c.version)) or 0) if exists else 0
+        if not connection.dialect.has_table(connection, _version.name):
+            return 0
+        rows = connection.scalars(_version.select()).all()
+        if len(rows) != 1 or not isinstance(found := rows[0], int) or found < 1:
+            raise self._database.damaged("the version of the tables", _version, {}, "version")
         if found > len(MIGRATIONS):
-            raise StoreError(f"the store {self._name} has version {found}, from a newer Bactrian; upgrade to open it")
+            raise StoreError(f"the store {self.name} has version {found}, from a newer Bactrian; upgrade to open it")
         return found
 
     def create(self, run: RunInfo, first: Event) -> None:
         try:
             with self._transaction() as connection:
+                if run.conversation is not None:
+                    pruning.hold_off(connection)
                 connection.execute(_runs.insert(), asdict(run) | {"lease": _new_lease()})
+                parent = first.details.get("parent")
+                if parent and not connection.scalar(sql.select(_runs.c.id).where(_runs.c.id == parent)):
+                    raise Busy(f"the conversation `{run.conversation}` was pruned just now; try again to begin it anew")
                 connection.execute(_events.insert(), _row(first))
         except StoreError as error:
             if isinstance(error.__cause__, sql.exc.IntegrityError):
@@ -88,7 +94,7 @@ class SqlStore:
             self._leases.keep(run.id, run.owner)
 
     def info(self, run_id: str) -> RunInfo | None:
-        return next(iter(self._select_runs(_runs.select().where(_runs.c.id == run_id))), None)
+        return next(map(self._run, self._database.rows(_runs.select().where(_runs.c.id == run_id))), None)
 
     def runs(
         self, *, conversation: str | None = None, limit: int | None = 100, prefix: str = "", only_open: bool = False
@@ -100,22 +106,23 @@ class SqlStore:
             query = query.where(_runs.c.id.startswith(prefix, autoescape=True))
         if only_open:
             query = query.where(_runs.c.status.in_(OPEN))
-        return self._select_runs(query)
+        # A turn that is passed over could hide what it wrote from the next.
+        return list(map(_listed if conversation is None else self._run, self._database.rows(query)))
 
-    def _select_runs(self, query: sql.Select[Any]) -> list[RunInfo]:
-        with self._transaction() as connection:
-            return [RunInfo(**row) for row in connection.execute(query).mappings()]
+    def _run(self, row: Row) -> RunInfo:
+        self._database.check(_journal_of(row["id"]), _runs, row, _RUN_FORMS)
+        return RunInfo(**row)
 
     def events(self, run_id: str) -> list[Event]:
-        with self._transaction() as connection:
-            query = _events.select().where(_events.c.run_id == run_id).order_by(_events.c.sequence)
-            rows = [dict(row) for row in connection.execute(query).mappings()]
-        try:
-            return [
-                Event(details={**json.loads(row.pop("details"))}, _payload=row.pop("payload"), **row) for row in rows
-            ]
-        except (ValueError, TypeError):
-            raise Unreplayable(f"the journal of run `{run_id}` is damaged: an event is not JSON") from None
+        query = _events.select().where(_events.c.run_id == run_id).order_by(_events.c.sequence)
+        return list(map(self._event, self._database.rows(query)))
+
+    def _event(self, row: dict[str, Any]) -> Event:
+        what = _journal_of(row["run_id"])
+        self._database.check(what, _events, row)
+        if not isinstance(details := _from_json(row.pop("details")), dict):
+            raise self._database.damaged(what, _events, row, "details")
+        return Event(details=details, _payload=row.pop("payload"), **row)
 
     def hand_over(self, run_id: str, owner: str, successor: str, lease: float | None = None) -> bool:
         if (successor or owner) in owners.inherited:
@@ -162,34 +169,49 @@ class SqlStore:
             connection.execute(_runs.update().where(_runs.c.id == run_id).values(cancelled=True))
 
     def cached_plan(self, key: str) -> str | None:
-        with self._transaction() as connection:
-            source: str | None = connection.scalar(sql.select(_plans.c.source).where(_plans.c.key == key))
-        return source and json.loads(source)
+        for row in self._database.rows(_plans.select().where(_plans.c.key == key)):
+            match _from_json(row["source"]):
+                case [str(source), seal] if seal == digest(key + source):
+                    return source
+                case str():  # An earlier release wrote it, with nothing to check it by.
+                    pass
+                case _:
+                    damage = self._database.damaged("a cached plan", _plans, row, "source")
+                    logging.getLogger("bactrian").warning("%s; the request is planned afresh", damage)
+        return None
 
     def cache_plan(self, key: str, source: str) -> None:
+        sealed = json.dumps([source, digest(key + source)])
         with self._transaction() as connection:
-            connection.execute(_plans.delete().where(_plans.c.key == key))
-            connection.execute(_plans.insert().values(key=key, source=json.dumps(source), created=now()))
+            connection.execute(_CACHE_PLAN, {"key": key, "source": sealed, "created": now()})
 
     def prune(self, before: str) -> int:
-        """Delete the runs that ended before this time. A conversation goes whole or not at all.
-
-        Saved labels and the ledger stay: their data is still there, and any policy may ask for any window.
-        """
-        stale = sql.and_(_runs.c.updated < before, _runs.c.status.not_in(OPEN))
-        live = sql.select(_runs.c.conversation).where(~stale, _runs.c.conversation.is_not(None)).correlate(None)
-        doomed = sql.and_(stale, sql.or_(_runs.c.conversation.is_(None), _runs.c.conversation.not_in(live)))
-        with self._transaction() as connection:
-            connection.execute(_plans.delete().where(_plans.c.created < before))
-            ids = list(connection.scalars(_runs.delete().where(doomed).returning(_runs.c.id)))
-            for start in range(0, len(ids), 500):
-                connection.execute(_events.delete().where(_events.c.run_id.in_(ids[start : start + 500])))
-        return len(ids)
+        """Delete the runs that ended before this time, and say how many. A conversation goes whole or not at all."""
+        return pruning.prune(self._database, before)
 
     def _renew(self, leases: Mapping[str, str]) -> None:
         held = _runs.update().where(_runs.c.id.in_(leases.values()), _runs.c.owner.in_(leases))
         with suppress(StoreError), self._transaction() as connection:
             connection.execute(held.values(lease=_new_lease()))
+
+
+def _journal_of(run_id: str) -> str:
+    return f"the journal of run `{run_id}`"
+
+
+def _listed(row: Row) -> RunInfo:
+    """Of a damaged row, what can still be read."""
+    if not (columns := damaged_columns(_runs, row, _RUN_FORMS)):
+        return RunInfo(**row)
+    blank = {"id": ascii(row["id"]), "conversation": None, "created": "", "updated": "", "length": 0, "head": ""}
+    return RunInfo(**blank | {name: row[name] for name in row if name not in columns} | {"status": DAMAGED})
+
+
+def _from_json(text: Any) -> object:
+    """None if it is not JSON."""
+    with suppress(ValueError, TypeError, RecursionError):
+        return json.loads(text)
+    return None
 
 
 def _owned(run_id: str, owner: str) -> sql.Update:

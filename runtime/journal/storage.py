@@ -13,6 +13,9 @@ QUEUED = "queued"
 RUNNING = "running"
 """The status of a run that is under way, or whose process died."""
 OPEN = (QUEUED, RUNNING, "paused")
+ENDED = ("completed", "rejected", "blocked", "failed", "exhausted")
+DAMAGED = "damaged"
+"""In a list of runs, the status of one that cannot be read."""
 
 
 class StoreError(BactrianError):
@@ -69,7 +72,7 @@ class Store(Protocol):
     def events(self, run_id: str) -> list[Event]: ...
 
     def runs(self, *, conversation: str | None = None, limit: int = 100) -> list[RunInfo]:
-        """The most recently active first."""
+        """The most recently active first. A damaged one is `DAMAGED`, or an error if a conversation is asked for."""
 
     def hand_over(self, run_id: str, owner: str, successor: str, lease: float | None = None) -> bool:
         """Give `successor` a new lease, if the owner still is `owner` and, if one is given, the lease `lease`."""
@@ -79,6 +82,7 @@ class Store(Protocol):
 
     def cancel(self, run_id: str) -> None: ...
 
-    def cached_plan(self, key: str) -> str | None: ...
+    def cached_plan(self, key: str) -> str | None:
+        """None also if it is damaged."""
 
     def cache_plan(self, key: str, source: str) -> None: ...
