@@ -56,9 +56,8 @@ class Database:
 
     def damaged(self, what: str, table: sql.Table, row: Row, column: str) -> Unreplayable:
         """Shows the row's key, and none of its data."""
-        key = " and ".join(
-            f"{name} = {_shown.repr(row[name])}" for name in table.primary_key.columns.keys() if name in row
-        )
+        names = [each.name for each in table.primary_key if each.name in row]
+        key = " and ".join(f"{name} = {_shown.repr(row[name])}" for name in names)
         place = f"`{table.name}.{column}`" + (f" where {key}" if key else "")
         return Unreplayable(f"{what} is damaged: see {place}, in the store {self.name}")
 

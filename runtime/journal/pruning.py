@@ -1,8 +1,8 @@
 """Deletes old runs from a database, while other processes go on using it.
 
 It lists what looks old enough, and then deletes a few hundred at a time, so that no writer waits long. Each batch looks
-again, under a lock that keeps new turns out. So a turn is either stored first, and keeps its whole conversation, or finds
-the conversation gone.
+again, under a lock that keeps new turns out. So a turn is either stored first, and keeps its whole conversation, or
+finds the conversation gone.
 
 Saved labels and the ledger stay: their data is still there, and any policy may ask for any window.
 """

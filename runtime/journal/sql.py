@@ -16,7 +16,7 @@ import sqlalchemy as sql
 
 from bactrian.journal import forks, owners, pruning, tables
 from bactrian.journal.database import Database, Forms, Row, damaged_columns
-from bactrian.journal.events import Event, digest, now
+from bactrian.journal.events import SMALL, Event, Stored, digest, now, payload_of
 from bactrian.journal.migrations import MIGRATIONS
 from bactrian.journal.sql_accounts import SqlAccounts
 from bactrian.journal.sql_labels import SqlLabels
@@ -42,6 +42,8 @@ _RUN_FORMS: Forms = {
 
 
 class SqlStore:
+    is_durable = True
+
     def __init__(self, url: str) -> None:
         self._database = database = Database(url)
         self._engine, self._transaction, self.is_server = database.engine, database.transaction, database.is_server
@@ -114,15 +116,27 @@ class SqlStore:
         return RunInfo(**row)
 
     def events(self, run_id: str) -> list[Event]:
-        query = _events.select().where(_events.c.run_id == run_id).order_by(_events.c.sequence)
+        """Large payloads stay in the database until they are asked for."""
+        small = sql.case((sql.func.length(_events.c.payload) <= SMALL, _events.c.payload)).label("payload")
+        columns = [small if column.name == "payload" else column for column in _events.c]
+        query = sql.select(*columns).where(_events.c.run_id == run_id).order_by(_events.c.sequence)
         return list(map(self._event, self._database.rows(query)))
 
     def _event(self, row: dict[str, Any]) -> Event:
-        what = _journal_of(row["run_id"])
-        self._database.check(what, _events, row)
+        what, payload = _journal_of(row["run_id"]), row.pop("payload")
+        self._database.check(what, _events, row if payload is None else row | {"payload": payload})
         if not isinstance(details := _from_json(row.pop("details")), dict):
             raise self._database.damaged(what, _events, row, "details")
-        return Event(details=details, _payload=row.pop("payload"), **row)
+        if payload is None:
+            payload = Stored(self.payload, row["run_id"], row["sequence"], row["values_hash"])
+        return Event(details=details, _payload=payload, **row)
+
+    def payload(self, run_id: str, sequence: int) -> str | None:
+        key = {"run_id": run_id, "sequence": sequence}
+        for row in self._database.rows(sql.select(_events.c.payload).filter_by(**key)):
+            self._database.check(_journal_of(run_id), _events, key | row)
+            return str(row["payload"])
+        return None
 
     def hand_over(self, run_id: str, owner: str, successor: str, lease: float | None = None) -> bool:
         if (successor or owner) in owners.inherited:
@@ -223,6 +237,6 @@ def _new_lease() -> float:
 
 
 def _row(event: Event) -> dict[str, Any]:
-    row = event.export() | {"details": json.dumps(event.details), "payload": event._payload}
+    row = event.export() | {"details": json.dumps(event.details), "payload": payload_of(event)}
     del row["format"]
     return row

@@ -12,6 +12,7 @@ from bactrian.journal import tables
 from bactrian.journal.database import Database, Row
 from bactrian.journal.events import digest
 from bactrian.journal.saved_labels import SavedLabel
+from bactrian.journal.storage import Unreplayable
 from bactrian.policies.storage import Location
 
 _rows = tables.labels.c
@@ -65,11 +66,12 @@ class SqlLabels:
         with suppress(ValueError, TypeError, KeyError, RecursionError):
             if row["digest"] == _digest(row["label"], row["follows"], row["mover"]):
                 return SavedLabel(location, _label(json.loads(row["label"])), row["follows"], row["mover"])
-        raise self._database.damaged(what, tables.labels, row, "label")
+        damage = self._database.damaged(what, tables.labels, row, "label")
+        raise Unreplayable(f"{damage}; `bactrian labels clear` removes it")
 
 
 def _label_of(storage: str) -> str:
-    return f"a saved label of the storage `{storage}`, which `bactrian labels clear` removes,"
+    return f"a saved label of the storage `{storage}`"
 
 
 def _begins_with(prefix: str) -> sql.ColumnElement[bool]:

@@ -59,6 +59,9 @@ class RunInfo:
 class Store(Protocol):
     """Each method is atomic, and raises `StoreError` if it may not have happened."""
 
+    is_durable: bool
+    """Whether it keeps payloads outside this process."""
+
     @property
     def labels(self) -> SavedLabels: ...
 
@@ -70,6 +73,8 @@ class Store(Protocol):
     def info(self, run_id: str) -> RunInfo | None: ...
 
     def events(self, run_id: str) -> list[Event]: ...
+
+    def payload(self, run_id: str, sequence: int) -> str | None: ...
 
     def runs(self, *, conversation: str | None = None, limit: int = 100) -> list[RunInfo]:
         """The most recently active first. A damaged one is `DAMAGED`, or an error if a conversation is asked for."""
