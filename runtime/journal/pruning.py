@@ -18,8 +18,6 @@ from bactrian.journal.storage import ENDED
 _runs = tables.runs
 _BATCH = 500
 _LOCK = 0xBAC7_21AA
-_OF_A_RUN = (tables.events.c.run_id,)
-"""The rows that go with their run."""
 
 
 def hold_off(connection: sql.Connection) -> None:
@@ -53,11 +51,12 @@ def _delete(database: Database, *conditions: sql.ColumnElement[bool]) -> int:
     with database.transaction() as connection:
         if database.is_server:
             connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_LOCK)))
-        ids = connection.scalars(_runs.delete().where(*conditions).returning(_runs.c.id)).all()
-        for batch in _batches(ids):
-            for column in _OF_A_RUN:
-                connection.execute(column.table.delete().where(column.in_(batch)))
-    return len(ids)
+        gone = connection.execute(_runs.delete().where(*conditions).returning(_runs.c.id, _runs.c.conversation)).all()
+        for batch in _batches([run.id for run in gone]):
+            connection.execute(tables.events.delete().where(tables.events.c.run_id.in_(batch)))
+        conversations = {run.conversation for run in gone} - {None}
+        connection.execute(tables.slots.delete().where(tables.slots.c.conversation.in_(conversations)))
+    return len(gone)
 
 
 def _batches(names: Sequence[str]) -> list[Sequence[str]]:

@@ -6,7 +6,7 @@ import math
 import re
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
@@ -20,6 +20,7 @@ from bactrian.journal.events import SMALL, Event, Stored, digest, now, payload_o
 from bactrian.journal.migrations import MIGRATIONS
 from bactrian.journal.sql_accounts import SqlAccounts
 from bactrian.journal.sql_labels import SqlLabels
+from bactrian.journal.sql_slots import SqlSlots
 from bactrian.journal.storage import DAMAGED, ENDED, OPEN, Busy, RunInfo, StoreError, Unreachable
 
 _version, _runs, _events, _plans = tables.version, tables.runs, tables.events, tables.plans
@@ -49,6 +50,7 @@ class SqlStore:
         self._engine, self._transaction, self.is_server = database.engine, database.transaction, database.is_server
         self.name = database.name
         self.labels, self.accounts = SqlLabels(database), SqlAccounts(database)
+        self.slots = SqlSlots(database.transaction)
         self._leases = owners.Leases(self._renew)
         weakref.finalize(self, forks.disconnect, self._engine).atexit = False  # A thread may use it to the last.
         self._migrate()
@@ -99,13 +101,21 @@ class SqlStore:
         return next(map(self._run, self._database.rows(_runs.select().where(_runs.c.id == run_id))), None)
 
     def runs(
-        self, *, conversation: str | None = None, limit: int | None = 100, prefix: str = "", only_open: bool = False
+        self,
+        *,
+        conversation: str | None = None,
+        limit: int | None = 100,
+        prefix: str = "",
+        only_open: bool = False,
+        ids: Collection[str] | None = None,
     ) -> list[RunInfo]:
         query = _runs.select().order_by(_runs.c.updated.desc()).limit(limit)
         if conversation is not None:
             query = query.where(_runs.c.conversation == conversation)
         if prefix:
             query = query.where(_runs.c.id.startswith(prefix, autoescape=True))
+        if ids is not None:
+            query = query.where(_runs.c.id.in_(ids))
         if only_open:
             query = query.where(_runs.c.status.in_(OPEN))
         # A turn that is passed over could hide what it wrote from the next.

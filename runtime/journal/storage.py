@@ -7,6 +7,7 @@ from bactrian.grammar.errors import BactrianError
 from bactrian.journal.accounts import Accounts
 from bactrian.journal.events import Event
 from bactrian.journal.saved_labels import SavedLabels
+from bactrian.journal.slots import Slots
 
 QUEUED = "queued"
 """The status of a run that was submitted to a fleet, and that no worker has taken yet."""
@@ -67,6 +68,9 @@ class Store(Protocol):
 
     @property
     def accounts(self) -> Accounts: ...
+
+    @property
+    def slots(self) -> Slots: ...
 
     def create(self, run: RunInfo, first: Event) -> None: ...
 
