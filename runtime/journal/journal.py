@@ -1,21 +1,51 @@
-"""The journal of one run: look a step up if it has happened, and write it down if it has not."""
+"""The journal of one run: look a step up if it has happened, and write it down if it has not.
 
+A journal holds every event, but not every payload. With a database it keeps the small ones, and others until they come
+to a megabyte; the rest are read again, and checked against their hashes, whenever they are wanted. Without a database
+it must keep them all, so it begins no new work once they pass its `capacity`.
+"""
+
+import math
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from operator import attrgetter
 from typing import Self, cast, overload
 
-from bactrian.interpreter.errors import Halt
+from bactrian.interpreter.errors import Exhausted, Halt
 from bactrian.journal import codec, kinds, owners
 from bactrian.journal.class_names import AmbiguousClass
-from bactrian.journal.events import FORMAT, Event, decoded, first_break, is_payload, new_event, payload_of
+from bactrian.journal.events import (
+    FORMAT,
+    SMALL,
+    Event,
+    Stored,
+    damaged,
+    decoded,
+    first_break,
+    is_payload,
+    new_event,
+    payload_of,
+    set_payload,
+)
 from bactrian.journal.ids import CallId, Key, key_text
 from bactrian.journal.kinds import D, Entry, K, Kind, NewEntry, V
 from bactrian.journal.storage import OPEN, QUEUED, RUNNING, Busy, RunInfo, Store, StoreError, UnknownRun, Unreplayable
 
 _ONLY_WHEN_CAUGHT_UP = (kinds.PLANNING, kinds.PLAN, kinds.START, kinds.PAUSE, kinds.END)
 _NEW_WORK = (kinds.PLANNING, kinds.DECISION, kinds.PREVIEW, kinds.START)
+_ONLY_WITH_ROOM = (kinds.PLANNING, kinds.DECISION, kinds.PREVIEW)
+"""INVARIANT once: a call that has been decided is made and recorded, however full the journal is."""
+_HELD_BESIDE_A_DATABASE = 1_000_000
+
+
+class JournalFull(Exhausted):
+    help = 'give the agent a database, as with `store="sqlite:///runs.db"`, or raise `Limits(memory=...)`'
+
+    def __init__(self) -> None:
+        super().__init__("memory", "with no `store`, the run's arguments and results need too much memory")
 
 
 class Interrupted(Halt):
@@ -41,7 +71,7 @@ class Journal:
     def __init__(self, store: Store, info: RunInfo, events: list[Event], owner: str = "") -> None:
         self.store = store
         self.run_id = info.id
-        self.events = events
+        self.events: list[Event] = []
         self.status = info.status
         self.cancelled = info.cancelled
         self.was_abandoned = False
@@ -49,9 +79,15 @@ class Journal:
         self.listener: Callable[[Event], None] = lambda event: None
         self.is_leaving: Callable[[], bool] = lambda: False
         """Whether the owner wants to be gone: it records the calls under way, and begins no other."""
+        self.capacity = math.inf
+        """How many bytes of payloads it may hold, if there is no database to leave them in."""
+        self._held = 0
         self._owner = owner
         self._lease_renewed = 0.0
-        self._latest = {(event.kind, event.key): event for event in events}
+        self._latest: dict[tuple[str, str], Event] = {}
+        self._by_kind: dict[str, list[Event]] = defaultdict(list)
+        for event in events:
+            self._add(event)
         self._ahead = {event.key for event in self.every(kinds.START)}
         self._lock = threading.RLock()
         self._failure: StoreError | None = None
@@ -78,7 +114,9 @@ class Journal:
         except BaseException:
             owners.active.discard(info.owner)
             raise
-        return cls(store, info, [first], info.owner)
+        journal = cls(store, info, [first], info.owner)
+        journal._hold_or_let_go(first, payload_of(first))
+        return journal
 
     @classmethod
     def read(cls, store: Store, run_id: str, owner: str = "") -> Self:
@@ -87,19 +125,21 @@ class Journal:
         events = store.events(run_id)
         if info.length < len(events) <= require_run(store, run_id).length:  # Its owner has written more meanwhile.
             del events[info.length :]
-        if events and events[0].details.get("format") not in range(1, FORMAT + 1):
+        version = events[0].details.get("format") if events else None
+        if isinstance(version, int) and version not in range(1, FORMAT + 1):
             raise StoreError(
                 f"the run `{run_id}` is in an unknown format, perhaps of a newer Bactrian; upgrade to open it"
             )
-        forged = next(
-            (event.sequence for event in events if not is_payload(payload_of(event), event.values_hash)), None
-        )
-        broken = first_break(event.export() for event in events) or forged
-        if broken is None and (not events or (len(events), events[-1].hash) != (info.length, info.head)):
-            broken = min(len(events), info.length) + 1
-        if broken is not None:
-            raise Unreplayable(f"the journal of run `{run_id}` is damaged: event {broken} is missing or was changed")
-        return cls(store, info, events, owner)
+        if broken := first_break(event.export() for event in events):
+            raise damaged(run_id, broken)
+        if not events or (len(events), events[-1].hash) != (info.length, info.head):
+            raise damaged(run_id, min(len(events), info.length) + 1)
+        journal = cls(store, info, events, owner)
+        for event in events:  # One payload at a time. One that is fetched is checked as it comes.
+            if not isinstance(event._payload, Stored) and not is_payload(event._payload, event.values_hash):
+                raise damaged(run_id, event.sequence)
+            journal._hold_or_let_go(event, payload_of(event))
+        return journal
 
     @classmethod
     def claim(cls, store: Store, run_id: str) -> Self:
@@ -164,7 +204,11 @@ class Journal:
         return self._latest.get((kind, key_text(key)))
 
     def every(self, kind: Kind[K, D, V]) -> list[Entry[D, V]]:
-        return [event for event in self.events if kind.matches(event)]
+        return cast("list[Entry[D, V]]", self._by_kind[kind].copy())
+
+    def among(self, *wanted: str) -> list[Event]:
+        """The events of these kinds, in order."""
+        return sorted((event for kind in wanted for event in self._by_kind[kind]), key=attrgetter("sequence"))
 
     def reach(self, key: CallId) -> None:
         """Note that the replay has come to this call."""
@@ -177,7 +221,8 @@ class Journal:
     def values(self, event: Entry[D, V], classes: Mapping[str, type]) -> V:
         """An event's values, exactly as they were written."""
         try:
-            return decoded(event, classes)  # type: ignore[no-any-return]
+            with interrupting():
+                return decoded(event, classes)  # type: ignore[no-any-return]
         except AmbiguousClass as error:
             raise self.mismatch(str(error)) from None
         except codec.UnknownClass as name:
@@ -195,13 +240,28 @@ class Journal:
                 raise self.mismatch(f"it stops short of call {min(self._ahead)}; has a validator or a limit changed?")
             if entry.kind in _NEW_WORK:
                 self.require_staying()
+            if entry.kind in _ONLY_WITH_ROOM and self._held > self.capacity and not self.store.is_durable:
+                raise JournalFull
             event = new_event(self.run_id, self.events[-1], *entry)
             with self._renewing_lease():
                 self.cancelled |= self.store.append(event, self._owner, status)
-            self.events.append(event)
-            self._latest[event.kind, event.key], self.status = event, status
+            self._add(event)
+            self.status = status
             self.listener(event)
+            self._hold_or_let_go(event, payload_of(event))
         return cast("Entry[D, V]", event)
+
+    def _add(self, event: Event) -> None:
+        self.events.append(event)
+        self._latest[event.kind, event.key] = event
+        self._by_kind[event.kind].append(event)
+
+    def _hold_or_let_go(self, event: Event, payload: str) -> None:
+        if self.store.is_durable and len(payload) > max(SMALL, _HELD_BESIDE_A_DATABASE - self._held):
+            set_payload(event, Stored(self.store.payload, self.run_id, event.sequence, event.values_hash))
+        else:
+            set_payload(event, payload)
+            self._held += len(payload)
 
     def require_staying(self) -> None:
         if self.is_leaving():

@@ -1,14 +1,17 @@
 """How decisions and endings are written as events, and a `Run` read back from them with no agent."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from heapq import nsmallest
+from typing import Any
 
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
-from bactrian.journal import kinds
+from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal import codec, kinds
 from bactrian.journal.approvals import answer_to, as_request, open_questions
-from bactrian.journal.events import Event
+from bactrian.journal.events import SMALL, Event, decoded, held_size
 from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.journal import Journal
 from bactrian.journal.kinds import Entry, Fields
@@ -83,15 +86,15 @@ def described_labels(journal: Journal, strictest: Callable[[str], Label]) -> Ite
         if kinds.INHERIT.matches(event) or kinds.STORED.matches(event):
             yield recorded_label(event.values["label"])
         elif kinds.DECISION.matches(event):
-            yield from map(_covering, event.values.get("argument_labels", {}).values())
-            yield _covering(event.values.get("context_label", {}))
+            values = event.values
+            yield from map(_covering, [*values.get("argument_labels", {}).values(), values.get("context_label", {})])
         elif kinds.RESULT.matches(event) and event.key not in labelled:
             yield strictest(event.details["tool"])
 
 
 def result_labels(journal: Journal) -> Iterator[tuple[str, Fields]]:
     """Each call's key with the label of its result, as often as that was written."""
-    for event in journal.events:
+    for event in journal.among(kinds.DECISION, kinds.PAUSE, kinds.END):
         if kinds.DECISION.matches(event) or kinds.is_ending(event):
             yield from event.values.get("result_labels", {}).items()
 
@@ -193,7 +196,7 @@ def stored_run(journal: Journal) -> Run:
         status="paused",
         calls=tuple(_stored_call(journal, key, is_under_way=outline.is_under_way(key)) for key in keys),
         pending=tuple(map(as_request, open_questions(journal))),
-        usage=Usage(models=model_usage(journal.events)),
+        usage=Usage(models=model_usage(journal.every(kinds.MODEL))),
     )
     if journal.ending is None:
         return run
@@ -216,6 +219,46 @@ def result_of(journal: Journal, key: CallId) -> Entry[kinds.ResultDetails, kinds
     return journal.find(kinds.RESULT, CallId.parse(reuse.details["of"]) if reuse else key)
 
 
+def recorded_value(result: Event, classes: Mapping[str, type] | None = None) -> Any:
+    """A copy of what a call returned, for the host: as JSON, unless the tools' classes are given."""
+    value = decoded(result, classes).get("value")
+    return to_json(value) if classes is None else value
+
+
+class StoredArguments(Mapping[str, Any]):
+    """A call's arguments, of which those that are not `held` are read from its decision each time."""
+
+    def __init__(
+        self, decided: kinds.Decided, names: Iterable[str], held: Fields, restore: Callable[[str, Any], Any]
+    ) -> None:
+        self._decided, self._names, self._held, self._restore = decided, dict.fromkeys(names), held, restore
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._held or name not in self._names:
+            return self._held[name]
+        return self._restore(name, self._decided.values["arguments"][name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+def small_names(shown: Fields) -> list[str]:
+    return [name for name, value in shown.items() if len(codec.encode(value)) <= SMALL]
+
+
+def recorded_arguments(decided: kinds.Decided) -> Mapping[str, Any]:
+    shown = decided.values["arguments"]
+    if held_size(decided):
+        return shown
+    return StoredArguments(decided, shown, {name: shown[name] for name in small_names(shown)}, lambda _, value: value)
+
+
 def _stored_call(journal: Journal, key: CallId, *, is_under_way: bool) -> ToolCall:
     decided, answer = journal.find(kinds.DECISION, key), journal.find(kinds.ANSWER, QuestionId(key))
     assert decided
@@ -234,9 +277,9 @@ def _stored_call(journal: Journal, key: CallId, *, is_under_way: bool) -> ToolCa
         outcome = "denied" if decided.details["verdict"] == "deny" else "waiting"
     return ToolCall(
         tool=decided.details["tool"],
-        arguments=decided.values["arguments"],
+        arguments=recorded_arguments(decided),
         line=decided.details["line"],
         decision=recorded_decision(decided),
         outcome=outcome,
-        _result=(lambda: result.values.get("value")) if result else None,
+        _result=partial(recorded_value, result) if result else None,
     )

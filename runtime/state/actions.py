@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import copy
+from base64 import b64decode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import kinds
+from bactrian.journal.events import held_size
 from bactrian.journal.fingerprints import fingerprint
+from bactrian.journal.records import StoredArguments, small_names
 from bactrian.policies import Call
 from bactrian.policies.built_in import BuiltIn
-from bactrian.tools.tool import Tool
+from bactrian.tools.tool import Tool, validated
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,15 @@ class Action:
     def arguments(self) -> dict[str, Any]:
         return copy.deepcopy(self.values)
 
+    def lasting_arguments(self, decided: kinds.Decided | None) -> Mapping[str, Any]:
+        """For keeping after the call. If the journal has let go of its decision, large ones are read from there."""
+        if decided is None or held_size(decided):
+            return self.arguments()
+        values = self.values
+        held = copy.deepcopy({name: values[name] for name in small_names(self.shown)})
+        lengths = {name: len(value) for name, value in values.items() if isinstance(value, bytes)}
+        return StoredArguments(decided, values, held, partial(_from_json, self.tool, lengths))
+
     @cached_property
     def identity(self) -> str:
         """Equal only for calls that give the same tool the very same values."""
@@ -60,3 +73,14 @@ class Action:
     @cached_property
     def shown(self) -> dict[str, Any]:
         return {name: to_json(argument.value) for name, argument in self.call.arguments.items()}
+
+
+def _from_json(tool: Tool | None, byte_lengths: Mapping[str, int], name: str, shown: Any) -> Any:
+    """An argument in its parameter's type, if that gives the same JSON back. Otherwise it stays JSON."""
+    if name in byte_lengths:
+        text = shown.encode()
+        return text if len(text) == byte_lengths[name] else b64decode(text.removeprefix(b"base64:"))
+    with suppress(TypeError, ValueError):
+        if tool and to_json(value := validated(tool, name, shown)) == shown:
+            return value
+    return shown
