@@ -1,10 +1,11 @@
 """How a policy reads and compares values, be they a host's or a plan's."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
+from hashlib import sha256
 from pathlib import PurePath
 from typing import Any
 
@@ -15,6 +16,7 @@ from bactrian.interpreter.values.records import Record, Row, field_names
 from bactrian.policies.matchers import one_spelling
 
 _ATOMS = frozenset({str, int, float, bool, type(None)})
+_LONGEST_KEY = 16_384
 _WRITTEN_AS_TEXT = frozenset({"NameEmail", "_BaseUrl", "AnyUrl", "Url", "UUID"})
 
 
@@ -116,14 +118,30 @@ def exact(value: Any) -> Hashable:
 def comparable(value: Any) -> Hashable:
     """The key by which `==` and `in` compare. Every spelling of a mail address has one."""
     value = value if type(value) is str else plain(value)
-    return one_spelling(value) if isinstance(value, str) else _as_written(value)
+    return _text_key(one_spelling(value)) if isinstance(value, str) else _as_written(value)
+
+
+@dataclass(frozen=True, slots=True)
+class _LongText:
+    """Stands for one by its hash, since `returned` keeps its keys for as long as the run."""
+
+    kind: type
+    digest: bytes
+
+
+def _text_key(text: str | bytes) -> Hashable:
+    if len(text) <= _LONGEST_KEY:
+        return text
+    if isinstance(text, bytes):
+        return _LongText(bytes, sha256(text).digest())
+    return _LongText(str, sha256(text.encode(errors="surrogatepass")).digest())
 
 
 def _as_written(value: Any) -> Hashable:
     """A key for the value as a policy would write it: `True` is not 1, though 1.0 is."""
     value = plain(value)
-    if isinstance(value, str) or value is None:
-        return value
+    if isinstance(value, str | bytes):
+        return _text_key(value)
     if isinstance(value, bool):
         return (bool, value)
     if isinstance(value, float):

@@ -238,6 +238,9 @@ class StoredArguments(Mapping[str, Any]):
             return self._held[name]
         return self._restore(name, self._decided.values["arguments"][name])
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
 
