@@ -120,6 +120,8 @@ class Run:
     pending: tuple[ApprovalRequest, ...] = ()
     """In the order of the calls. There is more than one only with `Agent(batch_approvals=True)`."""
     usage: Usage = field(default_factory=Usage, repr=False)
+    lost_variables: tuple[str, ...] = field(default=(), repr=False)
+    """Variables of earlier turns that this turn could not bring back."""
 
     @property
     def output(self) -> str:

@@ -197,6 +197,7 @@ def stored_run(journal: Journal) -> Run:
         calls=tuple(_stored_call(journal, key, is_under_way=outline.is_under_way(key)) for key in keys),
         pending=tuple(map(as_request, open_questions(journal))),
         usage=Usage(models=model_usage(journal.every(kinds.MODEL))),
+        lost_variables=tuple(recall.values["lost"]) if (recall := journal.find(kinds.RECALL)) else (),
     )
     if journal.ending is None:
         return run

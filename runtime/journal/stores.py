@@ -8,6 +8,7 @@ from dataclasses import replace
 from bactrian.journal.accounts import MemoryAccounts
 from bactrian.journal.events import Event, held_size, payload_of
 from bactrian.journal.saved_labels import MemoryLabels
+from bactrian.journal.slots import MemorySlots
 from bactrian.journal.storage import OPEN, Busy, RunInfo, Store
 
 _KEPT_BYTES = 64_000_000
@@ -33,6 +34,7 @@ class MemoryStore:
 
     def __init__(self) -> None:
         self.labels, self.accounts = MemoryLabels(self._lock), MemoryAccounts(self._lock)
+        self.slots = MemorySlots(self._lock)
         self._runs: dict[str, RunInfo] = {}
         self._events: dict[str, list[Event]] = {}
         self._spare: OrderedDict[str, int] = OrderedDict()
