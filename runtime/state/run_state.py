@@ -23,6 +23,7 @@ from bactrian.results import ApprovalRequest, CallOutcome, Report, ToolCall
 from bactrian.state.actions import Action
 from bactrian.state.attempts import Attempts, Effect
 from bactrian.state.budget import Budget, MeteredModel
+from bactrian.state.claims import Claims
 from bactrian.state.kept import Holdings
 from bactrian.state.ledger import RunLedger
 from bactrian.threads import Overlap
@@ -78,6 +79,8 @@ class RunState:
         self.sources: list[str] = []
         """The plans of the run's own planner that it has been shown, those of earlier turns included."""
         self.attempts = Attempts()
+        self.claims: Claims | None = None
+        """For a turn of a conversation."""
         self.holdings = Holdings(setup.limits.memory)
         self.steps = 0
         self.delegations = 0

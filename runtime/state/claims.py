@@ -1,0 +1,60 @@
+"""Keeps two turns that overlap from making the same effect.
+
+Two turns overlap if one was open when the other began, as when a message arrives while a turn waits for approval. The
+later planner may then ask for what the earlier turn has done or is yet to do. So before a turn makes an effect, it
+claims the tool and the exact values for itself, by compare-and-swap. A claim is void once its call has certainly not
+acted. The last good claim is enough to keep: a turn that is still open overlaps it, if it overlapped one before.
+"""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from bactrian.journal import kinds
+from bactrian.journal.fingerprints import fingerprint
+from bactrian.journal.ids import CallId
+from bactrian.journal.journal import Journal, interrupting
+from bactrian.journal.storage import UnknownRun, Unreplayable
+from bactrian.state.actions import Action
+
+
+@dataclass(frozen=True, slots=True)
+class Claims:
+    journal: Journal
+    conversation: str
+    number: int
+    waiting: Collection[str]
+    """The turns that were open when this one began."""
+
+    def rival(self, key: CallId, action: Action) -> str | None:
+        """The run that is making this effect, or has made it. If there is none, it is now this run's to make."""
+        slots, slot = self.journal.store.slots, f"effect {fingerprint((action.call.tool, action.values))}"
+        mine = (self.journal.run_id, self.number, str(key))
+        with interrupting():
+            while True:
+                stored = slots.get(self.conversation, slot)
+                good = [each for each in self._parse(stored) if each != mine and not self._is_void(each[0], each[2])]
+                for run_id, number, _ in good:
+                    if number > self.number or run_id in self.waiting:
+                        return run_id
+                if slots.swap(self.conversation, slot, stored, json.dumps([*good[-1:], mine]), {}):
+                    return None
+
+    def _parse(self, stored: str | None) -> list[tuple[str, int, str]]:
+        try:
+            return [
+                (str(run), int(number), str(CallId.parse(call))) for run, number, call in json.loads(stored or "[]")
+            ]
+        except (ValueError, TypeError, AttributeError):
+            if self.waiting:
+                raise Unreplayable(f"the effects of the conversation `{self.conversation}` are damaged") from None
+            return []
+
+    def _is_void(self, run_id: str, call: str) -> bool:
+        try:
+            turn = self.journal if run_id == self.journal.run_id else Journal.read(self.journal.store, run_id)
+        except (Unreplayable, UnknownRun):
+            return False
+        if result := turn.find(kinds.RESULT, key := CallId.parse(call)):
+            return result.details["outcome"] == "failed"
+        return turn.ended and not turn.find(kinds.START, key)
