@@ -11,7 +11,6 @@ LangGraph runs a node again from its top after an interrupt, a retry or a crash.
 import hashlib
 import json
 from collections.abc import Mapping
-from threading import Event as Flag
 from typing import Any, Unpack
 
 from bactrian.agent import Agent
@@ -24,7 +23,7 @@ from bactrian.journal.journal import Journal
 from bactrian.journal.storage import OPEN, StoreError
 from bactrian.results import ApprovalRequest, Run
 from bactrian.runs import lifecycle
-from bactrian.threads import off_loop
+from bactrian.threads import Flag, off_loop
 
 require_extra("langgraph", "langgraph")
 

@@ -3,13 +3,16 @@
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from os import PathLike
 from typing import Any
 
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import to_json
+from bactrian.journal import owners
 from bactrian.journal.approvals import Answer, Response, Vouch
 from bactrian.journal.events import Event
+from bactrian.journal.journal import require_run
 from bactrian.journal.stores import open_store
 from bactrian.planning import plans
 from bactrian.planning.prompts import PlannerPrompt
@@ -17,6 +20,7 @@ from bactrian.policies import Policy
 from bactrian.quarantine import Model
 from bactrian.results import ApprovalRequest, Report, Run
 from bactrian.runs import lifecycle
+from bactrian.scheduler import Bound, idle
 from bactrian.state.run_state import Setup
 from bactrian.threads import off_loop
 from bactrian.tools.registry import Authority, Toolbox
@@ -38,6 +42,7 @@ class Agent:
     - `prompt` replaces the planner's template: its text, or a `Path`.
     - `drafts` above 1 has the planner write up to that many plans, and takes the one with the best forecast.
     - `preflight=False` skips the flow forecast, never the gate.
+    - `max_runs` is how many calls of `arun` and `aresume` may be under way at once. Further ones queue, in order.
     """
 
     def __init__(
@@ -58,6 +63,7 @@ class Agent:
         cache_plans: bool = True,
         preflight: bool = True,
         batch_approvals: bool = False,
+        max_runs: int = 1000,
     ) -> None:
         if not isinstance(policy, Policy):
             raise TypeError("`policy` must be a `Policy`; make one with `Policy.load(path)` or `Policy.parse(text)`")
@@ -67,16 +73,18 @@ class Agent:
         for role, hook in (("approver", approver), ("review", review), ("on_event", on_event), ("clock", clock)):
             if hook is not None and not callable(hook):
                 raise TypeError(f"`{role}` must be a function, not {type(hook).__name__}")
-        if not isinstance(drafts, int) or drafts < 1:
-            raise ValueError("`drafts` must be a whole number, 1 or more")
+        for name, count in (("drafts", drafts), ("max_runs", max_runs)):
+            if not isinstance(count, int) or count < 1:
+                raise ValueError(f"`{name}` must be a whole number, 1 or more")
+        self._bound = Bound(max_runs)
         self._setup = Setup(
             toolbox=Toolbox(tools, policy),
             planner=planner,
             quarantine=quarantine or planner,
             prompt=PlannerPrompt(prompt),
-            approver=approver,
-            review=review,
-            on_event=on_event,
+            approver=_may_block(approver),
+            review=_may_block(review),
+            on_event=_may_block(on_event),
             clock=clock,
             store=open_store(store),
             limits=limits or Limits(),
@@ -112,10 +120,9 @@ class Agent:
         conversation: str | None = None,
     ) -> Run:
         """As `run`. Asynchronous tools and hooks run on the caller's loop, and cancelling the task cancels the run."""
-        setup, authority = self._setup, self._planning_authority(user, role, tools)
-        return await off_loop(
-            lambda stop: lifecycle.start(setup, authority, stop, request=request, conversation=conversation)
-        )
+        authority = self._planning_authority(user, role, tools)
+        start = partial(lifecycle.start, self._setup, authority, request=request, conversation=conversation)
+        return await off_loop(start, self._bound)
 
     def _planning_authority(self, user: str | None, role: str | None, tools: Collection[str] | None) -> Authority:
         if self._setup.planner is None:
@@ -156,8 +163,13 @@ class Agent:
         return lifecycle.resume(self._setup, run_id, approvals or {})
 
     async def aresume(self, run_id: str, approvals: Mapping[str, Response] | None = None) -> Run:
-        return await off_loop(lambda stop: lifecycle.resume(self._setup, run_id, approvals or {}, stop))
+        return await off_loop(lambda stop: lifecycle.resume(self._setup, run_id, approvals or {}, stop), self._bound)
 
     def cancel(self, run_id: str) -> None:
         """End a run before its next call, wherever it is running or waiting. Raises `StoreError` if it is unknown."""
         lifecycle.cancel(self._setup.store, run_id, self._setup.on_event)
+        owners.interrupt(require_run(self._setup.store, run_id).owner)
+
+
+def _may_block(hook: Callable[[Any], Any] | None) -> Callable[[Any], Any] | None:
+    return None if hook is None else idle()(hook)

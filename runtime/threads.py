@@ -10,12 +10,36 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from bactrian.scheduler import Bound, idle, submit
+
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 _Result = TypeVar("_Result")
 _host_loop: contextvars.ContextVar["AbstractEventLoop | None"] = contextvars.ContextVar("host_loop", default=None)
 _starting = threading.Lock()
+
+
+class Flag(threading.Event):
+    """Asks a run to stop, and wakes those of its threads that wait."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._changed = threading.Condition()
+
+    def set(self) -> None:
+        super().set()
+        self._wake()
+
+    def wait_or(self, future: Future[Any], seconds: float) -> None:
+        """Block until the flag is set, the future is done, or the time has passed."""
+        future.add_done_callback(lambda _: self._wake())
+        with idle(), self._changed:
+            self._changed.wait_for(lambda: self.is_set() or future.done(), min(seconds, threading.TIMEOUT_MAX))
+
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
 
 
 def in_thread(work: Callable[[], _Result]) -> Future[_Result]:
@@ -51,7 +75,7 @@ class Overlap:
         def finish() -> _Result:
             self._under_way -= 1
             if started:
-                return started[0].result()
+                return _result_of(started[0])
             self._start_lone = tuple
             return work()
 
@@ -64,28 +88,35 @@ class Overlap:
         return finish
 
 
-def beside_loop(work: Callable[[], _Result]) -> Awaitable[_Result]:
+def beside_loop(
+    work: Callable[[], _Result], begin: Callable[[Callable[[], _Result]], Future[_Result]] = in_thread
+) -> Awaitable[_Result]:
     """Start `work` without blocking the running loop, on which its coroutines then run."""
     import asyncio
 
     token = _host_loop.set(asyncio.get_running_loop())
-    future = in_thread(work)
+    future = begin(work)
     _host_loop.reset(token)
     return asyncio.wrap_future(future)
 
 
-async def off_loop(work: Callable[[threading.Event], _Result]) -> _Result:
-    """As `beside_loop`. The work is given a flag that is set if the waiting task is cancelled."""
-    stop = threading.Event()
+async def off_loop(work: Callable[[Flag], _Result], bound: Bound | None = None) -> _Result:
+    """As `beside_loop`, when the scheduler lets it. The work's flag is set if the waiting task is cancelled."""
+    stop = Flag()
     try:
-        return await beside_loop(lambda: work(stop))
+        return await beside_loop(partial(work, stop), partial(submit, bound=bound))
     finally:
         stop.set()
 
 
 def resolved(result: Any) -> Any:
     """What a host function gave, awaited if need be."""
-    return start(result).result() if inspect.isawaitable(result) else result
+    return _result_of(start(result)) if inspect.isawaitable(result) else result
+
+
+def _result_of(future: Future[_Result]) -> _Result:
+    with idle():
+        return future.result()
 
 
 def start(awaitable: Awaitable[Any]) -> Future[Any]:
@@ -107,11 +138,20 @@ def start(awaitable: Awaitable[Any]) -> Future[Any]:
         if future.set_running_or_notify_cancel():
             deliver()
 
+    def create_task() -> None:
+        """The task takes its first step even if it is cancelled at once, so no coroutine is left unawaited."""
+        task = loop.create_task(wait())
+        task.add_done_callback(lambda _: future.cancel())
+        future.add_done_callback(lambda _: pass_on_cancellation(task))
+
+    def pass_on_cancellation(task: asyncio.Task[None]) -> None:
+        if future.cancelled():
+            with suppress(RuntimeError):  # The loop is closed.
+                loop.call_soon_threadsafe(task.cancel)
+
     with _starting:
         loop = _host_loop.get() or _own_loop()
-    task = asyncio.run_coroutine_threadsafe(wait(), loop)
-    task.add_done_callback(lambda _: future.cancel())
-    future.add_done_callback(lambda _: future.cancelled() and task.cancel())
+    loop.call_soon_threadsafe(create_task)
     return future
 
 

@@ -17,6 +17,7 @@ from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal import kinds
 from bactrian.journal.ids import CallId
 from bactrian.journal.journal import Journal
+from bactrian.scheduler import idle
 from bactrian.state.actions import Action
 from bactrian.state.causes import Cause, cause_of, with_cause
 from bactrian.state.run_state import RunState
@@ -94,7 +95,8 @@ def perform(run: RunState, action: Action) -> Result:
     """
     context = copy_context()
     context.run(services.current.set, Allowance(run.setup.limits))
-    return context.run(_with_retries, run, action)
+    with idle():
+        return context.run(_with_retries, run, action)
 
 
 def read(run: RunState, action: Action) -> Result:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from secrets import token_hex
-from weakref import WeakSet
+from weakref import WeakSet, WeakValueDictionary
 
 from bactrian.journal.events import digest
 from bactrian.journal.storage import RunInfo
@@ -23,6 +23,8 @@ active: set[str] = set()
 """The owners at work in this process."""
 inherited: set[str] = set()
 """The owners that were at work when this process was forked. Their runs stay with the parent."""
+stop_flags: WeakValueDictionary[str, threading.Event] = WeakValueDictionary()
+"""By owner, the flag that stops its run in this process."""
 _all_leases: "WeakSet[Leases]" = WeakSet()
 
 
@@ -38,6 +40,12 @@ def _machine() -> str:
 def new_owner() -> str:
     active.add(owner := f"{_machine()}:{os.getpid()}:{token_hex(8)}")
     return owner
+
+
+def interrupt(owner: str) -> None:
+    """Tell an owner that its run was cancelled. While it waits for a call it writes nothing, and so would not hear."""
+    if owner in active and (flag := stop_flags.get(owner)):
+        flag.set()
 
 
 def is_held(run: RunInfo) -> bool:
