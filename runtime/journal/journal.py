@@ -135,6 +135,8 @@ class Journal:
         if not events or (len(events), events[-1].hash) != (info.length, info.head):
             raise damaged(run_id, min(len(events), info.length) + 1)
         journal = cls(store, info, events, owner)
+        if journal.ended == (info.status in OPEN):
+            raise Unreplayable(f"the run `{run_id}` is damaged: its status does not fit event {len(events)}, its last")
         for event in events:  # One payload at a time. One that is fetched is checked as it comes.
             if not isinstance(event._payload, Stored) and not is_payload(event._payload, event.values_hash):
                 raise damaged(run_id, event.sequence)

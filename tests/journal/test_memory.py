@@ -18,7 +18,7 @@ from bactrian.testing import ScriptedPlanner, ScriptedQuarantine
 from tests.journal.bank import execute_sql
 
 SIZE, COUNT = 100_000, 24
-POLICY = "read fetch\nsource fetch trusted public\nallow save, copy_out, upload\nask finish"
+POLICY = "read fetch\nsource fetch: trusted, public\nallow save, copy_out, upload\nask finish"
 
 
 class Page(BaseModel):
@@ -102,7 +102,7 @@ def test_values_that_the_plan_lets_go_of_are_not_held(logs, file, line):
 
 @pytest.mark.slow
 def test_looking_back_at_long_results_does_not_hold_them(logs, file):
-    agent = logs.agent(file, "read fetch\nsource fetch trusted public\nallow save when text in returned(fetch)")
+    agent = logs.agent(file, "read fetch\nsource fetch: trusted, public\nallow save when text in returned(fetch)")
     agent.execute("save(fetch(0))")
     with holding_few():
         run = agent.execute(each("len(fetch(i))") + f"save('3'.ljust({SIZE}, '.'))\nsave('99'.ljust({SIZE}, '.'))")
