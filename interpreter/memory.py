@@ -23,6 +23,7 @@ LARGE = 512
 
 _LEAVES = (*ATOMS, type, Enum, Opaque, range, Callee, PlanIterator, Module)
 _RANGE_BITS = 128
+_GARBAGE_BYTES = 16_000_000
 
 
 def contents(target: Any) -> Iterable[Any] | None:
@@ -77,6 +78,7 @@ class Memory:
         self._large: dict[int, tuple[object, int]] = {}
         self._held = 0
         self._sweep_at = 10_000
+        self._free_at = _GARBAGE_BYTES
 
     def admit(self, size: int) -> None:
         """Refuse an operand so large that a few copies of it would not fit."""
@@ -140,10 +142,15 @@ class Memory:
         """Before a table grows."""
         if len(self._pinned) + len(self._large) > self._sweep_at:
             self._sweep()
+        elif self._held > self._free_at:  # Making that many bytes has cost a step for each entry.
+            self._free()
 
     def _sweep(self) -> None:
-        """Forget the objects that only these tables keep alive. The newest go first, and free what they hold."""
         self.meter.fuel -= len(self._pinned) + len(self._large)
+        self._free()
+
+    def _free(self) -> None:
+        """Forget the objects that only these tables keep alive. The newest go first, and free what they hold."""
         for key in reversed(list(self._pinned)):
             if getrefcount(self._pinned[key].target) <= 2 + (key in self._large):
                 del self._pinned[key]
@@ -151,7 +158,8 @@ class Memory:
         for key in reversed(list(self._large)):
             if getrefcount(self._large[key][0]) <= 2:
                 self._release(key)
-        self._sweep_at = 10_000 + 2 * (len(self._pinned) + len(self._large))
+        entries = len(self._pinned) + len(self._large)
+        self._sweep_at, self._free_at = 10_000 + 2 * entries, self._held + _GARBAGE_BYTES + (entries << 12)
 
     def _release(self, key: int) -> None:
         self._held -= self._large.pop(key, (None, 0))[1]

@@ -18,14 +18,11 @@ SMALL = 4096
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
-@dataclass(frozen=True, slots=True)
 class Stored:
     """Stands for a payload that is left in its database."""
 
-    fetch: Callable[[str, int], str | None]
-    run_id: str
-    sequence: int
-    values_hash: str
+    def __init__(self, fetch: Callable[[str, int], str | None], run_id: str, sequence: int, values_hash: str) -> None:
+        self.fetch, self.run_id, self.sequence, self.values_hash = fetch, run_id, sequence, values_hash
 
     def read(self) -> str:
         from bactrian.journal.storage import Unreplayable  # That module imports this one.

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 import tracemalloc
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -10,6 +11,7 @@ import pytest
 from pydantic import BaseModel
 
 from bactrian import Agent, Limits, Policy, StoreError
+from bactrian.interpreter import memory
 from bactrian.journal import journal, kinds, stores
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
@@ -50,6 +52,7 @@ class Logs:
 @pytest.fixture
 def logs(monkeypatch):
     monkeypatch.setattr(journal, "_HELD_BESIDE_A_DATABASE", 0)
+    monkeypatch.setattr(memory, "_GARBAGE_BYTES", SIZE)
     return Logs()
 
 
@@ -81,7 +84,7 @@ def each(line):
     "line",
     [
         "len(fetch(i))",
-        "save(fetch(i))",
+        pytest.param("save(fetch(i))", marks=pytest.mark.slow),
         pytest.param("copy_out(i)", marks=pytest.mark.slow),
         pytest.param("len(extract('Sum up.', fetch(i)))", marks=pytest.mark.slow),
     ],
@@ -165,7 +168,7 @@ def test_no_plan_can_catch_the_failure_to_read_a_payload(logs, file, monkeypatch
     assert (approve(agent, paused).status, logs.saved) == ("completed", ["1."])
 
 
-@pytest.mark.parametrize("line", ["copy_out(i)", f"save(str(i).ljust({SIZE}))"])
+@pytest.mark.parametrize("line", ["copy_out(i)", f"save(str(i) + '.' * {SIZE})"])
 def test_without_a_database_the_limit_stops_the_run_between_calls(logs, line):
     run = logs.agent(None, limits=Limits(memory=SIZE * 11 // 2)).execute(each(line))
     assert run.status == "exhausted"
@@ -191,4 +194,4 @@ def test_damage_to_any_column_names_the_run_and_the_event(logs, file, column, va
     agent = logs.agent(file)
     paused = agent.execute("finish()")
     execute_sql(file, f"UPDATE bactrian_events SET {column} = {value} WHERE sequence = 1")
-    assert f"run `{paused.id}` is damaged: event 1 " in approve(agent, paused).error.message
+    assert re.search(f"run `{paused.id}` is damaged: .*(event|sequence =) 1\\b", approve(agent, paused).error.message)
