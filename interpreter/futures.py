@@ -142,6 +142,8 @@ class Backlog:
         """Before one more call. The plan may get only so far ahead of a call that could yet fail."""
         while self._under_way >= concurrency or self._calls >= _CALLS_AHEAD * concurrency:
             self._advance()
+        while self.jobs and self.jobs[0].result is not None:  # It can no longer fail, and keeps its result alive.
+            self._advance()
 
     def settle(self) -> None:
         while self.jobs:

@@ -20,6 +20,8 @@ from bactrian.policies import Call
 from bactrian.policies.built_in import BuiltIn
 from bactrian.tools.tool import Tool, validated
 
+_COPIED = 65_536
+
 
 @dataclass(frozen=True)
 class Action:
@@ -57,8 +59,8 @@ class Action:
         return copy.deepcopy(self.values)
 
     def lasting_arguments(self, decided: kinds.Decided | None) -> Mapping[str, Any]:
-        """For keeping after the call. If the journal has let go of its decision, large ones are read from there."""
-        if decided is None or held_size(decided):
+        """For keeping after the call. Large ones are read from its decision, so that the plan's own can be freed."""
+        if decided is None or 0 < held_size(decided) <= _COPIED:
             return self.arguments()
         values = self.values
         held = copy.deepcopy({name: values[name] for name in small_names(self.shown)})
