@@ -19,7 +19,7 @@ from bactrian.journal.sql import SqlStore
 from bactrian.testing import ScriptedPlanner, ScriptedQuarantine
 from tests.journal.bank import execute_sql
 
-SIZE, COUNT = 100_000, 24
+SIZE, COUNT = 100_000, 32
 POLICY = "read fetch\nsource fetch: trusted, public\nallow save, copy_out, upload\nask finish"
 
 
