@@ -11,10 +11,12 @@ import typer
 
 from bactrian.cli import documents, options, terminal
 from bactrian.cli.display import count, toned
-from bactrian.cli.errors import EXIT_CODES, SetupError
+from bactrian.cli.errors import EXIT_CODES, MISTAKE, SetupError
 from bactrian.cli.stored import find_run, open_runs
 from bactrian.cli.verification import verify_export, verify_stored
+from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.journal.journal import Journal
+from bactrian.journal.storage import StoreError, Unreachable
 
 app = typer.Typer()
 
@@ -46,9 +48,18 @@ def export_runs(
     """Write the events of runs to standard output, as JSON Lines."""
     runs = open_runs(context)
     chosen = [find_run(runs, name) for name in names] if names else reversed(runs.runs(limit=None))
+    problems = []
     for run_id in dict.fromkeys(run.id for run in chosen):
-        for event in Journal.read(runs, run_id).events:
-            typer.echo(json.dumps(event.export(values=values)))
+        try:
+            for event in Journal.read(runs, run_id).events:
+                typer.echo(json.dumps(event.export(values=values)))
+        except Unreachable:
+            raise
+        except StoreError as error:  # The other runs are still worth having.
+            problems.append(Diagnostic(message=str(error)))
+    if problems:
+        terminal.show_diagnostics(problems)
+        raise typer.Exit(MISTAKE)
 
 
 @app.command("verify")
@@ -66,7 +77,7 @@ def verify_runs(
     if name is None:
         findings = [verify_stored(runs, run.id) for run in runs.runs(limit=None)]
     elif name.isalnum() and not Path(name).is_file():
-        findings = [verify_stored(runs, find_run(runs, name).id)]
+        findings = [verify_stored(runs, name if runs.runs(ids=[name]) else find_run(runs, name).id)]
     else:
         findings = list(verify_export(runs, Path(name)))
     damaged = sum(not finding.ok for finding in findings)

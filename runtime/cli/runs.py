@@ -135,4 +135,5 @@ def _fitted(text: str, taken: int) -> str:
 
 
 def _local(moment: str) -> str:
-    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"
+    """A damaged run may have no time."""
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}" if moment else "????-??-?? ??:??"

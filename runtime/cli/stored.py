@@ -11,7 +11,7 @@ from bactrian.journal import owners
 from bactrian.journal.approvals import as_request, current_question, open_questions
 from bactrian.journal.journal import Journal
 from bactrian.journal.sql import SqlStore
-from bactrian.journal.storage import OPEN, RUNNING, RunInfo, Store, StoreError
+from bactrian.journal.storage import DAMAGED, OPEN, RUNNING, RunInfo, Store, StoreError
 
 _MATCHES_NAMED = 5
 
@@ -50,12 +50,12 @@ def summary(store: Store, run: RunInfo) -> dict[str, Any]:
     fields = {"id": run.id, "conversation": run.conversation, "created": run.created, "updated": run.updated}
     try:
         journal = Journal.read(store, run.id)
+        given, pending = journal.first.values, list(map(as_request, open_questions(journal)))
     except StoreError:
-        return fields | {"status": "damaged", "user": None, "request": None, "plan": None, "pending": []}
-    given = journal.first.values
+        return fields | {"status": DAMAGED, "user": None, "request": None, "plan": None, "pending": []}
     return (
         fields
         | {"status": state_of(run, journal)}
         | {"user": given["user"], "request": given["request"], "plan": given["plan"]}
-        | {"pending": [documents.pending(as_request(question)) for question in open_questions(journal)]}
+        | {"pending": list(map(documents.pending, pending))}
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 from bactrian.cli.display import count
 from bactrian.cli.errors import SetupError
-from bactrian.journal.events import FORMAT, first_break
+from bactrian.journal.events import FORMAT, digest, first_break
 from bactrian.journal.journal import Journal
 from bactrian.journal.storage import Store, StoreError
 
@@ -29,32 +29,40 @@ def verify_stored(store: Store, run_id: str) -> Finding:
 
 def verify_export(store: Store, path: Path) -> Iterator[Finding]:
     for run_id, numbered in _read_export(path).items():
-        lines = list(numbered.values())
-        broken, caveats = first_break(lines), []
-        if broken is None and store.info(run_id):
-            # Only the store can tell on a changed value, or on a chain that was hashed afresh.
-            if not (original := verify_stored(store, run_id)).ok:
-                yield original
-                continue
-            events = store.events(run_id)
-            stored = [event.export(values="values" in line) for event, line in zip(events, lines, strict=False)]
-            same = [_text(one) == _text(other) for one, other in zip(stored, lines, strict=False)]
-            broken = next((n for n, ok in enumerate([*same, len(lines) <= len(events)], 1) if not ok), None)
-            caveats += [f"the store has {len(events) - len(lines)} more"] if len(events) > len(lines) else []
-        else:
-            caveats += ["not in this store, so only its chain was checked"]
-            caveats += ["its values were NOT checked"] if any("values" in line for line in lines) else []
-        if broken is not None:
-            yield Finding(
-                run_id, False, f"{path}:{list(numbered)[broken - 1]}: event {broken} is missing or was changed"
-            )
-        else:
-            caveats += [] if lines[-1].get("kind") == "end" else ["it stops before the run's end"]
-            yield Finding(run_id, True, "; ".join([count(len(lines), "event"), *caveats]))
+        try:
+            yield _verify_lines(store, run_id, path, numbered)
+        except StoreError as error:
+            yield Finding(run_id, False, str(error))
 
 
-def _text(line: dict[str, Any]) -> str:
-    return json.dumps(line, sort_keys=True)
+def _verify_lines(store: Store, run_id: str, path: Path, numbered: dict[int, dict[str, Any]]) -> Finding:
+    lines = list(numbered.values())
+    broken, caveats = first_break(lines), []
+    if broken is None and store.info(run_id):
+        # Only the store can tell on a changed value, or on a chain that was hashed afresh.
+        events = Journal.read(store, run_id).events
+        same = [
+            _text(_condensed(event.export(values="values" in line))) == _text(line)
+            for event, line in zip(events, lines, strict=False)
+        ]
+        broken = next((n for n, ok in enumerate([*same, len(lines) <= len(events)], 1) if not ok), None)
+        caveats += [f"the store has {len(events) - len(lines)} more"] if len(events) > len(lines) else []
+    else:
+        caveats += ["not in this store, so only its chain was checked"]
+        caveats += ["its values were NOT checked"] if any("values" in line for line in lines) else []
+    if broken is not None:
+        return Finding(run_id, False, f"{path}:{list(numbered)[broken - 1]}: event {broken} is missing or was changed")
+    caveats += [] if lines[-1].get("kind") == "end" else ["it stops before the run's end"]
+    return Finding(run_id, True, "; ".join([count(len(lines), "event"), *caveats]))
+
+
+def _text(value: object) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def _condensed(line: dict[str, Any]) -> dict[str, Any]:
+    """With a digest in place of its values, since those of a whole export may not fit in memory."""
+    return line | {"values": digest(_text(line["values"]))} if "values" in line else line
 
 
 def _read_export(path: Path) -> dict[str, dict[int, dict[str, Any]]]:
@@ -75,10 +83,10 @@ def _read_export(path: Path) -> dict[str, dict[int, dict[str, Any]]]:
 
 def _read_event(text: bytes, place: str) -> dict[str, Any]:
     try:
-        line = json.loads(text)
+        line = _condensed(parsed) if isinstance(parsed := json.loads(text), dict) else None
     except (ValueError, RecursionError):
         line = None
-    if not isinstance(line, dict) or not isinstance(line.get("run_id"), str):
+    if line is None or not isinstance(line.get("run_id"), str):
         raise SetupError(f"{place} is not an event", "`bactrian runs export` writes the file to verify")
     if line.get("format") != FORMAT:
         raise SetupError(f"{place} has the format {line.get('format')!r}; this Bactrian reads {FORMAT}")

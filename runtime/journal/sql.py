@@ -117,7 +117,7 @@ class SqlStore:
         if ids is not None:
             query = query.where(_runs.c.id.in_(ids))
         if only_open:
-            query = query.where(_runs.c.status.in_(OPEN))
+            query = query.where(_runs.c.status.not_in(ENDED))
         # A turn that is passed over could hide what it wrote from the next.
         return list(map(_listed if conversation is None else self._run, self._database.rows(query)))
 
