@@ -31,6 +31,9 @@ _CACHE_PLAN = sql.text(
     'INSERT INTO bactrian_plans ("key", source, created) VALUES (:key, :source, :created) '
     'ON CONFLICT ("key") DO UPDATE SET source = excluded.source, created = excluded.created'
 )
+_CANCELLED = sql.case((_runs.c.cancelled.in_([sql.false(), sql.true()]), _runs.c.cancelled)).label("cancelled")
+"""NULL if it is damaged. SQLAlchemy would take any other value for true."""
+_RUNS = sql.select(*(_CANCELLED if column.name == "cancelled" else column for column in _runs.c))
 _RUN_FORMS: Forms = {
     "id": str.isprintable,
     "status": (*OPEN, *ENDED).__contains__,
@@ -98,7 +101,7 @@ class SqlStore:
             self._leases.keep(run.id, run.owner)
 
     def info(self, run_id: str) -> RunInfo | None:
-        return next(map(self._run, self._database.rows(_runs.select().where(_runs.c.id == run_id))), None)
+        return next(map(self._run, self._database.rows(_RUNS.where(_runs.c.id == run_id))), None)
 
     def runs(
         self,
@@ -109,7 +112,7 @@ class SqlStore:
         only_open: bool = False,
         ids: Collection[str] | None = None,
     ) -> list[RunInfo]:
-        query = _runs.select().order_by(_runs.c.updated.desc()).limit(limit)
+        query = _RUNS.order_by(_runs.c.updated.desc()).limit(limit)
         if conversation is not None:
             query = query.where(_runs.c.conversation == conversation)
         if prefix:
@@ -216,7 +219,10 @@ class SqlStore:
     def _renew(self, leases: Mapping[str, str]) -> None:
         held = _runs.update().where(_runs.c.id.in_(leases.values()), _runs.c.owner.in_(leases))
         with suppress(StoreError), self._transaction() as connection:
-            connection.execute(held.values(lease=_new_lease()))
+            renewed = held.values(lease=_new_lease()).returning(_runs.c.owner, _runs.c.cancelled)
+            for owner, is_cancelled in connection.execute(renewed).all():
+                if is_cancelled:  # Perhaps by another process, while the run waits in a call.
+                    owners.interrupt(owner)
 
 
 def _journal_of(run_id: str) -> str:

@@ -1,10 +1,14 @@
-"""What a store of journals must do, and how it can fail."""
+"""What a store of journals must do."""
 
 from dataclasses import dataclass
 from typing import Protocol
 
-from bactrian.grammar.errors import BactrianError
 from bactrian.journal.accounts import Accounts
+from bactrian.journal.errors import Busy as Busy
+from bactrian.journal.errors import StoreError as StoreError
+from bactrian.journal.errors import UnknownRun as UnknownRun
+from bactrian.journal.errors import Unreachable as Unreachable
+from bactrian.journal.errors import Unreplayable as Unreplayable
 from bactrian.journal.events import Event
 from bactrian.journal.saved_labels import SavedLabels
 from bactrian.journal.slots import Slots
@@ -17,27 +21,6 @@ OPEN = (QUEUED, RUNNING, "paused")
 ENDED = ("completed", "rejected", "blocked", "failed", "exhausted")
 DAMAGED = "damaged"
 """In a list of runs, the status of one that cannot be read."""
-
-
-class StoreError(BactrianError):
-    """A store cannot be used, or does not hold what it should."""
-
-
-class Busy(StoreError):
-    """Another process or thread has the run."""
-
-
-class UnknownRun(StoreError):
-    def __init__(self, run_id: str) -> None:
-        super().__init__(f"there is no run `{run_id}` in this store")
-
-
-class Unreplayable(StoreError):
-    """A journal is damaged, or does not fit this agent. Waiting does not help."""
-
-
-class Unreachable(StoreError):
-    """A database server is away, and may come back."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,6 +43,8 @@ class RunInfo:
 class Store(Protocol):
     """Each method is atomic, and raises `StoreError` if it may not have happened."""
 
+    name: str
+    """For messages. It holds no password."""
     is_durable: bool
     """Whether it keeps payloads outside this process."""
 
