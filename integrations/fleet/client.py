@@ -11,12 +11,13 @@ from bactrian.agent import Agent
 from bactrian.integrations.fleet import worker
 from bactrian.integrations.fleet.temporal import FleetError, Temporal
 from bactrian.interpreter.values.to_host import to_json
-from bactrian.journal import kinds, waiting
+from bactrian.journal import kinds
 from bactrian.journal.approvals import Response, leave_answers
 from bactrian.journal.events import digest
 from bactrian.journal.journal import Journal, require_run
 from bactrian.journal.sql import SqlStore
 from bactrian.journal.storage import Busy, StoreError
+from bactrian.journal.waiting import Watcher
 from bactrian.results import Run
 from bactrian.runs import lifecycle
 from bactrian.threads import in_thread
@@ -42,6 +43,7 @@ class Fleet:
             raise ValueError("`queue` must be a name")
         self._temporal = Temporal(address, namespace)
         self._store = SqlStore(store)
+        self._watcher = Watcher(self._store)
         self._queue = queue
 
     def submit(
@@ -96,14 +98,11 @@ class Fleet:
 
     def wait(self, run_id: str, *, timeout: float | None = None) -> Run:
         """The run, once it has ended or waits for a person. Raises `TimeoutError` after `timeout` seconds."""
-        return waiting.wait(self._store, run_id, timeout)
+        return self._watcher.wait(run_id, timeout)
 
     async def await_run(self, run_id: str, *, timeout: float | None = None) -> Run:
         """As `wait`. Cancelling the task leaves the run alone."""
-        looks = waiting.looks(self._store, run_id, timeout)
-        while not isinstance(found := await asyncio.to_thread(looks.__next__), Run):
-            await asyncio.sleep(found)
-        return found
+        return await asyncio.wrap_future(self._watcher.watch(run_id, timeout))
 
     def resume(self, run_id: str, approvals: Mapping[str, Response] | None = None) -> None:
         """Store the `approvals`, which are as for `Agent.resume`, and have a worker carry the run on."""

@@ -1,45 +1,143 @@
-"""Waits for a run that another process is carrying on, by looking at its store."""
+"""Waits for runs that other processes are carrying on, by looking at their store.
+
+Nothing tells a client that a run has ended, so it has to look: often at first, and then once a second. One thread does
+that for all who wait, with one query for all the runs that are due. It reads a journal only when that has changed.
+"""
 
 import math
+import os
+import threading
 import time
-from collections.abc import Iterator
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 from bactrian.journal.approvals import awaited_question
 from bactrian.journal.journal import Journal, require_run
 from bactrian.journal.records import stored_run
-from bactrian.journal.storage import QUEUED, RUNNING, Store, Unreachable
+from bactrian.journal.storage import QUEUED, RUNNING, RunInfo, Unreachable
 from bactrian.results import Run
+
+if TYPE_CHECKING:
+    from bactrian.journal.sql import SqlStore
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
 _LONGEST_OUTAGE = 120.0
+_RUNS_IN_A_QUERY = 500
+_all_watchers: "WeakSet[Watcher]" = WeakSet()
 
 
-def wait(store: Store, run_id: str, timeout: float | None = None) -> Run:
-    seen = looks(store, run_id, timeout)
-    while not isinstance(found := next(seen), Run):
-        time.sleep(found)
-    return found
+@dataclass(eq=False)
+class _Wait:
+    run_id: str
+    timeout: float
+    began: float
+    heard: float
+    """When the store last answered."""
+    due: float
+    head: str | None = None
+    """How far the journal went when it was last read."""
+    future: Future[Run] = field(default_factory=Future)
+
+    def end(self, outcome: Run | Exception) -> None:
+        with suppress(InvalidStateError):  # It was cancelled meanwhile.
+            if isinstance(outcome, Run):
+                self.future.set_result(outcome)
+            else:
+                self.future.set_exception(outcome)
+
+    def go_on(self, outage: Unreachable | None = None) -> None:
+        now, deadline = time.monotonic(), self.began + self.timeout
+        self.heard = self.heard if outage else now
+        if not now < min(deadline, self.heard + _LONGEST_OUTAGE):
+            late = f"the run `{self.run_id}` has neither ended nor paused after {self.timeout:g} s; it is still open"
+            self.end(outage or TimeoutError(late))
+        self.due = min(now + min((now - self.began) / 4, _LONGEST_PAUSE), deadline)
 
 
-def looks(store: Store, run_id: str, timeout: float | None) -> Iterator[Run | float]:
-    """The run, if it has ended or waits for a person; or else how long to pause, which grows with the wait."""
-    began = heard = time.monotonic()
-    deadline = math.inf if timeout is None else began + timeout
-    while True:
-        try:
-            run, heard = _settled(store, run_id), time.monotonic()
-        except Unreachable:
-            if time.monotonic() >= min(deadline, heard + _LONGEST_OUTAGE):
-                raise
-            run = None
+class Watcher:
+    def __init__(self, store: "SqlStore") -> None:
+        self._store = store
+        self.reset()
+        _all_watchers.add(self)
+
+    def reset(self) -> None:
+        self._changed = threading.Condition()
+        self._waits: list[_Wait] = []
+        """There is a thread for as long as there are any."""
+
+    def watch(self, run_id: str, timeout: float | None) -> Future[Run]:
+        """The run, once it has ended or waits for a person. Cancelling the future ends the wait."""
         now = time.monotonic()
-        if run is None and not now < deadline:
-            raise TimeoutError(f"the run `{run_id}` has neither ended nor paused after {timeout:g} s; it is still open")
-        yield run or min(max((now - began) / 4, _FIRST_PAUSE), _LONGEST_PAUSE, deadline - now)
+        wait = _Wait(run_id, math.inf if timeout is None else float(timeout), began=now, heard=now, due=now)
+        with self._changed:
+            if not self._waits:
+                threading.Thread(target=self._serve, name="bactrian-watcher", daemon=True).start()
+            self._waits.append(wait)
+            self._changed.notify()
+        return wait.future
+
+    def wait(self, run_id: str, timeout: float | None) -> Run:
+        watched = self.watch(run_id, timeout)
+        try:
+            return watched.result()
+        finally:
+            watched.cancel()
+
+    def _serve(self) -> None:
+        while True:
+            with self._changed:
+                self._waits = [wait for wait in self._waits if not wait.future.done()]
+                if not self._waits:
+                    return
+                self._changed.wait(min(wait.due for wait in self._waits) - time.monotonic())
+                now = time.monotonic()
+                due = [wait for wait in self._waits if wait.due <= now]
+            for start in range(0, len(due), _RUNS_IN_A_QUERY):
+                self._look(due[start : start + _RUNS_IN_A_QUERY])
+            time.sleep(_FIRST_PAUSE)
+
+    def _look(self, waits: list[_Wait]) -> None:
+        ids = [wait.run_id for wait in waits if isinstance(wait.run_id, str) and wait.run_id.isprintable()]
+        try:
+            found = {info.id: info for info in self._store.runs(ids=ids, limit=None)}
+        except Unreachable as outage:
+            for wait in waits:
+                wait.go_on(outage)
+            return
+        except Exception:  # One damaged row must not end every wait, so each asks for its own.
+            found = {}
+        for wait in waits:
+            try:
+                info = found.get(str(wait.run_id)) or require_run(self._store, wait.run_id)
+                if run := self._settled(wait, info):
+                    wait.end(run)
+                else:
+                    wait.go_on()
+            except Unreachable as outage:
+                wait.go_on(outage)
+            except Exception as error:
+                wait.end(error)
+
+    def _settled(self, wait: _Wait, info: RunInfo) -> Run | None:
+        if info.status in (QUEUED, RUNNING) or info.head == wait.head:
+            return None
+        journal = Journal.read(self._store, info.id)
+        run = stored_run(journal) if journal.ended or awaited_question(journal) else None
+        wait.head = info.head
+        return run
 
 
-def _settled(store: Store, run_id: str) -> Run | None:
-    if require_run(store, run_id).status in (QUEUED, RUNNING):
-        return None
-    journal = Journal.read(store, run_id)
-    return stored_run(journal) if journal.ended or awaited_question(journal) else None
+def wait(store: "SqlStore", run_id: str, timeout: float | None = None) -> Run:
+    return Watcher(store).wait(run_id, timeout)
+
+
+def _after_fork_in_child() -> None:
+    for watcher in _all_watchers:
+        watcher.reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork_in_child)
