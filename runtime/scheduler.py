@@ -17,12 +17,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextlib import contextmanager, suppress
+from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
+
+if TYPE_CHECKING:
+    from asyncio import Future
 
 _Result = TypeVar("_Result")
 _FLOOR = 2
@@ -42,16 +44,24 @@ class _Queue:
     jobs: deque["_Job"] = field(default_factory=deque)
 
 
+@dataclass(slots=True, eq=False)
 class _Job:
-    def __init__(self, work: Callable[[], Any]) -> None:
-        self.work, self.context = work, copy_context()
-        self.future: Future[Any] = Future()
-        self.queue: _Queue | None = None
-        self.thread: int | None = None
-        """Set while it is at work on that thread, and not idle."""
-        self.called: threading.Event | None = None
-        """Set when it gets the floor again. None if it has not begun."""
-        self.seconds_in_line = 0.0
+    """It is kept small, since the garbage collector stops the loop for longer with every object that is queued."""
+
+    work: Callable[[], Any]
+    context: Context
+    future: "Future[Any]"
+    queue: _Queue | None = None
+    thread: int | None = None
+    """Set while it is at work on that thread, and not idle."""
+    called: threading.Event | None = None
+    """Set when it gets the floor again. None if it has not begun."""
+    seconds_in_line: float = 0.0
+    has_ended: bool = False
+
+    def deliver(self, setter: Callable[[Any], None], outcome: object) -> None:
+        with suppress(RuntimeError):  # The loop is closed.
+            self.future.get_loop().call_soon_threadsafe(lambda: None if self.future.cancelled() else setter(outcome))
 
 
 _current: ContextVar[_Job | None] = ContextVar("job", default=None)
@@ -89,7 +99,11 @@ class _Scheduler:
         self._placed.append(job)
         if len(self._placed) == 1:
             self._line.append(job)
-            self._changed.notify()
+
+    def wake(self) -> None:
+        with self._changed:
+            if self._line:
+                self._changed.notify()
 
     def take_floor(self, job: _Job) -> None:
         with self._changed:
@@ -107,8 +121,7 @@ class _Scheduler:
         with self._changed:
             self._floor.pop(job, None)
             self._overstaying.discard(job)
-            if self._line:
-                self._changed.notify()
+            self.wake()
 
     def _serve(self) -> None:
         while True:
@@ -126,13 +139,13 @@ class _Scheduler:
             self._placed.popleft()
             if self._placed:
                 self._line.append(self._placed[0])
-        if not job.future.set_running_or_notify_cancel():
+        if job.future.cancelled() or job.future.get_loop().is_closed():
             return self._end(job)
         try:
             threading.Thread(target=job.context.run, args=(self._run, job), daemon=True).start()
         except RuntimeError as error:  # The system has no more threads.
+            job.deliver(job.future.set_exception, error)
             self._end(job)
-            job.future.set_exception(error)
 
     def _wait_for_room(self) -> None:
         """While the processor is busy, each job that overstays doubles the patience with the next."""
@@ -149,9 +162,9 @@ class _Scheduler:
         _current.set(job)
         job.thread = threading.get_ident()
         try:
-            job.future.set_result(job.work())
+            job.deliver(job.future.set_result, job.work())
         except BaseException as error:
-            job.future.set_exception(error)
+            job.deliver(job.future.set_exception, error)
         finally:
             _current.set(None)  # The job holds this context, and the cycle would keep its result.
             if self is _scheduler:
@@ -159,20 +172,24 @@ class _Scheduler:
 
     def _end(self, job: _Job) -> None:
         with self._changed:
-            job.thread = None
-            self.leave_floor(job)
+            job.thread, job.has_ended = None, True
             if job.queue:
                 job.queue.free += 1
                 self._fill(job.queue)
+            self.leave_floor(job)
 
 
 _scheduler = _Scheduler()
 
 
-def submit(work: Callable[[], _Result], bound: Bound | None) -> Future[_Result]:
+def submit(work: Callable[[], _Result], context: Context, bound: Bound | None) -> "Future[_Result]":
     """Do `work` on a thread, in its turn. If the future is cancelled before then, it is never begun."""
-    job, parent = _Job(work), _current.get()
-    _scheduler.add(job, None if parent and parent.future.running() else bound)
+    import asyncio
+
+    loop, parent = asyncio.get_running_loop(), _current.get()
+    job = _Job(work, context, loop.create_future())
+    _scheduler.add(job, None if parent and not parent.has_ended else bound)
+    loop.call_soon(_scheduler.wake)  # Not at once, so that the loop takes in a whole burst without competition.
     return job.future
 
 

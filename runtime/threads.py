@@ -20,26 +20,29 @@ _host_loop: contextvars.ContextVar["AbstractEventLoop | None"] = contextvars.Con
 _starting = threading.Lock()
 
 
-class Flag(threading.Event):
-    """Asks a run to stop, and wakes those of its threads that wait."""
+class Flag:
+    """Asks a run to stop, and wakes those of its threads that wait. Every queued run has one, so it is small."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self._changed = threading.Condition()
+        self._is_set = False
+        self._sleepers: set[threading.Event] = set()
+
+    def is_set(self) -> bool:
+        return self._is_set
 
     def set(self) -> None:
-        super().set()
-        self._wake()
+        self._is_set = True
+        for sleeper in self._sleepers.copy():
+            sleeper.set()
 
     def wait_or(self, future: Future[Any], seconds: float) -> None:
         """Block until the flag is set, the future is done, or the time has passed."""
-        future.add_done_callback(lambda _: self._wake())
-        with idle(), self._changed:
-            self._changed.wait_for(lambda: self.is_set() or future.done(), min(seconds, threading.TIMEOUT_MAX))
-
-    def _wake(self) -> None:
-        with self._changed:
-            self._changed.notify_all()
+        self._sleepers.add(sleeper := threading.Event())
+        future.add_done_callback(lambda _: sleeper.set())
+        if not self._is_set:
+            with idle():
+                sleeper.wait(min(seconds, threading.TIMEOUT_MAX))
+        self._sleepers.discard(sleeper)
 
 
 def in_thread(work: Callable[[], _Result]) -> Future[_Result]:
@@ -88,23 +91,26 @@ class Overlap:
         return finish
 
 
-def beside_loop(
-    work: Callable[[], _Result], begin: Callable[[Callable[[], _Result]], Future[_Result]] = in_thread
-) -> Awaitable[_Result]:
+def beside_loop(work: Callable[[], _Result]) -> Awaitable[_Result]:
     """Start `work` without blocking the running loop, on which its coroutines then run."""
     import asyncio
 
-    token = _host_loop.set(asyncio.get_running_loop())
-    future = begin(work)
-    _host_loop.reset(token)
-    return asyncio.wrap_future(future)
+    return asyncio.wrap_future(_context_of_loop().run(in_thread, work))
+
+
+def _context_of_loop() -> contextvars.Context:
+    import asyncio
+
+    context = contextvars.copy_context()
+    context.run(_host_loop.set, asyncio.get_running_loop())
+    return context
 
 
 async def off_loop(work: Callable[[Flag], _Result], bound: Bound | None = None) -> _Result:
     """As `beside_loop`, when the scheduler lets it. The work's flag is set if the waiting task is cancelled."""
     stop = Flag()
     try:
-        return await beside_loop(partial(work, stop), partial(submit, bound=bound))
+        return await submit(partial(work, stop), _context_of_loop(), bound)
     finally:
         stop.set()
 

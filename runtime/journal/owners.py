@@ -17,13 +17,14 @@ from weakref import WeakSet, WeakValueDictionary
 
 from bactrian.journal.events import digest
 from bactrian.journal.storage import RunInfo
+from bactrian.threads import Flag
 
 LEASE_SECONDS = 30.0
 active: set[str] = set()
 """The owners at work in this process."""
 inherited: set[str] = set()
 """The owners that were at work when this process was forked. Their runs stay with the parent."""
-stop_flags: WeakValueDictionary[str, threading.Event] = WeakValueDictionary()
+stop_flags: WeakValueDictionary[str, Flag] = WeakValueDictionary()
 """By owner, the flag that stops its run in this process."""
 _all_leases: "WeakSet[Leases]" = WeakSet()
 
