@@ -1,6 +1,7 @@
 """What `--json` writes. Fields may be added; any other change raises `format`."""
 
 import json
+import sys
 from dataclasses import asdict
 from typing import Any
 
@@ -18,7 +19,10 @@ _FORMAT = 1
 
 def write(**fields: Any) -> None:
     # Only printable ASCII is written, so a terminal has nothing to obey.
-    typer.echo(json.dumps({"format": _FORMAT, **fields}, indent=2, ensure_ascii=True))
+    # A call is spelt out only when its turn comes, since its values may be too large to hold with all the others.
+    encoder = json.JSONEncoder(indent=2, ensure_ascii=True, default=_call)
+    sys.stdout.writelines(encoder.iterencode({"format": _FORMAT, **fields}))
+    typer.echo()
 
 
 def diagnostic(found: Diagnostic) -> Document:
@@ -49,7 +53,7 @@ def run(ended: Run) -> Document:
         "pieces": [{"text": text, "label": label_fields(label)} for text, label in ended.pieces],
         "error": diagnostic(ended.error) if ended.error else None,
         "plan": ended.plan,
-        "calls": [*map(_call, ended.calls)],
+        "calls": ended.calls,
         "pending": [*map(pending, ended.pending)],
         "usage": {
             "seconds": ended.usage.seconds,

@@ -10,6 +10,7 @@ from typing import Any
 
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import codec
+from bactrian.journal.errors import Unreplayable
 
 FORMAT = 1
 """The version of entries, of their hashes and of the encoding of values."""
@@ -25,8 +26,6 @@ class Stored:
         self.fetch, self.run_id, self.sequence, self.values_hash = fetch, run_id, sequence, values_hash
 
     def read(self) -> str:
-        from bactrian.journal.storage import Unreplayable  # That module imports this one.
-
         text = self.fetch(self.run_id, self.sequence)
         if text is None:
             raise Unreplayable(
@@ -97,10 +96,9 @@ def decoded(event: Event, classes: Mapping[str, type] | None = None) -> Any:
     return codec.decode(payload_of(event), classes, event.details.get("tool"))[1]
 
 
-def damaged(run_id: str, sequence: int) -> Exception:
-    from bactrian.journal.storage import Unreplayable  # That module imports this one.
-
-    return Unreplayable(f"the journal of run `{run_id}` is damaged: event {sequence} is missing or was changed")
+def damaged(run_id: str, sequence: int, store: str = "") -> Unreplayable:
+    place = f", in the store {store}" if store else ""
+    return Unreplayable(f"the journal of run `{run_id}` is damaged: event {sequence} is missing or was changed{place}")
 
 
 def _covered(event: Event) -> dict[str, Any]:

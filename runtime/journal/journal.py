@@ -131,15 +131,15 @@ class Journal:
                 f"the run `{run_id}` is in an unknown format, perhaps of a newer Bactrian; upgrade to open it"
             )
         if broken := first_break(event.export() for event in events):
-            raise damaged(run_id, broken)
+            raise damaged(run_id, broken, store.name)
         if not events or (len(events), events[-1].hash) != (info.length, info.head):
-            raise damaged(run_id, min(len(events), info.length) + 1)
+            raise damaged(run_id, min(len(events), info.length) + 1, store.name)
         journal = cls(store, info, events, owner)
         if journal.ended == (info.status in OPEN):
             raise Unreplayable(f"the run `{run_id}` is damaged: its status does not fit event {len(events)}, its last")
         for event in events:  # One payload at a time. One that is fetched is checked as it comes.
             if not isinstance(event._payload, Stored) and not is_payload(event._payload, event.values_hash):
-                raise damaged(run_id, event.sequence)
+                raise damaged(run_id, event.sequence, store.name)
             journal._hold_or_let_go(event, payload_of(event))
         return journal
 

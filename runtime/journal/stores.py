@@ -26,7 +26,7 @@ def open_store(url: str | None) -> Store:
 class MemoryStore:
     """Keeps every open run and every conversation. Of the other runs it keeps the newest 64 MB, or the last."""
 
-    name = "in memory"
+    name = "memory"
     is_durable = False
     _lock = threading.RLock()
     """One for all stores, which a fork takes too, so that a child finds no change half made."""
