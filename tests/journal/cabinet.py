@@ -31,6 +31,12 @@ class Cabinet:
     def lines(self, name):
         return (self.folder / name).read_text().splitlines()
 
+    @property
+    def effects(self):
+        """The lines of each file that has any."""
+        names = [str(path.relative_to(self.folder)) for path in self.folder.rglob("*") if path.is_file()]
+        return {name: self.lines(name) for name in names if self.lines(name)}
+
     def _file(self, path):
         """As a file system that ignores case would find it."""
         return self.folder / "files" / path.lower().rstrip(". ")

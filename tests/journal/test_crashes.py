@@ -1,173 +1,136 @@
-"""A real process is killed, or loses its store, at every moment that matters; then another carries the run on."""
+"""A real process is killed, or loses its store, at every moment that matters; then another carries the work on."""
 
 import sys
+from collections import Counter
 from contextlib import suppress
+from functools import partial
 from itertools import count
 
 import pytest
+import sqlalchemy
 
-from bactrian import Answer, Limits, StoreError, Tool
-from bactrian.journal.sql import SqlStore
+from bactrian import Limits, StoreError, Tool
+from bactrian.journal import tables
+from bactrian.journal.engines import open_engine
 from bactrian.journal.stores import MemoryStore
-from bactrian.quarantine import Completion
 from bactrian.testing import ScriptedPlanner
-from tests.journal.bank import POLICY, Bank, answer, die, execute_sql, fork
-
-REPLANNED = {
-    "The plan stopped": 'note("begun")\narchive("rest")\nprint("settled", found[0].amount)',
-    "Settle": """
-found, times = bills(), rate()
-note("begun")
-pay(extract("Who is owed?", found[0].sender), times)
-archive("bill")
-print(found[3])
-""",
-}
-STEPPED = {
-    "times = 2": """
-def settle(to: str) -> None:
-    pay(to, times)
-name = delegate("Pay what is owed", tools=[bills, settle, archive])
-observe(paid=bool(name))
-""",
-    "Pay what": "owed = bills()[0]\nobserve(to=owed.sender)",
-    "to = 'gas@": 'settle("gas@example.com")\narchive("bill")\nobserve(settled=True)',
-    "settled = True": 'final_answer("rest")',
-    "paid = True": 'archive(name)\nprint("settled", amount)',
-    "Settle": 'amount, times = bills()[0].amount, ask_user("How much?", int)\nnote("begun")\nobserve(times=times)',
-}
-SCRIPTS = pytest.mark.parametrize("script", [REPLANNED, STEPPED], ids=["replanned", "stepped"])
-QUICK_FIRST = pytest.mark.parametrize(
-    "script", [REPLANNED, pytest.param(STEPPED, marks=pytest.mark.slow)], ids=["replanned", "stepped"]
-)
-"""Two ways to the same effects. Each plan is given when the planner's last message holds its key."""
+from tests.journal.bank import POLICY, answer, die, execute_sql, fork
+from tests.journal.crashes import Abandoned, Batched, Replanned, Stepped, Stored, Talked, approver, at
 
 
-class Planner:
-    """Scripted, but by what it is asked, since a script's position would die with the process."""
-
-    name = "scripted planner"
-
-    def __init__(self, script):
-        self.script = script
-
-    def complete(self, messages, *, schema=None):
-        return Completion(text=next(plan for cue, plan in self.script.items() if cue in messages[-1].content))
+def stories(quick, *others):
+    return pytest.mark.parametrize("kind", [quick, *(pytest.param(kind, marks=pytest.mark.slow) for kind in others)])
 
 
-def approver(request):
-    assert not request.in_doubt
-    return Answer(2) if request.schema else True
+def before_commits(moment):
+    """In every transaction that has written, to whichever table. What lies between two commits is all one state."""
 
+    @sqlalchemy.event.listens_for(sqlalchemy.Engine, "before_cursor_execute")
+    def note(connection, cursor, statement, *rest):
+        if not statement.startswith(("SELECT", "PRAGMA")):
+            connection.info["has written"] = True
 
-def scenario(bank, script, url=None, **options):
-    policy = POLICY + ("allow observe, ask_user, delegate" if script is STEPPED else "")
-    return bank.agent(url, policy, planner=Planner(script), approver=approver, cache_plans=False, **options)
-
-
-def around_writes(store_class, moment, replace=setattr, names=("create", "append", "hand_over")):
-    def surrounded(original):
-        def write(*arguments):
+    @sqlalchemy.event.listens_for(sqlalchemy.Engine, "commit")
+    def commit(connection):
+        if connection.info.pop("has written", False):
             moment()
-            result = original(*arguments)
+
+
+def around_writes(moment, patch, names=("create", "append")):
+    def surrounded(original):
+        def write(*arguments, **options):
+            moment()
+            result = original(*arguments, **options)
             moment()
             return result
 
         return write
 
     for name in names:
-        replace(store_class, name, surrounded(getattr(store_class, name)))
+        patch.setattr(MemoryStore, name, surrounded(getattr(MemoryStore, name)))
 
 
-def at(number, mishap):
-    moments = count()
-    return lambda: mishap() if next(moments) == number else None
+def empty(url):
+    engine = open_engine(url)
+    with engine.begin() as connection:
+        for table in set(tables.metadata.tables.values()) - {tables.version}:
+            connection.execute(table.delete())
+    engine.dispose()
 
 
-def finish(agent, bank, run_id):
-    """Resume as an honest person would, who looks at the ledger. Returns the answers that were needed."""
-    run, answers = agent.resume(run_id), []
-    if run.status == "paused":
-        before = bank.effects
-        (doubt,) = run.pending
-        assert doubt.in_doubt and doubt.tool != "archive" and run.calls[-1].outcome == "in doubt"
-        assert agent.resume(run_id).pending == run.pending and bank.effects == before
-        answers.append("done" if any(line.startswith(doubt.tool) for line in before) else True)
-        run = answer(agent, run, answers[0])
-    assert (run.status, run.output) == ("completed", "settled 12.50\n"), run.error
-    archived = [line for line in bank.effects if line.startswith("archive")]
-    assert [line for line in bank.effects if line not in archived] == ["note begun", "pay gas@example.com 2"]
-    _, names, keys = zip(*(line.split() for line in set(archived)), strict=True)
-    assert (sorted(names), len(set(keys))) == (["bill", "rest"], 2)
-    assert run.usage.tool_calls == 6 + any(call.tool == "delegate" for call in run.calls)
-    return answers + ["repeated"] * (len(archived) - 2)
+def finish(story, agent):
+    """Returns what had to be done about calls in doubt."""
+    if runs := [run.id for run in agent._setup.store.runs()]:
+        story.finish(agent, runs)
+    else:
+        assert not story.tools.effects
+    return story.doubts
 
 
-@pytest.mark.parametrize(
-    "url",
-    [pytest.param("sqlite", marks=pytest.mark.slow), pytest.param("postgres", marks=pytest.mark.postgres)],
-    indirect=True,
-)
-@SCRIPTS
-def test_a_process_killed_at_any_moment_repeats_and_loses_nothing(script, url, tmp_path):
-    assert scenario(Bank(tmp_path / "warm-up"), script).run("Settle the bill").status == "completed"
-    answers = []
+@pytest.mark.parametrize("kind", [Replanned, Stepped, Batched, Stored, Talked, Abandoned])
+def test_a_process_killed_at_any_moment_repeats_and_loses_nothing(kind, slow_url, tmp_path):
+    story, doubts = kind(tmp_path / "story"), Counter()
+    agent = story.agent(slow_url)
+    if slow_url.startswith("sqlite"):  # Only processes are killed here, so nothing need reach the disk.
+        engine = agent._setup.store._engine
+        sqlalchemy.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
+    assert story.tell(agent).status == "completed"
+    assert finish(story, agent) == []
+
+    def victim(number):
+        story.tools.moment = at(number, die)
+        before_commits(story.tools.moment)
+        return story.tell(agent).status
+
     for number in count():
-        bank = Bank(tmp_path / f"ledger-{number}")
-
-        def victim(bank=bank, number=number):
-            agent, bank.moment = scenario(bank, script, url), at(number, die)
-            around_writes(SqlStore, bank.moment)
-            return agent.run("Settle the bill", conversation=str(number)).status
-
-        def heir(bank=bank, number=number):
-            agent = scenario(bank, script, url)
-            runs = agent._setup.store.runs(conversation=str(number))
-            assert len(runs) == (number > 0) and (runs or not bank.effects)
-            return finish(agent, bank, runs[0].id) if runs else []
-
-        if fork(victim)() == "completed":
+        story.rewind()
+        empty(slow_url)
+        if status := fork(partial(victim, number))():
             break
-        answers += fork(heir)()
-    assert number > 60
-    # For each of two effects of either sort: two moments on each side of it, between its two writes.
-    assert [answers.count(each) for each in (True, "done", "repeated")] == [4, 4, 4]
+        doubts.update(finish(story, agent))
+    assert status == "completed" and number > 10
+    # Each effect has a moment before it, one after it, and one before its result is committed.
+    assert doubts[True] >= kind.effects and doubts["done"] >= 2 * kind.effects
+    assert doubts["repeated"] == 2 * kind.idempotent
 
 
-@QUICK_FIRST
-def test_a_store_that_fails_at_any_write_stops_the_run_there(script, tmp_path):
+@stories(Replanned, Stepped, Batched, Talked)
+def test_a_store_that_fails_at_any_write_stops_the_run_there(kind, tmp_path):
     """A failure after the write stands for a commit whose reply was lost."""
     for number in count(2):
-        bank, at_failure = Bank(tmp_path / f"ledger-{number}"), []
-        agent = scenario(bank, script, preflight=False)
+        story, at_failure = kind(tmp_path / str(number)), []
+        agent = story.agent(None)
 
-        def fail(bank=bank, at_failure=at_failure):
-            at_failure.append(bank.effects)
+        def fail(story=story, at_failure=at_failure):
+            at_failure.append(story.tools.effects)
             raise StoreError("no space left")
 
-        with pytest.MonkeyPatch.context() as patch:
-            around_writes(MemoryStore, at(number, fail), patch.setattr)
-            run = agent.run("Settle the bill")
-        if run.status == "completed":
+        with pytest.MonkeyPatch.context() as patch, suppress(StoreError):  # Leaving an answer has no run to fail.
+            around_writes(at(number, fail), patch, ("create", "append", "hand_over"))
+            run = story.tell(agent)
+            assert run.status == "completed" or (run.status, run.error.message) == ("failed", "no space left")
+        if not at_failure:
             break
-        assert (run.status, run.error.message, [bank.effects]) == ("failed", "no space left", at_failure)
-        finish(agent, bank, run.id)
-    assert number > 50
+        assert run.status == "completed" or [story.tools.effects] == at_failure
+        finish(story, agent)
+    assert number > 20
 
 
-@QUICK_FIRST
-def test_an_exit_at_any_moment_reaches_the_host_and_repeats_nothing(script, tmp_path):
+@stories(Replanned, Stepped, Batched, Abandoned)
+def test_an_exit_at_any_moment_reaches_the_host_and_repeats_nothing(kind, tmp_path):
     """As when the host's handler for SIGTERM calls `sys.exit`."""
-    answers = []
-    for number in count(2):
-        bank = Bank(tmp_path / f"ledger-{number}")
-        agent, bank.moment = scenario(bank, script, preflight=False), at(number, sys.exit)
+    doubts = Counter()
+    for number in count():
+        story = kind(tmp_path / str(number))
+        agent, story.tools.moment = story.agent(None), at(number, sys.exit)
         with pytest.MonkeyPatch.context() as patch, suppress(SystemExit):
-            around_writes(MemoryStore, bank.moment, patch.setattr, ("create", "append"))
-            assert agent.run("Settle the bill").status == "completed"
+            around_writes(story.tools.moment, patch)
+            assert story.tell(agent).status == "completed"
             break
-        answers += finish(agent, bank, agent._setup.store.runs()[0].id)
-    assert [answers.count(each) for each in (True, "done", "repeated")] == [4, 4, 4]
+        doubts.update(finish(story, agent))
+    # Each effect has two moments on each side of it, between its two writes.
+    assert min(doubts[True], doubts["done"]) >= 2 * kind.effects and doubts["repeated"] == 2 * kind.idempotent
+    assert number > 20
 
 
 def crashed(bank, url, plan, moment=1, **options):

@@ -9,10 +9,10 @@ from bactrian.journal.engines import open_engine
 from bactrian.journal.migrations import MIGRATIONS
 from bactrian.journal.stores import open_store
 from tests.journal.bank import answer, die, execute_sql, fork
+from tests.journal.crashes import at
 from tests.journal.dumps import unharmed
 from tests.journal.released import Office
 from tests.journal.released_conversations import PROBES, probe
-from tests.journal.test_crashes import at
 
 
 def contents(url):
