@@ -1,5 +1,4 @@
 import os
-import re
 import secrets
 import shutil
 from pathlib import Path
@@ -30,10 +29,13 @@ concurrency = {concurrency}
 
 
 def scripted_reply(request):
-    """The plan is the request itself, between `<<` and `>>`."""
+    """The plan is the request itself, between `<<` and `>>`. A line `# next` begins the plan for the next step."""
     if "response_format" in request:
         return '{"answer": "confidential-answer", "found": true}'
-    return re.findall(r"<<(.*?)>>", "".join(message["content"] for message in request["messages"][1:]), re.DOTALL)[-1]
+    said = "".join("\0" if each["role"] == "assistant" else each["content"] for each in request["messages"][1:])
+    script, _, since = said.rpartition("<<")[2].partition(">>")
+    plans = script.split("# next\n")
+    return plans[min(since.count("\0"), len(plans) - 1)]
 
 
 class Site:
@@ -55,8 +57,8 @@ class Site:
         place = {"model": self.model.url, "address": self.temporal.address, "queue": self.queue}
         (self.folder / "bactrian.toml").write_text(PROJECT.format(**place, concurrency=concurrency, limits=limits))
 
-    def worker(self, lease=30):
-        self.workers.append(Worker(self.folder, self.store, lease))
+    def worker(self, lease=30, batches=False):
+        self.workers.append(Worker(self.folder, self.store, lease, batches))
         return self.workers[-1]
 
     @property

@@ -39,6 +39,20 @@ def archive(entry: str, idempotency_key: str) -> None:
         Path(f"archive-{idempotency_key}").symlink_to(entry)
 
 
+def save(name: str, text: str) -> None:
+    """Kills its process once the text is there, if the test wants that."""
+    Path(f"file-{name}").write_text(text)
+    _record(f"save {name}")
+    with suppress(FileNotFoundError):
+        Path(f"die-in-{name}").unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def load(name: str) -> str:
+    path = Path(f"file-{name}")
+    return path.read_text() if path.exists() else ""
+
+
 def hold(name: str) -> None:
     """Goes on only once the test has made the file `name`."""
     _record(f"hold {name}")
@@ -64,5 +78,5 @@ def guarded(door: str) -> None:
     _record(f"guarded {os.getpid()}")
 
 
-TOOLS = [invoice, post, pay, Tool(archive, idempotent=True), hold, crash, guarded]
+TOOLS = [invoice, post, pay, Tool(archive, idempotent=True), save, load, hold, crash, guarded]
 FACTS = {"is_open": is_open}

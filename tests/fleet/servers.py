@@ -13,9 +13,11 @@ from pathlib import Path
 # Each worker passes for a machine of its own, so that only its lease says whether it is alive.
 _WORKER = """
 import os, sys
-from bactrian.cli import main
+from functools import partial
+from bactrian.cli import fleet, main
 from bactrian.journal import owners
 owners.LEASE_SECONDS, owners._machine = float(sys.argv.pop()), lambda: f"machine{os.getpid()}"
+fleet.open_agent = partial(fleet.open_agent, batch_approvals=sys.argv.pop() == "True")
 main()
 """
 
@@ -86,11 +88,11 @@ class TemporalServer:
 class Worker:
     """`bactrian worker`, in a folder with a `bactrian.toml`."""
 
-    def __init__(self, folder, store, lease=30):
+    def __init__(self, folder, store, lease=30, batches=False):
         self._log = Path(folder, f"worker-{os.urandom(4).hex()}.log")
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-c", _WORKER, "worker", str(lease)],
+                [sys.executable, "-c", _WORKER, "worker", str(batches), str(lease)],
                 cwd=folder,
                 env=own_environment() | {"BACTRIAN_STORE": store},
                 stdin=subprocess.DEVNULL,
