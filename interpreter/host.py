@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from bactrian.interpreter.errors import Halt
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree
+from bactrian.interpreter.limits import Limits, Meter
 from bactrian.interpreter.values.opaque import Callee
 
 
@@ -65,8 +66,8 @@ class Request:
     """Whether the host may hand back `Postponed`."""
     settle: Callable[[], None] = lambda: None
     """Waits for every call before this one. If one of them failed, it ends the plan."""
-    charge: Callable[[float], None] = lambda seconds: None
-    """Counts processor time that the host spent on the plan's behalf. Raises `Exhausted` if none is left."""
+    meter: Meter = field(default_factory=lambda: Meter(Limits()))
+    """The plan's, to be charged with the processor time that the host spends on its behalf."""
     capability: Callable[[object], "Capability | None"] = lambda target: None
     """For a tool that calls back: the way to call a function among the arguments, while the call is under way."""
 

@@ -55,11 +55,13 @@ class Limits:
 class Meter:
     """Counts steps and processor time. Hot code subtracts from `fuel`, and calls `check` once it is negative."""
 
-    __slots__ = ("_allowances", "_granted", "_interval", "_started", "_steps", "_stopped", "fuel", "limits")
+    __slots__ = ("_allowances", "_granted", "_in_force", "_interval", "_started", "_steps", "_stopped", "fuel", "limits")
 
-    def __init__(self, limits: Limits) -> None:
-        self.limits = limits
-        self.fuel = self._granted = min(_STEPS_BETWEEN_CHECKS, limits.steps)
+    def __init__(self, limits: Limits | Callable[[], Limits]) -> None:
+        """A function gives the limits in force, if they change as the plan runs."""
+        self._in_force = limits if callable(limits) else lambda: limits
+        self.limits = self._in_force()
+        self.fuel = self._granted = min(_STEPS_BETWEEN_CHECKS, self.limits.steps)
         self._interval = _STEPS_BETWEEN_CHECKS
         self._steps = 0
         self._allowances = 1.0
@@ -73,15 +75,25 @@ class Meter:
 
     def check(self) -> None:
         self._steps += self._granted - self.fuel
+        seconds_left = self.seconds_left()
         left = self.limits.steps * self._allowances - self._steps
         self.fuel = self._granted = int(min(self._interval, left))
         if left < 0:
             raise Exhausted("steps", "the plan took too many steps")
-        if self.seconds_left() <= 0:
+        if seconds_left <= 0:
             raise Exhausted("compute_seconds", "the plan computed for too long")
 
     def seconds_left(self) -> float:
-        return self.limits.compute_seconds * self._allowances - ((self._stopped or thread_time()) - self._started)
+        self.limits = self._in_force()
+        return self.limits.compute_seconds * self._allowances - self.seconds_used()
+
+    def seconds_used(self) -> float:
+        return (self._stopped or thread_time()) - self._started
+
+    def set_back(self, seconds: float) -> None:
+        """For a replay: count what the work so far took when it was first done."""
+        self._started += self.seconds_used() - seconds
+        self.limits = self._in_force()
 
     def beware(self, size: int) -> None:
         """One step can compare two texts of this size, so the larger it is, the more often the clock is read."""

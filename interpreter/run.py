@@ -112,7 +112,7 @@ def load_plan(source: str, environment: Environment) -> Plan | list[Diagnostic]:
 def run_plan(
     plan: Plan,
     host: Host,
-    limits: Limits,
+    limits: Limits | Callable[[], Limits],
     *,
     context: Label = CLEAN,
     world: Label = CLEAN,
@@ -128,7 +128,7 @@ def run_plan(
 def _run(
     plan: Plan,
     host: Host,
-    limits: Limits,
+    limits: Limits | Callable[[], Limits],
     context: Label,
     world: Label,
     storage: Mapping[str, Label],

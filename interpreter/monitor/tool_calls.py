@@ -40,7 +40,7 @@ def call_tool(
         may_overlap=concurrency > 1 and not m.guards,
         may_postpone=not m.guards,
         settle=m.backlog.settle,
-        charge=m.meter.charge,
+        meter=m.meter,
         capability=partial(capability, m, site, caller),
     )
     given = join_all([spread, *(argument.label for argument in (*request.positional, *request.keywords.values()))])

@@ -65,6 +65,6 @@ def charged(request: Request) -> Iterator[None]:
     try:
         yield
     except Exception:
-        request.charge(thread_time() - started)
+        request.meter.charge(thread_time() - started)
         raise
-    request.charge(thread_time() - started)
+    request.meter.charge(thread_time() - started)

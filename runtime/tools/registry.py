@@ -143,6 +143,9 @@ class Toolbox:
     def fingerprints(self, authority: Authority) -> dict[str, str]:
         return {name: fingerprint for name, fingerprint in self._fingerprints.items() if authority.grants(name)}
 
+    def changed_since(self, recorded: Mapping[str, str]) -> set[str]:
+        return {name for name, fingerprint in recorded.items() if self._fingerprints.get(name) != fingerprint}
+
     def require_same(self, recorded: Mapping[str, str], journal: Journal) -> None:
         """A replay needs the tools that the run began with. Others, added since, are not offered to it."""
         for name, fingerprint in recorded.items():
