@@ -1,23 +1,25 @@
 """Counts what a run uses outside the interpreter, over all its plans and resumptions, and stops it at its limits."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from bactrian.interpreter.errors import Exhausted, Halt
 from bactrian.interpreter.limits import Limits
-from bactrian.journal import kinds
+from bactrian.journal import kinds, owners
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import model_usage
 from bactrian.journal.storage import StoreError
 from bactrian.quarantine import Completion, Message, Model, ModelError
 from bactrian.results import Usage
+from bactrian.scheduler import idle, seconds_in_line
+from bactrian.threads import Flag
 
-_POLL_SECONDS = 0.05
 _SECONDS_BETWEEN_LOOKS_AT_THE_STORE = 1.0
 
 
@@ -25,14 +27,19 @@ class Cancelled(Halt):
     pass
 
 
+def _clock() -> float:
+    """The time that a run spends in line behind others counts against no limit."""
+    return time.monotonic() - seconds_in_line()
+
+
 class Budget:
-    def __init__(self, limits: Limits, journal: Journal, stop: threading.Event | None) -> None:
+    def __init__(self, limits: Limits, journal: Journal, stop: Flag | None) -> None:
         self._limits = limits
         self._journal = journal
-        self._stop = stop or threading.Event()
+        self._stop = owners.stop_flags[journal.owner] = stop or Flag()
         paused = [event.details["seconds"] for event in journal.every(kinds.PAUSE)]
         answered = [event.details.get("elapsed", 0) for event in journal.every(kinds.RESULT)]
-        self._started: float = time.monotonic() - max([0, *paused, *answered])
+        self._started: float = _clock() - max([0, *paused, *answered])
         self._next_look = self.elapsed() + _SECONDS_BETWEEN_LOOKS_AT_THE_STORE
         self._tool_calls = 0
         spent = Usage(models=model_usage(journal.events))
@@ -44,19 +51,20 @@ class Budget:
         return Usage(tool_calls=self._tool_calls, seconds=self.elapsed(), models=model_usage(self._journal.events))
 
     def elapsed(self) -> float:
-        return time.monotonic() - self._started
+        return _clock() - self._started
 
     @contextmanager
     def waiting_for_a_person(self) -> Iterator[None]:
-        since = time.monotonic()
+        since = _clock()
         try:
             yield
         finally:
-            self._started += time.monotonic() - since
+            self._started += _clock() - since
 
     def check(self, *, tool: bool = False) -> None:
         """Before a step that is not yet in the journal. `tool` says that it is one more tool call."""
         if self._journal.cancelled or self._stop.is_set():
+            self._stop.set()  # Its reads on other threads stop waiting too.
             raise Cancelled("the run was cancelled")
         if self.elapsed() >= self._limits.seconds:
             raise Exhausted("seconds", "the run took too long")
@@ -75,16 +83,22 @@ class Budget:
     def count_tool_call(self) -> None:
         self._tool_calls += 1
 
-    def wait(self, future: Future[Any], timeout: float | None) -> Any:
-        """Its result; or `TimeoutError`, a limit or a cancellation, whichever comes first."""
-        deadline = time.monotonic() + (timeout or float("inf"))
+    def wait(self, future: Future[Any], timeout: float | None, began: Future[float] | None = None) -> Any:
+        """Its result; or `TimeoutError`, a limit or a cancellation, whichever comes first.
+
+        The time-out runs from the moment that `began` is given, which on a busy loop is long after the hand-over.
+        """
+        since = time.monotonic()
         try:
-            while not wait([future], max(0, min(_POLL_SECONDS, deadline - time.monotonic()))).done:
-                if future.cancelled():
-                    break
-                if time.monotonic() >= deadline:
+            while not future.done():
+                self.check()
+                now = time.monotonic()
+                if began:
+                    since = began.result() if began.done() else now
+                left = since + (timeout or math.inf) - now
+                if left <= 0 and not future.done():
                     raise TimeoutError(f"no answer within {timeout:g} s")
-                self.poll()
+                self._stop.wait_or(future, min(left, self._limits.seconds - self.elapsed()))
             if future.cancelled():  # By its loop, as at shutdown. It did not fail: how far it got is unknown.
                 self._journal.require_staying()
                 raise Cancelled("the run was cancelled")
@@ -129,14 +143,15 @@ class MeteredModel:
 
     def complete(self, messages: Sequence[Message], *, schema: Mapping[str, Any] | None = None) -> Completion:
         self.budget.start_model_call()
-        started, reply = time.monotonic(), Completion(text="")
+        started, reply = _clock(), Completion(text="")
         try:
-            reply = self.model.complete(messages, schema=schema)
+            with idle():
+                reply = self.model.complete(messages, schema=schema)
         except ModelError as error:
             reply = error.spent or reply
             raise
         except Exception as error:
             raise ModelError(f"`{self.name}` raised {type(error).__name__}: {error}") from error
         finally:
-            self.budget.end_model_call(self.name, reply, time.monotonic() - started)
+            self.budget.end_model_call(self.name, reply, _clock() - started)
         return reply
