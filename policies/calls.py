@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from bactrian.grammar.policy_nodes import Steps
 from bactrian.interpreter.host import Argument
@@ -30,6 +30,23 @@ class Call:
     line: int = 0
 
 
+Returned = dict[tuple[str, Steps], set[Hashable]]
+
+
+class Turns(Protocol):
+    """What a policy can ask of one turn of a conversation, or of several together."""
+
+    @property
+    def requests(self) -> Sequence[str]: ...
+    @property
+    def calls(self) -> Counter[str]: ...
+    @property
+    def returned(self) -> Returned: ...
+    @property
+    def echoed(self) -> Returned: ...
+    def turns(self) -> Iterator[Turns]: ...
+
+
 @dataclass(slots=True, kw_only=True)
 class History:
     """All that a policy remembers of one run, its replans and sub-plans included.
@@ -41,26 +58,25 @@ class History:
     role: str | None = None
     fetch_fact: FactHook = lambda name, arguments, compute: compute()
     requests: Sequence[str] = field(default=(), repr=False)
-    """The user's own messages, of this turn and earlier ones. A sub-plan's instructions are not among them."""
+    """The user's own messages in this turn. A sub-plan's instructions are not among them."""
     ledger: Ledger = field(default_factory=MemoryLedger, repr=False)
-    earlier: History | None = field(default=None, repr=False)
-    """That of the conversation's previous turn."""
+    earlier: Turns | None = field(default=None, repr=False)
+    """The conversation's earlier turns."""
     calls: Counter[str] = field(default_factory=Counter, init=False)
     totals: dict[tuple[str, Steps], Decimal] = field(default_factory=dict, init=False, repr=False)
-    returned: dict[tuple[str, Steps], set[Hashable]] = field(default_factory=dict, init=False, repr=False)
+    returned: Returned = field(default_factory=dict, init=False, repr=False)
     """What tools gave at each path that `returned` names."""
-    echoed: dict[tuple[str, Steps], set[Hashable]] = field(default_factory=dict, init=False, repr=False)
+    echoed: Returned = field(default_factory=dict, init=False, repr=False)
     """What else they gave there, which may have come from an untrusted argument, write or part."""
     links: dict[str, Links] = field(default_factory=dict, init=False, repr=False)
     """For each tool that `linked` names."""
     vouched: set[Hashable] = field(default_factory=set, init=False, repr=False)
 
-    def turns(self) -> Iterator[History]:
+    def turns(self) -> Iterator[Turns]:
         """This one, then those of the conversation's earlier turns."""
-        turn: History | None = self
-        while turn is not None:
-            yield turn
-            turn = turn.earlier
+        yield self
+        if self.earlier:
+            yield from self.earlier.turns()
 
     def vouch(self, value: Any) -> None:
         """Let exactly this value, of this class, satisfy the conditions that take a vouch, in calls that would ask."""

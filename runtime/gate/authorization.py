@@ -12,6 +12,8 @@ from bactrian.policies import Decision
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
 
+_REPEATS = "another turn of this conversation, which overlaps this one, has made this very call or is making it"
+
 
 def authorize(run: RunState, key: CallId, action: Action, request: Request, has_effects: bool) -> list[Any]:
     """Returns only if the call may go ahead, with the value that a person vouched for, if any."""
@@ -23,12 +25,18 @@ def authorize(run: RunState, key: CallId, action: Action, request: Request, has_
         run.note(key, action, decision)
         if decision.verdict == "deny":
             run.conclude(key, "denied")
+            if decision.blind == _REPEATS:  # A replan would learn what the other turn gave its tools.
+                raise Blocked(f"`{action.call.tool}` would repeat an effect", decision, by_policy=False)
             raise Blocked(f"the policy denied `{action.call.tool}`", decision, by_policy=True)
         # A refusal stands, even if the policy has since come to allow the call.
         answered = journal.find(kinds.ANSWER, QuestionId(key))
         vouched = obtain(run, QuestionId(key), action, decision)[1] if answered or decision.verdict == "ask" else []
         if not begun:
             run.budget.check()
+        if has_effects and not begun and run.claims and (rival := run.claims.rival(key, action)):
+            repeats = Decision(verdict="deny", explanation=f"{_REPEATS}: see the run `{rival}`", blind=_REPEATS)
+            write_decision(run, key, action, repeats)
+            continue
         # INVARIANT limits: the ledger may have moved on while a person thought, or another run may have been quicker.
         has_waited = decision.verdict == "ask" and not answered
         if not must_book or (not has_waited and run.ledger.book(key, rulebook.entries(action.call))):

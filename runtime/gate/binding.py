@@ -14,6 +14,7 @@ from bactrian.interpreter.values.to_host import clone, to_json
 from bactrian.journal import kinds
 from bactrian.journal.ids import CallId
 from bactrian.journal.records import judged
+from bactrian.journal.storage import StoreError
 from bactrian.policies import Call
 from bactrian.policies.built_in import BuiltIn
 from bactrian.state.actions import Action
@@ -71,6 +72,8 @@ def _tool_action(
     if decided:
         try:
             _restore(run, tool, arguments, given, decided)
+        except StoreError:
+            raise
         except Exception as error:
             problem = f"a default of `{tool.name}` on line {request.line} no longer fits its type"
             raise run.journal.mismatch(problem) from error

@@ -30,7 +30,7 @@ from bactrian.interpreter.values.defaults import holds_varying_default
 from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal import kinds
 from bactrian.journal.ids import CallId, DefaultId, PlanId, QuestionId
-from bactrian.journal.journal import Interrupted
+from bactrian.journal.journal import Interrupted, interrupting
 from bactrian.journal.records import judged
 from bactrian.journal.storage import StoreError
 from bactrian.policies.values import exact
@@ -95,7 +95,8 @@ class Gate:
     @contextmanager
     def _latching(self) -> Iterator[None]:
         try:
-            yield
+            with interrupting():  # Large values are read from the store, whose failure no plan may catch.
+                yield
         except BaseException as error:
             if not isinstance(error, Exception):
                 self._halt = self._halt or error
