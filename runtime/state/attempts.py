@@ -34,6 +34,7 @@ class _Series:
     plan_began: int
     earlier: list[Effect] | None = None
     """The effects of its earlier attempts; None during the first."""
+    earlier_keys: frozenset[CallId] = frozenset()
     tools: frozenset[str] = frozenset()
     """Those that are in question."""
     unclaimed: set[CallId] = field(default_factory=set)
@@ -74,7 +75,8 @@ class Attempts:
         series.earlier = self._effects[series.began :]
         unseen = (effect for effect in self._effects[series.plan_began :] if effect.is_done)
         series.tools |= {effect.tool for effect in (series.earlier if series is self._series[0] else unseen)}
-        series.unclaimed = {effect.key for effect in series.earlier}
+        series.earlier_keys = frozenset(effect.key for effect in series.earlier)
+        series.unclaimed = set(series.earlier_keys)
         series.plan_began = len(self._effects)
 
     def earlier_effects(self) -> frozenset[str] | None:
@@ -84,10 +86,12 @@ class Attempts:
 
     def may_repeat(self, tool: str, equal: Collection[CallId]) -> bool:
         """`equal` are the effects that were made with the same values as this call's."""
-        earlier = (effect.key for series in self._series for effect in series.earlier or ())
-        return any(tool in series.tools for series in self._series) or not set(equal).isdisjoint(earlier)
+        retried = (series for series in self._series if series.earlier)
+        return any(tool in series.tools or not series.earlier_keys.isdisjoint(equal) for series in retried)
 
     def reusable(self, keys: Iterable[CallId]) -> CallId | None:
         """The first of these effects that can stand for a call made now."""
+        if not any(series.unclaimed for series in self._series):  # Then a long run of equal calls costs nothing.
+            return None
         unclaimed = (key for key in keys if any(key in series.unclaimed for series in self._series))
         return next((key for key in unclaimed if key not in self._observed), None)

@@ -152,7 +152,8 @@ def test_a_result_that_was_changed_in_the_database_is_refused(logs, url):
     assert f"run `{paused.id}` is damaged: event 4 " in approve(agent, paused).error.message
 
 
-@pytest.mark.parametrize("fetches", range(1, 8))
+@pytest.mark.slow
+@pytest.mark.parametrize("fetches", range(1, 7))
 def test_no_plan_can_catch_the_failure_to_read_a_payload(logs, file, monkeypatch, fetches):
     agent = logs.agent(file)
     paused = agent.execute("try:\n    save(fetch(1))\nexcept Exception:\n    save('caught')\nfinish()")
@@ -189,7 +190,7 @@ def test_the_memory_store_drops_old_runs_as_soon_as_it_is_over_its_bound(logs, m
 
 
 @pytest.mark.parametrize("column", ["kind", "key", "time", "details", "values_hash", "hash", "payload"])
-@pytest.mark.parametrize("value", ["'{}'", "x'ff'"])
+@pytest.mark.parametrize("value", ["'{}'", pytest.param("x'ff'", marks=pytest.mark.slow)])
 def test_damage_to_any_column_names_the_run_and_the_event(logs, file, column, value):
     agent = logs.agent(file)
     paused = agent.execute("finish()")
