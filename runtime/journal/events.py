@@ -8,6 +8,7 @@ from hashlib import sha256
 from secrets import token_hex
 from typing import Any
 
+from bactrian.interpreter.values.from_host import MAX_DEPTH
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import codec
 from bactrian.journal.errors import Unreplayable
@@ -62,7 +63,8 @@ class Event:
         """Large ones are read from the database each time, which can raise `StoreError`."""
         values: Mapping[str, Any] | None = vars(self).get("_values")
         if values is None:
-            values = to_json(decoded(self))
+            # What was accepted must be shown, however deep it lies in the event.
+            values = to_json(decoded(self), -2 * MAX_DEPTH)
             if 0 < held_size(self) <= SMALL:
                 vars(self)["_values"] = values
         return values
