@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Any
 
@@ -233,8 +233,8 @@ def _listed(row: Row) -> RunInfo:
     """Of a damaged row, what can still be read."""
     if not (columns := damaged_columns(_runs, row, _RUN_FORMS)):
         return RunInfo(**row)
-    blank = {"id": ascii(row["id"]), "conversation": None, "created": "", "updated": "", "length": 0, "head": ""}
-    return RunInfo(**blank | {name: row[name] for name in row if name not in columns} | {"status": DAMAGED})
+    blank = RunInfo(id=ascii(row["id"]), status=DAMAGED, conversation=None, created="", updated="", length=0, head="")
+    return replace(blank, **{name: row[name] for name in row if name not in (*columns, "status")})
 
 
 def _from_json(text: Any) -> object:
