@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from bactrian.interpreter import services
-from bactrian.interpreter.values.from_host import ATOMS
+from bactrian.interpreter.values.from_host import ATOMS, clone
 from bactrian.interpreter.values.records import Record, can_mirror
 from bactrian.interpreter.values.sets import AnySet
 
@@ -32,6 +32,20 @@ def varying_fields(host: Any) -> tuple[str, ...]:
         }
         fields |= getattr(host, "__pydantic_fields__", {})
     return tuple(name for name, field in fields.items() if may_vary(field.default_factory))
+
+
+def constant_defaults(host: Any, names: list[str]) -> dict[str, Any]:
+    """As plan values, the defaults of those of these fields that have one which is always the same."""
+    defaults = {}
+    for name in (name for name in names if name not in varying_fields(host)):
+        if info := getattr(host, "__pydantic_fields__", {}).get(name):
+            if not info.is_required():
+                defaults[name] = info.get_default(call_default_factory=True, validated_data={})
+        elif (field := host.__dataclass_fields__[name]).default is not dataclasses.MISSING:
+            defaults[name] = field.default
+        elif field.default_factory is not dataclasses.MISSING:
+            defaults[name] = field.default_factory()
+    return {name: clone(default) for name, default in defaults.items()}
 
 
 def may_vary(factory: Callable[..., Any] | object) -> bool:

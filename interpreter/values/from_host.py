@@ -21,6 +21,7 @@ from pydantic_core import MultiHostUrl, Url
 
 from bactrian.interpreter import services
 from bactrian.interpreter.errors import Exhausted
+from bactrian.interpreter.values.data_libraries import advice_for, as_plain, library_class
 from bactrian.interpreter.values.mappings import DefaultDict, DictView
 from bactrian.interpreter.values.opaque import Opaque
 from bactrian.interpreter.values.records import (
@@ -36,6 +37,8 @@ from bactrian.interpreter.values.sets import AnySet, PlanFrozenSet, PlanSet
 _SMALL = frozenset({NoneType, bool, float, complex, date, timedelta, timezone, ZoneInfo, EllipsisType})
 ATOMS = _SMALL | {int, str, bytes, Decimal, datetime, time}
 """The exact types of the values that hold no others and never change."""
+
+_STANDARD = ATOMS | {tuple, set, frozenset, PlanSet, PlanFrozenSet}
 
 MAX_DEPTH = 100
 _CONTAINER_BYTES = 64
@@ -59,7 +62,13 @@ def can_adopt(cls: type) -> bool:
     """False if `adopt` would refuse the instances of this class."""
     is_open = cls in (Any, object) or isabstract(cls) or getattr(cls, "_is_protocol", False)
     known = (*ATOMS, *_KNOWN_AS_TEXT, Enum, Iterable)
-    return is_open or can_mirror(cls) or issubclass(cls, known) or cls.__module__.startswith("pydantic.")
+    is_known = issubclass(cls, known) or cls.__module__.startswith("pydantic.") or library_class(cls) is not None
+    return is_open or can_mirror(cls) or is_known
+
+
+def is_held_as_text(cls: type) -> bool:
+    """Matching pydantic's URL and e-mail classes by module saves importing them."""
+    return issubclass(cls, _KNOWN_AS_TEXT) or any(base.__module__ == "pydantic.networks" for base in cls.__mro__)
 
 
 def clone(value: object) -> Any:
@@ -107,6 +116,10 @@ class _Adopter:
     def grow(self, size: int) -> None:
         self.size += size
         if self.size > self.limit:
+            self.overflow()
+
+    def require_room(self, items: int) -> None:
+        if self.size + SLOT_BYTES * items > self.limit:
             self.overflow()
 
     def overflow(self) -> None:
@@ -208,6 +221,8 @@ class _Adopter:
             return value
         if isinstance(value, Declared) or "__stand_in__" in vars(kind) or can_mirror(kind):
             return self.record(value, depth)
+        if kind not in _STANDARD and (name := library_class(kind)):
+            return self.copy(as_plain(value, name, self.require_room), depth - 1)
         if (leaf := plain_leaf(value)) is not None:
             self.size += sys.getsizeof(leaf)
             return leaf
@@ -222,7 +237,7 @@ class _Adopter:
             return self.entries(dict(value), depth)
         if isinstance(value, Sequence | Set | ValuesView | Iterator | DictView):
             return self.items(value, depth)
-        raise _Refused(f"a plan cannot hold a `{kind.__name__}`; use plain data, a dataclass or a pydantic model")
+        raise _Refused(f"a plan cannot hold a `{kind.__name__}`; {advice_for(kind)}")
 
     def record(self, value: Any, depth: int) -> Any:
         cls: Any = type(value) if isinstance(value, Declared) else mirror(type(value))
@@ -292,9 +307,7 @@ def plain_leaf(value: Any) -> Any:
             return Decimal(value)
         case bytes() | bytearray() | memoryview():
             return bytes(memoryview(value))
-    # Matching pydantic's URL classes by module saves importing them.
-    is_address = any(base.__module__ == "pydantic.networks" for base in type(value).__mro__)
-    return str.__str__(str(value)) if is_address or isinstance(value, _KNOWN_AS_TEXT) else None
+    return str.__str__(str(value)) if is_held_as_text(type(value)) else None
 
 
 def _plain_zone(value: datetime | time) -> Any:

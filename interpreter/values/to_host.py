@@ -238,6 +238,8 @@ def validate_through_host(cls: type[Declared], value: Any) -> Any:
 
 _PRINTABLE_BITS = 14_000
 """CPython refuses to write more than 4,300 decimal digits."""
+_WRAPPERS = 8
+"""A value of the greatest depth is still shown inside the containers of an event or a document."""
 
 
 def to_json(value: Any, depth: int = 0) -> Any:
@@ -247,7 +249,9 @@ def to_json(value: Any, depth: int = 0) -> Any:
         return value
     if kind is int:
         return value if value.bit_length() <= _PRINTABLE_BITS else hex(value)
-    if depth >= MAX_DEPTH:
+    if kind in ATOMS:
+        return _leaf_to_json(value)
+    if depth >= MAX_DEPTH + _WRAPPERS:
         raise TypeError(f"a `{kind.__name__}` contains itself or is nested more than {MAX_DEPTH} deep")
     depth += 1
     if isinstance(value, Enum):
@@ -257,9 +261,10 @@ def to_json(value: Any, depth: int = 0) -> Any:
     if isinstance(value, Row):
         return to_json(dict(zip(kind.__shape__.fields, value, strict=True)), depth - 1)
     if isinstance(value, Mapping):
-        shown = {str(to_json(key, depth)): to_json(item, depth) for key, item in value.items()}
+        pairs = [[to_json(key, depth), to_json(item, depth)] for key, item in value.items()]
+        shown = {str(key): item for key, item in pairs}
         # Keys such as 1 and "1" would hide one another.
-        return shown if len(shown) == len(value) else to_json(list(value.items()), depth)
+        return shown if len(shown) == len(value) else pairs
     if can_mirror(kind) and not is_ours(kind):
         cls = mirror(kind)
         names = [*cls.__shape__.fields, *(getattr(value, "__pydantic_extra__", None) or ())]

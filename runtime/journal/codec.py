@@ -7,14 +7,15 @@ import json
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum, Flag
-from functools import partial
+from functools import partial, wraps
 from itertools import chain, repeat
 from types import NoneType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 from zoneinfo import ZoneInfo
 
 import pydantic_core
@@ -24,6 +25,9 @@ from bactrian.interpreter.values.sets import PlanFrozenSet, PlanSet
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal.class_names import AmbiguousClass, find, full_name, remember
 from bactrian.journal.class_names import UnknownClass as UnknownClass
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _PLAIN = frozenset({str, int, float, bool, NoneType})
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": PlanSet, "frozenset": PlanFrozenSet}
@@ -53,6 +57,20 @@ Describe = Callable[[Any], tuple[str, list[Any]] | None]
 """Gives the kind and the parts of a value that the codec does not know, or None to leave it to the codec."""
 
 
+def _at_any_depth(function: Callable[P, T]) -> Callable[P, T]:
+    """What could be written must be readable however little of the caller's stack is left. A new thread has all."""
+
+    @wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> T:
+        with suppress(RecursionError):
+            return function(*arguments, **keywords)
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(function, *arguments, **keywords).result()
+
+    return call
+
+
+@_at_any_depth
 def encode(value: Any, describe: Describe = lambda value: None) -> str:
     """The text is ASCII, which every database can hold."""
     tagged = _tagged(value, describe)
@@ -115,6 +133,7 @@ def _is_flat(items: list[Any]) -> bool:
     return "$" not in keys and set(map(type, keys)) <= {str} and _PLAIN.issuperset(map(type, cells))
 
 
+@_at_any_depth
 def decode(
     text: str,
     classes: Mapping[str, type] | None = None,
@@ -156,7 +175,8 @@ def decode(
             return _COLLECTIONS.get(kind, dict)(parts)
         name = found["class"]
         if kind == "record":
-            return new_record(record_class(name, tuple(parts[0])), parts[0], frozenset(parts[1]))
+            make: Callable[..., Any] = (makers or {}).get("host record", new_record)
+            return make(record_class(name, tuple(parts[0])), parts[0], frozenset(parts[1]))
         if kind == "row":
             return new_row(class_of(name, _is_row_of, len(parts)), parts)
         if kind == "enum":

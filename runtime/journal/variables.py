@@ -27,8 +27,9 @@ from bactrian.interpreter.library.regex import Match, Pattern
 from bactrian.interpreter.objects import DROPPED, UNBOUND
 from bactrian.interpreter.values.annotations import FieldOptions, Form, make_form
 from bactrian.interpreter.values.classes import Auto, DataclassOptions, define_again, definition_of, is_defined_by_plan
+from bactrian.interpreter.values.defaults import constant_defaults
 from bactrian.interpreter.values.mappings import DefaultDict
-from bactrian.interpreter.values.records import MISSING, Declared, Field, Record, Row, new_record, new_row
+from bactrian.interpreter.values.records import MISSING, Declared, Field, Record, Row, field_names, new_record, new_row
 from bactrian.journal import codec
 from bactrian.journal.class_names import UnknownClass, find_class, outline, remember
 from bactrian.journal.label_trees import flatten, unflatten, whole_label
@@ -101,6 +102,14 @@ def _form(name: str, origin: Any, arguments: tuple[Any, ...] | None) -> Form:
 def _getter(name: str, bound: tuple[Any, ...]) -> Any:
     make = at_path(name).run
     return make(bound[0], *bound[1], **dict(bound[2])) if name == "operator.methodcaller" else make(*bound)
+
+
+def _with_new_fields(cls: type[Record], held: dict[str, Any], given: frozenset[str]) -> Record:
+    """The next plan is written for today's class. A replay is not, so the journal leaves such fields out."""
+    if added := [name for name in field_names(cls) if name not in held]:
+        held |= constant_defaults(cls.__shape__.host, added)
+        held = {name: held[name] for name in field_names(cls) if name in held} | held
+    return new_record(cls, held, given)
 
 
 _SENTINELS = {"unbound": UNBOUND, "dropped": DROPPED, "missing": MISSING}
@@ -184,6 +193,7 @@ def _makers(classes: Mapping[str, type], shared: dict[Hashable, Any]) -> dict[st
         "kept": lambda value, labels, *rest: Kept(value, unflatten(labels[0], labels[1], shared), *rest),
         "own record": lambda cls, held, given: new_record(cls, held, frozenset(given)),
         "own row": new_row,
+        "host record": _with_new_fields,
         "own member": lambda cls, name: cls[name],
         "own class": shared.__getitem__,
         "host class": lambda name, members: find_class(name, members, classes),

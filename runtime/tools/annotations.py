@@ -4,8 +4,11 @@ import dataclasses
 import re
 import types
 import typing
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import date, datetime, timedelta
 from enum import Enum
+from functools import partial
 from inspect import Parameter
 from keyword import iskeyword
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -16,10 +19,20 @@ from pydantic.fields import FieldInfo
 from typing_extensions import is_typeddict
 
 from bactrian.grammar.errors import BactrianError
+from bactrian.interpreter.values.data_libraries import HELD_AS, library_class
+from bactrian.interpreter.values.from_host import is_held_as_text
 from bactrian.interpreter.values.records import can_mirror, field_names, mirror
 from bactrian.interpreter.values.to_host import to_json
 
 _OPEN_TYPES = (Any, object, dict, list, tuple, set, frozenset, BaseModel)
+_HELD_AS: dict[type, str] = {
+    **{base: base.__name__ for base in (bool, int, float, str, bytes, datetime, date, timedelta, list, tuple)},
+    bytearray: "bytes",
+    memoryview: "bytes",
+    Mapping: "dict",
+    deque: "list",
+    range: "list",
+}
 
 
 class ToolDefinitionError(BactrianError):
@@ -112,23 +125,47 @@ class Verbatim(str):
     __repr__ = str.__str__
 
 
-def spell(annotation: Any) -> str:
-    annotation = _bare(annotation)
+def _held_name(cls: type) -> str:
+    """The type that a plan gets for an instance of a class."""
+    if issubclass(cls, Enum) or can_mirror(cls):
+        return _own_name(cls)
+    if name := library_class(cls):
+        return HELD_AS[name]
+    if is_held_as_text(cls):
+        return "str"
+    return next((name for base, name in _HELD_AS.items() if issubclass(cls, base)), _own_name(cls))
+
+
+def _own_name(cls: type) -> str:
+    return as_identifier(cls.__name__)
+
+
+def spell_as_held(annotation: Any) -> str:
+    """As a plan sees it, to which a `UUID` is a `str` and a `deque` a `list`."""
+    return spell(annotation, _held_name)
+
+
+def spell(annotation: Any, name_class: Callable[[type], str] = _own_name) -> str:
+    annotation, inner = _bare(annotation), partial(spell, name_class=name_class)
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Literal:
         return f"Literal[{', '.join(map(show_default, arguments))}]"
     if origin in (typing.Union, types.UnionType):
-        return " | ".join(dict.fromkeys(map(spell, arguments)))
+        return " | ".join(dict.fromkeys(map(inner, arguments)))
     if origin is not None:
-        name = "list" if origin in (Iterable, Iterator, get_origin(typing.Generator)) else spell(origin)
+        name = "list" if origin in (Iterable, Iterator, get_origin(typing.Generator)) else inner(origin)
+        if name_class is _held_name and origin is Counter and arguments:
+            arguments = (*arguments, int)
+        elif name_class is _held_name and isinstance(origin, type) and library_class(origin):
+            arguments = ()
         shown = arguments[:1] if name == "list" else arguments
-        return f"{name}[{', '.join(map(spell, shown))}]" if arguments and not can_mirror(origin) else name
+        return f"{name}[{', '.join(map(inner, shown))}]" if arguments and not can_mirror(origin) else name
     if annotation is None or annotation is types.NoneType:
         return "None"
     if hasattr(annotation, "__value__"):
         is_recursive = annotation.__name__ in repr(annotation.__value__)
-        return "Any" if is_recursive else spell(annotation.__value__)
-    return as_identifier(annotation.__name__) if isinstance(annotation, type) else "..." if annotation is ... else "Any"
+        return "Any" if is_recursive else inner(annotation.__value__)
+    return name_class(annotation) if isinstance(annotation, type) else "..." if annotation is ... else "Any"
 
 
 def show_default(value: Any) -> Any:
@@ -159,7 +196,7 @@ def describe_class(cls: Any) -> str:
         return "\n    ".join([f"class {name}({base}):", *(lines or ["..."])])
     lines = []
     for field, annotation in fields_of(cls).items():
-        spelled, default, note = spell(annotation), _field_default(cls, field), ""
+        spelled, default, note = spell_as_held(annotation), _field_default(cls, field), ""
         if is_typeddict(cls) and field not in cls.__required_keys__:
             spelled = f"NotRequired[{spelled}]"
         if issubclass(cls, BaseModel):

@@ -7,7 +7,8 @@ from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
 from bactrian.interpreter.objects import DROPPED
 from bactrian.interpreter.run import Environment, Plan, load_plan, run_plan
 from bactrian.journal.variables import UnreadableVariable, dump, load
-from tests.interpreter.worlds import _ENVIRONMENT, _LIMITS, World
+from tests.interpreter.flow_programs import for_trials
+from tests.interpreter.worlds import _ENVIRONMENT, _LIMITS, World, _parts
 
 
 def run(source, variables=None):
@@ -121,3 +122,20 @@ def test_damage_is_noticed():
     for damaged in ("", text[:-1], text.replace("web", "wed"), text[1:]):
         with pytest.raises(UnreadableVariable, match="damaged"):
             load(damaged, {}, {})
+
+
+def left_by(variables):
+    """Each part of each variable, with its labels."""
+    kept = {name: each for name, each in variables.items() if isinstance(each, Kept)}
+    return [(each.size, list(_parts(name, each.value, each.labels, CLEAN))) for name, each in kept.items()]
+
+
+@pytest.mark.slow
+def test_generated_plans_leave_the_same_values_and_labels():
+    def check(trial):
+        variables = run(trial.program).variables()
+        loaded = stored(variables)
+        assert left_by(loaded) == left_by(variables)
+        assert seen(run(trial.program, loaded)) == seen(run(trial.program, variables))
+
+    for_trials(check, 60, shrink=False)
