@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result")
 _FLOOR = 2
 _SHORTEST_STAY, _LONGEST_STAY = 0.05, 1.0
-_IDLE_SHARE = 0.2
+_IDLE_SHARE = 0.1
 """With less of a processor than this, those who have the floor are taken to be blocked."""
 
 
