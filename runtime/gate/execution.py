@@ -3,7 +3,9 @@
 import inspect
 import random
 import sys
-from collections.abc import Awaitable, Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future
 from contextvars import copy_context
 from dataclasses import asdict, dataclass, replace
 from types import NoneType
@@ -19,6 +21,7 @@ from bactrian.journal.ids import CallId
 from bactrian.journal.journal import Journal
 from bactrian.scheduler import idle
 from bactrian.state.actions import Action
+from bactrian.state.budget import Cancelled
 from bactrian.state.causes import Cause, cause_of, with_cause
 from bactrian.state.run_state import RunState
 from bactrian.threads import beside_loop, in_thread, start
@@ -37,6 +40,8 @@ class Result:
     """The call succeeded, and `error` only says why there is no value. It must not be made again."""
     in_doubt: bool = False
     """The effect may have been made, wholly or in part, in spite of `error`."""
+    halt: Cancelled | Exhausted | None = None
+    """What stopped the run before the call could begin. It is raised once the journal says that nothing was done."""
 
     @classmethod
     def unseen(cls, action: Action) -> Self:
@@ -70,6 +75,9 @@ class Result:
             problem = ToolError(f"the result cannot be stored: {error}")
             unstorable = Result(error=problem, lost=self.outcome == "done", in_doubt=self.in_doubt)
             return unstorable.recorded(run, key, action)
+        if self.halt:
+            run.conclude(key, self.outcome, key)
+            raise self.halt
         return self
 
 
@@ -101,16 +109,24 @@ def perform(run: RunState, action: Action) -> Result:
 
 def read(run: RunState, action: Action) -> Result:
     """As `perform`, for a call that has no effect to be in doubt about."""
-    return replace(perform(run, action), in_doubt=False)
+    result = perform(run, action)
+    if result.halt:
+        raise result.halt
+    return replace(result, in_doubt=False)
 
 
 def _with_retries(run: RunState, action: Action) -> Result:
     failure, ambient = Result(), sys.exception()
     for attempt in range(1 + (action.tool.retries if action.tool else 0)):
-        if attempt:
-            run.budget.sleep(min(_FIRST_DELAY * 2 ** (attempt - 1), _LONGEST_DELAY) * random.uniform(0.5, 1))
+        began: Future[float] = Future()
         try:
-            returned = _once(run, action)
+            if attempt:
+                run.budget.sleep(min(_FIRST_DELAY * 2 ** (attempt - 1), _LONGEST_DELAY) * random.uniform(0.5, 1))
+            returned = _once(run, action, began)
+        except (Cancelled, Exhausted) as halt:
+            if failure.in_doubt or not began.cancel():
+                raise
+            return Result(error=ToolError(f"`{action.call.tool}` was never begun: {halt}"), halt=halt)
         except Exception as error:
             if not failure.in_doubt:  # That a later attempt failed says nothing of this one.
                 failure = Result(error=as_plan_error(error, action), in_doubt=leaves_doubt(error, ambient))
@@ -140,26 +156,43 @@ def _received(run: RunState, action: Action, returned: Any) -> Result:
         return Result(error=as_plan_error(error, action), lost=not is_lazy, in_doubt=in_doubt)
 
 
-def _once(run: RunState, action: Action) -> Any:
-    """A thread cannot be stopped, so a plain function that overruns is left to finish unheard."""
+def _once(run: RunState, action: Action, began: Future[float]) -> Any:
+    """One attempt. A thread cannot be stopped, so a plain function that overruns is left to finish unheard.
+
+    INVARIANT once: the tool's code runs only after `began` is given the time, which cannot happen once it is cancelled.
+    """
     timeout = action.tool.timeout if action.tool else None
-    inline = not timeout or (action.tool and action.tool.is_async)
 
     def call() -> Any:
         run.journal.require_lease()
+        _begin(began)
         return action.perform(action)
 
-    result = call() if inline else run.budget.wait(in_thread(call), timeout)
-    return run.budget.wait(start(_leased(run.journal, result)), timeout) if inspect.isawaitable(result) else result
-
-
-async def _leased(journal: Journal, call: Awaitable[Any]) -> Any:
-    """A coroutine begins only when its loop gets to it, which may be long after the lease was last seen."""
+    if action.tool and action.tool.is_async:
+        run.budget.check()
+        return run.budget.wait(start(_leased(run.journal, lambda: action.perform(action), began)), timeout, began)
+    if timeout:
+        run.budget.check()
+    result = run.budget.wait(in_thread(call), timeout, began) if timeout else call()
+    if not inspect.isawaitable(result):
+        return result
+    resumed: Future[float] = Future()
     try:
-        while not journal.is_lease_fresh():
-            await beside_loop(journal.require_lease)
-    except BaseException:
-        if inspect.iscoroutine(call):
-            call.close()
-        raise
-    return await call
+        return run.budget.wait(start(_leased(run.journal, lambda: result, resumed)), timeout, resumed)
+    finally:
+        if resumed.cancel() and inspect.iscoroutine(result):
+            result.close()
+
+
+def _begin(began: Future[float]) -> None:
+    if not began.set_running_or_notify_cancel():
+        raise Cancelled("the call was given up")
+    began.set_result(time.monotonic())
+
+
+async def _leased(journal: Journal, call: Callable[[], Awaitable[Any]], began: Future[float]) -> Any:
+    """A coroutine begins only when its loop gets to it, which may be long after the lease was last seen."""
+    while not journal.is_lease_fresh():
+        await beside_loop(journal.require_lease)
+    _begin(began)
+    return await call()
