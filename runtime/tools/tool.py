@@ -32,6 +32,7 @@ from bactrian.tools.annotations import (
     parts_of,
     show_default,
     spell,
+    spell_as_held,
 )
 
 _HIDDEN_PARAMETER = "idempotency_key"
@@ -209,11 +210,13 @@ def interface_of(tool: Tool) -> str:
 def stub_of(tool: Tool, added: Iterable[Parameter] = ()) -> str:
     """The tool as a planner reads it. `added` are keywords that plans may give and the function never gets."""
     parameters = [
-        parameter.replace(annotation=Verbatim(spell(parameter.annotation)), default=show_default(parameter.default))
+        parameter.replace(
+            annotation=Verbatim(spell_as_held(parameter.annotation)), default=show_default(parameter.default)
+        )
         for parameter in (*tool.signature.parameters.values(), *added)
     ]
     signature = inspect.Signature(parameters, __validate_parameters__=False)
-    head = f"def {tool.identifier}{signature} -> {spell(tool.returns)}:"
+    head = f"def {tool.identifier}{signature} -> {spell_as_held(tool.returns)}:"
     notes = [f"{name}: {note}" for name, item in tool._inputs.items() if (note := field_note(item.info))]
     lines = [line.rstrip() for line in [*tool.description.splitlines(), *notes] if line.strip()]
     text = "\n    ".join(lines).replace('"""', "'''")
