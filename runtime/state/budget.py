@@ -12,7 +12,7 @@ from typing import Any
 from bactrian.interpreter.errors import Exhausted, Halt
 from bactrian.interpreter.limits import Limits
 from bactrian.journal import kinds, owners
-from bactrian.journal.journal import Journal
+from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.records import model_usage
 from bactrian.journal.storage import StoreError
 from bactrian.quarantine import Completion, Message, Model, ModelError
@@ -39,10 +39,12 @@ class Budget:
         self._stop = owners.stop_flags[journal.owner] = stop or Flag()
         paused = [event.details["seconds"] for event in journal.every(kinds.PAUSE)]
         answered = [event.details.get("elapsed", 0) for event in journal.every(kinds.RESULT)]
-        self._started: float = _clock() - max([0, *paused, *answered])
+        self._before: float | None = max([0, *paused, *answered])
+        """The time that the run had taken. None once it does new work."""
+        self._started: float = _clock() - self._before
         self._next_look = self.elapsed() + _SECONDS_BETWEEN_LOOKS_AT_THE_STORE
         self._tool_calls = 0
-        spent = Usage(models=model_usage(journal.events))
+        spent = Usage(models=model_usage(journal.every(kinds.MODEL)))
         self._model_calls, self._tokens, self._cost = spent.model_calls, spent.tokens, spent.cost
         self._lock = threading.Lock()
 
@@ -53,8 +55,15 @@ class Budget:
     def elapsed(self) -> float:
         return _clock() - self._started
 
+    def start_clock(self) -> None:
+        """The replay, if there was one, is over. Its time does not count again."""
+        if self._before is not None:
+            self._started, self._before = _clock() - self._before, None
+            self._next_look = self.elapsed() + _SECONDS_BETWEEN_LOOKS_AT_THE_STORE
+
     @contextmanager
     def waiting_for_a_person(self) -> Iterator[None]:
+        self.start_clock()
         since = _clock()
         try:
             yield
@@ -63,6 +72,7 @@ class Budget:
 
     def check(self, *, tool: bool = False) -> None:
         """Before a step that is not yet in the journal. `tool` says that it is one more tool call."""
+        self.start_clock()
         if self._journal.cancelled or self._stop.is_set():
             self._stop.set()  # Its reads on other threads stop waiting too.
             raise Cancelled("the run was cancelled")
@@ -73,12 +83,24 @@ class Budget:
 
     def poll(self) -> None:
         """As `check`, for work that writes nothing, and so would not hear that the store has it as cancelled."""
-        if self.elapsed() >= self._next_look:
-            self._next_look = self.elapsed() + _SECONDS_BETWEEN_LOOKS_AT_THE_STORE
-            with suppress(StoreError):
-                info = self._journal.store.info(self._journal.run_id)
-                self._journal.cancelled |= bool(info and info.cancelled)
+        self._look_at_store()
         self.check()
+
+    def poll_replay(self) -> None:
+        """A replay that is cut short does not know all that the run did, so it leaves the ending to the journal."""
+        if self._look_at_store() and not self._journal.ended and (self._journal.cancelled or self._stop.is_set()):
+            self._journal.cancelled = True
+            raise Interrupted(StoreError("the run was cancelled"))
+
+    def _look_at_store(self) -> bool:
+        """False if it is too soon after the last look."""
+        if self.elapsed() < self._next_look:
+            return False
+        self._next_look = self.elapsed() + _SECONDS_BETWEEN_LOOKS_AT_THE_STORE
+        with suppress(StoreError):
+            info = self._journal.store.info(self._journal.run_id)
+            self._journal.cancelled |= bool(info and info.cancelled)
+        return True
 
     def count_tool_call(self) -> None:
         self._tool_calls += 1
