@@ -4,7 +4,7 @@ import inspect
 import random
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Iterator
 from concurrent.futures import Future
 from contextvars import copy_context
 from dataclasses import asdict, dataclass, replace
@@ -161,26 +161,24 @@ def _once(run: RunState, action: Action, began: Future[float]) -> Any:
 
     INVARIANT once: the tool's code runs only after `began` is given the time, which cannot happen once it is cancelled.
     """
-    timeout = action.tool.timeout if action.tool else None
+    timeout, is_async = (action.tool.timeout, action.tool.is_async) if action.tool else (None, False)
 
     def call() -> Any:
         run.journal.require_lease()
-        _begin(began)
+        if not is_async:  # Otherwise this only makes the coroutine.
+            _begin(began)
         return action.perform(action)
 
-    if action.tool and action.tool.is_async:
+    if timeout or is_async:
         run.budget.check()
-        return run.budget.wait(start(_leased(run.journal, lambda: action.perform(action), began)), timeout, began)
-    if timeout:
-        run.budget.check()
-    result = run.budget.wait(in_thread(call), timeout, began) if timeout else call()
+    result = run.budget.wait(in_thread(call), timeout, began) if timeout and not is_async else call()
     if not inspect.isawaitable(result):
         return result
-    resumed: Future[float] = Future()
+    awaited: Future[float] = began if is_async else Future()
     try:
-        return run.budget.wait(start(_leased(run.journal, lambda: result, resumed)), timeout, resumed)
+        return run.budget.wait(start(_leased(run.journal, result, awaited)), timeout, awaited)
     finally:
-        if resumed.cancel() and inspect.iscoroutine(result):
+        if awaited.cancel() and inspect.iscoroutine(result):
             result.close()
 
 
@@ -190,9 +188,9 @@ def _begin(began: Future[float]) -> None:
     began.set_result(time.monotonic())
 
 
-async def _leased(journal: Journal, call: Callable[[], Awaitable[Any]], began: Future[float]) -> Any:
+async def _leased(journal: Journal, call: Awaitable[Any], began: Future[float]) -> Any:
     """A coroutine begins only when its loop gets to it, which may be long after the lease was last seen."""
     while not journal.is_lease_fresh():
         await beside_loop(journal.require_lease)
     _begin(began)
-    return await call()
+    return await call
