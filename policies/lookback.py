@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from bactrian.grammar import policy_nodes as nodes
 from bactrian.grammar.policy_nodes import Node, Steps
-from bactrian.policies.calls import History
+from bactrian.policies.calls import History, Turns
 from bactrian.policies.definitions import Definitions, fail, follow
 from bactrian.policies.ledger import DURATION_HELP, Measure, Per, seconds
 from bactrian.policies.signatures import describe, kinds, member_type
@@ -164,5 +164,5 @@ class Lookback:
         return lambda history: sum(measure.read(history.ledger, per, within) for measure in measures)
 
 
-def _turns(history: History, period: Period) -> list[History]:
+def _turns(history: History, period: Period) -> list[Turns]:
     return list(history.turns()) if period.per else [history]

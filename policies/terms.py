@@ -31,7 +31,7 @@ class Scope:
 
     @property
     def mentions(self) -> Mentions:
-        self._mentions = self._mentions or Mentions(self.history.requests)
+        self._mentions = self._mentions or Mentions([text for turn in self.history.turns() for text in turn.requests])
         return self._mentions
 
 

@@ -111,6 +111,8 @@ class Recalled(TypedDict):
     """Covers all that the turns before it were handed."""
     lost: list[str]
     """The variables that it found to be lost."""
+    unreadable: NotRequired[list[str]]
+    """Those whose stored value it could not read, with any that its host and later planners are not told of."""
 
 
 class EndingDetails(TypedDict):

@@ -109,3 +109,18 @@ def of_observation(line: int, view: str, variables: Iterable[str]) -> str:
 def of_variables(names: Iterable[str]) -> str:
     listed = ", ".join(names)
     return f"\n\nEarlier plans left these variables, if they got as far as assigning them: {listed}." if listed else ""
+
+
+def of_lost(names: Iterable[str]) -> str:
+    listed = ", ".join(names)
+    return (
+        f"\n\nThese variables of earlier plans were lost, so work them out again if needed: {listed}." if listed else ""
+    )
+
+
+def of_waiting(request: str) -> str:
+    """It does not say how far that turn has come, which data may have decided."""
+    return (
+        f"{request}\n\n(This request is not finished: it is waiting for approval, or still under way. It will make its "
+        "own calls, so do not make them again. Its variables are not available.)"
+    )

@@ -1,7 +1,7 @@
 """How a run comes by a plan: from the journal, the host, the cache or the planner; then the check and the review."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any
@@ -22,6 +22,7 @@ from bactrian.threads import resolved
 from bactrian.tools.registry import Authority
 from bactrian.tools.tool import describe_types
 
+_LOST = "an earlier turn assigned it, but its value was lost; work it out again"
 _ANOTHER_DRAFT = "Write a different plan for the same request that is less likely to need approval or be denied."
 
 
@@ -31,10 +32,17 @@ class Setting:
 
     authority: Authority
     environment: Environment
+    with_variables: Callable[[str], Environment] | None = None
+    """Gives the environment for one plan, with the stored variables that its source names."""
     past: Past = NO_PAST
     occasion: kinds.Occasion = "request"
     may_quote_data: bool = False
     """Its planner has been shown data, so its text is a value: it is not cached, and stays out of the audit log."""
+    lost: Collection[str] = ()
+    """Variables of earlier turns that could not be brought back."""
+
+    def environment_for(self, source: str) -> Environment:
+        return self.with_variables(source) if self.with_variables else self.environment
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +64,11 @@ def was_redrafted(journal: Journal, key: PlanId) -> bool:
 
 
 def check(setup: Setup, source: str, setting: Setting) -> tuple[Plan | None, Report]:
-    plan = load_plan(source, setting.environment)
+    plan = load_plan(source, setting.environment_for(source))
     if not isinstance(plan, Plan):
-        return None, Report(plan=source, diagnostics=tuple(plan))
+        lost = {f"`{name}` is not defined" for name in setting.lost}
+        explained = (replace(each, help=_LOST) if each.message in lost else each for each in plan)
+        return None, Report(plan=source, diagnostics=tuple(explained))
     if not setup.preflight:
         return plan, Report(plan=source)
     forecast, problems = foresee(plan, setup.toolbox, setting.authority, setup.limits, setting.past)
@@ -93,8 +103,11 @@ def obtain_plan(
         return NoPlan("rejected" if source is not None else "failed", Diagnostic(**error), source)
     assert source is not None
     # A plan that was accepted is not forecast again: the gate judges what is left of it.
-    environment = replace(setting.environment, keeps_functions=not is_of_first_release(run.journal, key))
-    plan = load_plan(source, environment) if recorded else checked(source)[0]
+    if recorded:
+        keeps_functions = not is_of_first_release(run.journal, key)
+        plan = load_plan(source, replace(setting.environment_for(source), keeps_functions=keeps_functions))
+    else:
+        plan = checked(source)[0] or []
     if not isinstance(plan, Plan):
         raise run.journal.mismatch("its plan no longer passes the language check")
     if event.details["needs_review"]:

@@ -18,7 +18,7 @@ from bactrian.journal.journal import Interrupted, Journal, require_run
 from bactrian.journal.records import ending_fields, stored_run
 from bactrian.journal.storage import Store, StoreError, UnknownRun, Unreplayable
 from bactrian.results import Run
-from bactrian.runs.conversations import last_turn
+from bactrian.runs.conversations import admit
 from bactrian.runs.plan_loop import Session
 from bactrian.state.run_state import Setup
 from bactrian.threads import resolved
@@ -47,9 +47,10 @@ def create(
     """Write down what a run is to do. Raises `StoreError`."""
     if not isinstance(inputs, Mapping | None):
         raise TypeError(f"`inputs` takes a dictionary of values by name, not {type(inputs).__name__}")
-    parent = None if conversation is None else last_turn(store, conversation, authority.user)
+    if conversation is not None:
+        admit(store, conversation, authority.user)
     values: kinds.Work = {"user": authority.user, "request": request, "plan": plan, "inputs": to_json(inputs)}
-    details: kinds.Beginning = {"role": authority.role, **placement, "parent": parent}
+    details: kinds.Beginning = {"role": authority.role, **placement}
     return Journal.create(store, run_id, conversation, details, values)
 
 
@@ -101,7 +102,7 @@ def drive(setup: Setup, journal: Journal, answers: Mapping[str, Response], stop:
         return session.drive()
     except Interrupted as interruption:
         cause = interruption.cause
-    # A turn whose conversation cannot be replayed has done nothing, and its queue would offer it again for ever.
+    # A turn that cannot enter its conversation has done nothing, and its queue would offer it again for ever.
     if journal.queue and isinstance(cause, Unreplayable | UnknownRun) and not journal.find(kinds.PLAN, FIRST_PLAN):
         with suppress(Interrupted):
             return end_unplayed(journal, str(cause))

@@ -15,52 +15,19 @@ That is sound because of three rules:
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from bactrian.interpreter.errors import Ended
 from bactrian.interpreter.host import Kept, ToolRef
-from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join, join_all
+from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.interpreter.monitor import relabelled
-from bactrian.interpreter.objects import DROPPED
 from bactrian.interpreter.run import Outcome, Plan
-from bactrian.planning.drafting import plan_message
-from bactrian.quarantine import Message
+from bactrian.journal.records import label_fields, recorded_label
+from bactrian.journal.variables import dump
+from bactrian.runs.recall import GONE, Recall
+from bactrian.runs.settling import words
+from bactrian.runs.snapshots import Changes, added_since
 
-_TURNS_SHOWN = 20
 _WENT_ON = "\n# If it observed, further plans went on from here."
-
-
-@dataclass(slots=True)
-class Memory:
-    variables: dict[str, object] = field(default_factory=dict)
-    world: Label = CLEAN
-    storage: Mapping[str, Label] = field(default_factory=dict)
-    turns: list["Turn"] = field(default_factory=list)
-    secret: set[str] = field(default_factory=set)
-    """The variables whose being there depends on `secrecy`."""
-    secrecy: Label = CLEAN
-
-    def open_variables(self) -> dict[str, object]:
-        return {name: kept for name, kept in self.variables.items() if name not in self.secret}
-
-    def history(self) -> list[Message]:
-        return [message for turn in self.turns[-_TURNS_SHOWN:] for message in turn.messages()]
-
-    def sources(self) -> list[str]:
-        return [source for turn in self.turns[-_TURNS_SHOWN:] for source in turn.shown]
-
-    def add(self, turn: "Turn") -> None:
-        secrecy = turn.secrecy
-        if (before := turn.before_secrets) is not None:
-            self.secret, self.secrecy = self.variables.keys() - before, join(self.secrecy, secrecy)
-            self.variables |= {name: _unless_redefined(before.get(name), now) for name, now in self.variables.items()}
-        for name, kept in self.variables.items():
-            if not _is_clean(label := join(turn.changed.get(name, CLEAN), secrecy)):
-                self.variables[name] = relabelled(kept, label)
-        if not _is_clean(secrecy):
-            self.world = join(self.world, secrecy)
-            self.storage = {name: join(label, secrecy) for name, label in self.storage.items()}
-        self.turns.append(turn)
 
 
 class Turn:
@@ -69,27 +36,31 @@ class Turn:
     The first release showed a planner every earlier plan, so a turn that it began keeps their context.
     """
 
-    def __init__(self, memory: Memory, request: str, *, saw_every_plan: bool = False) -> None:
-        before = memory.turns[-1] if memory.turns else None
-        self._memory = memory
-        self.request = request
-        self._contexts: Label = before._contexts if before else CLEAN
+    def __init__(self, recall: Recall, *, saw_every_plan: bool = False) -> None:
+        self._recall, before = recall, recall.snapshot
+        self.variables: dict[str, object] = {}
+        """Those that this turn's plans have used. The others stay in the store."""
+        self.world = recorded_label(before.world)
+        self.storage: Mapping[str, Label] = {name: recorded_label(each) for name, each in before.storage.items()}
+        self._contexts = recorded_label(before.contexts)
         self.context = self._contexts if saw_every_plan else CLEAN
         """That of the next plan."""
         self.decided_by = CLEAN
         """What was observed, and what decided whether it was."""
-        self._clean_names: dict[str, None] = dict(before._clean_names) if before else {}
-        self.names = dict(self._clean_names)
+        self.names = dict.fromkeys(before.told)
         """The variables that this turn's planner is told of."""
+        self.lost: dict[str, None] = {}
+        """Those of them that a plan named, and that could not be brought back."""
+        self.unreadable: set[str] = set()
+        """As `lost`, but also the names that must not be told, because data may have chosen them."""
         self.changed: dict[str, Label] = {}
-        self.shown: list[str] = []
-        """The plans that later planners see."""
-        self.has_hidden_plans = False
-        self._shows_data: bool = bool(before and before._shows_data)
-        self.has_seen_data = self._shows_data
-        self.before_secrets: dict[str, object] | None = None
-        """The variables as they were when private data was first observed."""
-        self._may_observe = False
+        self.has_seen_data = before.shows_data
+        self._assigned: set[str] = set()
+        self._clean_names: dict[str, None] = {}
+        self._shown: list[str] = []
+        self._has_hidden_plans = self._shows_data = self._may_observe = False
+        self._before_secrets: dict[str, object] | None = None
+        """`variables` as they were when private data was first observed."""
         self._read = CLEAN
         """All that the steps since the last replan were handed."""
 
@@ -97,54 +68,116 @@ class Turn:
     def secrecy(self) -> Label:
         return Label(frozenset(), self.decided_by.readers, self.decided_by.tags)
 
-    def messages(self) -> list[Message]:
-        text = ("\n".join(self.shown) or "pass") + (_WENT_ON if self._may_observe else "")
-        return [Message("user", self.request), plan_message(text)]
+    def offered(self, source: str, room: int) -> tuple[dict[str, object], dict[str, object]]:
+        """The open and the secret variables for a plan. Of the stored ones it gets those it can reach, if they fit."""
+        found: dict[str, object] = {}
+        secret: dict[str, object] = {}
+        waiting, seen = words(source), set[str]()
+        while waiting:
+            if (name := waiting.pop()) in seen:
+                continue
+            seen.add(name)
+            kept = self.variables.get(name)
+            entry = None if name in self.variables else self._recall.entry(name)
+            if entry and name not in self.unreadable:
+                room -= 0 if entry.is_secret else entry.size
+                kept = GONE if entry.size > max(room, 0) else self._recall.variable(name)
+            if entry:
+                (secret if entry.is_secret else found)[name] = kept or GONE
+            if kept is None and (entry or name in self.names):
+                self.unreadable.add(name)
+                if name in self.names and _is_clean(self.context):
+                    self.lost[name] = None
+            waiting += words("\n".join(_definitions(kept)))
+        # The others are there for the check to suggest.
+        usable = {**dict.fromkeys(self.names, GONE), **found, **self.variables}
+        return {name: kept for name, kept in usable.items() if name in self.variables or name not in self.lost}, secret
+
+    def use_secrets(self) -> None:
+        """The next plan depends on which secret variables there are."""
+        self._learn(added_since(self._recall.snapshot.secrecy, 0))
 
     def ran(self, plan: Plan, outcome: Outcome) -> None:
-        self._memory.world, self._memory.storage = outcome.world, outcome.storage
+        self.world, self.storage = outcome.world, outcome.storage
         if outcome.error is None or isinstance(outcome.error, Ended):
             self.decided_by = join(self.decided_by, outcome.decided_by)
         if _is_clean(self.context):
-            self.shown.append(plan.source)
+            self._shown.append(plan.source)
             self._shows_data = self.has_seen_data
             named = map(plan.environment.names.get, plan.own_names)
             self._may_observe = any(isinstance(each, ToolRef) and each.ends_plan for each in named)
         else:
-            self.has_hidden_plans = True
+            self._has_hidden_plans = True
 
     def keep(self, plan: Plan, outcome: Outcome) -> None:
-        saved = outcome.variables()
-        self._memory.variables |= saved
-        self._memory.secret -= saved.keys()
+        saved, changed = outcome.variables(), outcome.changed()
+        self.variables |= saved
         own = plan.own_names  # The function of a hidden plan may have brought in others.
         names = dict.fromkeys(name for name in saved if name in own)
         self.names |= names
         if _is_clean(self.context):
             self._clean_names |= names
-        self.changed |= dict.fromkeys(outcome.changed(), join(self.context, self.decided_by))
+        self.changed |= dict.fromkeys(changed, join(self.context, self.decided_by))
+        bound = {name for name, each in plan.scopes.module.variables.items() if each.bindings}
+        self._assigned |= {
+            name for name, kept in saved.items() if name in changed or (name in bound and not _definitions(kept))
+        }
 
     def step(self, outcome: Outcome, shown: Label) -> None:
         self._read = join(self._read, outcome.seen())
         self.has_seen_data = True
-        self.learn(shown)
+        self._learn(shown)
 
-    def learn(self, label: Label) -> None:
+    def _learn(self, label: Label) -> None:
         """The plans from here on depend on data with this label."""
         self.decided_by = join(self.decided_by, label)
         self.context = join(self.context, self.decided_by)
-        if self.before_secrets is None and not _is_clean(self.secrecy):
-            self.before_secrets = self._memory.open_variables()
+        if self._before_secrets is None and not _is_clean(self.secrecy):
+            self._before_secrets = dict(self.variables)
 
     def replan(self, failed: Outcome) -> None:
         self.context = join_all([failed.decided_by, failed.seen(), self._read])
         self._contexts = join(self._contexts, self.context)
         self._read = CLEAN
 
+    @property
+    def plans(self) -> str:
+        """As later planners are shown them."""
+        return ("\n".join(self._shown) or "pass") + (_WENT_ON if self._may_observe else "")
 
-def _unless_redefined(before: object, now: object) -> object:
-    old, new = (each.definitions if isinstance(each, Kept) else () for each in (before, now))
-    return now if old == new else Kept(DROPPED, LabelTree(CLEAN))
+    def changes(self, results: str | None) -> Changes:
+        """Of a turn that got to its end. The values that it names are added to the archive."""
+        secrecy = self.secrecy
+        return Changes(
+            since=self._recall.snapshot.clock,
+            plans=self.plans,
+            variables={name: self._stored(name) for name in self.variables if name in self._assigned},
+            told=list(self._clean_names),
+            lost=[name for name in self.lost if name in self._recall.snapshot.told],
+            world=label_fields(join(self.world, secrecy)),
+            storage={name: label_fields(join(label, secrecy)) for name, label in self.storage.items()},
+            secrecy=label_fields(secrecy),
+            contexts=label_fields(self._contexts),
+            shows_data=self._shows_data,
+            has_hidden_plans=self._has_hidden_plans,
+            results=results,
+        )
+
+    def _stored(self, name: str) -> tuple[str, int, bool]:
+        kept, is_secret = self.variables[name], False
+        if self._before_secrets is not None:
+            entry = self._recall.entry(name)
+            was_open = entry is not None and not entry.is_secret
+            before = self._before_secrets.get(name) or (self._recall.variable(name) if was_open else None)
+            is_secret = not was_open and name not in self._before_secrets
+            kept = kept if _definitions(before) == _definitions(kept) else GONE
+        if not _is_clean(label := self.changed.get(name, CLEAN)):
+            kept = relabelled(kept, label)
+        return self._recall.archive.add(dump(kept)), kept.size if isinstance(kept, Kept) else 0, is_secret
+
+
+def _definitions(kept: object) -> tuple[str, ...]:
+    return kept.definitions if isinstance(kept, Kept) else ()
 
 
 def _is_clean(label: Label) -> bool:

@@ -1,4 +1,4 @@
-"""One run, from its journal's first event to a status: its plans, and the turns before it.
+"""One run, from its journal's first event to a status: its plans, and what it leaves to its conversation.
 
 A plan is followed by another for one of two reasons. After `observe` comes a step, which goes on with the work, in a
 context that adds what the planner was shown and what decided that it was. After a failure or a denial comes a replan,
@@ -16,20 +16,24 @@ from bactrian.gate.observation import Observed
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.errors import Exhausted, Halt, Untracked
 from bactrian.interpreter.labels import Label, join_all
-from bactrian.interpreter.run import Outcome, run_plan
+from bactrian.interpreter.run import Environment, Outcome, run_plan
 from bactrian.journal import kinds
 from bactrian.journal.ids import FIRST_PLAN, PlanId
-from bactrian.journal.journal import Interrupted, Journal
+from bactrian.journal.journal import Interrupted, Journal, interrupting
 from bactrian.journal.records import ending_fields, label_fields
-from bactrian.journal.storage import StoreError
+from bactrian.journal.storage import StoreError, Unreplayable
 from bactrian.planning import accounts
 from bactrian.planning.drafting import plan_message
 from bactrian.planning.plans import NoPlan, Setting, is_of_first_release, obtain_plan, prompt, was_redrafted
 from bactrian.planning.preflight import Past
 from bactrian.quarantine import Message
 from bactrian.results import Run, Status
-from bactrian.runs.conversations import Conversation, is_replayable, tools_called
-from bactrian.runs.memory import Memory, Turn
+from bactrian.runs.archive import Archive
+from bactrian.runs.conversations import Conversation
+from bactrian.runs.memory import Turn
+from bactrian.runs.recall import Recall, results_of
+from bactrian.runs.snapshots import Changes, Snapshot
+from bactrian.state.claims import Claims
 from bactrian.state.kept import Holding
 from bactrian.state.run_state import RunState, Setup
 from bactrian.tools.registry import Authority
@@ -47,28 +51,25 @@ class Session:
         granted = tuple(self._header.get("granted", ()))  # An earlier turn may have ended in its queue.
         authority = Authority(user=self._given["user"], role=self._header["role"], tools=granted)
         self._run = RunState(setup, journal, authority, stop)
-        self._conversation = Conversation(self._run)
+        self._conversation = Conversation(self._run, self._replay)
+        self._before = self._conversation.snapshot
         self._result = Run(id=journal.run_id, status="failed")
         self._sources: list[str] = []
         self._replans = 0
 
     def drive(self) -> Run:
         """Go on until the run ends or pauses. Raises `Interrupted` if the journal cannot be followed or written."""
-        memory, replayable = Memory(), False
+        turn, is_whole = None, False
         try:
             self._setup.toolbox.require_same(self._header["tools"], self._journal)
-            self._recall(memory)
-            replayable = self._work(memory, last_turn=True)
+            turn = self._take_turn()
+            is_whole = self._work(turn)
         except Interrupted:
             raise
         except Halt as halt:
             self._conclude(*_ending(halt, Diagnostic(message=str(halt))))
         run = self.so_far()
-        details, values = ending_fields(run, replayable=replayable)
-        values["result_labels"] = self._run.provenance.results()
-        values["world"] = label_fields(join_all([memory.world, *memory.storage.values()]))
-        kind = kinds.PAUSE if run.status == "paused" else kinds.END
-        self._journal.write(kind.new(None, details, values), run.status)
+        self._write_ending(run, turn, is_whole=is_whole)
         first, drafted = self._journal.find(kinds.PLAN, FIRST_PLAN), self._journal.find(kinds.PLANNING, FIRST_PLAN)
         cache_key = first.values.get("cache_key") if first and drafted else None
         if run.status == "completed" and not self._replans and cache_key:
@@ -77,60 +78,95 @@ class Session:
         return run
 
     def so_far(self) -> Run:
-        return replace(self._result, calls=tuple(self._run.calls.values()), usage=self._run.budget.usage)
+        recall = self._journal.find(kinds.RECALL)
+        return replace(
+            self._result,
+            calls=tuple(self._run.calls.values()),
+            usage=self._run.budget.usage,
+            lost_variables=tuple(recall.values["lost"]) if recall else (),
+        )
 
-    def _recall(self, memory: Memory) -> None:
-        """Replay the earlier turns of the conversation, which gives back their variables with their labels."""
-        for journal in self._conversation.take_line():
-            turn = Session(self._setup, journal)
-            if turn._given["user"] != self._given["user"]:  # Two users may have begun it at the same moment.
-                raise self._journal.mismatch("its conversation belongs to another user")
-            history = turn._run.history
-            history.earlier, self._run.history.earlier = self._run.history.earlier, history
-            if not is_replayable(journal):
-                history.calls.update(tools_called(journal))
-                memory.add(Turn(memory, turn._request))
-                continue
-            self._setup.toolbox.require_same(turn._header["tools"], journal)
-            if not turn._work(memory, last_turn=False):
-                raise journal.mismatch("it no longer ends as it did")
+    def _take_turn(self) -> Turn:
+        conversation = self._conversation
+        conversation.begin()
+        turn = self._begin_from(conversation.archive, conversation.snapshot)
+        if recall := self._journal.find(kinds.RECALL):
+            name, waiting = conversation.archive.name, conversation.snapshot.open.keys()
+            self._run.claims = Claims(self._journal, name, recall.values["number"], waiting)
+            turn.lost |= dict.fromkeys(name for name in recall.values["lost"] if name in turn.names)
+            turn.unreadable.update(recall.values.get("unreadable", ()))
+        return turn
 
-    def _work(self, memory: Memory, *, last_turn: bool) -> bool:
-        """Plan and run, as often as it takes. Returns whether a later turn can replay this one."""
-        turn = Turn(memory, self._request, saw_every_plan=is_of_first_release(self._journal, FIRST_PLAN))
-        self._run.sources += memory.sources()
-        self._run.history.requests = [each.request for each in (*memory.turns, turn) if each.request != _NO_REQUEST]
-        holding = Holding(memory.variables)
-        try:
-            with self._run.holdings.counting(holding):
-                return self._plan_and_run(memory, turn, holding, last_turn=last_turn)
-        finally:
-            Holding(memory.variables).shrink(self._setup.limits.memory)
-            memory.add(turn)
+    def _begin_from(self, archive: Archive, snapshot: Snapshot) -> Turn:
+        self._before, history = snapshot, self._run.history
+        history.earlier = recall = Recall(archive, snapshot, self._setup.toolbox.classes)
+        history.requests = [self._given["request"]] if self._given["request"] else []
+        self._run.sources += [plans for _, _, plans in snapshot.shown]
+        return Turn(recall, saw_every_plan=is_of_first_release(self._journal, FIRST_PLAN))
 
-    def _plan_and_run(self, memory: Memory, turn: Turn, holding: Holding, *, last_turn: bool) -> bool:
+    def _replay(self, journal: Journal, archive: Archive, snapshot: Snapshot) -> Changes | None:
+        """What a turn of an earlier release would have stored."""
+        with suppress(Halt):
+            old = Session(self._setup, journal)
+            try:
+                self._setup.toolbox.require_same(old._header["tools"], journal)
+                turn = old._begin_from(archive, snapshot)
+                is_same = old._work(turn) and old._result.status == journal.status
+                return turn.changes(results_of(old._run.history)) if is_same else None
+            except Interrupted as interruption:
+                if not isinstance(interruption.cause, Unreplayable):
+                    raise interruption.cause from None  # The store may come back, so nothing is lost yet.
+        return None
+
+    def _write_ending(self, run: Run, turn: Turn | None, *, is_whole: bool) -> None:
+        details, values = ending_fields(run, replayable=is_whole)
+        values["result_labels"] = self._run.provenance.results()
+        if turn:
+            if is_whole and self._conversation.is_turn:
+                values["changes"] = vars(turn.changes(results_of(self._run.history)))
+                with interrupting():
+                    self._conversation.archive.save()
+            elif run.status == "paused" and self._conversation.is_turn:
+                values["changes"] = {"plans": turn.plans}
+            values["world"] = label_fields(join_all([turn.world, turn.secrecy, *turn.storage.values()]))
+        kind = kinds.PAUSE if run.status == "paused" else kinds.END
+        self._journal.write(kind.new(None, details, values), run.status)
+        if self._journal.ended:
+            self._conversation.end()
+
+    def _work(self, turn: Turn) -> bool:
+        """Plan and run, as often as it takes. Returns whether the turn got to its end, and so leaves its variables."""
+        holding = Holding(turn.variables)
+        with self._run.holdings.counting(holding):
+            return self._plan_and_run(turn, holding)
+
+    def _earlier_turns(self) -> list[Message]:
+        waiting = [(number, accounts.of_waiting(text), plans) for number, text, plans in self._conversation.waiting()]
+        turns = sorted([*self._before.shown, *waiting], key=lambda each: each[0])
+        return [message for _, request, plans in turns for message in (Message("user", request), plan_message(plans))]
+
+    def _plan_and_run(self, turn: Turn, holding: Holding) -> bool:
         run, setup = self._run, self._setup
-        request, dialogue = self._request + accounts.of_variables(turn.names), list[Message]()
+        request = self._request + accounts.of_variables(turn.names) + accounts.of_lost(self._before.lost)
+        dialogue = list[Message]()
         occasion: kinds.Occasion = "request"
 
         def messages() -> list[Message]:
-            return prompt(setup, run.authority, request, memory.history()) + dialogue
+            return prompt(setup, run.authority, request, self._earlier_turns()) + dialogue
 
         while True:
             key, given = PlanId(len(self._sources) + 1), None if self._sources else self._given["plan"]
-            plan = obtain_plan(run, key, self._setting(memory, turn, occasion), messages if given is None else given)
+            plan = obtain_plan(run, key, self._setting(turn, key, occasion), messages if given is None else given)
             if isinstance(plan, NoPlan):
                 if occasion != "replan":  # Otherwise the failure that led here is the one to report.
                     self._conclude("failed" if self._sources else plan.status, plan.error, plan=plan.source)
                 return True
-            if memory.secret & plan.environment.names.keys() or was_redrafted(run.journal, key):
-                turn.learn(memory.secrecy)
+            if plan.environment.secret.keys() & plan.environment.names.keys() or was_redrafted(run.journal, key):
+                turn.use_secrets()
             self._sources.append(plan.source)
             run.sources.append(plan.source)
             gate = Gate(run, key, run.authority, self._conversation.world)
-            outcome = run_plan(
-                plan, gate, setup.limits, context=turn.context, world=memory.world, storage=memory.storage
-            )
+            outcome = run_plan(plan, gate, setup.limits, context=turn.context, world=turn.world, storage=turn.storage)
             error = outcome.error
             if isinstance(error, Interrupted):
                 raise error
@@ -139,7 +175,7 @@ class Session:
             if isinstance(error, Halt) and not isinstance(error, Blocked | Untracked | Observed):
                 return False
             again = isinstance(error, Observed) or self._should_replan(error)
-            if again or not last_turn:
+            if again or self._conversation.is_turn or self._journal.ended:
                 turn.keep(plan, outcome)
             if again:
                 self._make_room(holding, turn, outcome)
@@ -164,21 +200,42 @@ class Session:
         if not self._journal.find(kinds.PLAN, PlanId(len(self._sources) + 1)):
             self._run.holdings.check()
 
-    def _setting(self, memory: Memory, turn: Turn, occasion: kinds.Occasion) -> Setting:
-        environment = self._setup.toolbox.environment(self._run.authority, memory.open_variables())
-        secret = {name: memory.variables[name] for name in memory.secret}
+    def _setting(self, turn: Turn, key: PlanId, occasion: kinds.Occasion) -> Setting:
+        toolbox, authority, before = self._setup.toolbox, self._run.authority, self._before
         inputs = {} if self._sources else self._given["inputs"] or {}
+
+        def with_variables(source: str) -> Environment:
+            known = set(turn.unreadable)
+            variables, secret = turn.offered(source, self._setup.limits.memory)
+            if turn.unreadable != known:
+                self._note_losses(turn, key)
+            environment = toolbox.environment(authority, variables)
+            return replace(environment, inputs=inputs, untold=variables.keys() - turn.names, secret=secret)
+
         return Setting(
-            authority=self._run.authority,
-            environment=replace(environment, inputs=inputs, untold=memory.variables.keys() - turn.names, secret=secret),
+            authority=authority,
+            environment=Environment({}),
+            with_variables=with_variables,
             past=Past(
-                plans=bool(self._sources or memory.turns),
-                hidden_plans=any(each.has_hidden_plans for each in memory.turns),
+                plans=bool(self._sources or before.shown),
+                hidden_plans=before.has_hidden_plans,
                 effects=self._run.attempts.earlier_effects(),
             ),
             occasion=occasion,
             may_quote_data=turn.has_seen_data,
+            lost=turn.lost,
         )
+
+    def _note_losses(self, turn: Turn, key: PlanId) -> None:
+        """A plan that has begun must find what it found before, so only a new one can do without a variable."""
+        recall = self._journal.find(kinds.RECALL)
+        if recall is None or self._journal.find(kinds.PLAN, key):
+            raise self._journal.mismatch(
+                "a variable that it began with is damaged, or its class is gone or has changed"
+            )
+        lost = list(dict.fromkeys([*recall.values["lost"], *turn.lost]))
+        values: kinds.Recalled = {**recall.values, "lost": lost, "unreadable": sorted(turn.unreadable)}
+        self._journal.write(kinds.RECALL.new(None, {}, values))
 
     def _should_replan(self, error: BaseException | None) -> bool:
         if self._journal.find(kinds.PLAN, PlanId(len(self._sources) + 1)):
