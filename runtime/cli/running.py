@@ -132,6 +132,8 @@ def show_outcome(
         if not run.output.endswith("\n") and terminal.is_interactive():
             terminal.write(err=True)
     display.conclude(run, problems)
+    if run.lost_variables:
+        terminal.note(f"These variables of earlier turns were lost: {', '.join(run.lost_variables)}.")
     if run.status == "paused":
         terminal.write(f"Run {run.id} waits for an answer.", err=True)
         suggest_answers(context, run)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from secrets import token_hex
-from threading import Event as Flag
 from typing import Any
 
 from bactrian.grammar.diagnostics import Diagnostic
@@ -21,7 +20,7 @@ from bactrian.results import Run
 from bactrian.runs.conversations import admit
 from bactrian.runs.plan_loop import Session
 from bactrian.state.run_state import Setup
-from bactrian.threads import resolved
+from bactrian.threads import Flag, resolved
 from bactrian.tools.registry import Authority, Toolbox
 
 Listener = Callable[[Event], object]

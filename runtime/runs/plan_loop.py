@@ -7,7 +7,6 @@ which tries again, in a context that adds all that the run's plans have read, si
 
 from contextlib import suppress
 from dataclasses import replace
-from threading import Event as Flag
 from typing import Any
 
 from bactrian.gate.approval import Blocked, Paused
@@ -19,7 +18,7 @@ from bactrian.interpreter.labels import Label, join_all
 from bactrian.interpreter.run import Environment, Outcome, run_plan
 from bactrian.journal import kinds
 from bactrian.journal.ids import FIRST_PLAN, PlanId
-from bactrian.journal.journal import Interrupted, Journal, interrupting
+from bactrian.journal.journal import Interrupted, Journal, JournalFull, interrupting
 from bactrian.journal.records import ending_fields, label_fields
 from bactrian.journal.storage import StoreError, Unreplayable
 from bactrian.planning import accounts
@@ -36,6 +35,7 @@ from bactrian.runs.snapshots import Changes, Snapshot
 from bactrian.state.claims import Claims
 from bactrian.state.kept import Holding
 from bactrian.state.run_state import RunState, Setup
+from bactrian.threads import Flag
 from bactrian.tools.registry import Authority
 
 _NO_REQUEST = "Finish the work that this plan begins."
@@ -263,6 +263,8 @@ def _ending(error: BaseException | None, diagnostic: Diagnostic | None) -> tuple
         return "paused" if error else "completed", None
     if isinstance(error, Blocked):
         return "blocked", replace(diagnostic, help=error.decision.explanation)
+    if isinstance(error, JournalFull):
+        return "exhausted", replace(diagnostic, help=error.help)
     if isinstance(error, Exhausted):
         return "exhausted", replace(diagnostic, help=f"if this much is expected, raise `Limits({error.limit}=...)`")
     return "failed", diagnostic

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from threading import Event as Flag
+from functools import partial
 from typing import Any, Protocol
 
 from bactrian.interpreter.limits import Limits
@@ -15,7 +15,7 @@ from bactrian.journal import kinds
 from bactrian.journal.events import Event
 from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.journal import Journal
-from bactrian.journal.records import Provenance
+from bactrian.journal.records import Provenance, judged, recorded_value
 from bactrian.journal.storage import Store
 from bactrian.policies import Decision, History
 from bactrian.quarantine import Message, Model
@@ -26,7 +26,7 @@ from bactrian.state.budget import Budget, MeteredModel
 from bactrian.state.claims import Claims
 from bactrian.state.kept import Holdings
 from bactrian.state.ledger import RunLedger
-from bactrian.threads import Overlap
+from bactrian.threads import Flag, Overlap
 from bactrian.tools.registry import Authority, Toolbox
 
 
@@ -66,6 +66,7 @@ class RunState:
     def __init__(self, setup: Setup, journal: Journal, authority: Authority, stop: Flag | None = None) -> None:
         self.setup = setup
         self.journal = journal
+        journal.capacity = setup.limits.memory
         self.authority = authority
         self.budget = Budget(setup.limits, journal, stop)
         self.planner = setup.planner and MeteredModel(setup.planner, self.budget)
@@ -97,15 +98,15 @@ class RunState:
         self._is_labelling = False
 
     def note(self, key: CallId, action: Action, decision: Decision) -> None:
-        call = action.call
+        call, arguments = action.call, action.lasting_arguments(judged(self.journal, key))
         self.calls[key] = ToolCall(
-            tool=call.tool, arguments=action.arguments(), line=call.line, decision=decision, outcome="failed"
+            tool=call.tool, arguments=arguments, line=call.line, decision=decision, outcome="failed"
         )
 
     def conclude(self, key: CallId, outcome: CallOutcome, result_key: CallId | None = None) -> None:
         journal, classes = self.journal, self.setup.toolbox.classes
         event = result_key and journal.find(kinds.RESULT, result_key)
-        result = (lambda: journal.values(event, classes).get("value")) if event else None
+        result = partial(recorded_value, event, classes) if event else None
         self.calls[key] = replace(self.calls[key], outcome=outcome, _result=result)
 
     def add_effect(self, key: CallId, action: Action, outcome: CallOutcome) -> None:
