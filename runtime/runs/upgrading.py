@@ -39,7 +39,7 @@ def rebuild(store: Store, archive: Archive, bounds: Bounds, user: str | None, re
         recall = turn and turn.find(kinds.RECALL)
         parent = turn.header.get("parent") if turn else None
         base, number = Snapshot.parse(after.get(parent, empty)), recall.values["number"] if recall else head.clock
-        if turn and not (recall or turn.find(kinds.PLAN, FIRST_PLAN)):
+        if turn and not recall and not turn.every(kinds.PLAN):
             after[run_id] = base.text()  # It never began.
         elif turn and not turn.ended:
             head.clock = max(head.clock, number) + 1

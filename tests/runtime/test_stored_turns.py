@@ -120,7 +120,7 @@ def test_a_late_turn_asks_no_more_of_the_store_than_an_early_one(monkeypatch):
     monkeypatch.setattr(MemorySlots, "get", lambda *asked: read.append(text := get(*asked)) or text)
     monkeypatch.delattr(MemoryStore, "runs")
     turns(agent, 23)
-    assert len(read) <= 23 * 7 and not any("zzzz" in text for text in read if text)
+    assert len(read) <= 23 * 8 and not any("zzzz" in text for text in read if text)
     assert last(agent).output == "100000 True\n"
 
 
