@@ -20,8 +20,8 @@ _LOG_LENGTH = 4_000
 
 
 class Archive:
-    def __init__(self, slots: Slots, name: str) -> None:
-        self.slots, self.name = slots, name
+    def __init__(self, slots: Slots, name: str, room: int) -> None:
+        self.slots, self.name, self._room = slots, name, room
         self._unsaved: dict[str, str] = {}
         self._known: set[str] = set()
         self._buckets: dict[str, dict[str, Entry]] = {}
@@ -50,22 +50,33 @@ class Archive:
         return is_swapped
 
     def entry(self, snapshot: Snapshot, name: str) -> Entry | None:
-        return self._bucket(snapshot, name).get(name)
+        return self._bucket(snapshot, _place(name)).get(name)
 
     def assign(self, snapshot: Snapshot, entries: Mapping[str, Entry | None]) -> None:
-        """None removes a variable."""
+        """None removes a variable. Then the oldest values are dropped until the rest fit."""
+        self._assign(snapshot, entries)
+        if snapshot.size <= self._room:
+            return
+        every = [each for place in snapshot.buckets for each in self._bucket(snapshot, place).items()]
+        snapshot.size = sum(entry.size for _, entry in every)
+        for name, entry in sorted(every, key=lambda each: each[1].turn):
+            if snapshot.size > self._room and entry.size:
+                self._assign(snapshot, {name: entry._replace(digest="", size=0)})
+
+    def _assign(self, snapshot: Snapshot, entries: Mapping[str, Entry | None]) -> None:
         buckets: dict[str, dict[str, Entry]] = {}
         for name, entry in entries.items():
-            bucket = buckets.setdefault(_place(name), dict(self._bucket(snapshot, name)))
-            if entry is None:
-                bucket.pop(name, None)
-            elif name not in bucket or bucket[name].yields_to(entry):
+            bucket = buckets.setdefault(_place(name), dict(self._bucket(snapshot, _place(name))))
+            if name in bucket and (entry is None or bucket[name].yields_to(entry)):
+                snapshot.size -= bucket.pop(name).size
+            if entry and name not in bucket:
                 bucket[name] = entry
+                snapshot.size += entry.size
         snapshot.buckets |= {place: self.add(json.dumps(bucket)) for place, bucket in buckets.items()}
 
-    def _bucket(self, snapshot: Snapshot, name: str) -> dict[str, Entry]:
+    def _bucket(self, snapshot: Snapshot, place: str) -> dict[str, Entry]:
         """A damaged one costs its variables."""
-        if (key := snapshot.buckets.get(_place(name))) is None:
+        if (key := snapshot.buckets.get(place)) is None:
             return {}
         if key not in self._buckets:
             try:

@@ -64,7 +64,7 @@ class Conversation:
         self._journal = journal = run.journal
         self._store, self._user, self._replay = journal.store, run.authority.user, replay
         self._bounds = Bounds(run.setup.toolbox, journal.store)
-        self.archive = Archive(journal.store.slots, "")
+        self.archive = Archive(journal.store.slots, "", run.setup.limits.memory)
         self.snapshot = Snapshot(user=self._user)
         """What this turn began from."""
         self.is_turn = False

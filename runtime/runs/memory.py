@@ -68,8 +68,8 @@ class Turn:
     def secrecy(self) -> Label:
         return Label(frozenset(), self.decided_by.readers, self.decided_by.tags)
 
-    def offered(self, source: str, room: int) -> tuple[dict[str, object], dict[str, object]]:
-        """The open and the secret variables for a plan. Of the stored ones it gets those it can reach, if they fit."""
+    def offered(self, source: str) -> tuple[dict[str, object], dict[str, object]]:
+        """The open and the secret variables for a plan. Of the stored ones, it gets those that it can reach."""
         found: dict[str, object] = {}
         secret: dict[str, object] = {}
         waiting, seen = words(source), set[str]()
@@ -80,8 +80,7 @@ class Turn:
             kept = self.variables.get(name)
             entry = None if name in self.variables else self._recall.entry(name)
             if entry and name not in self.unreadable:
-                room -= 0 if entry.is_secret else entry.size
-                kept = GONE if entry.size > max(room, 0) else self._recall.variable(name)
+                kept = self._recall.variable(name)
             if entry:
                 (secret if entry.is_secret else found)[name] = kept or GONE
             if kept is None and (entry or name in self.names):
@@ -173,7 +172,8 @@ class Turn:
             kept = kept if _definitions(before) == _definitions(kept) else GONE
         if not _is_clean(label := self.changed.get(name, CLEAN)):
             kept = relabelled(kept, label)
-        return self._recall.archive.add(dump(kept)), kept.size if isinstance(kept, Kept) else 0, is_secret
+        size = kept.size if isinstance(kept, Kept) and not kept.definitions else 0  # A function is never dropped.
+        return self._recall.archive.add(dump(kept)), size, is_secret
 
 
 def _definitions(kept: object) -> tuple[str, ...]:

@@ -206,7 +206,7 @@ class Session:
 
         def with_variables(source: str) -> Environment:
             known = set(turn.unreadable)
-            variables, secret = turn.offered(source, self._setup.limits.memory)
+            variables, secret = turn.offered(source)
             if turn.unreadable != known:
                 self._note_losses(turn, key)
             environment = toolbox.environment(authority, variables)

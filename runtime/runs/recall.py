@@ -37,7 +37,7 @@ class Recall:
         """None if there is none, or it cannot be brought back."""
         if name not in self._variables:
             entry = self.entry(name)
-            self._variables[name] = entry and self._load(entry)
+            self._variables[name] = entry and (self._load(entry) if entry.digest else GONE)
         return self._variables[name]
 
     def _load(self, entry: Entry) -> object | None:

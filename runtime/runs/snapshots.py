@@ -24,6 +24,7 @@ class Entry(NamedTuple):
     """Where a variable is, and which turn assigned it."""
 
     digest: str
+    """Empty if its value was dropped, to make room."""
     size: int
     is_secret: bool
     turn: int
@@ -84,6 +85,8 @@ class Snapshot:
     """For each run that has begun and is not settled, its number and the digest of the snapshot that it began from."""
     buckets: dict[str, str] = field(default_factory=dict)
     """The index of the variables."""
+    size: int = 0
+    """The memory that all of them would take."""
     told: list[str] = field(default_factory=list)
     """The names that planners are told: the latest that plans in a clean context used."""
     lost: list[str] = field(default_factory=list)

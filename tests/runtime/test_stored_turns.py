@@ -156,8 +156,14 @@ def depot(store, *plans, tools=(parcel,)):
     return Agent(tools=[ship, *tools], policy=policy, planner=ScriptedPlanner(*plans), store=store)
 
 
-def test_a_variable_whose_class_is_gone_is_lost_and_the_others_are_not(store):
+def remove_class(patch):
+    """As in a new process whose code no longer has it."""
+    patch.setattr("bactrian.journal.class_names._places", lambda *asked: iter(()))
+
+
+def test_a_variable_whose_class_is_gone_is_lost_and_the_others_are_not(store, monkeypatch):
     turns(depot(store, "box, n = parcel(), 1"), 1)
+    remove_class(monkeypatch)
     agent = depot(store, "print(box)", "print(n)", "box = 2", "print(box)", tools=())
     run, *later = turns(agent, 3)
     assert [(each.output, each.lost_variables) for each in (run, *later)] == [("1\n", ("box",)), ("", ()), ("2\n", ())]
@@ -165,9 +171,11 @@ def test_a_variable_whose_class_is_gone_is_lost_and_the_others_are_not(store):
     assert ["lost" in prompt for prompt in agent._setup.planner.prompts] == [False, True, True, False]
 
 
-def test_a_paused_turn_waits_for_a_class_to_come_back(store):
+def test_a_paused_turn_waits_for_a_class_to_come_back(store, monkeypatch):
     paused = turns(depot(store, "box = parcel()", "ship()\nprint(box.weight)"), 2)[1]
-    assert depot(store, tools=()).resume(paused.id).status == "failed"
+    with monkeypatch.context() as deployed:
+        remove_class(deployed)
+        assert "its class is gone" in depot(store).resume(paused.id).error.message
     assert answer(depot(store), paused).output == "3\n"
 
 

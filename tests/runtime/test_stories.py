@@ -57,18 +57,24 @@ def keeps_variables(scene):
     return scene.status in KEEP_VARIABLES and "cancelled" not in str(scene.stops)
 
 
+@pytest.mark.parametrize("stored", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["in memory", "stored"])
 @settings(max_examples=scaled(16, 5_000))
 @example(Story([Turn(["for y in range(3):\n    1 / (alpha() - y)"])]), ZEROS)
+@example(Story([Turn(["confirm()\nx = 1"], "resumed later"), Turn(["observe(a=alpha())", "<<x = 2>>"])]), ZEROS)
 @example(Story([Turn(["if beta() == 1:\n    maybe = 1"])]), ZEROS)
 @example(Story([Turn(["save(alpha())\nconfirm()"], "left")]), ZEROS)
 @example(Story([Turn(["confirm()\nprint(@, load())"], "resumed later"), Turn(["save(page())"])]), ZEROS)
 @given(stories(), VALUES)
-def test_what_lacks_a_sources_label_does_not_depend_on_it(story, values):
-    first = Stage(story, values).play()
+def test_what_lacks_a_sources_label_does_not_depend_on_it(tmp_path_factory, stored, story, values):
+    def play(values):
+        store = f"sqlite:///{tmp_path_factory.mktemp('story')}/runs.db" if stored else None
+        return Stage(story, values, store=store).play()
+
+    first = play(values)
     for source in SOURCES:
         varied = values | {source: 0 if values[source] == 1 else 1}
         if any(f"{source}(" in plan for turn in story.turns for plan in [*turn.plans, *story.sub_plans]):
-            assert_alike(first, Stage(story, varied).play(), source)
+            assert_alike(first, play(varied), source)
 
 
 def story_of(*turns, sub_plans=("pass",)):
