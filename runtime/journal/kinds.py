@@ -73,12 +73,12 @@ class Placement(Accepted, total=False):
 
 class Beginning(Placement):
     role: str | None
+    parent: str | None
+    """The turn before it. Only releases whose turns stored no variables name one."""
 
 
 class Header(Beginning):
     format: int
-    parent: NotRequired[str | None]
-    """The turn before it, in a run from before turns stored their variables."""
 
 
 class Work(TypedDict):

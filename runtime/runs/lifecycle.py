@@ -49,7 +49,7 @@ def create(
     if conversation is not None:
         admit(store, conversation, authority.user)
     values: kinds.Work = {"user": authority.user, "request": request, "plan": plan, "inputs": to_json(inputs)}
-    details: kinds.Beginning = {"role": authority.role, **placement}
+    details: kinds.Beginning = {"role": authority.role, **placement, "parent": None}
     return Journal.create(store, run_id, conversation, details, values)
 
 
