@@ -170,7 +170,20 @@ class PlanDetails(TypedDict):
     """What it answers: a request or a delegation, an observation, or a failure."""
 
 
+class Interface(TypedDict):
+    """What a plan relies on in a tool. A field or member of a class is named `Class.name`."""
+
+    takes: dict[str, str]
+    required: list[str]
+    order: list[str]
+    """The parameters that the plan may give by position."""
+    gives: dict[str, str]
+    idempotent: bool
+
+
 class PlanValues(TypedDict):
+    interfaces: NotRequired[dict[str, Interface]]
+    limits: NotRequired[dict[str, float]]
     source: str | None
     error: Fields | None
     cache_key: NotRequired[str | None]
@@ -220,6 +233,8 @@ class Keyed(TypedDict, total=False):
 
 
 class DecisionDetails(Keyed):
+    computed: NotRequired[float]
+    """The processor time that the plan had taken."""
     tool: str
     line: int
     verdict: Verdict

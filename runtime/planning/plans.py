@@ -17,8 +17,10 @@ from bactrian.planning.drafting import Draft, draft, plan_message
 from bactrian.planning.preflight import NO_PAST, Past, foresee
 from bactrian.quarantine import Message, ModelError
 from bactrian.results import Report, Status
+from bactrian.state.replay import metered
 from bactrian.state.run_state import RunState, Setup
 from bactrian.threads import resolved
+from bactrian.tools.deploys import interfaces
 from bactrian.tools.registry import Authority
 from bactrian.tools.tool import describe_types
 
@@ -96,6 +98,7 @@ def obtain_plan(
 ) -> Plan | NoPlan:
     """`origin` is the plan's source, or makes the messages that ask for it."""
     checked = cache(lambda source: check(run.setup, source, setting))
+    run.replay.reach(key)
     recorded = run.journal.find(kinds.PLAN, key)
     event = recorded or _write_plan(run, key, setting, origin, checked)
     source = event.values["source"]
@@ -105,11 +108,14 @@ def obtain_plan(
     # A plan that was accepted is not forecast again: the gate judges what is left of it.
     if recorded:
         keeps_functions = not is_of_first_release(run.journal, key)
-        plan = load_plan(source, replace(setting.environment_for(source), keeps_functions=keeps_functions))
+        environment = run.deployment.for_replay(setting.environment_for(source))
+        plan = load_plan(source, replace(environment, keeps_functions=keeps_functions))
     else:
         plan = checked(source)[0] or []
     if not isinstance(plan, Plan):
-        raise run.journal.mismatch("its plan no longer passes the language check")
+        problem = f"its plan no longer passes the language check: {'; '.join(each.message for each in plan)}"
+        suspect = min(run.deployment.unproven, default=None)
+        raise run.deployment.incompatible(suspect, problem) if suspect else run.journal.mismatch(problem)
     if event.details["needs_review"]:
         review = run.journal.find(kinds.REVIEW, key) or _review(run, key, checked(source)[1])
         if (refusal := review.values["refusal"]) is not None:
@@ -151,6 +157,9 @@ def _write_plan(
     if not setting.may_quote_data:
         details["source"] = source
     values: kinds.PlanValues = {"source": source, "error": asdict(error) if error else None, "cache_key": cache_key}
+    if source is not None and error is None and (plan := checked(source)[0]):
+        values["interfaces"] = interfaces(run.setup.toolbox, plan)
+        values["limits"] = metered(run.setup.limits)
     if sum(map(kinds.MODEL.matches, run.journal.events[since:])) > 1:
         values["redrafted"] = True
     return run.journal.write(kinds.PLAN.new(key, details, values))

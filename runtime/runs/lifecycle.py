@@ -96,11 +96,14 @@ def drive(setup: Setup, journal: Journal, answers: Mapping[str, Response], stop:
             return end_unplayed(journal, refusal)
         session = Session(setup, journal, stop)
         if answers:  # An approval is not spent on a run that cannot go on.
-            setup.toolbox.require_same(journal.header["tools"], journal)
+            session.require_tools()
             record_answers(journal, answers)
         return session.drive()
     except Interrupted as interruption:
         cause = interruption.cause
+    if journal.cancelled:
+        with suppress(Interrupted):
+            return end_unplayed(journal, _CANCELLED)
     # A turn that cannot enter its conversation has done nothing, and its queue would offer it again for ever.
     if journal.queue and isinstance(cause, Unreplayable | UnknownRun) and not journal.find(kinds.PLAN, FIRST_PLAN):
         with suppress(Interrupted):

@@ -61,7 +61,7 @@ class Session:
         """Go on until the run ends or pauses. Raises `Interrupted` if the journal cannot be followed or written."""
         turn, is_whole = None, False
         try:
-            self._setup.toolbox.require_same(self._header["tools"], self._journal)
+            self.require_tools()
             turn = self._take_turn()
             is_whole = self._work(turn)
         except Interrupted:
@@ -76,6 +76,9 @@ class Session:
             with suppress(StoreError):
                 self._setup.store.cache_plan(cache_key, self._sources[0])
         return run
+
+    def require_tools(self) -> None:
+        self._run.deployment.require_compatible()
 
     def so_far(self) -> Run:
         recall = self._journal.find(kinds.RECALL)
@@ -109,7 +112,7 @@ class Session:
         with suppress(Halt):
             old = Session(self._setup, journal)
             try:
-                self._setup.toolbox.require_same(old._header["tools"], journal)
+                old.require_tools()
                 turn = old._begin_from(archive, snapshot)
                 is_same = old._work(turn) and old._result.status == journal.status
                 return turn.changes(results_of(old._run.history)) if is_same else None
@@ -166,10 +169,13 @@ class Session:
             self._sources.append(plan.source)
             run.sources.append(plan.source)
             gate = Gate(run, key, run.authority, self._conversation.world)
-            outcome = run_plan(plan, gate, setup.limits, context=turn.context, world=turn.world, storage=turn.storage)
+            outcome = run_plan(
+                plan, gate, run.replay.limits, context=turn.context, world=turn.world, storage=turn.storage
+            )
             error = outcome.error
             if isinstance(error, Interrupted):
                 raise error
+            run.replay.require_unhindered(key, error)
             turn.ran(plan, outcome)
             self._take(plan.source, outcome, turn.decided_by)
             if isinstance(error, Halt) and not isinstance(error, Blocked | Untracked | Observed):

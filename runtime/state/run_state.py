@@ -26,7 +26,9 @@ from bactrian.state.budget import Budget, MeteredModel
 from bactrian.state.claims import Claims
 from bactrian.state.kept import Holdings
 from bactrian.state.ledger import RunLedger
+from bactrian.state.replay import Replay
 from bactrian.threads import Flag, Overlap
+from bactrian.tools.deploys import Deployment
 from bactrian.tools.registry import Authority, Toolbox
 
 
@@ -69,6 +71,8 @@ class RunState:
         journal.capacity = setup.limits.memory
         self.authority = authority
         self.budget = Budget(setup.limits, journal, stop)
+        self.replay = Replay(setup.limits, journal, self.budget)
+        self.deployment = Deployment(setup.toolbox, journal)
         self.planner = setup.planner and MeteredModel(setup.planner, self.budget)
         self.quarantine = setup.quarantine and MeteredModel(setup.quarantine, self.budget)
         self.ledger = RunLedger(journal, authority.user, setup.clock)
