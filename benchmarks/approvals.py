@@ -1,0 +1,40 @@
+"""The processor time of a whole run, by the number of approvals in it and by how they are given."""
+
+import sys
+import tempfile
+from time import process_time
+from typing import Any
+
+from bactrian import Agent, Policy
+
+
+def pay(cents: int) -> None: ...
+
+
+def cost(approvals: int, **options: Any) -> float:
+    agent = Agent(tools=[pay], policy=Policy.parse("ask pay"), **options)
+    started = process_time()
+    run = agent.execute(f"for cents in range({approvals}):\n    pay(cents)")
+    while run.pending:
+        run = agent.resume(run.id, {request.id: True for request in run.pending})
+    assert (run.status, len(run.calls)) == ("completed", approvals)
+    return process_time() - started
+
+
+def main(sizes: list[int]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        ways: dict[str, dict[str, Any]] = {
+            "approver": {"approver": lambda request: True},
+            "one batch": {"batch_approvals": True},
+            "a resume each": {},
+        }
+        for way, options in ways.items():
+            for name, store in (("memory", None), ("SQLite", f"sqlite:///{folder}/runs.db")):
+                cost(2, store=store, **options)
+                for size in sizes:
+                    few, many = (cost(count, store=store, **options) for count in (size, 10 * size))
+                    print(f"{way}, {name}: {size} in {few:.3f} s, {10 * size} in {many:.3f} s, {many / few:.0f} times")
+
+
+if __name__ == "__main__":
+    main(list(map(int, sys.argv[1:])) or [10, 20, 50])
