@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from bactrian.gate.changes import unseen_defaults
 from bactrian.interpreter.errors import Halt
 from bactrian.journal import kinds
 from bactrian.journal.approvals import Answer, Vouch, answer_to, as_request, has_expired, record_answer, vouched_parts
@@ -17,6 +18,7 @@ _IN_DOUBT = (
     "this call began, and its end was not seen, so it may or may not have taken effect; "
     'find out, then approve it to make it again, answer "done" if it happened, or refuse it to stop the run'
 )
+_NEW_DEFAULT = "the tool has changed since this was first asked, and is now given more arguments"
 _LONGEST_WAIT = 100 * 365 * 86_400
 
 
@@ -43,11 +45,27 @@ def obtain(run: RunState, key: QuestionId, action: Action, decision: Decision) -
         "reason": _IN_DOUBT if in_doubt else decision.explanation,
     }
     question = run.journal.find(kinds.ASK, key) or ask(run, key, action, values, in_doubt=in_doubt)
+    if _is_outdated(run, question, action):
+        question = ask(run, key, action, {**values, "reason": f"{values['reason']}\n{_NEW_DEFAULT}"})
     answer = await_answer(run, question, action, decision)
     vouched = vouched_parts(action.values, answer)
     for value in vouched:
         run.history.vouch(value)
     return answer.details["answer"], vouched
+
+
+def _is_outdated(run: RunState, question: kinds.Question, action: Action) -> bool:
+    """Whether a call that has not begun would now be given a value that the person was not shown. A refusal stands."""
+    journal, key = run.journal, QuestionId.parse(question.key).call
+    if (
+        action.call.tool not in run.deployment.changed
+        or journal.find(kinds.START, key)
+        or journal.find(kinds.RESULT, key)
+    ):
+        return False
+    answer = answer_to(journal, question)
+    is_refused = answer.details["answer"] != "granted" if answer else has_expired(question)
+    return not is_refused and unseen_defaults(action, question.values["arguments"])
 
 
 def ask(

@@ -60,6 +60,6 @@ def _decision(
         decision = decide(run, action, request, has_effects)
     if decision.verdict != "allow":
         request.settle()  # An earlier failure comes first, and then nobody need be asked.
-    if decision != recorded:
+    if decision != recorded or (decided and not is_final and decided.values["arguments"] != action.shown):
         write_decision(run, key, action, decision)
     return decision

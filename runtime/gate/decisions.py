@@ -42,6 +42,7 @@ def _risk_of_repeating(run: RunState, action: Action) -> str | None:
 def write_decision(run: RunState, key: CallId, action: Action, decision: Decision, *, ahead: bool = False) -> None:
     call, provenance = action.call, run.provenance
     details: kinds.DecisionDetails = {**decision_details(decision, call), **action.key_field}
+    details["computed"] = run.replay.computed
     if action.built_in:
         details["built_in"] = True
     values: kinds.DecisionValues = {

@@ -67,7 +67,12 @@ def _offered(run: RunState, request: Request, key: CallId, tools: Any) -> tuple[
     may_lend = not is_of_first_release(run.journal, key.plan)
     for each in tools if isinstance(tools, list | tuple) else [None]:
         if may_lend and (function := request.capability(each)):
-            taken = (*toolbox.tools, *toolbox.built_in, *lent, FINAL_ANSWER)
+            taken = (
+                *(tool.identifier for tool in toolbox.granted(run.authority)),
+                *toolbox.built_in,
+                *lent,
+                FINAL_ANSWER,
+            )
             if not isinstance(function.node, ast.FunctionDef) or function.name in taken:
                 raise TypeError("a function for `delegate` needs a name of its own, from `def`")
             lent[function.name] = Lent(function, function.node)
@@ -153,7 +158,7 @@ class _Delegation:
             gate = self._call.sub_gate(key, self._authority)
             host = SubHost(gate, self._run.attempts, self._lent, self._floor, self.seen, typed)
             outcome = run_plan(
-                plan, host, self._run.setup.limits, context=self._context, world=self.world, storage=self.storage
+                plan, host, self._run.replay.limits, context=self._context, world=self.world, storage=self.storage
             )
             self.seen = join_all([host.seen(), outcome.label, outcome.decided_by])
             self.world, self.storage = outcome.world, outcome.storage

@@ -8,6 +8,7 @@ the plan gets the error, and the same call made again has the same idempotency k
 it answers every further call with the same halt.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,12 +21,14 @@ from bactrian.gate.authorization import authorize
 from bactrian.gate.batches import Batch
 from bactrian.gate.binding import bind_tool
 from bactrian.gate.built_in import HANDLERS, bind_built_in
+from bactrian.gate.changes import require_as_judged, require_labelled_as_before, unseen_defaults
 from bactrian.gate.decisions import charged, write_decision
 from bactrian.gate.execution import Result, perform, read, recorded_result
 from bactrian.gate.storage import StorageUse
 from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.host import Postponed, Reply, Request
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join, join_all
+from bactrian.interpreter.limits import Limits, Meter
 from bactrian.interpreter.values.defaults import holds_varying_default
 from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal import kinds
@@ -37,6 +40,8 @@ from bactrian.policies.values import exact
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
 from bactrian.tools.registry import Authority
+
+_UNTIMED = Limits(compute_seconds=math.inf)
 
 World = Callable[[CallId, Label], Label]
 """All that may have been written when the result of a call arrived, given what its plan knows of."""
@@ -110,13 +115,15 @@ class Gate:
                     action = bind_tool(run, tool, request, key)
                 else:
                     action = bind_built_in(run, run.setup.toolbox.built_in[request.tool], request, key)
-                held = (action.call.tool, action.shown)
+                shown = action.shown
         except Exception:
-            if not decided and not run.journal.ended:  # The plan may catch this and try again, for ever.
+            if not decided and not run.replay.is_under_way:  # The plan may catch this and try again, for ever.
                 run.budget.poll()
             raise
-        if decided and (decided.details["tool"], decided.values["arguments"]) != held:
-            raise run.journal.mismatch(f"the call of `{held[0]}` on line {request.line} is not the one that it holds")
+        if decided:
+            require_as_judged(run, action.call, shown, decided)
+        elif run.replay.is_off_course(key):
+            raise run.journal.mismatch(f"it did not call `{action.call.tool}` on line {request.line} the first time")
         return action
 
     def _next_key(self, request: Request) -> CallId:
@@ -132,9 +139,11 @@ class Gate:
         self._calls += 1
         tool = action.call.tool
         run.journal.reach(key)
+        request = self._timed(key, request)
         conduct = HANDLERS[action.built_in].conduct if action.built_in else None
-        # What began as an effect stays one, whatever the policy now calls it.
-        has_effects = not conduct and (self._rulebook.has_effects(tool) or bool(run.journal.find(kinds.START, key)))
+        # What began as an effect stays one, and what ended as a read too, whatever the policy now calls it.
+        started, finished = run.journal.find(kinds.START, key), run.journal.find(kinds.RESULT, key)
+        has_effects = not conduct and (bool(started) or (not finished and self._rulebook.has_effects(tool)))
         if self._batch:
             return self._batch.add(key, action, request, has_effects=has_effects, is_conducted=bool(conduct))
         if has_effects or conduct or self._rulebook.uses_history(tool):
@@ -169,6 +178,15 @@ class Gate:
                 raise Interrupted(StoreError(f"`{tool}` was cut short by {type(error).__name__}")) from error
         return self._read(key, action, request)
 
+    def _timed(self, key: CallId, request: Request) -> Request:
+        """A call that was judged before has been paid for, as has the work that led to it."""
+        replay, decided = self._run.replay, judged(self._run.journal, key)
+        replay.reach(key)
+        if decided:
+            request.meter.set_back(decided.details.get("computed", 0))
+        replay.computed = request.meter.seconds_used()
+        return replace(request, meter=Meter(_UNTIMED)) if decided else request
+
     def _admitted(self, key: CallId, action: Action, request: Request, vouched: list[Any]) -> Admitted:
         endorsable = action.built_in.endorsable if action.built_in else None
         return Admitted(
@@ -200,11 +218,13 @@ class Gate:
             attempt = started.details["attempt"] if started else 0
             if started:
                 run.conclude(key, "in doubt")
-            if started and not action.idempotent:
+            if started and not (action.idempotent and run.deployment.was_idempotent(action.call.tool)):
                 answer, _ = obtain(run, QuestionId(key, attempt), action, run.calls[key].decision)
                 if answer == "done":
                     Result.unseen(action).recorded(run, key, action)
                     continue
+            if started and (decided := judged(journal, key)) and unseen_defaults(action, decided.values["arguments"]):
+                raise run.deployment.incompatible(action.call.tool, "a call in doubt would be made with a new default")
             run.budget.check()
             StorageUse(run, key, action.call, request).before_writing()
             journal.write(
@@ -271,6 +291,7 @@ class Gate:
                     arguments=call.arguments,
                     narrowed=members is not None,
                 )
+            require_labelled_as_before(run, key, call.tool, labels)
             reply = Reply(labels=labels, value=value, size=size)
         if self._rulebook.has_effects(call.tool) and not use.footprint.writes:  # It may have put what it read anywhere.
             reply = replace(reply, wrote=stored)

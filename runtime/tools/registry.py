@@ -11,7 +11,6 @@ from bactrian.grammar.diagnostics import suggest
 from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.run import Environment
 from bactrian.journal.events import digest
-from bactrian.journal.journal import Journal
 from bactrian.policies.built_in import BuiltIn, reserved
 from bactrian.policies.narrowing import keyword_beside
 from bactrian.policies.policy import digest_of, fitting_binding
@@ -145,15 +144,6 @@ class Toolbox:
 
     def changed_since(self, recorded: Mapping[str, str]) -> set[str]:
         return {name for name, fingerprint in recorded.items() if self._fingerprints.get(name) != fingerprint}
-
-    def require_same(self, recorded: Mapping[str, str], journal: Journal) -> None:
-        """A replay needs the tools that the run began with. Others, added since, are not offered to it."""
-        for name, fingerprint in recorded.items():
-            if self._fingerprints.get(name) != fingerprint:
-                change = (
-                    "has other parameters or types than when it began" if name in self._fingerprints else "is missing"
-                )
-                raise journal.mismatch(f"the tool `{name}` {change}")
 
 
 def _require(kind: str, names: Iterable[str], known: Collection[str]) -> None:

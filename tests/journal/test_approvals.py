@@ -110,7 +110,7 @@ def test_the_pending_call_is_judged_by_the_new_facts(bank):
 
 
 def test_a_changed_or_missing_tool_is_named_and_the_run_is_left_alone(bank, url):
-    def pay(to: str, amount: float) -> None:
+    def pay(to: str, amount: str) -> None:
         raise AssertionError
 
     agent, others = bank.agent(url), [bank.bills, bank.rate, bank.note, bank.archive]
