@@ -89,9 +89,6 @@ class SqlStore:
                 if run.conversation is not None:
                     pruning.hold_off(connection)
                 connection.execute(_runs.insert(), asdict(run) | {"lease": _new_lease()})
-                parent = first.details.get("parent")
-                if parent and not connection.scalar(sql.select(_runs.c.id).where(_runs.c.id == parent)):
-                    raise Busy(f"the conversation `{run.conversation}` was pruned just now; try again to begin it anew")
                 connection.execute(_events.insert(), _row(first))
         except StoreError as error:
             if isinstance(error.__cause__, sql.exc.IntegrityError):

@@ -128,15 +128,13 @@ def test_a_turn_that_is_being_stored_keeps_its_conversation_from_pruning(bank, u
     assert (pruned[0].result(), len(pruner.runs())) == (0, 2)
 
 
-def test_a_turn_whose_conversation_was_pruned_as_it_began_is_not_stored(bank, url, monkeypatch):
+def test_a_turn_whose_conversation_is_pruned_as_it_begins_starts_anew(bank, url, monkeypatch):
     agent = bank.agent(url, planner=ScriptedPlanner("x = 1", "print(2)"))
     agent.run("Set", conversation="chat")
     store, create = agent._setup.store, agent._setup.store.create
-    with monkeypatch.context() as patch:
-        patch.setattr(store, "create", lambda *run: store.prune(now()) and create(*run))
-        assert "was pruned just now" in agent.run("Show", conversation="chat").error.message
-    assert store.runs() == execute_sql(url, "SELECT * FROM bactrian_slots") == []
+    monkeypatch.setattr(store, "create", lambda *run: store.prune(now()) and create(*run))
     assert agent.run("Show", conversation="chat").output == "2\n"
+    assert len(store.runs()) == 1
 
 
 def test_pruning_goes_on_from_batch_to_batch(bank, url, monkeypatch):
@@ -145,4 +143,4 @@ def test_pruning_goes_on_from_batch_to_batch(bank, url, monkeypatch):
     for name in ["a", "a", "a", "b", "c", None, None, None]:
         agent.run("Set", conversation=name)
     assert open_store(url).prune(now()) == 8
-    assert execute_sql(url, "SELECT * FROM bactrian_events") == []
+    assert [execute_sql(url, f"SELECT * FROM bactrian_{table}") for table in ("events", "slots")] == [[], []]
