@@ -55,7 +55,17 @@ class Limits:
 class Meter:
     """Counts steps and processor time. Hot code subtracts from `fuel`, and calls `check` once it is negative."""
 
-    __slots__ = ("_allowances", "_granted", "_in_force", "_interval", "_started", "_steps", "_stopped", "fuel", "limits")
+    __slots__ = (
+        "_allowances",
+        "_granted",
+        "_in_force",
+        "_interval",
+        "_started",
+        "_steps",
+        "_stopped",
+        "fuel",
+        "limits",
+    )
 
     def __init__(self, limits: Limits | Callable[[], Limits]) -> None:
         """A function gives the limits in force, if they change as the plan runs."""
