@@ -57,11 +57,8 @@ def obtain(run: RunState, key: QuestionId, action: Action, decision: Decision) -
 def _is_outdated(run: RunState, question: kinds.Question, action: Action) -> bool:
     """Whether a call that has not begun would now be given a value that the person was not shown. A refusal stands."""
     journal, key = run.journal, QuestionId.parse(question.key).call
-    if (
-        action.call.tool not in run.deployment.changed
-        or journal.find(kinds.START, key)
-        or journal.find(kinds.RESULT, key)
-    ):
+    has_begun = bool(journal.find(kinds.START, key)) or bool(journal.find(kinds.RESULT, key))
+    if has_begun or action.call.tool not in run.deployment.changed:
         return False
     answer = answer_to(journal, question)
     is_refused = answer.details["answer"] != "granted" if answer else has_expired(question)
