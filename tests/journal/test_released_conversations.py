@@ -48,3 +48,12 @@ def test_a_conversation_still_belongs_to_its_user(office):
     for conversation in PROBES:
         with pytest.raises(ValueError, match="another user"):
             office.agent("print(own)").run("Show me", conversation=conversation, user="eve")
+
+
+@pytest.mark.parametrize(
+    ("conversation", "text", "label"), [("cancelled last", "gas", BILL), ("overtaken", TEXT, MEMO)]
+)
+def test_a_turn_that_the_release_would_have_dropped_keeps_its_variables(office, conversation, text, label):
+    """An earlier turn ended after it."""
+    run = say(office, conversation, "print(later)")
+    assert (run.output, (run.label.origins, run.label.tags)) == (f"{text}\n", label), run.error
