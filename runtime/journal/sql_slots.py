@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import sqlalchemy as sql
 
 from bactrian.journal import tables
+from bactrian.journal.storage import Unreplayable
 
 _SLOT = 'conversation = :conversation AND "key" = :key'
 _INSERT = 'INSERT INTO bactrian_slots (conversation, "key", text) VALUES (:conversation, :key, :text) ON CONFLICT'
@@ -22,8 +23,10 @@ class SqlSlots:
 
     def get(self, conversation: str, key: str) -> str | None:
         with self._transaction() as connection:
-            text: str | None = connection.scalar(_GET, {"conversation": conversation, "key": key})
-        return text
+            row = connection.execute(_GET, {"conversation": conversation, "key": key}).first()
+        if row and not isinstance(row[0], str):  # No swap could ever match it.
+            raise Unreplayable(f"the conversation `{conversation}` is damaged: see {key!r} in `bactrian_slots`")
+        return row[0] if row else None
 
     def put(self, conversation: str, texts: Mapping[str, str]) -> None:
         with self._transaction() as connection:

@@ -78,6 +78,7 @@ class Bounds:
         acting = {
             name for name, tool in offered.items() if isinstance(tool, ToolRef) and (tool.has_effects or tool.ends_plan)
         }
+        acting |= turn.header.get("tools", {}).keys() - offered.keys()  # One that is gone may have had effects.
         text = "\n".join(event.values["source"] or "" for event in turn.every(kinds.PLAN))
         return bool(turn.every(kinds.START)) or not acting.isdisjoint(words(text))
 

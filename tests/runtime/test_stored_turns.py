@@ -11,6 +11,7 @@ from bactrian.journal.slots import MemorySlots
 from bactrian.journal.stores import MemoryStore
 from bactrian.testing import ScriptedPlanner
 from tests.journal.bank import execute_sql
+from tests.journal.dumps import restore
 from tests.runtime.desk import Desk, answer
 
 
@@ -202,3 +203,11 @@ def test_a_damaged_turn_may_have_written_anything(store):
     execute_sql(store, f"UPDATE bactrian_events SET payload = 'junk' WHERE run_id = '{paused.id}'")
     run = last(desk.agent("print(x)\npost(load())", store=store))
     assert (run.status, run.output) == ("blocked", "1\n")
+
+
+def test_a_conversation_whose_released_turns_cannot_be_replayed_goes_on(tmp_path):
+    agent = Desk().agent("print(2)", "print(load())", store=restore("release-0.1.sql", tmp_path))
+    first, second = (agent.run(request, conversation="chat", user="ann") for request in "ab")
+    assert (first.output, "bill" in first.lost_variables, second.lost_variables) == ("2\n", True, ())
+    assert "were lost" in agent._setup.planner.prompts[0]
+    assert second.label.tags == {"billing"}  # They may have written what they read.
