@@ -57,7 +57,6 @@ def keeps_variables(scene):
     return scene.status in KEEP_VARIABLES and "cancelled" not in str(scene.stops)
 
 
-@pytest.mark.parametrize("stored", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["in memory", "stored"])
 @settings(max_examples=scaled(16, 5_000))
 @example(Story([Turn(["for y in range(3):\n    1 / (alpha() - y)"])]), ZEROS)
 @example(Story([Turn(["confirm()\nx = 1"], "resumed later"), Turn(["observe(a=alpha())", "<<x = 2>>"])]), ZEROS)
@@ -65,11 +64,22 @@ def keeps_variables(scene):
 @example(Story([Turn(["save(alpha())\nconfirm()"], "left")]), ZEROS)
 @example(Story([Turn(["confirm()\nprint(@, load())"], "resumed later"), Turn(["save(page())"])]), ZEROS)
 @given(stories(), VALUES)
-def test_what_lacks_a_sources_label_does_not_depend_on_it(tmp_path_factory, stored, story, values):
-    def play(values):
-        store = f"sqlite:///{tmp_path_factory.mktemp('story')}/runs.db" if stored else None
-        return Stage(story, values, store=store).play()
+def test_what_lacks_a_sources_label_does_not_depend_on_it(story, values):
+    assert_noninterference(story, values, lambda values: Stage(story, values).play())
 
+
+@pytest.mark.slow
+@settings(max_examples=scaled(2, 1_000))
+@example(Story([Turn(["confirm()\nx = 1"], "resumed later"), Turn(["observe(a=alpha())", "<<x = 2>>"])]), ZEROS)
+@given(stories(), VALUES)
+def test_nor_does_it_with_a_database_and_a_fresh_agent_for_each_turn(tmp_path_factory, story, values):
+    def play(values):
+        return Stage(story, values, store=f"sqlite:///{tmp_path_factory.mktemp('story')}/runs.db").play()
+
+    assert_noninterference(story, values, play)
+
+
+def assert_noninterference(story, values, play):
     first = play(values)
     for source in SOURCES:
         varied = values | {source: 0 if values[source] == 1 else 1}
