@@ -76,14 +76,14 @@ def test_a_run_that_keeps_raising_ends(queue, caplog):
     assert (attempts, "an unexpected error" in caplog.text) == ([None] * 5 + ["failed"], True)
 
 
-def test_a_turn_whose_conversation_cannot_be_replayed_ends_with_the_cause(queue):
+def test_a_conversation_outlasts_a_change_to_a_tool(queue):
     def note(text: str, loudly: bool = False) -> None: ...
 
     queue.submit("first", request="a", conversation="chat")
     assert queue.attempt("first", planner=ScriptedPlanner("x = 1")) == "completed"
     queue.submit("second", request="b", conversation="chat")
-    assert queue.attempt("second", planner=ScriptedPlanner("x"), tools=queue.tools(note)) == "failed"
-    assert "the tool `note` has other parameters" in queue.run("second").error.message
+    assert queue.attempt("second", planner=ScriptedPlanner("print(x)"), tools=queue.tools(note)) == "completed"
+    assert (queue.run("second").output, queue.run("second").lost_variables) == ("1\n", ())
 
 
 def test_a_damaged_run_is_given_up_at_once_and_an_unknown_one_after_a_day(queue):
