@@ -29,6 +29,15 @@ def library_class(cls: type) -> str | None:
     return next(filter(HELD_AS.__contains__, family_of(cls)), None)
 
 
+def is_row(cls: type) -> bool:
+    return not {"sqlite3.Row", "sqlalchemy.Row"}.isdisjoint(family_of(cls))
+
+
+def is_orm_instance(cls: type) -> bool:
+    """As SQLAlchemy, Django and Peewee mark their models."""
+    return hasattr(cls, "__mapper__") or hasattr(cls, "_meta")
+
+
 def as_plain(value: Any, name: str, require_room: Callable[[int], None]) -> Any:
     """For a value whose `library_class` is `name`. A view can stand for far more items than it takes memory."""
     if HELD_AS[name] == "None":
@@ -52,6 +61,6 @@ def advice_for(cls: type) -> str:
     """What a tool should return in place of a class that plans cannot hold."""
     if "pandas.Series" in family_of(cls):
         return "return its `.tolist()` or its `.to_dict()`"
-    if hasattr(cls, "__mapper__") or hasattr(cls, "_meta"):
-        return "copy the columns that plans may see into a dictionary, a dataclass or a pydantic model"
+    if is_orm_instance(cls):
+        return "make the return type a dataclass or a pydantic model that fits the columns that plans may see"
     return "use plain data, a dataclass or a pydantic model"

@@ -25,6 +25,7 @@ from bactrian.state.budget import Cancelled
 from bactrian.state.causes import Cause, cause_of, with_cause
 from bactrian.state.run_state import RunState
 from bactrian.threads import beside_loop, in_thread, start
+from bactrian.tools.tool import as_promised
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 10.0
 
@@ -148,7 +149,7 @@ def _received(run: RunState, action: Action, returned: Any) -> Result:
 
     is_lazy = isinstance(returned, Iterator)
     try:
-        return Result(*adopt(items() if is_lazy else returned, run.setup.limits.memory))
+        return Result(*adopt(as_promised(action.tool, items() if is_lazy else returned), run.setup.limits.memory))
     except Exhausted as limit:
         return Result(error=limit, lost=not is_lazy, in_doubt=is_lazy)
     except Exception as error:

@@ -6,9 +6,12 @@ import copy
 from base64 import b64decode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
+
+from pydantic import SecretBytes, SecretStr
 
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.values.to_host import to_json
@@ -18,9 +21,11 @@ from bactrian.journal.fingerprints import fingerprint
 from bactrian.journal.records import StoredArguments, small_names
 from bactrian.policies import Call
 from bactrian.policies.built_in import BuiltIn
+from bactrian.policies.values import exact, is_collection
 from bactrian.tools.tool import Tool, validated
 
 _COPIED = 65_536
+_Reader = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -59,13 +64,14 @@ class Action:
         return copy.deepcopy(self.values)
 
     def lasting_arguments(self, decided: kinds.Decided | None) -> Mapping[str, Any]:
-        """For keeping after the call. Large ones are read from its decision, so that the plan's own can be freed."""
+        """For keeping after the call. A large one is read from its decision, unless JSON has lost some of it."""
         if decided is None or 0 < held_size(decided) <= _COPIED:
             return self.arguments()
-        values = self.values
-        held = copy.deepcopy({name: values[name] for name in small_names(self.shown)})
-        lengths = {name: len(value) for name, value in values.items() if isinstance(value, bytes)}
-        return StoredArguments(decided, values, held, partial(_from_json, self.tool, lengths))
+        values, small = self.values, small_names(self.shown)
+        large = {name: _reader(self.tool, name, values[name], self.shown[name]) for name in values if name not in small}
+        readers = {name: read for name, read in large.items() if read}
+        held = copy.deepcopy({name: value for name, value in values.items() if name not in readers})
+        return StoredArguments(decided, values, held, lambda name, shown: readers[name](shown))
 
     @cached_property
     def identity(self) -> str:
@@ -77,12 +83,43 @@ class Action:
         return {name: to_json(argument.value) for name, argument in self.call.arguments.items()}
 
 
-def _from_json(tool: Tool | None, byte_lengths: Mapping[str, int], name: str, shown: Any) -> Any:
-    """An argument in its parameter's type, if that gives the same JSON back. Otherwise it stays JSON."""
-    if name in byte_lengths:
-        text = shown.encode()
-        return text if len(text) == byte_lengths[name] else b64decode(text.removeprefix(b"base64:"))
-    with suppress(TypeError, ValueError):
-        if tool and to_json(value := validated(tool, name, shown)) == shown:
-            return value
-    return shown
+def _reader(tool: Tool | None, name: str, value: Any, shown: Any) -> _Reader | None:
+    """What makes this very argument out of its JSON, if anything does."""
+    if type(value) is str:
+        return str
+    mend = _mender(value, shown) or (lambda shown: shown)
+    ways: list[_Reader] = [mend, lambda shown: validated(tool, name, mend(shown))] if tool else [mend]
+    wanted = exact(value)
+    for read in ways:
+        with suppress(TypeError, ValueError):
+            if exact(Context().run(read, shown)) == wanted:  # The plan does not pay for this.
+                return read
+    return None
+
+
+def _mender(value: Any, shown: Any) -> _Reader | None:
+    """What puts back the bytes and the secrets, which no validator could find in the JSON."""
+    if isinstance(value, bytes) and isinstance(shown, str):
+        is_text = len(shown.encode(errors="replace")) == len(value)
+        return str.encode if is_text else lambda text: b64decode(text.removeprefix("base64:"))
+    if isinstance(value, SecretStr | SecretBytes):
+        return lambda _: value.get_secret_value()
+    if not isinstance(shown, list | dict):
+        return None
+    keys = range(len(shown)) if isinstance(shown, list) else list(shown)
+    members = value.values() if isinstance(value, Mapping) else value
+    if not is_collection(value):
+        members = [getattr(value, str(key), None) for key in keys]
+    menders = {
+        key: mend
+        for key, member in zip(keys, members, strict=False)
+        if type(member) is not str and (mend := _mender(member, shown[key]))
+    }
+    return partial(_mended, menders) if menders else None
+
+
+def _mended(menders: Mapping[Any, _Reader], shown: Any) -> Any:
+    whole = shown.copy()
+    for key, mend in menders.items():
+        whole[key] = mend(shown[key])
+    return whole

@@ -19,7 +19,7 @@ from pydantic.fields import FieldInfo
 from typing_extensions import is_typeddict
 
 from bactrian.grammar.errors import BactrianError
-from bactrian.interpreter.values.data_libraries import HELD_AS, library_class
+from bactrian.interpreter.values.data_libraries import HELD_AS, is_row, library_class
 from bactrian.interpreter.values.from_host import is_held_as_text
 from bactrian.interpreter.values.records import can_mirror, field_names, mirror
 from bactrian.interpreter.values.to_host import to_json
@@ -44,7 +44,7 @@ def as_identifier(name: str) -> str:
     return f"{word}_" if iskeyword(word) else f"tool_{word}" if word[0].isdigit() else word
 
 
-def _bare(annotation: Any) -> Any:
+def bare(annotation: Any) -> Any:
     """Without the wrappers that do not change what a value is."""
     while True:
         if get_origin(annotation) in (Annotated, typing.Required, typing.NotRequired, typing.Final):
@@ -57,7 +57,7 @@ def _bare(annotation: Any) -> Any:
 
 def parts_of(annotation: Any, aliases: tuple[Any, ...] = ()) -> Iterator[Any]:
     """The classes and other leaves of an annotation, short of the fields of records."""
-    annotation = _bare(annotation)
+    annotation = bare(annotation)
     origin = get_origin(annotation)
     if origin is Literal:
         yield from map(type, get_args(annotation))
@@ -74,7 +74,7 @@ def parts_of(annotation: Any, aliases: tuple[Any, ...] = ()) -> Iterator[Any]:
 
 def is_open(annotation: Any) -> bool:
     """Whether the annotation leaves the class of some part unsaid."""
-    annotation = _bare(annotation)
+    annotation = bare(annotation)
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is not None:
         return origin is not Literal and (not arguments or any(map(is_open, arguments)))
@@ -133,6 +133,8 @@ def _held_name(cls: type) -> str:
         return HELD_AS[name]
     if is_held_as_text(cls):
         return "str"
+    if is_row(cls):
+        return "list"
     return next((name for base, name in _HELD_AS.items() if issubclass(cls, base)), _own_name(cls))
 
 
@@ -146,7 +148,7 @@ def spell_as_held(annotation: Any) -> str:
 
 
 def spell(annotation: Any, name_class: Callable[[type], str] = _own_name) -> str:
-    annotation, inner = _bare(annotation), partial(spell, name_class=name_class)
+    annotation, inner = bare(annotation), partial(spell, name_class=name_class)
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Literal:
         return f"Literal[{', '.join(map(show_default, arguments))}]"
@@ -156,7 +158,7 @@ def spell(annotation: Any, name_class: Callable[[type], str] = _own_name) -> str
         name = "list" if origin in (Iterable, Iterator, get_origin(typing.Generator)) else inner(origin)
         if name_class is _held_name and origin is Counter and arguments:
             arguments = (*arguments, int)
-        elif name_class is _held_name and isinstance(origin, type) and library_class(origin):
+        elif name_class is _held_name and isinstance(origin, type) and (library_class(origin) or is_row(origin)):
             arguments = ()
         shown = arguments[:1] if name == "list" else arguments
         return f"{name}[{', '.join(map(inner, shown))}]" if arguments and not can_mirror(origin) else name

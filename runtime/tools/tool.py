@@ -15,6 +15,7 @@ from typing import Annotated, Any
 from pydantic import Discriminator, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
+from bactrian.interpreter.values.data_libraries import advice_for
 from bactrian.interpreter.values.defaults import may_vary
 from bactrian.interpreter.values.from_host import can_adopt
 from bactrian.interpreter.values.records import mirror
@@ -34,6 +35,7 @@ from bactrian.tools.annotations import (
     spell,
     spell_as_held,
 )
+from bactrian.tools.returns import Converter, converter
 
 _HIDDEN_PARAMETER = "idempotency_key"
 _NAME = re.compile(r"\w[\w.:/-]{0,127}")
@@ -114,8 +116,7 @@ class Tool:
         for part in parts_of(returns):
             if isinstance(part, type) and not can_adopt(part):
                 raise ToolDefinitionError(
-                    f"tool `{name}` returns a `{part.__name__}`, which a plan cannot hold; "
-                    "return plain data, a dataclass or a pydantic model"
+                    f"tool `{name}` returns a `{part.__name__}`, which a plan cannot hold; {advice_for(part)}"
                 )
         vars(self).update(
             function=function,
@@ -140,6 +141,10 @@ class Tool:
     @cached_property
     def _types(self) -> Mapping[str, type]:
         return {as_identifier(cls.__name__): cls for cls in reversed(classes_of(self))}
+
+    @cached_property
+    def _converter(self) -> Converter | None:
+        return converter(self.returns)
 
     @cached_property
     def _attribute_names(self) -> frozenset[str]:
@@ -185,6 +190,11 @@ def validated(tool: Tool, name: str, plan_value: Any) -> Any:
         raise kind(f"{place}: {'; '.join(shown)}") from None
     except Exception as error:
         raise (ValueError if isinstance(error, ValueError) else TypeError)(f"{place}: {error}") from None
+
+
+def as_promised(tool: Tool | None, result: Any) -> Any:
+    """What the function returned, in the type that it declares."""
+    return tool._converter(result) if tool and tool._converter else result
 
 
 def default_of(tool: Tool, name: str) -> Any:
