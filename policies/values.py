@@ -122,7 +122,7 @@ def comparable(value: Any) -> Hashable:
 
 
 @dataclass(frozen=True, slots=True)
-class _LongText:
+class LongText:
     """Stands for one by its hash, since `returned` keeps its keys for as long as the run."""
 
     kind: type
@@ -133,8 +133,8 @@ def _text_key(text: str | bytes) -> Hashable:
     if len(text) <= _LONGEST_KEY:
         return text
     if isinstance(text, bytes):
-        return _LongText(bytes, sha256(text).digest())
-    return _LongText(str, sha256(text.encode(errors="surrogatepass")).digest())
+        return LongText(bytes, sha256(text).digest())
+    return LongText(str, sha256(text.encode(errors="surrogatepass")).digest())
 
 
 def _as_written(value: Any) -> Hashable:

@@ -279,6 +279,11 @@ def to_json(value: Any, depth: int = 0) -> Any:
     return _leaf_to_json(value)
 
 
+def given_as_json(value: Any) -> Any:
+    """An input or an answer. Raises `TypeError` for one that is deeper than a plan could take."""
+    return to_json(value, _WRAPPERS)
+
+
 def _leaf_to_json(value: Any) -> Any:
     match leaf := plain_leaf(value):
         case None:

@@ -33,6 +33,7 @@ from bactrian.interpreter.values.records import MISSING, Declared, Field, Record
 from bactrian.journal import codec
 from bactrian.journal.class_names import UnknownClass, find_class, outline, remember
 from bactrian.journal.label_trees import flatten, unflatten, whole_label
+from bactrian.policies.values import LongText
 
 
 class UnreadableVariable(BactrianError):
@@ -130,6 +131,7 @@ _KINDS: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] =
     "field options": (FieldOptions, lambda value: [value.field, value.from_factory], FieldOptions),
     "dataclass options": (DataclassOptions, lambda value: [value.config], DataclassOptions),
     "auto": (Auto, lambda value: [], Auto),
+    "long text": (LongText, lambda value: [value.kind, value.digest], LongText),
 }
 _NAMES = {kind[0]: name for name, kind in _KINDS.items()}
 

@@ -9,6 +9,8 @@ today's limits, however often the run pauses.
 """
 
 import math
+import sys
+import traceback
 from dataclasses import replace
 
 from bactrian.interpreter.errors import Exhausted
@@ -27,6 +29,10 @@ _LEAST_SECONDS = 60.0
 def metered(limits: Limits) -> dict[str, float]:
     """Those that the interpreter enforces."""
     return {name: getattr(limits, name) for name in _METERED}
+
+
+def _is_stack_half_full() -> bool:
+    return 2 * sum(1 for _ in traceback.walk_stack(None)) > sys.getrecursionlimit()
 
 
 class Replay:
@@ -71,6 +77,8 @@ class Replay:
 
     def require_unhindered(self, plan: PlanId, error: BaseException | None) -> None:
         """A limit or a failure must not end a run in work that has passed. It stays open, for a better deploy."""
+        if self._last_made and isinstance(error, Exhausted) and error.limit == "depth" and _is_stack_half_full():
+            raise self._journal.mismatch("too little of Python's stack is left; resume it from a shallower call")
         has_failed = isinstance(error, Exception) and not self._has_successor(plan)
         if self._reached >= self._last_made or not (has_failed or isinstance(error, Exhausted)):
             return
