@@ -113,6 +113,8 @@ class Recalled(TypedDict):
     """The variables that it found to be lost."""
     unreadable: NotRequired[list[str]]
     """Those whose stored value it could not read, with any that its host and later planners are not told of."""
+    new_fields: NotRequired[dict[str, list[str]]]
+    """By variable, the fields that its classes had gained when this turn first read it."""
 
 
 class EndingDetails(TypedDict):

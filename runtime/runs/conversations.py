@@ -15,6 +15,7 @@ and so does not depend on what the other turns have done since.
 import json
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.journal import kinds
@@ -25,7 +26,7 @@ from bactrian.journal.records import label_fields, recorded_label
 from bactrian.journal.storage import Store, StoreError, Unreplayable
 from bactrian.runs.archive import Archive
 from bactrian.runs.settling import Bounds, changes_of, read_turn, settle
-from bactrian.runs.snapshots import TURNS_SHOWN, Snapshot, added_since
+from bactrian.runs.snapshots import TURNS_SHOWN, Changes, Snapshot, added_since
 from bactrian.runs.upgrading import Replay, rebuild, turns_of
 from bactrian.state.run_state import RunState
 
@@ -130,12 +131,16 @@ class Conversation:
         return stored, rebuild(self._store, self.archive, self._bounds, user, self._replay)
 
     def waiting(self) -> list[tuple[int, str, str]]:
-        """The turns that were open when this one began, as in `Snapshot.shown`."""
+        return [(number, request, changes.plans) for number, request, changes in self.overlapping]
+
+    @cached_property
+    def overlapping(self) -> list[tuple[int, str, Changes]]:
+        """The latest turns that were open when this one began, each with its number and request."""
         newest = list(self.snapshot.open.items())[-TURNS_SHOWN:]
         with interrupting():
             turns = [(number, read_turn(self._store, run_id)) for run_id, (number, _) in newest]
         mine = [(number, turn) for number, turn in turns if turn and turn.first.values["user"] == self._user]
-        return [(number, turn.first.values["request"] or "", changes_of(turn).plans) for number, turn in mine]
+        return [(number, turn.first.values["request"] or "", changes_of(turn)) for number, turn in mine]
 
     def world(self, key: CallId, known: Label) -> Label:
         """All that may have been written when the result of a call arrived, given what its plan knows of."""

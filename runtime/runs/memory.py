@@ -21,6 +21,7 @@ from bactrian.interpreter.host import Kept, ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.interpreter.monitor import relabelled
 from bactrian.interpreter.run import Outcome, Plan
+from bactrian.journal.kinds import Fields
 from bactrian.journal.records import label_fields, recorded_label
 from bactrian.journal.variables import dump
 from bactrian.runs.recall import GONE, Recall
@@ -37,7 +38,7 @@ class Turn:
     """
 
     def __init__(self, recall: Recall, *, saw_every_plan: bool = False) -> None:
-        self._recall, before = recall, recall.snapshot
+        self.recall, before = recall, recall.snapshot
         self.variables: dict[str, object] = {}
         """Those that this turn's plans have used. The others stay in the store."""
         self.world = recorded_label(before.world)
@@ -78,9 +79,9 @@ class Turn:
                 continue
             seen.add(name)
             kept = self.variables.get(name)
-            entry = None if name in self.variables else self._recall.entry(name)
+            entry = None if name in self.variables else self.recall.entry(name)
             if entry and name not in self.unreadable:
-                kept = self._recall.variable(name)
+                kept = self.recall.variable(name)
             if entry:
                 (secret if entry.is_secret else found)[name] = kept or GONE
             if kept is None and (entry or name in self.names):
@@ -94,7 +95,7 @@ class Turn:
 
     def use_secrets(self) -> None:
         """The next plan depends on which secret variables there are."""
-        self._learn(added_since(self._recall.snapshot.secrecy, 0))
+        self._learn(added_since(self.recall.snapshot.secrecy, 0))
 
     def ran(self, plan: Plan, outcome: Outcome) -> None:
         self.world, self.storage = outcome.world, outcome.storage
@@ -144,15 +145,20 @@ class Turn:
         """As later planners are shown them."""
         return ("\n".join(self._shown) or "pass") + (_WENT_ON if self._may_observe else "")
 
+    @property
+    def so_far(self) -> Fields:
+        """The `Changes` of a turn that is paused."""
+        return {"plans": self.plans, "shows_data": self._shows_data}
+
     def changes(self, results: str | None) -> Changes:
         """Of a turn that got to its end. The values that it names are added to the archive."""
         secrecy = self.secrecy
         return Changes(
-            since=self._recall.snapshot.clock,
+            since=self.recall.snapshot.clock,
             plans=self.plans,
             variables={name: self._stored(name) for name in self.variables if name in self._assigned},
             told=list(self._clean_names),
-            lost=[name for name in self.lost if name in self._recall.snapshot.told],
+            lost=[name for name in self.lost if name in self.recall.snapshot.told],
             world=label_fields(join(self.world, secrecy)),
             storage={name: label_fields(join(label, secrecy)) for name, label in self.storage.items()},
             secrecy=label_fields(secrecy),
@@ -165,15 +171,15 @@ class Turn:
     def _stored(self, name: str) -> tuple[str, int, bool]:
         kept, is_secret = self.variables[name], False
         if self._before_secrets is not None:
-            entry = self._recall.entry(name)
+            entry = self.recall.entry(name)
             was_open = entry is not None and not entry.is_secret
-            before = self._before_secrets.get(name) or (self._recall.variable(name) if was_open else None)
+            before = self._before_secrets.get(name) or (self.recall.variable(name) if was_open else None)
             is_secret = not was_open and name not in self._before_secrets
             kept = kept if _definitions(before) == _definitions(kept) else GONE
         if not _is_clean(label := self.changed.get(name, CLEAN)):
             kept = relabelled(kept, label)
         size = kept.size if isinstance(kept, Kept) and not kept.definitions else 0  # A function is never dropped.
-        return self._recall.archive.add(dump(kept)), size, is_secret
+        return self.recall.archive.add(dump(kept)), size, is_secret
 
 
 def _definitions(kept: object) -> tuple[str, ...]:

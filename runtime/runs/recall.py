@@ -26,6 +26,9 @@ class Recall:
     def __init__(self, archive: Archive, snapshot: Snapshot, classes: dict[str, type]) -> None:
         self.archive, self.snapshot, self._classes = archive, snapshot, classes
         self.calls = Counter(snapshot.calls)
+        self.new_fields: dict[str, list[str]] = {}
+        """By variable, the fields that it was given because its classes had gained them."""
+        self.is_replaying = False
         self._variables: dict[str, object | None] = {}
         self._shared: dict[Hashable, Any] = {}
 
@@ -37,10 +40,10 @@ class Recall:
         """None if there is none, or it cannot be brought back."""
         if name not in self._variables:
             entry = self.entry(name)
-            self._variables[name] = entry and (self._load(entry) if entry.digest else GONE)
+            self._variables[name] = entry and (self._load(name, entry) if entry.digest else GONE)
         return self._variables[name]
 
-    def _load(self, entry: Entry) -> object | None:
+    def _load(self, name: str, entry: Entry) -> object | None:
         with interrupting():
             try:
                 kept = load(self.archive.read(entry.digest), self._classes, self._shared)
@@ -48,6 +51,12 @@ class Recall:
                 return None
         secrecy = added_since(self.snapshot.secrecy, entry.since)
         return kept if secrecy is CLEAN else relabelled(kept, secrecy)
+
+    def _adds(self, name: str, field: str) -> bool:
+        """A new plan is written for today's classes. A replay must find the fields that it found before."""
+        if not self.is_replaying and field not in self.new_fields.get(name, []):
+            self.new_fields[name] = [*self.new_fields.get(name, []), field]
+        return field in self.new_fields.get(name, [])
 
     def turns(self) -> Iterator[Turns]:
         """To the policy, it stands for all the earlier turns."""

@@ -21,8 +21,8 @@ from bactrian.tools.registry import Authority, Toolbox
 
 
 def words(source: str) -> list[str]:
-    """Every name that a plan uses is among them."""
-    return list(dict.fromkeys(re.findall(r"\w+", unicodedata.normalize("NFKC", source))))
+    """Every name that a plan uses is among them. `\\w` alone would split a name at a vowel sign or an accent."""
+    return list(dict.fromkeys(re.findall(r"[\w\x80-\U0010ffff]+", unicodedata.normalize("NFKC", source))))
 
 
 def read_turn(store: Store, run_id: str) -> Journal | None:

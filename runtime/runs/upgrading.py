@@ -18,7 +18,7 @@ from bactrian.journal.storage import Store
 from bactrian.planning.plans import was_redrafted
 from bactrian.runs.archive import Archive
 from bactrian.runs.settling import Bounds, changes_of, read_turn, settle
-from bactrian.runs.snapshots import Changes, Snapshot, added_since, joined
+from bactrian.runs.snapshots import Changes, Snapshot, added_since, extended, joined
 
 Replay = Callable[[Journal, Archive, Snapshot], Changes | None]
 """Gives None for a turn that no longer goes as it did."""
@@ -54,10 +54,12 @@ def rebuild(store: Store, archive: Archive, bounds: Bounds, user: str | None, re
             for snapshot in (head, base):
                 settle(archive, bounds, snapshot, number, turn, changes)
             after[run_id] = base.text()
+    # The journals do not say when each turn was settled, so an open turn is taken to have missed every write.
+    written = added_since(head.writes, 0)
     for run_id, (number, base) in waiting.items():
-        base.unfinished = joined(base.unfinished, added_since(head.writes, 0))  # Also those outside its line.
+        base.unfinished, base.open = joined(base.unfinished, written), dict(head.open)
         head.open[run_id] = number, archive.add(base.text())
-    return replace(head, unreported=head.lost)
+    return replace(head, writes=extended([], head.clock, written), unreported=head.lost)
 
 
 def _parents_first(turns: dict[str, Journal | None]) -> Iterator[tuple[str, Journal | None]]:

@@ -4,12 +4,16 @@ Two turns overlap if one was open when the other began, as when a message arrive
 later planner may then ask for what the earlier turn has done or is yet to do. So before a turn makes an effect, it
 claims the tool and the exact values for itself, by compare-and-swap. A claim is void once its call has certainly not
 acted. The last good claim is enough to keep: a turn that is still open overlaps it, if it overlapped one before.
+
+An effect is claimed both with its defaults and without them. A plan may spell one out, and a default may be new at each
+call, or come with a deploy.
 """
 
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from bactrian.interpreter.host import Request
 from bactrian.journal import kinds
 from bactrian.journal.fingerprints import fingerprint
 from bactrian.journal.ids import CallId
@@ -26,10 +30,18 @@ class Claims:
     waiting: Collection[str]
     """The turns that were open when this one began."""
 
-    def rival(self, key: CallId, action: Action) -> str | None:
+    def rival(self, key: CallId, action: Action, request: Request | None = None) -> str | None:
         """The run that is making this effect, or has made it. If there is none, it is now this run's to make."""
-        slots, slot = self.journal.store.slots, f"effect {fingerprint((action.call.tool, action.values))}"
-        mine = (self.journal.run_id, self.number, str(key))
+        values = action.values
+        if request is None:
+            return self._claim(key, f"effect {fingerprint((action.call.tool, values))}")
+        given = {name: values[name] for name in [*values][: len(request.positional)]}
+        given |= {name: value for name, value in values.items() if name in request.keywords}
+        effects = dict.fromkeys(fingerprint((action.call.tool, each)) for each in (given, values))
+        return next(filter(None, (self._claim(key, f"effect {effect}") for effect in effects)), None)
+
+    def _claim(self, key: CallId, slot: str) -> str | None:
+        slots, mine = self.journal.store.slots, (self.journal.run_id, self.number, str(key))
         with interrupting():
             while True:
                 stored = slots.get(self.conversation, slot)
