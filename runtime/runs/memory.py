@@ -102,7 +102,7 @@ class Turn:
         if outcome.error is None or isinstance(outcome.error, Ended):
             self.decided_by = join(self.decided_by, outcome.decided_by)
         if _is_clean(self.context):
-            self._shown.append(plan.source)
+            self._shown = [*self._shown, plan.source]  # A copy of the turn shares the list.
             self._shows_data = self.has_seen_data
             named = map(plan.environment.names.get, plan.own_names)
             self._may_observe = any(isinstance(each, ToolRef) and each.ends_plan for each in named)
