@@ -18,7 +18,7 @@ from typing import Any, Union, get_args, get_origin
 from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
-from bactrian.interpreter.values.data_libraries import is_orm_instance, is_row
+from bactrian.interpreter.values.data_libraries import as_plain, is_orm_instance, is_row, library_class
 from bactrian.interpreter.values.records import Declared, can_mirror
 from bactrian.interpreter.values.to_host import adapter
 from bactrian.tools.annotations import bare, fields_of
@@ -66,6 +66,8 @@ def _as_leaf(cls: type, value: Any) -> Any:
 
 
 def _as_items(each: Converter, value: Any) -> Any:
+    if (name := library_class(type(value))) == "pandas.DataFrame":
+        value = as_plain(value, name, lambda items: None)  # Its size is checked as the plan takes it.
     if type(value) in (list, tuple):
         return type(value)(map(each, value))
     return map(each, value) if isinstance(value, Iterator) else value

@@ -107,6 +107,12 @@ def test_an_orm_instance_needs_a_type_that_names_its_columns(value):
     assert "columns that plans may see" in printed(dict[str, Any], value, "x")
 
 
+@pytest.mark.integration
+def test_a_frame_becomes_the_declared_records():
+    frame = pytest.importorskip("pandas").DataFrame({"id": [1], "day": [DAY]})
+    assert printed(list[Order], frame, "x[0].day") == SHOWN
+
+
 def test_rows_are_spelled_as_lists():
     assert spell_as_held(sqlite3.Row) == spell_as_held(sql.Row[tuple[int, str]]) == "list"
 
