@@ -34,6 +34,13 @@ _CACHE_PLAN = sql.text(
 _CANCELLED = sql.case((_runs.c.cancelled.in_([sql.false(), sql.true()]), _runs.c.cancelled)).label("cancelled")
 """NULL if it is damaged. SQLAlchemy would take any other value for true."""
 _RUNS = sql.select(*(_CANCELLED if column.name == "cancelled" else column for column in _runs.c))
+# What every run executes is built once, since building a statement costs more than running it.
+_RUN = _RUNS.where(_runs.c.id == sql.bindparam("run"))
+_PLAN = _plans.select().where(_plans.c.key == sql.bindparam("key"))
+_NEW_RUN, _NEW_EVENT = _runs.insert(), _events.insert()
+_OWNED = _runs.update().where(_runs.c.id == sql.bindparam("run"), _runs.c.owner == sql.bindparam("holder"))
+"""It sets the columns that its other parameters name."""
+_ADVANCE = _OWNED.where(_runs.c.length == sql.bindparam("before")).returning(_runs.c.cancelled)
 _RUN_FORMS: Forms = {
     "id": str.isprintable,
     "status": (*OPEN, *ENDED).__contains__,
@@ -88,8 +95,8 @@ class SqlStore:
             with self._transaction() as connection:
                 if run.conversation is not None:
                     pruning.hold_off(connection)
-                connection.execute(_runs.insert(), asdict(run) | {"lease": _new_lease()})
-                connection.execute(_events.insert(), _row(first))
+                connection.execute(_NEW_RUN, asdict(run) | {"lease": _new_lease()})
+                connection.execute(_NEW_EVENT, _row(first))
         except StoreError as error:
             if isinstance(error.__cause__, sql.exc.IntegrityError):
                 raise Busy(f"there is already a run `{run.id}`") from None
@@ -98,7 +105,7 @@ class SqlStore:
             self._leases.keep(run.id, run.owner)
 
     def info(self, run_id: str) -> RunInfo | None:
-        return next(map(self._run, self._database.rows(_RUNS.where(_runs.c.id == run_id))), None)
+        return next(map(self._run, self._database.rows(_RUN, {"run": run_id})), None)
 
     def runs(
         self,
@@ -153,9 +160,9 @@ class SqlStore:
             return False
         if not successor:
             self._leases.drop(owner)
-        update = _owned(run_id, owner) if lease is None else _owned(run_id, owner).where(_runs.c.lease == lease)
+        update = _OWNED if lease is None else _OWNED.where(_runs.c.lease == lease)
         with self._transaction() as connection:
-            changed = connection.execute(update.values(owner=successor, lease=_new_lease())).rowcount
+            changed = connection.execute(update, _held(run_id, owner) | {"owner": successor}).rowcount
         if changed and successor:
             self._leases.keep(run_id, successor)
         return changed == 1
@@ -174,16 +181,16 @@ class SqlStore:
                 time.sleep(_RETRY_SECONDS)
 
     def _append(self, event: Event, owner: str, status: str) -> bool:
-        update = _owned(event.run_id, owner).returning(_runs.c.cancelled).values(lease=_new_lease())
+        held = _held(event.run_id, owner)
         changes = {"status": status, "updated": event.time, "length": event.sequence, "head": event.hash}
         with self._transaction() as connection:
-            cancelled: bool | None = connection.scalar(
-                update.where(_runs.c.length == event.sequence - 1).values(changes)
-            )
+            cancelled: bool | None = connection.scalar(_ADVANCE, held | changes | {"before": event.sequence - 1})
             if cancelled is not None:
-                connection.execute(_events.insert(), _row(event))
+                connection.execute(_NEW_EVENT, _row(event))
             else:  # An earlier attempt may have been committed unheard.
-                cancelled = connection.scalar(update.where(_runs.c.head == event.hash))
+                cancelled = connection.scalar(
+                    _OWNED.where(_runs.c.head == event.hash).returning(_runs.c.cancelled), held
+                )
         if cancelled is None:
             raise Busy(f"the run `{event.run_id}` was taken over by another process")
         return cancelled
@@ -193,7 +200,7 @@ class SqlStore:
             connection.execute(_runs.update().where(_runs.c.id == run_id).values(cancelled=True))
 
     def cached_plan(self, key: str) -> str | None:
-        for row in self._database.rows(_plans.select().where(_plans.c.key == key)):
+        for row in self._database.rows(_PLAN, {"key": key}):
             match _from_json(row["source"]):
                 case [str(source), seal] if seal == digest(key + source):
                     return source
@@ -241,8 +248,9 @@ def _from_json(text: Any) -> object:
     return None
 
 
-def _owned(run_id: str, owner: str) -> sql.Update:
-    return _runs.update().where(_runs.c.id == run_id, _runs.c.owner == owner)
+def _held(run_id: str, owner: str) -> dict[str, Any]:
+    """The parameters of `_OWNED`."""
+    return {"run": run_id, "holder": owner, "lease": _new_lease()}
 
 
 def _new_lease() -> float:
