@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from time import thread_time
 from typing import Any, NoReturn
@@ -12,6 +13,9 @@ from bactrian.interpreter.errors import Exhausted, Untracked
 _STEPS_BETWEEN_CHECKS = 5_000
 _BYTE_STEPS_BETWEEN_CHECKS = 20_000_000_000
 _DATA_PER_ALLOWANCE = 2_500_000
+
+give_way: ContextVar[Callable[[], object]] = ContextVar("give_way", default=tuple)
+"""Called every few thousand steps. It may block, so that other runs can compute."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,6 +96,7 @@ class Meter:
             raise Exhausted("steps", "the plan took too many steps")
         if seconds_left <= 0:
             raise Exhausted("compute_seconds", "the plan computed for too long")
+        give_way.get()()
 
     def seconds_left(self) -> float:
         self.limits = self._in_force()

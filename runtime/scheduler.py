@@ -5,11 +5,11 @@ host's loop for the interpreter lock, and a few dozen starve it. So there are tw
 
 - A `Bound` has a number of places. A job keeps one from its beginning to its end; the others queue without a thread.
 - In the whole process only a few jobs have the floor, that is, may compute. A job gives it up while it is `idle`, as in
-  a tool, a model or a hook, and then lines up for it again. Only one job that has not begun is in that line at a time,
-  so a burst does not hold up the jobs under way.
+  a tool, a model or a hook, and then lines up for it again. A plan that computes for long does so after each turn.
+  Only one job that has not begun is in that line at a time, so a burst does not hold up the jobs under way.
 
 Jobs may start each other and wait for each other. One started by a live job needs no place. One that keeps the floor
-for long, because it computes much or blocks where nobody expected it, goes on but no longer counts.
+for long, because it blocks where nobody expected it, goes on but does not count until it next lines up.
 """
 
 import os
@@ -23,12 +23,14 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from bactrian.interpreter.limits import give_way
+
 if TYPE_CHECKING:
     from asyncio import Future
 
 _Result = TypeVar("_Result")
 _FLOOR = 2
-_SHORTEST_STAY, _LONGEST_STAY = 0.05, 1.0
+_TURN, _SHORTEST_STAY, _LONGEST_STAY = 0.02, 0.05, 0.5
 _IDLE_SHARE = 0.1
 """With less of a processor than this, those who have the floor are taken to be blocked."""
 
@@ -75,7 +77,6 @@ class _Scheduler:
         """Not yet begun. The first is in the line."""
         self._line: deque[_Job] = deque()
         self._floor: dict[_Job, float] = {}
-        self._overstaying: set[_Job] = set()
         self._has_thread = False
 
     def add(self, job: _Job, bound: Bound | None) -> None:
@@ -120,8 +121,11 @@ class _Scheduler:
     def leave_floor(self, job: _Job) -> None:
         with self._changed:
             self._floor.pop(job, None)
-            self._overstaying.discard(job)
             self.wake()
+
+    def is_turn_over(self, job: _Job) -> bool:
+        since = self._floor.get(job)
+        return since is None or (bool(self._line) and time.monotonic() - since > _TURN)
 
     def _serve(self) -> None:
         while True:
@@ -148,18 +152,17 @@ class _Scheduler:
             self._end(job)
 
     def _wait_for_room(self) -> None:
-        """While the processor is busy, each job that overstays doubles the patience with the next."""
         used = time.process_time()
         if self._changed.wait_for(lambda: len(self._floor) < _FLOOR, _SHORTEST_STAY):
             return
         job, since = next(iter(self._floor.items()))
         is_blocked = time.process_time() - used < _SHORTEST_STAY * _IDLE_SHARE
-        if is_blocked or time.monotonic() - since > min(_SHORTEST_STAY * 2 ** len(self._overstaying), _LONGEST_STAY):
+        if is_blocked or time.monotonic() - since > _LONGEST_STAY:
             del self._floor[job]
-            self._overstaying.add(job)
 
     def _run(self, job: _Job) -> None:
         _current.set(job)
+        give_way.set(_give_way)
         job.thread = threading.get_ident()
         try:
             job.deliver(job.future.set_result, job.work())
@@ -207,6 +210,12 @@ def idle() -> Iterator[None]:
     finally:
         _scheduler.take_floor(job)
         job.thread = threading.get_ident()
+
+
+def _give_way() -> None:
+    if (job := _current.get()) and _scheduler.is_turn_over(job):
+        with idle():
+            pass
 
 
 def seconds_in_line() -> float:
