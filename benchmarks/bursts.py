@@ -1,9 +1,13 @@
 """Many `arun`s at once: whether all complete, how long the host's loop stalls, and what waiting costs.
 
-The planner is scripted. Usage: python benchmarks/bursts.py [RUNS]
+Beside each longest stall is the processor time of the longest garbage collection, which stops every thread. What a
+stall has beyond that is the wait for the interpreter lock, or for a processor on a busy machine.
+
+The planner is scripted. Usage: python benchmarks/bursts.py [RUNS [POSTGRESQL_URL]]
 """
 
 import asyncio
+import gc
 import sys
 import tempfile
 import threading
@@ -22,7 +26,18 @@ EFFECT_SECONDS, TIMEOUT_SECONDS, TICK_SECONDS, WAITING_SECONDS = 0.05, 2, 0.005,
 @dataclass
 class Worst:
     stall: float = 0.0
+    collection: float = 0.0
     threads: int = 0
+    _collecting_since: float = 0.0
+
+    def time_collection(self, phase: str, details: object) -> None:
+        if phase == "start":
+            self._collecting_since = time.thread_time()
+        else:
+            self.collection = max(self.collection, time.thread_time() - self._collecting_since)
+
+    def __str__(self) -> str:
+        return f"{self.stall * 1000:.0f} ms (collection: {self.collection * 1000:.0f} ms)"
 
 
 @asynccontextmanager
@@ -38,7 +53,9 @@ async def watching() -> AsyncIterator[Worst]:
 
     ticking = asyncio.create_task(tick())
     await asyncio.sleep(0)
+    gc.callbacks.append(worst.time_collection)
     yield worst
+    gc.callbacks.remove(worst.time_collection)
     ticking.cancel()
 
 
@@ -62,8 +79,8 @@ async def burst(function: Callable[[], Any], count: int, store: str | None) -> N
     completed = sum(run.status == "completed" for run in runs)
     in_doubt = sum(call.outcome == "in doubt" for run in runs for call in run.calls)
     print(
-        f"| {function.__name__} | {'SQLite' if store else 'memory'} | {completed} | {in_doubt} "
-        f"| {worst.stall * 1000:.0f} ms | {worst.threads} | {time.monotonic() - began:.1f} s |"
+        f"| {function.__name__} | {(store or 'memory').partition(':')[0]} | {completed} | {in_doubt} "
+        f"| {worst} | {worst.threads} | {time.monotonic() - began:.1f} s |"
     )
 
 
@@ -84,18 +101,29 @@ async def waiting(count: int) -> None:
     async with watching() as worst:
         answered.set()
         await runs
-    print(f"When all are answered at once, the longest stall is {worst.stall * 1000:.0f} ms.")
+    print(f"When all are answered at once, the longest stall is {worst}.")
 
 
-def main(count: int) -> None:
+async def computing(count: int) -> None:
+    planner = ScriptedPlanner(*["print(sum(n % 7 for n in range(300_000)))"] * count)
+    agent = Agent(tools=[], policy=Policy.parse(""), planner=planner)
+    async with watching() as worst:
+        runs = await asyncio.gather(*(agent.arun("Compute") for _ in range(count)))
+    completed = sum(run.status == "completed" for run in runs)
+    print(f"Of {count} plans that only compute, {completed} complete, and the longest stall is {worst}.")
+
+
+def main(count: int, *servers: str) -> None:
     print("| Tool | Store | Completed | In doubt | Longest stall | Most threads | Time |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for function in (asynchronous, plain):
         asyncio.run(burst(function, count, None))
         with tempfile.TemporaryDirectory() as folder:
-            asyncio.run(burst(function, count, f"sqlite:///{folder}/runs.db"))
+            for store in (f"sqlite:///{folder}/runs.db", *servers):
+                asyncio.run(burst(function, count, store))
     asyncio.run(waiting(count))
+    asyncio.run(computing(40))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 1000, *sys.argv[2:])

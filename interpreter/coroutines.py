@@ -54,3 +54,4 @@ class Coroutines:
             if stack:
                 stack.parent = getcurrent()
                 stack.throw()
+        self._context = None  # It holds the monitor, which would then wait for the garbage collector.

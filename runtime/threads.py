@@ -148,10 +148,10 @@ def start(awaitable: Awaitable[Any]) -> Future[Any]:
         """The task takes its first step even if it is cancelled at once, so no coroutine is left unawaited."""
         task = loop.create_task(wait())
         task.add_done_callback(lambda _: future.cancel())
-        future.add_done_callback(lambda _: pass_on_cancellation(task))
+        future.add_done_callback(partial(pass_on_cancellation, task))
 
-    def pass_on_cancellation(task: asyncio.Task[None]) -> None:
-        if future.cancelled():
+    def pass_on_cancellation(task: asyncio.Task[None], done: Future[Any]) -> None:
+        if done.cancelled():
             with suppress(RuntimeError):  # The loop is closed.
                 loop.call_soon_threadsafe(task.cancel)
 

@@ -1,9 +1,8 @@
 """The flow forecast: what the gate will say to each call of a plan, known before anything runs."""
 
 import ast
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from inspect import Signature
 from typing import get_origin
 
@@ -124,8 +123,18 @@ class _Judge:
         self._past = past
         self.everything = FOREIGN
         """All that the plan may read."""
-        self.regardless: Callable[[str], _Verdicts] = cache(lambda tool: self.verdicts(tool, {}))
-        self._bounds = cache(self._declared)
+        self._regardless: dict[str, _Verdicts] = {}
+        self._known_bounds: dict[Read, tuple[Label, Label | None]] = {}
+
+    def regardless(self, tool: str) -> _Verdicts:
+        if tool not in self._regardless:
+            self._regardless[tool] = self.verdicts(tool, {})
+        return self._regardless[tool]
+
+    def _bounds(self, read: Read) -> tuple[Label, Label | None]:
+        if read not in self._known_bounds:
+            self._known_bounds[read] = self._declared(read)
+        return self._known_bounds[read]
 
     def name(self, tool: str) -> str:
         """As the policy knows it."""

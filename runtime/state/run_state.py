@@ -1,16 +1,14 @@
 """What an agent is built from, and what the plans of one run share."""
 
-import json
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from typing import Any, Protocol
 
 from bactrian.interpreter.limits import Limits
-from bactrian.interpreter.values.to_host import adopt, to_json
+from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal import kinds
 from bactrian.journal.events import Event
 from bactrian.journal.ids import CallId, QuestionId
@@ -24,6 +22,7 @@ from bactrian.state.actions import Action
 from bactrian.state.attempts import Attempts, Effect
 from bactrian.state.budget import Budget, MeteredModel
 from bactrian.state.claims import Claims
+from bactrian.state.facts import Facts
 from bactrian.state.kept import Holdings
 from bactrian.state.ledger import RunLedger
 from bactrian.state.replay import Replay
@@ -76,8 +75,9 @@ class RunState:
         self.planner = setup.planner and MeteredModel(setup.planner, self.budget)
         self.quarantine = setup.quarantine and MeteredModel(setup.quarantine, self.budget)
         self.ledger = RunLedger(journal, authority.user, setup.clock)
+        self._facts = Facts(setup.limits.memory)
         self.history = History(
-            user=authority.user, role=authority.role, fetch_fact=self._fetch_fact, ledger=self.ledger
+            user=authority.user, role=authority.role, fetch_fact=self._facts.fetch, ledger=self.ledger
         )
         self.overlap = Overlap()
         self.provenance = Provenance()
@@ -97,9 +97,6 @@ class RunState:
         """By identity, the calls that succeeded."""
         self._open_keys: dict[str, dict[str, str]] = {}
         """By tool and identity, the idempotency key of each call whose outcome is still unknown."""
-        self._known_facts: dict[str, Any] = {}
-        self._new_facts: dict[str, Any] = {}
-        self._is_labelling = False
 
     def note(self, key: CallId, action: Action, decision: Decision) -> None:
         call, arguments = action.call, action.lasting_arguments(judged(self.journal, key))
@@ -143,40 +140,15 @@ class RunState:
             self.attempts.add(Effect(earlier, action.call.tool, is_done=True))
         return earlier
 
-    def _fetch_fact(self, name: str, arguments: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
-        asked = f"{name}{json.dumps(to_json(arguments))}"
-        failed = f"{asked} failed"
-        # A result is labelled by one answer to each fact, and a replay by the same, even if that was a failure.
-        known = ChainMap(self._known_facts, self._new_facts if self._is_labelling else {})
-        if asked in known:
-            return known[asked]
-        if failed in known:
-            raise LookupError(failed)
-        try:
-            value = compute()
-        except Exception:
-            if self._is_labelling:
-                self._new_facts[failed] = True
-            raise
-        with suppress(TypeError):  # What cannot be stored is fetched again on a replay.
-            self._new_facts[asked] = adopt(value, self.setup.limits.memory)[0]
-        return value
-
     def facts(self) -> dict[str, Any]:
         """The facts fetched since this was last asked."""
-        fetched, self._new_facts = self._new_facts, {}
-        return fetched
+        return self._facts.take()
 
     @contextmanager
     def facts_of(self, key: CallId) -> Iterator[History]:
         """For labelling a result: its facts are those of the time when it was first read."""
-        event, earlier = self.journal.find(kinds.FACTS, key), self.facts()
-        self._known_facts = self.journal.values(event, self.setup.toolbox.classes) if event else {}
-        self._is_labelling = True
-        try:
+        event = self.journal.find(kinds.FACTS, key)
+        with self._facts.labelling(self.journal.values(event, self.setup.toolbox.classes) if event else {}) as fetched:
             yield self.history
-        finally:
-            self._is_labelling = False
-        fetched, self._known_facts, self._new_facts = self._new_facts, {}, earlier
         if fetched and not event and not self.journal.ended:
             self.journal.write(kinds.FACTS.new(key, {}, fetched))
