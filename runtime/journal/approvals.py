@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any, Literal
 
-from bactrian.interpreter.values.to_host import to_json
+from bactrian.interpreter.values.to_host import given_as_json, to_json
 from bactrian.journal import kinds
 from bactrian.journal.events import Event
 from bactrian.journal.fingerprints import fingerprint
@@ -163,6 +163,10 @@ def _check(question: Question, answer: object) -> None:
     if question.details.get("wants_answer"):
         if answer is not False and not isinstance(answer, Answer):
             raise ValueError("this request is a question: give it `Answer(value)`, or False to stop the run")
+        try:
+            given_as_json(answer and answer.value)
+        except TypeError as error:
+            raise ValueError(f"the answer cannot be taken: {error}") from None
     elif isinstance(answer, Vouch):
         if not _shown_as(question.values["arguments"], to_json(answer.value)):
             raise ValueError("the value to vouch for must be an argument of the call, or a member of one")

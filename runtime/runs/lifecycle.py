@@ -8,7 +8,7 @@ from secrets import token_hex
 from typing import Any
 
 from bactrian.grammar.diagnostics import Diagnostic
-from bactrian.interpreter.values.to_host import to_json
+from bactrian.interpreter.values.to_host import given_as_json
 from bactrian.journal import kinds
 from bactrian.journal.approvals import Response, record_answers
 from bactrian.journal.events import Event
@@ -46,9 +46,10 @@ def create(
     """Write down what a run is to do. Raises `StoreError`."""
     if not isinstance(inputs, Mapping | None):
         raise TypeError(f"`inputs` takes a dictionary of values by name, not {type(inputs).__name__}")
+    given = None if inputs is None else {str(name): given_as_json(value) for name, value in inputs.items()}
     if conversation is not None:
         admit(store, conversation, authority.user)
-    values: kinds.Work = {"user": authority.user, "request": request, "plan": plan, "inputs": to_json(inputs)}
+    values: kinds.Work = {"user": authority.user, "request": request, "plan": plan, "inputs": given}
     details: kinds.Beginning = {"role": authority.role, **placement, "parent": None}
     return Journal.create(store, run_id, conversation, details, values)
 
