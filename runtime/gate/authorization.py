@@ -33,7 +33,7 @@ def authorize(run: RunState, key: CallId, action: Action, request: Request, has_
         vouched = obtain(run, QuestionId(key), action, decision)[1] if answered or decision.verdict == "ask" else []
         if not begun:
             run.budget.check()
-        if has_effects and not begun and run.claims and (rival := run.claims.rival(key, action)):
+        if has_effects and not begun and run.claims and (rival := run.claims.rival(key, action, request)):
             repeats = Decision(verdict="deny", explanation=f"{_REPEATS}: see the run `{rival}`", blind=_REPEATS)
             write_decision(run, key, action, repeats)
             continue

@@ -7,6 +7,7 @@ which tries again, in a context that adds all that the run's plans have read, si
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from bactrian.gate.approval import Blocked, Paused
@@ -51,7 +52,7 @@ class Session:
         granted = tuple(self._header.get("granted", ()))  # An earlier turn may have ended in its queue.
         authority = Authority(user=self._given["user"], role=self._header["role"], tools=granted)
         self._run = RunState(setup, journal, authority, stop)
-        self._conversation = Conversation(self._run, self._replay)
+        self._conversation = Conversation(self._run, partial(Session._replay, setup))
         self._before = self._conversation.snapshot
         self._result = Run(id=journal.run_id, status="failed")
         self._sources: list[str] = []
@@ -98,6 +99,10 @@ class Session:
             self._run.claims = Claims(self._journal, name, recall.values["number"], waiting)
             turn.lost |= dict.fromkeys(name for name in recall.values["lost"] if name in turn.names)
             turn.unreadable.update(recall.values.get("unreadable", ()))
+            turn.recall.new_fields |= recall.values.get("new_fields", {})
+        for _, request, changes in conversation.overlapping:
+            self._run.history.requests = [*self._run.history.requests, request]
+            turn.has_seen_data |= changes.shows_data
         return turn
 
     def _begin_from(self, archive: Archive, snapshot: Snapshot) -> Turn:
@@ -107,10 +112,11 @@ class Session:
         self._run.sources += [plans for _, _, plans in snapshot.shown]
         return Turn(recall, saw_every_plan=is_of_first_release(self._journal, FIRST_PLAN))
 
-    def _replay(self, journal: Journal, archive: Archive, snapshot: Snapshot) -> Changes | None:
+    @staticmethod
+    def _replay(setup: Setup, journal: Journal, archive: Archive, snapshot: Snapshot) -> Changes | None:
         """What a turn of an earlier release would have stored."""
         with suppress(Halt):
-            old = Session(self._setup, journal)
+            old = Session(setup, journal)
             try:
                 old.require_tools()
                 turn = old._begin_from(archive, snapshot)
@@ -130,7 +136,7 @@ class Session:
                 with interrupting():
                     self._conversation.archive.save()
             elif run.status == "paused" and self._conversation.is_turn:
-                values["changes"] = {"plans": turn.plans}
+                values["changes"] = turn.so_far
             values["world"] = label_fields(join_all([turn.world, turn.secrecy, *turn.storage.values()]))
         kind = kinds.PAUSE if run.status == "paused" else kinds.END
         self._journal.write(kind.new(None, details, values), run.status)
@@ -144,7 +150,9 @@ class Session:
             return self._plan_and_run(turn, holding)
 
     def _earlier_turns(self) -> list[Message]:
-        waiting = [(number, accounts.of_waiting(text), plans) for number, text, plans in self._conversation.waiting()]
+        waiting = [
+            (number, accounts.of_waiting(text), each.plans) for number, text, each in self._conversation.overlapping
+        ]
         turns = sorted([*self._before.shown, *waiting], key=lambda each: each[0])
         return [message for _, request, plans in turns for message in (Message("user", request), plan_message(plans))]
 
@@ -211,10 +219,11 @@ class Session:
         inputs = {} if self._sources else self._given["inputs"] or {}
 
         def with_variables(source: str) -> Environment:
-            known = set(turn.unreadable)
+            turn.recall.is_replaying = self._journal.find(kinds.PLAN, key) is not None
+            known = set(turn.unreadable), dict(turn.recall.new_fields)
             variables, secret = turn.offered(source)
-            if turn.unreadable != known:
-                self._note_losses(turn, key)
+            if (turn.unreadable, turn.recall.new_fields) != known:
+                self._note_differences(turn)
             environment = toolbox.environment(authority, variables)
             return replace(environment, inputs=inputs, untold=variables.keys() - turn.names, secret=secret)
 
@@ -232,15 +241,16 @@ class Session:
             lost=turn.lost,
         )
 
-    def _note_losses(self, turn: Turn, key: PlanId) -> None:
+    def _note_differences(self, turn: Turn) -> None:
         """A plan that has begun must find what it found before, so only a new one can do without a variable."""
         recall = self._journal.find(kinds.RECALL)
-        if recall is None or self._journal.find(kinds.PLAN, key):
+        if recall is None or turn.recall.is_replaying:
             raise self._journal.mismatch(
                 "a variable that it began with is damaged, or its class is gone or has changed"
             )
         lost = list(dict.fromkeys([*recall.values["lost"], *turn.lost]))
         values: kinds.Recalled = {**recall.values, "lost": lost, "unreadable": sorted(turn.unreadable)}
+        values["new_fields"] = dict(turn.recall.new_fields)
         self._journal.write(kinds.RECALL.new(None, {}, values))
 
     def _should_replan(self, error: BaseException | None) -> bool:
