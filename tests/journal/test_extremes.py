@@ -4,7 +4,7 @@ from typing import Any
 
 import pytest
 
-from bactrian import Agent, Policy
+from bactrian import Agent, Answer, Policy
 from bactrian.testing import ScriptedPlanner
 
 
@@ -32,6 +32,23 @@ def test_a_later_turn_knows_a_long_text_that_was_returned():
     planner = ScriptedPlanner("texts()", "put('a' * 20_000)\nput('b')", "put('a' * 20_001)")
     agent = Agent(tools=[texts, put], policy=policy, planner=planner, preflight=False)
     assert [agent.run("go", conversation="c").status for _ in range(3)] == ["completed", "completed", "blocked"]
+
+
+def test_an_input_that_is_too_deep_begins_no_run():
+    events = []
+    agent = Agent(tools=[put], policy=Policy.parse("allow put"), on_event=events.append)
+    with pytest.raises(TypeError, match="100 deep"):
+        agent.execute("x: dict\nput(x)", inputs={"x": nested(101)})
+    assert not events
+    assert agent.execute("x: dict\nput(x)", inputs={"x": nested(100)}).status == "completed"
+
+
+def test_an_answer_that_is_too_deep_leaves_the_question_open():
+    agent = Agent(tools=[], policy=Policy.parse("allow ask_user"))
+    paused = agent.execute("ask_user('What?', dict)")
+    with pytest.raises(ValueError, match="100 deep"):
+        agent.resume(paused.id, {paused.pending[0].id: Answer(nested(101))})
+    assert agent.resume(paused.id, {paused.pending[0].id: Answer(nested(100))}).status == "completed"
 
 
 @pytest.mark.parametrize("frames", range(600, 900, 50))
