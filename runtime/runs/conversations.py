@@ -130,9 +130,6 @@ class Conversation:
         user = json.loads(_unsealed(slots.get(name, _USER)) or "null")
         return stored, rebuild(self._store, self.archive, self._bounds, user, self._replay)
 
-    def waiting(self) -> list[tuple[int, str, str]]:
-        return [(number, request, changes.plans) for number, request, changes in self.overlapping]
-
     @cached_property
     def overlapping(self) -> list[tuple[int, str, Changes]]:
         """The latest turns that were open when this one began, each with its number and request."""

@@ -19,6 +19,7 @@ from bactrian.planning.plans import was_redrafted
 from bactrian.runs.archive import Archive
 from bactrian.runs.settling import Bounds, changes_of, read_turn, settle
 from bactrian.runs.snapshots import Changes, Snapshot, added_since, extended, joined
+from bactrian.state.claims import old_claims
 
 Replay = Callable[[Journal, Archive, Snapshot], Changes | None]
 """Gives None for a turn that no longer goes as it did."""
@@ -35,6 +36,7 @@ def rebuild(store: Store, archive: Archive, bounds: Bounds, user: str | None, re
     after: dict[str | None, str] = {}
     """For each replayed turn, the snapshot that it and its ancestors left."""
     waiting: dict[str, tuple[int, Snapshot]] = {}
+    overlapping: list[tuple[int, Journal]] = []
     for run_id, turn in _parents_first(dict(turns_of(store, archive.name))):
         recall = turn and turn.find(kinds.RECALL)
         parent = turn.header.get("parent") if turn else None
@@ -54,6 +56,9 @@ def rebuild(store: Store, archive: Archive, bounds: Bounds, user: str | None, re
             for snapshot in (head, base):
                 settle(archive, bounds, snapshot, number, turn, changes)
             after[run_id] = base.text()
+        if waiting and turn and not recall:
+            overlapping.append((number, turn))
+    store.slots.put(archive.name, old_claims(overlapping))
     # The journals do not say when each turn was settled, so an open turn is taken to have missed every write.
     written = added_since(head.writes, 0)
     for run_id, (number, base) in waiting.items():
