@@ -1,7 +1,7 @@
 """Many `arun`s at once: whether all complete, how long the host's loop stalls, and what waiting costs.
 
-Beside each longest stall is the processor time of the longest garbage collection, which stops every thread. What a
-stall has beyond that is the wait for the interpreter lock, or for a processor on a busy machine.
+A busy machine makes stalls longer. So beside the longest on the clock are two figures in processor time: the most that
+this process used between two ticks of the loop, and its longest garbage collection, which stops every thread.
 
 The planner is scripted. Usage: python benchmarks/bursts.py [RUNS [POSTGRESQL_URL]]
 """
@@ -26,6 +26,7 @@ EFFECT_SECONDS, TIMEOUT_SECONDS, TICK_SECONDS, WAITING_SECONDS = 0.05, 2, 0.005,
 @dataclass
 class Worst:
     stall: float = 0.0
+    work: float = 0.0
     collection: float = 0.0
     threads: int = 0
     _collecting_since: float = 0.0
@@ -37,7 +38,7 @@ class Worst:
             self.collection = max(self.collection, time.thread_time() - self._collecting_since)
 
     def __str__(self) -> str:
-        return f"{self.stall * 1000:.0f} ms (collection: {self.collection * 1000:.0f} ms)"
+        return f"{self.stall * 1000:.0f} ms (work {self.work * 1000:.0f}, collection {self.collection * 1000:.0f})"
 
 
 @asynccontextmanager
@@ -46,9 +47,10 @@ async def watching() -> AsyncIterator[Worst]:
 
     async def tick() -> None:
         while True:
-            due = time.monotonic() + TICK_SECONDS
+            due, used = time.monotonic() + TICK_SECONDS, time.process_time()
             await asyncio.sleep(TICK_SECONDS)
             worst.stall = max(worst.stall, time.monotonic() - due)
+            worst.work = max(worst.work, time.process_time() - used)
             worst.threads = max(worst.threads, threading.active_count())
 
     ticking = asyncio.create_task(tick())
@@ -105,7 +107,7 @@ async def waiting(count: int) -> None:
 
 
 async def computing(count: int) -> None:
-    planner = ScriptedPlanner(*["print(sum(n % 7 for n in range(300_000)))"] * count)
+    planner = ScriptedPlanner(*["print(sum(n % 7 for n in range(100_000)))"] * count)
     agent = Agent(tools=[], policy=Policy.parse(""), planner=planner)
     async with watching() as worst:
         runs = await asyncio.gather(*(agent.arun("Compute") for _ in range(count)))
