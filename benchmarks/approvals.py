@@ -1,20 +1,29 @@
 """The processor time of a whole run, by the number of approvals in it and by how they are given."""
 
+import asyncio
 import sys
 import tempfile
 from time import process_time
 from typing import Any
 
-from bactrian import Agent, Policy
+from bactrian import Agent, Policy, Run
 
 
 def pay(cents: int) -> None: ...
 
 
-def cost(approvals: int, **options: Any) -> float:
+async def approve_all(agent: Agent, run: Run) -> Run:
+    while run.pending:
+        run = await agent.aresume(run.id, {request.id: True for request in run.pending})
+    return run
+
+
+def cost(approvals: int, *, asynchronous: bool = False, **options: Any) -> float:
     agent = Agent(tools=[pay], policy=Policy.parse("ask pay"), **options)
     started = process_time()
     run = agent.execute(f"for cents in range({approvals}):\n    pay(cents)")
+    if asynchronous:
+        run = asyncio.run(approve_all(agent, run))
     while run.pending:
         run = agent.resume(run.id, {request.id: True for request in run.pending})
     assert (run.status, len(run.calls)) == ("completed", approvals)
@@ -27,6 +36,7 @@ def main(sizes: list[int]) -> None:
             "approver": {"approver": lambda request: True},
             "one batch": {"batch_approvals": True},
             "a resume each": {},
+            "an aresume each": {"asynchronous": True},
         }
         for way, options in ways.items():
             for name, store in (("memory", None), ("SQLite", f"sqlite:///{folder}/runs.db")):

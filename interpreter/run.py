@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from inspect import Signature
 
 from bactrian.grammar import parse_plan
@@ -91,6 +91,11 @@ class Outcome:
     """The names of those that it could have assigned or changed."""
 
 
+Glance = Callable[[Halt], tuple[Outcome, Label]]
+"""The outcome if the plan were halted where it stands, and the label that this would add to its writes to the outside.
+The plan is left able to go on, so the outcome has no variables."""
+
+
 def load_plan(source: str, environment: Environment) -> Plan | list[Diagnostic]:
     """The plan, or everything that is wrong with it."""
     try:
@@ -117,12 +122,16 @@ def run_plan(
     context: Label = CLEAN,
     world: Label = CLEAN,
     storage: Mapping[str, Label] | None = None,
+    watch: Callable[[Glance], object] = id,
 ) -> Outcome:
-    """Whatever the plan does comes back in the outcome. The labels are what earlier plans leave it."""
+    """Whatever the plan does comes back in the outcome. The labels are what earlier plans leave it.
+
+    `watch` is given a way to look at the plan during a call to the host, if no other call is under way.
+    """
     tools = [tool for tool in plan.environment.names.values() if isinstance(tool, ToolRef)]
     storage = {**{name: CLEAN for tool in tools for name in tool.storage}, **(storage or {})}
     variables = copy_context()
-    return variables.run(_run, plan, host, limits, context, world, storage, variables)
+    return variables.run(_run, plan, host, limits, context, world, storage, variables, watch)
 
 
 def _run(
@@ -133,6 +142,7 @@ def _run(
     world: Label,
     storage: Mapping[str, Label],
     variables: Context,
+    watch: Callable[[Glance], object],
 ) -> Outcome:
     m = monitor.Monitor(host, Meter(limits), context, world)
     monitor.mark_storage(m, storage)
@@ -169,25 +179,38 @@ def _run(
                 names.add(name)
         return names
 
+    def outcome(error: BaseException | None, label: Label, diagnostic: Diagnostic | None, decided_by: Label) -> Outcome:
+        return Outcome(
+            output=m.output,
+            label=label,
+            error=error,
+            diagnostic=diagnostic,
+            decided_by=decided_by,
+            seen=partial(monitor.handed, m),
+            world=monitor.world_label(m),
+            storage=monitor.storage_labels(m),
+            variables=partial(variables.run, saved),
+            changed=changed,
+        )
+
+    @cache
+    def writes_outside(first: int) -> bool:
+        places = {m.outside.world, *m.outside.storage.values()}
+        return any(place in places for place, _ in region_from(first).writes)
+
+    def glance(halt: Halt) -> tuple[Outcome, Label]:
+        decided_by = monitor.finish(m, halt, None)
+        halted = outcome(halt, monitor.output_label(m), Diagnostic(message=str(halt)), decided_by)
+        return replace(halted, variables=dict), decided_by if writes_outside(m.finished) else CLEAN
+
+    watch(glance)
     try:
         error = _attempt(execute)
         error = _attempt(m.backlog.settle) or error  # A call that the plan ran past fails first.
     finally:
         m.coroutines.close()
     label, diagnostic = monitor.output_label(m), _diagnose(m, plan, error) if error else None
-    decided_by = monitor.finish(m, error, region_from if begun else None)
-    return Outcome(
-        output=m.output,
-        label=label,
-        error=error,
-        diagnostic=diagnostic,
-        decided_by=decided_by,
-        seen=partial(monitor.handed, m),
-        world=monitor.world_label(m),
-        storage=monitor.storage_labels(m),
-        variables=partial(variables.run, saved),
-        changed=changed,
-    )
+    return outcome(error, label, diagnostic, monitor.finish(m, error, region_from if begun else None))
 
 
 def _saved(m: monitor.Monitor, plan: Plan) -> Iterator[tuple[str, object]]:

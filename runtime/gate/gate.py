@@ -36,6 +36,7 @@ from bactrian.journal.ids import CallId, DefaultId, PlanId, QuestionId
 from bactrian.journal.journal import Interrupted, interrupting
 from bactrian.journal.records import judged
 from bactrian.journal.storage import StoreError
+from bactrian.policies.built_in import ASK_USER
 from bactrian.policies.values import exact
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
@@ -50,7 +51,16 @@ World = Callable[[CallId, Label], Label]
 class Gate:
     """Serves one plan."""
 
-    def __init__(self, run: RunState, plan: PlanId, authority: Authority, world: World) -> None:
+    def __init__(
+        self,
+        run: RunState,
+        plan: PlanId,
+        authority: Authority,
+        world: World,
+        wait: Callable[[Paused], None] | None = None,
+    ) -> None:
+        """With `wait`, a pause need not end the plan: it returns when the run is resumed."""
+        self._wait = wait
         self._plan = plan
         self._run = run
         self._rulebook = run.setup.toolbox.rulebook
@@ -153,22 +163,20 @@ class Gate:
             earlier = run.claim_earlier_effect(action, key) if has_effects else None
         if earlier:
             return self._reuse(earlier, key, action, request)
-        try:
-            vouched = authorize(run, key, action, request, has_effects)
-        except Paused as pause:
-            if conduct or not (run.setup.batch_approvals and request.may_postpone):
-                raise
-            self._batch = Batch(run, pause)
-            return self._batch.assume(action, request)
+        while True:
+            try:
+                vouched = authorize(run, key, action, request, has_effects)
+                break
+            except Paused as pause:
+                if not conduct and run.setup.batch_approvals and request.may_postpone:
+                    self._batch = Batch(run, pause)
+                    return self._batch.assume(action, request)
+                request = self._wait_out(pause, key, request)
         with charged(request):
             self._rulebook.record(action.call, run.history)
         if conduct:
             run.journal.find(kinds.START, key) or run.journal.write(kinds.START.new(key, {"tool": tool}, {}))
-            try:
-                reply = conduct(self._admitted(key, action, request, vouched))
-            except Paused:
-                run.conclude(key, "waiting")
-                raise
+            reply = self._conduct(conduct, self._admitted(key, action, request, vouched))
             run.conclude(key, "failed" if reply.error else "done", key)
             return self._hand_over(key, reply)
         if has_effects:
@@ -177,6 +185,23 @@ class Gate:
             except Exception as error:  # Not the tool's: a plan that caught it would take the effect for failed.
                 raise Interrupted(StoreError(f"`{tool}` was cut short by {type(error).__name__}")) from error
         return self._read(key, action, request)
+
+    def _conduct(self, conduct: Callable[[Admitted], Reply], call: Admitted) -> Reply:
+        while True:
+            try:
+                return conduct(call)
+            except Paused as pause:
+                self._run.conclude(call.key, "waiting")
+                if call.action.built_in is not ASK_USER:  # A sub-plan has been unwound, which only a replay mends.
+                    raise
+                call = replace(call, request=self._wait_out(pause, call.key, call.request))
+
+    def _wait_out(self, pause: Paused, key: CallId, request: Request) -> Request:
+        """Not in a lent function, whose sub-plan would have to be paused too. The request is timed as in a replay."""
+        if self._wait is None or self._run.delegations or self._run.replay.is_under_way:
+            raise pause
+        self._wait(pause)
+        return self._timed(key, request)
 
     def _timed(self, key: CallId, request: Request) -> Request:
         """A call that was judged before has been paid for, as has the work that led to it."""

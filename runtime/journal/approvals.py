@@ -61,7 +61,12 @@ def open_questions(journal: Journal) -> list[Question]:
     """The question at which the run stopped, and then those about the calls that are to follow."""
     own: Event | None = None
     ahead: dict[CallId, Question] = {}
-    for event in journal.events:
+    # All before the first preview is outdone by the last question or start among it.
+    previews = journal.every(kinds.PREVIEW)
+    first = previews[0].sequence - 1 if previews else len(journal.events) - 1
+    while first and journal.events[first].kind not in (kinds.ASK, kinds.START):
+        first -= 1
+    for event in journal.events[first:]:
         if kinds.ASK.matches(event) and event.details.get("ahead"):
             ahead[CallId.parse(event.key)] = event
         elif event.kind in (kinds.ASK, kinds.START):

@@ -144,8 +144,11 @@ class Journal:
         return journal
 
     @classmethod
-    def claim(cls, store: Store, run_id: str) -> Self:
-        """Take over an open run. One that has ended can only be read. Raises `Busy` if someone else has it."""
+    def claim(cls, store: Store, run_id: str, known: Self | None = None) -> Self:
+        """Take over an open run. One that has ended can only be read. Raises `Busy` if someone else has it.
+
+        A journal that is `known` is not read again, if the run is still as it has it.
+        """
         info = require_run(store, run_id)
         if info.status not in OPEN:
             return cls.read(store, run_id)
@@ -153,12 +156,19 @@ class Journal:
         try:
             if owners.is_held(info) or not store.hand_over(run_id, info.owner, owner, info.lease):
                 raise Busy(f"the run `{run_id}` is being carried on by another process or thread")
+            if known and known._is_as(require_run(store, run_id)):
+                known._owner = owner
+                return known
             journal = cls.read(store, run_id, owner)
             journal.was_abandoned = bool(info.owner) and info.status != "paused"
             return journal
         except BaseException:
             _give_up(store, run_id, owner)
             raise
+
+    def _is_as(self, info: RunInfo) -> bool:
+        mine = (len(self.events), self.events[-1].hash, self.status)
+        return (info.length, info.head, info.status) == mine and not info.cancelled
 
     def __enter__(self) -> Self:
         return self

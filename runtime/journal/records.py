@@ -33,6 +33,11 @@ class Provenance:
     def __init__(self) -> None:
         self._calls: dict[Source, str] = {}
         self._unwritten: dict[str, LabelTree] = {}
+        self._written: dict[str, Fields] = {}
+
+    def recall(self, journal: Journal) -> None:
+        """So that a replay writes a label again only if it has changed."""
+        self._written = dict(result_labels(journal))
 
     def add_result(self, key: CallId, labels: LabelTree) -> None:
         self._unwritten[str(key)] = labels
@@ -40,7 +45,8 @@ class Provenance:
     def results(self) -> dict[str, Fields]:
         """The whole label of each result since this was last asked."""
         trees, self._unwritten = self._unwritten, {}
-        return {key: _summary(self._index(key, tree)) for key, tree in trees.items()}
+        summaries = {key: _summary(self._index(key, tree)) for key, tree in trees.items()}
+        return {key: summary for key, summary in summaries.items() if summary != self._written.get(key)}
 
     def describe(self, label: Label) -> Fields:
         """Empty for what is trusted and public, and came from no call."""

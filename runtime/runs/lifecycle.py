@@ -17,6 +17,7 @@ from bactrian.journal.journal import Interrupted, Journal, require_run
 from bactrian.journal.records import ending_fields, stored_run
 from bactrian.journal.storage import Store, StoreError, UnknownRun, Unreplayable
 from bactrian.results import Run
+from bactrian.runs import parking
 from bactrian.runs.conversations import admit
 from bactrian.runs.plan_loop import Session
 from bactrian.state.run_state import Setup
@@ -79,27 +80,55 @@ def start(setup: Setup, authority: Authority, stop: Flag | None = None, **work: 
 
 
 def resume(setup: Setup, run_id: str, answers: Mapping[str, Response], stop: Flag | None = None) -> Run:
+    """`stop` is given by an asynchronous caller, whose thread ends with this call."""
     try:
+        if require_run(setup.store, run_id).length > parking.SHORT_JOURNAL:
+            work = partial(_resume_parked, setup, run_id, answers, stop)
+            if run := parking.on_lasting_thread(run_id, work) if stop else work():
+                return run
         with Journal.claim(setup.store, run_id) as journal:
             return stored_run(journal) if journal.ended else drive(setup, journal, answers, stop)
     except StoreError as error:
         return _unavailable(run_id, error)
 
 
-def drive(setup: Setup, journal: Journal, answers: Mapping[str, Response], stop: Flag | None = None) -> Run:
+def _resume_parked(setup: Setup, run_id: str, answers: Mapping[str, Response], stop: Flag | None) -> Run:
+    """Carry the run on from where it is parked, or else replay it. Either way it may be parked afterwards."""
+    parked = parking.take(setup, run_id)
+    try:
+        with Journal.claim(setup.store, run_id, known=parked.journal if parked else None) as journal:
+            if parked and journal is parked.journal:
+                parked.session.take_up(stop)
+                return drive(setup, journal, answers, stop, parked.session, lambda _: parked.drive())
+            if parked:
+                parked.drop()
+            play = partial(parking.drive, setup, journal)
+            return stored_run(journal) if journal.ended else drive(setup, journal, answers, stop, None, play)
+    finally:
+        if parked and parked.is_taken:
+            parked.drop()
+
+
+def drive(
+    setup: Setup,
+    journal: Journal,
+    answers: Mapping[str, Response],
+    stop: Flag | None = None,
+    session: Session | None = None,
+    play: Callable[[Session], Run] = Session.drive,
+) -> Run:
     """Carry on a run that the caller has claimed. If it is interrupted it comes back `failed`, but stays open."""
     listen(journal, setup.on_event)
-    session = None
     try:
         if journal.cancelled:  # It may have been marked as it paused, and its tools need not be there to end it.
             return end_unplayed(journal, _CANCELLED)
         if "tools" not in journal.header and (refusal := _accept(setup.toolbox, journal)):
             return end_unplayed(journal, refusal)
-        session = Session(setup, journal, stop)
+        session = session or Session(setup, journal, stop)
         if answers:  # An approval is not spent on a run that cannot go on.
             session.require_tools()
             record_answers(journal, answers)
-        return session.drive()
+        return play(session)
     except Interrupted as interruption:
         cause = interruption.cause
     if journal.cancelled:

@@ -5,7 +5,9 @@ context that adds what the planner was shown and what decided that it was. After
 which tries again, in a context that adds all that the run's plans have read, since any of it may be the cause.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,8 +17,8 @@ from bactrian.gate.gate import Gate
 from bactrian.gate.observation import Observed
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.errors import Exhausted, Halt, Untracked
-from bactrian.interpreter.labels import Label, join_all
-from bactrian.interpreter.run import Environment, Outcome, run_plan
+from bactrian.interpreter.labels import Label, join, join_all
+from bactrian.interpreter.run import Environment, Glance, Outcome, Plan, run_plan
 from bactrian.journal import kinds
 from bactrian.journal.ids import FIRST_PLAN, PlanId
 from bactrian.journal.journal import Interrupted, Journal, JournalFull, interrupting
@@ -57,10 +59,19 @@ class Session:
         self._result = Run(id=journal.run_id, status="failed")
         self._sources: list[str] = []
         self._replans = 0
+        self._park: Callable[[Run], None] | None = None
+        self._run.provenance.recall(journal)
 
-    def drive(self) -> Run:
-        """Go on until the run ends or pauses. Raises `Interrupted` if the journal cannot be followed or written."""
-        turn, is_whole = None, False
+    def take_up(self, stop: Flag | None) -> None:
+        """Give a parked run all that belongs to one resumption."""
+        self._run.budget.take_up(stop)
+
+    def drive(self, park: Callable[[Run], None] | None = None) -> Run:
+        """Go on until the run ends or pauses. Raises `Interrupted` if the journal cannot be followed or written.
+
+        A run that can wait where it stands is handed to `park` instead, and goes on when that returns.
+        """
+        turn, is_whole, self._park = None, False, park
         try:
             self.require_tools()
             turn = self._take_turn()
@@ -176,10 +187,7 @@ class Session:
                 turn.use_secrets()
             self._sources.append(plan.source)
             run.sources.append(plan.source)
-            gate = Gate(run, key, run.authority, self._conversation.world)
-            outcome = run_plan(
-                plan, gate, run.replay.limits, context=turn.context, world=turn.world, storage=turn.storage
-            )
+            outcome = self._run_plan(turn, key, plan)
             error = outcome.error
             if isinstance(error, Interrupted):
                 raise error
@@ -206,6 +214,31 @@ class Session:
             else:
                 return True
             dialogue += [plan_message(plan.source), Message("user", account)]
+
+    def _run_plan(self, turn: Turn, key: PlanId, plan: Plan) -> Outcome:
+        run, glances = self._run, list[Glance]()
+
+        def wait(pause: Paused) -> None:
+            assert self._park
+            self._park(copy(self)._pause(copy(turn), plan, *glances[0](pause)))
+
+        gate = Gate(run, key, run.authority, self._conversation.world, wait if self._park else None)
+        return run_plan(
+            plan,
+            gate,
+            run.replay.limits,
+            context=turn.context,
+            world=turn.world,
+            storage=turn.storage,
+            watch=glances.append,
+        )
+
+    def _pause(self, turn: Turn, plan: Plan, outcome: Outcome, unmade: Label) -> Run:
+        """Write what the plan's ending here would. It is done on copies, since the plan is to go on."""
+        turn.ran(plan, replace(outcome, world=join(outcome.world, unmade)))
+        self._take(plan.source, outcome, turn.decided_by)
+        self._write_ending(run := self.so_far(), turn, is_whole=False)
+        return run
 
     def _make_room(self, holding: Holding, turn: Turn, outcome: Outcome) -> None:
         """For the next plan. Variables of earlier turns give way to those of this one."""

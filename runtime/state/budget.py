@@ -36,6 +36,15 @@ class Budget:
     def __init__(self, limits: Limits, journal: Journal, stop: Flag | None) -> None:
         self._limits = limits
         self._journal = journal
+        self._tool_calls = 0
+        spent = Usage(models=model_usage(journal.every(kinds.MODEL)))
+        self._model_calls, self._tokens, self._cost = spent.model_calls, spent.tokens, spent.cost
+        self._lock = threading.Lock()
+        self.take_up(stop)
+
+    def take_up(self, stop: Flag | None) -> None:
+        """For the journal's new owner. The clock goes on from the time that the journal has."""
+        journal = self._journal
         self._stop = owners.stop_flags[journal.owner] = stop or Flag()
         paused = [event.details["seconds"] for event in journal.every(kinds.PAUSE)]
         answered = [event.details.get("elapsed", 0) for event in journal.every(kinds.RESULT)]
@@ -43,14 +52,11 @@ class Budget:
         """The time that the run had taken. None once it does new work."""
         self._started: float = _clock() - self._before
         self._next_look = self.elapsed() + _SECONDS_BETWEEN_LOOKS_AT_THE_STORE
-        self._tool_calls = 0
-        spent = Usage(models=model_usage(journal.every(kinds.MODEL)))
-        self._model_calls, self._tokens, self._cost = spent.model_calls, spent.tokens, spent.cost
-        self._lock = threading.Lock()
 
     @property
     def usage(self) -> Usage:
-        return Usage(tool_calls=self._tool_calls, seconds=self.elapsed(), models=model_usage(self._journal.events))
+        models = model_usage(self._journal.every(kinds.MODEL))
+        return Usage(tool_calls=self._tool_calls, seconds=self.elapsed(), models=models)
 
     def elapsed(self) -> float:
         return _clock() - self._started
