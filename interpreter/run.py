@@ -199,9 +199,15 @@ def _run(
         return any(place in places for place, _ in region_from(first).writes)
 
     def glance(halt: Halt) -> tuple[Outcome, Label]:
-        decided_by = monitor.finish(m, halt, None)
+        unfinished: list[int] = []
+
+        def mark_nothing(first: int) -> Region:
+            unfinished.append(first)
+            return Region((), (), (), escapes=False)
+
+        decided_by = monitor.finish(m, halt, mark_nothing)
         halted = outcome(halt, monitor.output_label(m), Diagnostic(message=str(halt)), decided_by)
-        return replace(halted, variables=dict), decided_by if writes_outside(m.finished) else CLEAN
+        return replace(halted, variables=dict), decided_by if writes_outside(unfinished[0]) else CLEAN
 
     watch(glance)
     try:

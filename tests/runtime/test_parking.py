@@ -19,6 +19,7 @@ PLANS = [
     "print(sorted(range(6), key=lambda n: -pay(n)))",
     "for n in range(6):\n    try:\n        if page():\n            pay(n)\n    finally:\n        print(n)",
     "for n in range(6):\n    print(ask_user('How many?', int))",
+    "text = page()\nfor n in range(6):\n    print(ask_user('How many?', int))\npay(len(text))",
 ]
 tenant = ContextVar("tenant", default=None)
 
