@@ -13,6 +13,7 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, fields
 from enum import Enum
+from functools import partial
 from hashlib import sha256
 from typing import Any
 from uuid import uuid4
@@ -51,13 +52,21 @@ def dump(variable: object) -> str:
     return f"{_digest(body)} {body}"
 
 
-def load(text: str, classes: Mapping[str, type], shared: dict[Hashable, Any]) -> object:
-    """`classes` are the tools' types. `shared` starts empty, and is the same for all variables that may meet."""
+def load(
+    text: str,
+    classes: Mapping[str, type],
+    shared: dict[Hashable, Any],
+    adds: Callable[[str], bool] = lambda field: True,
+) -> object:
+    """`classes` are the tools' types. `shared` starts empty, and is the same for all variables that may meet.
+
+    `adds` says whether records are to get a field, spelled `Class.name`, that their class has gained since.
+    """
     checksum, _, body = text.partition(" ")
     if checksum != _digest(body):
         raise UnreadableVariable("its stored text is damaged")
     *definitions, encoded = body.split("\n")
-    makers = _makers(classes, shared)
+    makers = _makers(classes, shared) | {"host record": partial(_with_new_fields, adds)}
     try:
         for definition in definitions:
             if (digest := _digest(definition)) not in shared:
@@ -105,9 +114,10 @@ def _getter(name: str, bound: tuple[Any, ...]) -> Any:
     return make(bound[0], *bound[1], **dict(bound[2])) if name == "operator.methodcaller" else make(*bound)
 
 
-def _with_new_fields(cls: type[Record], held: dict[str, Any], given: frozenset[str]) -> Record:
-    """The next plan is written for today's class. A replay is not, so the journal leaves such fields out."""
-    if added := [name for name in field_names(cls) if name not in held]:
+def _with_new_fields(
+    adds: Callable[[str], bool], cls: type[Record], held: dict[str, Any], given: frozenset[str]
+) -> Record:
+    if added := [name for name in field_names(cls) if name not in held and adds(f"{cls.__name__}.{name}")]:
         held |= constant_defaults(cls.__shape__.host, added)
         held = {name: held[name] for name in field_names(cls) if name in held} | held
     return new_record(cls, held, given)
@@ -195,7 +205,6 @@ def _makers(classes: Mapping[str, type], shared: dict[Hashable, Any]) -> dict[st
         "kept": lambda value, labels, *rest: Kept(value, unflatten(labels[0], labels[1], shared), *rest),
         "own record": lambda cls, held, given: new_record(cls, held, frozenset(given)),
         "own row": new_row,
-        "host record": _with_new_fields,
         "own member": lambda cls, name: cls[name],
         "own class": shared.__getitem__,
         "host class": lambda name, members: find_class(name, members, classes),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from bactrian.interpreter.host import Kept
@@ -46,7 +46,7 @@ class Recall:
     def _load(self, name: str, entry: Entry) -> object | None:
         with interrupting():
             try:
-                kept = load(self.archive.read(entry.digest), self._classes, self._shared)
+                kept = load(self.archive.read(entry.digest), self._classes, self._shared, partial(self._adds, name))
             except (Unreplayable, UnreadableVariable):
                 return None
         secrecy = added_since(self.snapshot.secrecy, entry.since)
