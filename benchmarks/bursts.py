@@ -107,7 +107,7 @@ async def waiting(count: int) -> None:
 
 
 async def computing(count: int) -> None:
-    planner = ScriptedPlanner(*["print(sum(n % 7 for n in range(100_000)))"] * count)
+    planner = ScriptedPlanner(*["print(sum(n % 7 for n in range(30_000)))"] * count)
     agent = Agent(tools=[], policy=Policy.parse(""), planner=planner)
     async with watching() as worst:
         runs = await asyncio.gather(*(agent.arun("Compute") for _ in range(count)))
