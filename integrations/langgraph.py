@@ -19,8 +19,9 @@ from bactrian.integrations.handover import Handover, Options
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import kinds
 from bactrian.journal.approvals import Answer, Response, Vouch
+from bactrian.journal.errors import StoreError
 from bactrian.journal.journal import Journal
-from bactrian.journal.storage import OPEN, StoreError
+from bactrian.journal.storage import OPEN
 from bactrian.results import ApprovalRequest, Run
 from bactrian.runs import lifecycle
 from bactrian.threads import Flag, off_loop

@@ -6,8 +6,8 @@ from bactrian.grammar.errors import BactrianError, PlanSyntaxError, PolicyError
 from bactrian.interpreter.labels import Label
 from bactrian.interpreter.limits import Limits
 from bactrian.journal.approvals import Answer, Vouch
+from bactrian.journal.errors import StoreError
 from bactrian.journal.events import Event
-from bactrian.journal.storage import StoreError
 from bactrian.models import OpenAIModel
 from bactrian.policies import Decision, Policy
 from bactrian.results import ApprovalRequest, ForeseenCall, Report, Run, ToolCall, Usage

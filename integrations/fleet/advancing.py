@@ -8,8 +8,8 @@ from threading import Event as Flag
 from bactrian.integrations.fleet.workflow import LONGEST_SLEEP, Standing
 from bactrian.journal import kinds
 from bactrian.journal.approvals import as_request, awaited_question
+from bactrian.journal.errors import StoreError, UnknownRun, Unreplayable
 from bactrian.journal.journal import Interrupted, Journal
-from bactrian.journal.storage import StoreError, UnknownRun, Unreplayable
 from bactrian.runs import lifecycle
 from bactrian.state.run_state import Setup
 

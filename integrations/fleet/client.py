@@ -13,10 +13,10 @@ from bactrian.integrations.fleet.temporal import FleetError, Temporal
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import kinds
 from bactrian.journal.approvals import Response, leave_answers
+from bactrian.journal.errors import Busy, StoreError
 from bactrian.journal.events import digest
 from bactrian.journal.journal import Journal, require_run
 from bactrian.journal.sql import SqlStore
-from bactrian.journal.storage import Busy, StoreError
 from bactrian.journal.waiting import Watcher
 from bactrian.results import Run
 from bactrian.runs import lifecycle

@@ -15,8 +15,8 @@ from bactrian.cli.errors import EXIT_CODES, MISTAKE, SetupError
 from bactrian.cli.stored import find_run, open_runs
 from bactrian.cli.verification import verify_export, verify_stored
 from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.journal.errors import StoreError, Unreachable
 from bactrian.journal.journal import Journal
-from bactrian.journal.storage import StoreError, Unreachable
 
 app = typer.Typer()
 

@@ -9,9 +9,10 @@ from bactrian.cli.errors import SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.journal import owners
 from bactrian.journal.approvals import as_request, current_question, open_questions
+from bactrian.journal.errors import StoreError
 from bactrian.journal.journal import Journal
 from bactrian.journal.sql import SqlStore
-from bactrian.journal.storage import DAMAGED, OPEN, RUNNING, RunInfo, Store, StoreError
+from bactrian.journal.storage import DAMAGED, OPEN, RUNNING, RunInfo, Store
 
 _MATCHES_NAMED = 5
 

@@ -8,9 +8,10 @@ from typing import Any
 
 from bactrian.cli.display import count
 from bactrian.cli.errors import SetupError
+from bactrian.journal.errors import StoreError
 from bactrian.journal.events import FORMAT, digest, first_break
 from bactrian.journal.journal import Journal
-from bactrian.journal.storage import Store, StoreError
+from bactrian.journal.storage import Store
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,9 +12,9 @@ from bactrian.gate.defaults import filled_defaults, restore_defaults, revived
 from bactrian.interpreter.host import Argument, Request
 from bactrian.interpreter.values.to_host import clone, to_json
 from bactrian.journal import kinds
+from bactrian.journal.errors import StoreError
 from bactrian.journal.ids import CallId
 from bactrian.journal.records import judged
-from bactrian.journal.storage import StoreError
 from bactrian.policies import Call
 from bactrian.policies.built_in import BuiltIn
 from bactrian.state.actions import Action

@@ -32,10 +32,10 @@ from bactrian.interpreter.limits import Limits, Meter
 from bactrian.interpreter.values.defaults import holds_varying_default
 from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal import kinds
+from bactrian.journal.errors import StoreError
 from bactrian.journal.ids import CallId, DefaultId, PlanId, QuestionId
 from bactrian.journal.journal import Interrupted, interrupting
 from bactrian.journal.records import judged
-from bactrian.journal.storage import StoreError
 from bactrian.policies.built_in import ASK_USER
 from bactrian.policies.values import exact
 from bactrian.state.actions import Action

@@ -10,12 +10,13 @@ from typing import Any, Literal
 
 from bactrian.interpreter.values.to_host import given_as_json, to_json
 from bactrian.journal import kinds
+from bactrian.journal.errors import Busy
 from bactrian.journal.events import Event
 from bactrian.journal.fingerprints import fingerprint
 from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.kinds import Answered, Question
-from bactrian.journal.storage import Busy, Store
+from bactrian.journal.storage import Store
 from bactrian.results import ApprovalRequest
 
 _PATIENCE_SECONDS = 5.0

@@ -10,7 +10,7 @@ import sqlalchemy as sql
 
 from bactrian.journal import forks
 from bactrian.journal.engines import open_engine, public_name
-from bactrian.journal.storage import StoreError, Unreachable, Unreplayable
+from bactrian.journal.errors import StoreError, Unreachable, Unreplayable
 
 Row = Mapping[Any, Any]
 Forms = Mapping[str, Callable[[Any], object]]

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 import sqlalchemy as sql
 
 from bactrian.journal import owners
-from bactrian.journal.storage import StoreError
+from bactrian.journal.errors import StoreError
 
 _CONNECTIONS = 10
 _POOL_SECONDS = 5

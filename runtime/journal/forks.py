@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 
 import sqlalchemy as sql
 
-from bactrian.journal.storage import StoreError
+from bactrian.journal.errors import StoreError
 
 _changed = threading.Condition()
 _opened_by: dict[sql.Engine, int] = {}

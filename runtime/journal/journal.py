@@ -17,6 +17,7 @@ from typing import Self, cast, overload
 from bactrian.interpreter.errors import Exhausted, Halt
 from bactrian.journal import codec, kinds, owners
 from bactrian.journal.class_names import AmbiguousClass
+from bactrian.journal.errors import Busy, StoreError, UnknownRun, Unreplayable
 from bactrian.journal.events import (
     FORMAT,
     SMALL,
@@ -32,7 +33,7 @@ from bactrian.journal.events import (
 )
 from bactrian.journal.ids import CallId, Key, key_text
 from bactrian.journal.kinds import D, Entry, K, Kind, NewEntry, V
-from bactrian.journal.storage import OPEN, QUEUED, RUNNING, Busy, RunInfo, Store, StoreError, UnknownRun, Unreplayable
+from bactrian.journal.storage import OPEN, QUEUED, RUNNING, RunInfo, Store
 
 _ONLY_WHEN_CAUGHT_UP = (kinds.PLANNING, kinds.PLAN, kinds.START, kinds.PAUSE, kinds.END)
 _NEW_WORK = (kinds.PLANNING, kinds.DECISION, kinds.PREVIEW, kinds.START)

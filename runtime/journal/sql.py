@@ -16,12 +16,13 @@ import sqlalchemy as sql
 
 from bactrian.journal import forks, owners, pruning, tables
 from bactrian.journal.database import Database, Forms, Row, damaged_columns
+from bactrian.journal.errors import Busy, StoreError, Unreachable
 from bactrian.journal.events import SMALL, Event, Stored, digest, now, payload_of
 from bactrian.journal.migrations import MIGRATIONS
 from bactrian.journal.sql_accounts import SqlAccounts
 from bactrian.journal.sql_labels import SqlLabels
 from bactrian.journal.sql_slots import SqlSlots
-from bactrian.journal.storage import DAMAGED, ENDED, OPEN, Busy, RunInfo, StoreError, Unreachable
+from bactrian.journal.storage import DAMAGED, ENDED, OPEN, RunInfo
 
 _version, _runs, _events, _plans = tables.version, tables.runs, tables.events, tables.plans
 

@@ -9,7 +9,7 @@ import sqlalchemy as sql
 from bactrian.journal import tables
 from bactrian.journal.accounts import Balance, Booking
 from bactrian.journal.database import Database, Forms
-from bactrian.journal.storage import Busy
+from bactrian.journal.errors import Busy
 
 _entries = tables.entries.c
 _BALANCE = sql.text(

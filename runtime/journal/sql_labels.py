@@ -10,9 +10,9 @@ import sqlalchemy as sql
 from bactrian.interpreter.labels import Label
 from bactrian.journal import tables
 from bactrian.journal.database import Database, Row
+from bactrian.journal.errors import Unreplayable
 from bactrian.journal.events import digest
 from bactrian.journal.saved_labels import SavedLabel
-from bactrian.journal.storage import Unreplayable
 from bactrian.policies.storage import Location
 
 _rows = tables.labels.c

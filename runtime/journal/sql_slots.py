@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import sqlalchemy as sql
 
 from bactrian.journal import tables
-from bactrian.journal.storage import Unreplayable
+from bactrian.journal.errors import Unreplayable
 
 _SLOT = 'conversation = :conversation AND "key" = :key'
 _INSERT = 'INSERT INTO bactrian_slots (conversation, "key", text) VALUES (:conversation, :key, :text) ON CONFLICT'

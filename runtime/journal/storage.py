@@ -4,11 +4,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from bactrian.journal.accounts import Accounts
-from bactrian.journal.errors import Busy as Busy
-from bactrian.journal.errors import StoreError as StoreError
-from bactrian.journal.errors import UnknownRun as UnknownRun
-from bactrian.journal.errors import Unreachable as Unreachable
-from bactrian.journal.errors import Unreplayable as Unreplayable
 from bactrian.journal.events import Event
 from bactrian.journal.saved_labels import SavedLabels
 from bactrian.journal.slots import Slots

@@ -6,10 +6,11 @@ from collections import OrderedDict
 from dataclasses import replace
 
 from bactrian.journal.accounts import MemoryAccounts
+from bactrian.journal.errors import Busy
 from bactrian.journal.events import Event, held_size, payload_of
 from bactrian.journal.saved_labels import MemoryLabels
 from bactrian.journal.slots import MemorySlots
-from bactrian.journal.storage import OPEN, Busy, RunInfo, Store
+from bactrian.journal.storage import OPEN, RunInfo, Store
 
 _KEPT_BYTES = 64_000_000
 _KEPT_PLANS = 1_000

@@ -9,10 +9,10 @@ from typing import Any
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.run import Environment, Plan, load_plan
 from bactrian.journal import kinds
+from bactrian.journal.errors import StoreError
 from bactrian.journal.events import digest
 from bactrian.journal.ids import FIRST_PLAN, PlanId
 from bactrian.journal.journal import Interrupted, Journal
-from bactrian.journal.storage import StoreError
 from bactrian.planning.drafting import Draft, draft, plan_message
 from bactrian.planning.preflight import NO_PAST, Past, foresee
 from bactrian.quarantine import Message, ModelError

@@ -8,10 +8,10 @@ that the turn was given, nothing that a paused turn needs is ever overwritten, a
 import json
 from collections.abc import Iterator, Mapping
 
+from bactrian.journal.errors import Unreplayable
 from bactrian.journal.events import digest
 from bactrian.journal.kinds import Fields
 from bactrian.journal.slots import Slots
-from bactrian.journal.storage import Unreplayable
 from bactrian.runs.snapshots import Entry, Snapshot
 
 _BUCKETS = 64

@@ -11,11 +11,12 @@ from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.values.to_host import given_as_json
 from bactrian.journal import kinds
 from bactrian.journal.approvals import Response, record_answers
+from bactrian.journal.errors import StoreError, UnknownRun, Unreplayable
 from bactrian.journal.events import Event
 from bactrian.journal.ids import FIRST_PLAN
 from bactrian.journal.journal import Interrupted, Journal, require_run
 from bactrian.journal.records import ending_fields, stored_run
-from bactrian.journal.storage import Store, StoreError, UnknownRun, Unreplayable
+from bactrian.journal.storage import Store
 from bactrian.results import Run
 from bactrian.runs import parking
 from bactrian.runs.conversations import admit

@@ -28,8 +28,8 @@ from typing import Any
 from greenlet import getcurrent, greenlet
 
 from bactrian.interpreter import services
+from bactrian.journal.errors import StoreError
 from bactrian.journal.journal import Interrupted, Journal
-from bactrian.journal.storage import StoreError
 from bactrian.results import Run
 from bactrian.runs.plan_loop import Session
 from bactrian.scheduler import idle

@@ -20,10 +20,10 @@ from bactrian.interpreter.errors import Exhausted, Halt, Untracked
 from bactrian.interpreter.labels import Label, join, join_all
 from bactrian.interpreter.run import Environment, Glance, Outcome, Plan, run_plan
 from bactrian.journal import kinds
+from bactrian.journal.errors import StoreError, Unreplayable
 from bactrian.journal.ids import FIRST_PLAN, PlanId
 from bactrian.journal.journal import Interrupted, Journal, JournalFull, interrupting
 from bactrian.journal.records import ending_fields, label_fields
-from bactrian.journal.storage import StoreError, Unreplayable
 from bactrian.planning import accounts
 from bactrian.planning.drafting import plan_message
 from bactrian.planning.plans import NoPlan, Setting, is_of_first_release, obtain_plan, prompt, was_redrafted

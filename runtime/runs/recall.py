@@ -9,9 +9,9 @@ from bactrian.interpreter.host import Kept
 from bactrian.interpreter.labels import CLEAN, LabelTree
 from bactrian.interpreter.monitor import relabelled
 from bactrian.interpreter.objects import DROPPED
+from bactrian.journal.errors import Unreplayable
 from bactrian.journal.journal import interrupting
 from bactrian.journal.kinds import Fields
-from bactrian.journal.storage import Unreplayable
 from bactrian.journal.variables import UnreadableVariable, dump, load
 from bactrian.policies import History
 from bactrian.policies.calls import Returned, Turns

@@ -12,9 +12,10 @@ from collections.abc import Iterable
 from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
 from bactrian.journal import kinds
+from bactrian.journal.errors import UnknownRun, Unreplayable
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import described_labels, label_fields, recorded_label, recorded_world
-from bactrian.journal.storage import Store, UnknownRun, Unreplayable
+from bactrian.journal.storage import Store
 from bactrian.runs.archive import Archive
 from bactrian.runs.snapshots import NAMES_TOLD, TURNS_SHOWN, Changes, Entry, Snapshot, extended, joined
 from bactrian.tools.registry import Authority, Toolbox

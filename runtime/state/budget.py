@@ -12,9 +12,9 @@ from typing import Any
 from bactrian.interpreter.errors import Exhausted, Halt
 from bactrian.interpreter.limits import Limits
 from bactrian.journal import kinds, owners
+from bactrian.journal.errors import StoreError
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.records import model_usage
-from bactrian.journal.storage import StoreError
 from bactrian.quarantine import Completion, Message, Model, ModelError
 from bactrian.results import Usage
 from bactrian.scheduler import idle, seconds_in_line

@@ -16,12 +16,12 @@ from itertools import chain
 
 from bactrian.interpreter.host import Request
 from bactrian.journal import kinds
+from bactrian.journal.errors import UnknownRun, Unreplayable
 from bactrian.journal.events import digest
 from bactrian.journal.fingerprints import fingerprint
 from bactrian.journal.ids import CallId
 from bactrian.journal.journal import Journal, interrupting
 from bactrian.journal.records import judged
-from bactrian.journal.storage import UnknownRun, Unreplayable
 from bactrian.state.actions import Action
 
 _Claim = tuple[str, int, str]

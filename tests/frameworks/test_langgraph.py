@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from bactrian.journal.storage import StoreError
+from bactrian.journal.errors import StoreError
 from tests.frameworks.office import FORWARD, INJECTION, Office, output_of
 
 pytestmark = pytest.mark.frameworks

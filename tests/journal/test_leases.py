@@ -7,9 +7,9 @@ import pytest
 
 from bactrian import Tool, threads
 from bactrian.journal import kinds, owners
+from bactrian.journal.errors import Busy, Unreachable
 from bactrian.journal.events import new_event
 from bactrian.journal.journal import Journal
-from bactrian.journal.storage import Busy, Unreachable
 from bactrian.journal.stores import open_store
 from tests.journal.bank import ASKS, execute_sql
 

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from bactrian.journal.storage import UnknownRun, Unreachable
+from bactrian.journal.errors import UnknownRun, Unreachable
 from bactrian.journal.stores import open_store
 from bactrian.journal.waiting import Watcher
 from tests.journal.bank import ASKS, execute_sql
