@@ -71,7 +71,7 @@ def test_a_worker_with_other_tools_leaves_the_run_to_one_that_has_them(site):
     paused = site.outcome(site.fleet.submit(plan="pay(invoice(1))"))
     first.kill()
     tools = (site.folder / "ledger.py").read_text()
-    (site.folder / "ledger.py").write_text(tools.replace("def pay(to: str)", "def pay(to: str, note: str = '')"))
+    (site.folder / "ledger.py").write_text(tools.replace("def pay(to: str)", "def pay(to: str, note: str)"))
     newer = site.worker(LEASE)
     site.fleet.resume(paused.id, {paused.pending[0].id: True})
     newer.says("`pay`")
