@@ -69,6 +69,8 @@ class RunState:
         self.journal = journal
         journal.capacity = setup.limits.memory
         self.authority = authority
+        self.deps: object = None
+        """The host's, for one resumption. They are never stored, copied or shown."""
         self.budget = Budget(setup.limits, journal, stop)
         self.replay = Replay(setup.limits, journal, self.budget)
         self.deployment = Deployment(setup.toolbox, journal)
