@@ -32,6 +32,7 @@ class Settings:
     """A file of `mcpServers`, or the servers by name."""
     mcp_lock: Path | None = None
     policy: Path | None = None
+    instructions: str | None = None
     model: ModelSettings | None = None
     quarantine_model: ModelSettings | None = None
     limits: Limits = field(default_factory=Limits)

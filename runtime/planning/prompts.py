@@ -15,6 +15,7 @@ from bactrian.quarantine.model import Message
 
 _PLACEHOLDERS = ("tools", "types", "policy", "today")
 _TURN = re.compile(r"^--- (user|assistant)\s*$", re.MULTILINE)
+_INSTRUCTIONS = "Instructions from the application that you work for. Follow them in your plans:"
 
 
 class PlannerPrompt:
@@ -49,3 +50,17 @@ class PlannerPrompt:
         values = {"tools": tools, "types": types, "policy": policy, "today": today}
         prefix = [Message(role, text.substitute(values).strip()) for role, text in self._turns]
         return [*prefix, *history, Message("user", request)]
+
+
+def instructions_text(instructions: str | None) -> str:
+    if not isinstance(instructions, str | None):
+        raise TypeError(f"`instructions` must be text, not {type(instructions).__name__}")
+    return (instructions or "").strip()
+
+
+def instructed(messages: Sequence[Message], *instructions: str) -> list[Message]:
+    """Ends the system message with the host's instructions. They never pass through the template, so they stay text."""
+    system, *rest = messages
+    if not any(instructions):
+        return [system, *rest]
+    return [Message("system", "\n\n".join(filter(None, [system.content, _INSTRUCTIONS, *instructions]))), *rest]
