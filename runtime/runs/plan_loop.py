@@ -62,9 +62,10 @@ class Session:
         self._park: Callable[[Run], None] | None = None
         self._run.provenance.recall(journal)
 
-    def take_up(self, stop: Flag | None) -> None:
+    def take_up(self, stop: Flag | None, deps: object = None) -> None:
         """Give a parked run all that belongs to one resumption."""
         self._run.budget.take_up(stop)
+        self._run.deps = deps
 
     def drive(self, park: Callable[[Run], None] | None = None) -> Run:
         """Go on until the run ends or pauses. Raises `Interrupted` if the journal cannot be followed or written.
