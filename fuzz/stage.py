@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from bactrian.agent import Agent
 from bactrian.fuzz.schemas import build, inlined
@@ -31,6 +31,7 @@ _LIMITS = Limits(concurrency=1, tool_calls=60, model_calls=60, steps=1_000_000)
 class _Model:
     name: str
     reply: Callable[[Sequence[Message], Mapping[str, Any] | None], Completion]
+    accepts_attachments: ClassVar[bool] = True
 
     def complete(self, messages: Sequence[Message], *, schema: Mapping[str, Any] | None = None) -> Completion:
         return self.reply(messages, schema)

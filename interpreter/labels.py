@@ -75,6 +75,16 @@ class Source:
     author: str | None = None
 
 
+def input_origin(name: str) -> str:
+    """What stands for an input of the run, where a label or a source would name a tool."""
+    return f"the input `{name}`"
+
+
+def quoted(origin: str) -> str:
+    """A tool's name or an input's origin, for use in a sentence."""
+    return origin if origin.startswith("the input `") else f"`{origin}`"
+
+
 class LabelTree(NamedTuple):
     """The labels of a tool result. A part that is not listed adds nothing to the containers around it."""
 

@@ -8,7 +8,7 @@ import reprlib
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from bactrian.interpreter.labels import Label, Source
+from bactrian.interpreter.labels import Label, Source, quoted
 from bactrian.policies import conditions
 from bactrian.policies.conditions import CONTEXT, USER, Test
 from bactrian.policies.terms import Scope, Term, pieces_of
@@ -164,7 +164,7 @@ def _way(label: Label, telling: _Telling) -> str:
         found = _sources(label, telling)
     starts = list(dict.fromkeys(_place(source) for source in found if telling(source.declared)))
     if not starts and telling is _is_untrusted:
-        starts = [f"`{origin}`" for origin in sorted(label.origins)]
+        starts = [quoted(origin) for origin in sorted(label.origins)]
     if not starts and through:  # A label that was saved with stored data has no trail.
         starts = ["an earlier call or run"]
     start = " and ".join(starts[:_MOST_SHOWN]) + (" and more" if len(starts) > _MOST_SHOWN else "")
@@ -188,7 +188,7 @@ def _is_untrusted(label: Label) -> bool:
 
 
 def _place(source: Source) -> str:
-    part = f"`{source.tool}{source.path}`"
+    part = quoted(source.tool + source.path)
     if source.author:
         return f"text written by {_show(source.author)} ({part}{f', line {source.line}' if source.line else ''})"
     return f"{part} (line {source.line})" if source.line else part

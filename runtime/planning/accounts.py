@@ -106,6 +106,16 @@ def of_observation(line: int, view: str, variables: Iterable[str]) -> str:
     )
 
 
+def of_inputs(stubs: Sequence[str]) -> str:
+    if not stubs:
+        return ""
+    listed = "\n".join(stubs)
+    return (
+        "\n\nThe request comes with these inputs. They are variables already, so use them without assigning them. You "
+        f"are not shown their values: to read text, or an image or a PDF in `bytes`, pass it to `extract`.\n{listed}"
+    )
+
+
 def of_variables(names: Iterable[str]) -> str:
     listed = ", ".join(names)
     return f"\n\nEarlier plans left these variables, if they got as far as assigning them: {listed}." if listed else ""

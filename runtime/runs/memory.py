@@ -15,6 +15,7 @@ That is sound because of three rules:
 """
 
 from collections.abc import Mapping
+from textwrap import indent
 
 from bactrian.interpreter.errors import Ended
 from bactrian.interpreter.host import Kept, ToolRef
@@ -24,6 +25,7 @@ from bactrian.interpreter.run import Outcome, Plan
 from bactrian.journal.kinds import Fields
 from bactrian.journal.records import label_fields, recorded_label
 from bactrian.journal.variables import dump
+from bactrian.runs.inputs import Inputs
 from bactrian.runs.recall import GONE, Recall
 from bactrian.runs.settling import words
 from bactrian.runs.snapshots import Changes, added_since
@@ -58,6 +60,7 @@ class Turn:
         self.has_seen_data = before.shows_data
         self._assigned: set[str] = set()
         self._clean_names: dict[str, None] = {}
+        self._heading = ""
         self._shown: list[str] = []
         self._has_hidden_plans = self._shows_data = self._may_observe = False
         self._before_secrets: dict[str, object] | None = None
@@ -68,6 +71,17 @@ class Turn:
     @property
     def secrecy(self) -> Label:
         return Label(frozenset(), self.decided_by.readers, self.decided_by.tags)
+
+    def receive(self, inputs: Inputs) -> None:
+        """They count as assigned in a clean context, so they replace older variables and outlast the turn."""
+        variables = inputs.classes | {name: given.kept for name, given in inputs.given.items()}
+        self.variables |= variables
+        self._assigned |= variables.keys()
+        self.changed |= dict.fromkeys(variables, CLEAN)
+        self.names |= dict.fromkeys(inputs.given)
+        self._clean_names |= dict.fromkeys(inputs.given)
+        if inputs.stubs:
+            self._heading = indent("\n".join(["The inputs were:", *inputs.stubs, ""]), "# ")
 
     def offered(self, source: str) -> tuple[dict[str, object], dict[str, object]]:
         """The open and the secret variables for a plan. Of the stored ones, it gets those that it can reach."""
@@ -143,7 +157,7 @@ class Turn:
     @property
     def plans(self) -> str:
         """As later planners are shown them."""
-        return ("\n".join(self._shown) or "pass") + (_WENT_ON if self._may_observe else "")
+        return self._heading + ("\n".join(self._shown) or "pass") + (_WENT_ON if self._may_observe else "")
 
     @property
     def so_far(self) -> Fields:

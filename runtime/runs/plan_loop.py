@@ -32,6 +32,7 @@ from bactrian.quarantine import Message
 from bactrian.results import Run, Status
 from bactrian.runs.archive import Archive
 from bactrian.runs.conversations import Conversation
+from bactrian.runs.inputs import Inputs, clash
 from bactrian.runs.memory import Turn
 from bactrian.runs.recall import Recall, results_of
 from bactrian.runs.snapshots import Changes, Snapshot
@@ -50,6 +51,7 @@ class Session:
         self._journal = journal
         self._header = journal.header
         self._given = journal.values(journal.first, setup.toolbox.classes)
+        self._inputs = Inputs.of(journal, setup.toolbox.classes)
         self._request = self._given["request"] or _NO_REQUEST
         granted = tuple(self._header.get("granted", ()))  # An earlier turn may have ended in its queue.
         authority = Authority(user=self._given["user"], role=self._header["role"], tools=granted)
@@ -170,7 +172,7 @@ class Session:
 
     def _plan_and_run(self, turn: Turn, holding: Holding) -> bool:
         run, setup = self._run, self._setup
-        request = self._request + accounts.of_variables(turn.names) + accounts.of_lost(self._before.lost)
+        request = self._request + self._introduce_variables(turn)
         dialogue = list[Message]()
         occasion: kinds.Occasion = "request"
 
@@ -216,6 +218,21 @@ class Session:
                 return True
             dialogue += [plan_message(plan.source), Message("user", account)]
 
+    def _introduce_variables(self, turn: Turn) -> str:
+        """Give the turn the inputs of its request, and say what the planner has. A given plan binds its own."""
+        inputs = self._inputs if self._given["plan"] is None else Inputs()
+        # Whoever queued the run knew neither the tools nor the limits.
+        if inputs.given and not self._journal.find(kinds.PLAN, FIRST_PLAN):
+            if problem := clash(inputs.given, self._setup.toolbox):
+                raise Halt(problem)
+            if sum(given.kept.size for given in inputs.given.values()) > self._setup.limits.memory:
+                raise Exhausted("memory", "the inputs need too much memory")
+        older, lost = (
+            [name for name in names if name not in inputs.given] for names in (turn.names, self._before.lost)
+        )
+        turn.receive(inputs)
+        return accounts.of_inputs(inputs.stubs) + accounts.of_variables(older) + accounts.of_lost(lost)
+
     def _run_plan(self, turn: Turn, key: PlanId, plan: Plan) -> Outcome:
         run, glances = self._run, list[Glance]()
 
@@ -250,7 +267,7 @@ class Session:
 
     def _setting(self, turn: Turn, key: PlanId, occasion: kinds.Occasion) -> Setting:
         toolbox, authority, before = self._setup.toolbox, self._run.authority, self._before
-        inputs = {} if self._sources else self._given["inputs"] or {}
+        inputs = Inputs() if self._sources else self._inputs
 
         def with_variables(source: str) -> Environment:
             turn.recall.is_replaying = self._journal.find(kinds.PLAN, key) is not None
@@ -259,7 +276,8 @@ class Session:
             if (turn.unreadable, turn.recall.new_fields) != known:
                 self._note_differences(turn)
             environment = toolbox.environment(authority, variables)
-            return replace(environment, inputs=inputs, untold=variables.keys() - turn.names, secret=secret)
+            environment = replace(environment, inputs=inputs.given, untold=variables.keys() - turn.names, secret=secret)
+            return environment if self._given["plan"] is None else inputs.offered_to(source, environment)
 
         return Setting(
             authority=authority,

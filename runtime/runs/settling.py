@@ -17,6 +17,7 @@ from bactrian.journal.journal import Journal
 from bactrian.journal.records import described_labels, label_fields, recorded_label, recorded_world
 from bactrian.journal.storage import Store
 from bactrian.runs.archive import Archive
+from bactrian.runs.inputs import labels_of
 from bactrian.runs.snapshots import NAMES_TOLD, TURNS_SHOWN, Changes, Entry, Snapshot, extended, joined
 from bactrian.tools.registry import Authority, Toolbox
 
@@ -57,7 +58,7 @@ class Bounds:
     def handed(self, turn: Journal | None) -> Label:
         if turn is None:
             return join_all([Label(frozenset({"a damaged turn"}), frozenset()), *map(self._any, self._toolbox.tools)])
-        return join_all(described_labels(turn, self._any))
+        return join_all([*described_labels(turn, self._any), *labels_of(turn)])
 
     def _inherited(self, turn: Journal | None) -> Label:
         label = CLEAN
