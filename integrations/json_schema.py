@@ -182,12 +182,23 @@ class SchemaTypes:
         try:
             annotation, flat = self._convert(schema, name, ()), self.flatten(schema)
             default = Parameter.empty if required else self._default(flat.get("default"), annotation)
-            note = member(flat, "description", str)[:MAX_TEXT]
+            note = member(flat, "description", str)[:MAX_TEXT] or self._description(schema)
         except SchemaError as error:
             raise SchemaError(f"in `{name}`, {error}") from None
         annotation = _union([annotation, NoneType]) if default is None else annotation
         annotation = Annotated[annotation, Field(description=note)]
         return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=annotation)
+
+    def _description(self, schema: Any) -> str:
+        """A property's own, or else that of what it refers to, holds or may be. It counts against no limit."""
+        if not isinstance(schema, Mapping):
+            return ""
+        choices = [
+            each for key in ("allOf", "anyOf", "oneOf") if isinstance(schema.get(key), list) for each in schema[key]
+        ]
+        parts = [schema, follow(schema, self._document), schema.get("items"), *choices]
+        texts = (part.get("description") for part in parts if isinstance(part, Mapping))
+        return next((text[:MAX_TEXT] for text in texts if text and isinstance(text, str)), "")
 
     def _default(self, value: Any, annotation: Any) -> Any:
         """None for a default that its own schema refuses, which is a common slip."""
@@ -278,6 +289,7 @@ class SchemaTypes:
         for key, schema in properties.items():
             annotation = self._convert(schema, key, parents)
             cls.__annotations__[key] = annotation if key in required else cast(Any, NotRequired)[annotation]
+        cls.__field_descriptions__ = {key: self._description(schema) for key, schema in properties.items()}
         cls.__required_keys__, cls.__optional_keys__ = required, frozenset(properties) - required
         is_open = flat.get("additionalProperties", False) is not False or "anyOf" in flat or "oneOf" in flat
         cls.__pydantic_config__ = ConfigDict(extra="allow" if is_open else "forbid")

@@ -13,6 +13,7 @@ from bactrian.journal.errors import StoreError
 from bactrian.journal.events import digest
 from bactrian.journal.ids import FIRST_PLAN, PlanId
 from bactrian.journal.journal import Interrupted, Journal
+from bactrian.planning.briefing import Brief, Briefed
 from bactrian.planning.drafting import Draft, draft, plan_message
 from bactrian.planning.preflight import NO_PAST, Past, foresee
 from bactrian.quarantine import Message, ModelError
@@ -22,7 +23,6 @@ from bactrian.state.run_state import RunState, Setup
 from bactrian.threads import resolved
 from bactrian.tools.deploys import interfaces
 from bactrian.tools.registry import Authority
-from bactrian.tools.tool import describe_types
 
 _LOST = "an earlier turn assigned it, but its value was lost; work it out again"
 _ANOTHER_DRAFT = "Write a different plan for the same request that is less likely to need approval or be denied."
@@ -79,24 +79,12 @@ def check(setup: Setup, source: str, setting: Setting) -> tuple[Plan | None, Rep
 
 def prompt(
     setup: Setup, authority: Authority, request: str, history: Sequence[Message] = (), inner_stubs: Sequence[str] = ()
-) -> list[Message]:
-    """`inner_stubs` are given for a sub-plan: those of the functions that only it has."""
-    tools, built_in = setup.toolbox.usable(authority), setup.toolbox.built_in_stubs(authority, inner=bool(inner_stubs))
-    offered = [*(tool.name for tool in tools), *(row.name for row in setup.toolbox.usable_built_in(authority))]
-    return setup.prompt.messages(
-        request,
-        tools="\n".join([*map(setup.toolbox.stub, tools), *built_in, *inner_stubs]),
-        types=describe_types(tools),
-        policy=setup.toolbox.rulebook.summary(offered, authority.role, inner=bool(inner_stubs)),
-        today=setup.now().date().isoformat(),
-        history=history,
-    )
+) -> Brief:
+    return Brief(authority, request, history, inner_stubs)
 
 
-def obtain_plan(
-    run: RunState, key: PlanId, setting: Setting, origin: str | Callable[[], list[Message]]
-) -> Plan | NoPlan:
-    """`origin` is the plan's source, or makes the messages that ask for it."""
+def obtain_plan(run: RunState, key: PlanId, setting: Setting, origin: str | Callable[[], Brief]) -> Plan | NoPlan:
+    """`origin` is the plan's source, or makes the brief that asks for it."""
     checked = cache(lambda source: check(run.setup, source, setting))
     run.replay.reach(key)
     recorded = run.journal.find(kinds.PLAN, key)
@@ -127,25 +115,25 @@ def _write_plan(
     run: RunState,
     key: PlanId,
     setting: Setting,
-    origin: str | Callable[[], list[Message]],
+    origin: str | Callable[[], Brief],
     checked: Callable[[str], tuple[Any, Report]],
 ) -> kinds.Planned:
     source: str | None = None
-    cache_key = None
+    cache_key = planner = None
     run.budget.check()
     since = len(run.journal.events)
     try:
         if isinstance(origin, str):
             source = origin
         else:
-            messages = origin()
+            planner = Briefed(run, origin(), _earlier_queries(run, key, setting), inner=bool(key.depth))
             is_cached = (
                 key == FIRST_PLAN
                 and run.setup.cache_plans
                 and not (setting.may_quote_data or setting.past.hidden_plans)
             )
-            cache_key = _cache_key(run, messages) if is_cached else None
-            source = _cached(run, cache_key, checked) or _best_draft(run, key, messages, checked).source
+            cache_key = _cache_key(run, planner.messages()) if is_cached else None
+            source = _cached(run, cache_key, checked) or _best_draft(run, key, planner, checked).source
         error = next((each for each in checked(source)[1].diagnostics if each.severity == "error"), None)
     except ModelError as failure:
         error = Diagnostic(message=f"the planner failed: {failure}")
@@ -160,13 +148,23 @@ def _write_plan(
     if source is not None and error is None and (plan := checked(source)[0]):
         values["interfaces"] = interfaces(run.setup.toolbox, plan)
         values["limits"] = metered(run.setup.limits)
-    if sum(map(kinds.MODEL.matches, run.journal.events[since:])) > 1:
+    if planner and planner.queries:
+        values["looked_up"] = planner.queries
+    if planner and sum(map(kinds.MODEL.matches, run.journal.events[since:])) - planner.lookups > 1:
         values["redrafted"] = True
     return run.journal.write(kinds.PLAN.new(key, details, values))
 
 
+def _earlier_queries(run: RunState, key: PlanId, setting: Setting) -> list[str]:
+    """What the same planner has asked to see. They pass neither into a delegation nor out of one."""
+    if setting.occasion == "request":
+        return []
+    previous = run.journal.find(kinds.PLAN, key.parent.plan if key.parent else PlanId(key.number - 1))
+    return previous.values.get("looked_up", []) if previous else []
+
+
 def _cache_key(run: RunState, messages: Sequence[Message]) -> str:
-    """The messages hold the request, the tools, the earlier turns and the date."""
+    """The messages hold the request, the instructions, the tools, the earlier turns and the date."""
     texts = [message.content for message in messages]
     return digest(
         json.dumps([texts, run.setup.toolbox.policy_digest, run.planner and run.planner.name, asdict(run.authority)])
@@ -181,11 +179,8 @@ def _cached(run: RunState, cache_key: str | None, checked: Callable[[str], tuple
     return source if source and checked(source)[1].ok else None
 
 
-def _best_draft(
-    run: RunState, key: PlanId, messages: list[Message], checked: Callable[[str], tuple[Any, Report]]
-) -> Draft:
-    planner = run.planner
-    if planner is None:
+def _best_draft(run: RunState, key: PlanId, planner: Briefed, checked: Callable[[str], tuple[Any, Report]]) -> Draft:
+    if run.planner is None:
         raise ModelError("this agent has no planner")
 
     def write(conversation: list[Message]) -> Draft:
@@ -197,14 +192,12 @@ def _best_draft(
         return not candidate.ok, outlooks.count("will ask"), outlooks.count("depends on data")
 
     run.journal.write(kinds.PLANNING.new(key, {"model": planner.name}, {}))
-    best = write(messages)
+    best = write([])
     for _ in range(run.setup.drafts - 1):
         if not any(trouble(best)):
             break
         try:
-            best = min(
-                best, write([*messages, plan_message(best.source), Message("user", _ANOTHER_DRAFT)]), key=trouble
-            )
+            best = min(best, write([plan_message(best.source), Message("user", _ANOTHER_DRAFT)]), key=trouble)
         except ModelError:
             break
     return best

@@ -187,7 +187,38 @@ def field_note(info: FieldInfo) -> str:
         for name in names
         if getattr(rule, name, None) is not None
     ]
-    return " ".join([*(info.description or "").split(), *([f"({', '.join(limits)})"] if limits else [])])
+    description = info.description or _note_in(*info.metadata, info.annotation)
+    return " ".join([*description.split(), *([f"({', '.join(limits)})"] if limits else [])])
+
+
+def _note_in(*parts: Any) -> str:
+    """The first description among these: a text, a `Doc`, a `Field`, or an annotation that holds one."""
+    for part in parts:
+        if isinstance(part, FieldInfo):
+            note = field_note(part)
+        elif isinstance(text := getattr(part, "documentation", part), str):
+            note = " ".join(text.split())
+        elif get_origin(part) is Annotated:
+            note = _note_in(*part.__metadata__, part.__origin__)
+        else:
+            inner = () if get_origin(part) is Literal else get_args(part)
+            note = _note_in(*filter(get_origin, inner))  # A bare text here is a forward reference.
+        if note:
+            return note
+    return ""
+
+
+def _field_notes(cls: Any) -> dict[str, str]:
+    if issubclass(cls, BaseModel):
+        return {name: field_note(info) for name, info in cls.model_fields.items()}
+    if hasattr(cls, "__field_descriptions__"):  # It was made from a JSON schema.
+        return {name: _note_in(text) for name, text in cls.__field_descriptions__.items()}
+    hints = typing.get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
+    notes = {name: _note_in(hint) for name, hint in hints.items()}
+    for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
+        info = field.default if isinstance(field.default, FieldInfo) else None
+        notes[field.name] = _note_in(field.metadata.get("description"), info, hints.get(field.name))
+    return notes
 
 
 def describe_class(cls: Any) -> str:
@@ -196,13 +227,11 @@ def describe_class(cls: Any) -> str:
         base = "str, Enum" if issubclass(cls, str) else "int, Enum" if issubclass(cls, int) else "Enum"
         lines = [f"{member.name} = {to_json(member.value)!r}" for member in cls]
         return "\n    ".join([f"class {name}({base}):", *(lines or ["..."])])
-    lines = []
+    lines, notes = [], _field_notes(cls)
     for field, annotation in fields_of(cls).items():
-        spelled, default, note = spell_as_held(annotation), _field_default(cls, field), ""
+        spelled, default, note = spell_as_held(annotation), _field_default(cls, field), notes.get(field)
         if is_typeddict(cls) and field not in cls.__required_keys__:
             spelled = f"NotRequired[{spelled}]"
-        if issubclass(cls, BaseModel):
-            note = field_note(cls.model_fields[field])
         lines.append(f"{field}: {spelled}{f' = {default}' if default else ''}{f'  # {note}' if note else ''}")
     base = "BaseModel" if issubclass(cls, BaseModel) else "TypedDict" if is_typeddict(cls) else "NamedTuple"
     head = f"@dataclass\nclass {name}:" if dataclasses.is_dataclass(cls) else f"class {name}({base}):"

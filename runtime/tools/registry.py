@@ -87,7 +87,7 @@ class Toolbox:
     def stub(self, tool: Tool) -> str:
         return stub_of(tool, self._added(tool))
 
-    def _signature(self, tool: Tool) -> Signature:
+    def signature(self, tool: Tool) -> Signature:
         if not (added := self._added(tool)):
             return tool.signature
         return Signature([*tool.signature.parameters.values(), *added], __validate_parameters__=False)
@@ -127,7 +127,7 @@ class Toolbox:
             is_confined = tool.name in self.storage.confined
             names[tool.identifier] = ToolRef(tool.identifier, has_effects, storage=storage, is_confined=is_confined)
         signatures = {name: row.spellings[name].signature for name, row in built_in.items()}
-        signatures |= {tool.identifier: self._signature(tool) for tool in tools}
+        signatures |= {tool.identifier: self.signature(tool) for tool in tools}
         attributes = frozenset({"*"} if variables else ()).union(*(attribute_names_of(tool) for tool in tools))
         return Environment(names, signatures, attributes)
 

@@ -1,0 +1,117 @@
+"""Puts the prompt before a planner's messages, and answers it when it asks to see more tools.
+
+Asking is not planning: nothing is checked or run, and the answer is a new prompt in which other tools are shown. The
+prompt is made anew for every reply, so a plan that was rejected for a wrong call brings the stub of its tool.
+
+INVARIANT: what is shown is chosen by the requests and by the planner's own words, never by an observation or an error.
+"""
+
+import ast
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from bactrian.grammar import parse_plan
+from bactrian.grammar.errors import PlanSyntaxError
+from bactrian.planning.drafting import code_blocks, plan_message
+from bactrian.planning.prompts import instructed
+from bactrian.quarantine import Completion, Message, ModelError
+from bactrian.state.run_state import RunState
+from bactrian.tools.catalog import Catalog, Interest
+from bactrian.tools.registry import Authority
+
+MOST_LOOKUPS = 4
+"""For one plan, over all its drafts."""
+_QUERIES_AT_ONCE, _QUERIES_KEPT, _LONGEST_QUERY, _TURNS_RANKED = 6, 12, 150, 4
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    """What a planner is asked."""
+
+    authority: Authority
+    request: str
+    history: Sequence[Message] = ()
+    """The requests and plans of earlier turns."""
+    own_stubs: Sequence[str] = ()
+    """Of the functions that only this planner has."""
+    dialogue: Sequence[Message] = ()
+    """Its plans for this request so far, and what came of each."""
+
+    def __add__(self, dialogue: Sequence[Message]) -> Self:
+        return replace(self, dialogue=[*self.dialogue, *dialogue])
+
+
+class Briefed:
+    """The run's planner as a model that already has its prompt, and is given only the messages that follow."""
+
+    def __init__(self, run: RunState, brief: Brief, queries: Sequence[str], *, inner: bool) -> None:
+        """`queries` are those that it made for its earlier plans. An `inner` planner is that of a sub-plan."""
+        self._run, self._brief, self._inner = run, brief, inner
+        self._catalog = Catalog(run.setup.toolbox, brief.authority, inner=inner)
+        self._today = run.setup.now().date().isoformat()
+        self.name = run.planner.name if run.planner else ""
+        self.queries = list(queries)
+        self.lookups = 0
+
+    def messages(self, following: Sequence[Message] = ()) -> list[Message]:
+        setup, brief = self._run.setup, self._brief
+        earlier = [message.content for message in reversed(brief.history) if message.role == "user"]
+        said = reversed([*brief.history, *brief.dialogue, *following])
+        interest = Interest(
+            requests=[brief.request, *earlier][:_TURNS_RANKED],
+            plans=[message.content for message in said if message.role == "assistant"][:_TURNS_RANKED],
+            queries=self.queries[::-1],
+        )
+        page = self._catalog.page(interest)
+        built_in = setup.toolbox.built_in_stubs(brief.authority, inner=self._inner)
+        messages = setup.prompt.messages(
+            brief.request,
+            tools="\n".join(filter(None, [page.tools, *built_in, *brief.own_stubs])),
+            types=page.types,
+            policy=page.policy,
+            today=self._today,
+            history=brief.history,
+        )
+        if not self._inner:  # A sub-planner is taken to be the attacker's, and instructions may be private.
+            messages = instructed(
+                messages, getattr(setup, "instructions", ""), self._run.journal.first.values.get("instructions", "")
+            )
+        return [*messages, *brief.dialogue, *following]
+
+    def complete(self, messages: Sequence[Message], *, schema: Mapping[str, Any] | None = None) -> Completion:
+        if self._run.planner is None:
+            raise ModelError("this agent has no planner")
+        exchange: list[Message] = []
+        while True:
+            reply = self._run.planner.complete([*self.messages(messages), *exchange], schema=schema)
+            may_ask = self.lookups < MOST_LOOKUPS and not self._catalog.whole
+            queries = _queries(reply.text, self._catalog.finder) if may_ask else None
+            if queries is None:
+                return reply
+            self.lookups += 1
+            self.queries = [*(each for each in self.queries if each not in queries), *queries[::-1]][-_QUERIES_KEPT:]
+            call = f"{self._catalog.finder}({', '.join(map(repr, queries))})"
+            exchange = [plan_message(call), Message("user", self._answer(queries))]
+
+    def _answer(self, queries: Sequence[str]) -> str:
+        found = [f"- {query!r}: {', '.join(self._catalog.found(query)) or 'nothing'}" for query in queries]
+        again = ", or ask again" if self.lookups < MOST_LOOKUPS else ". You cannot ask again"
+        head = "Nothing ran. These were found, and are now among your tools and types above, as far as they fit:"
+        return "\n".join([head, *found, f"Write the whole plan{again}."])
+
+
+def _queries(reply: str, finder: str) -> list[str] | None:
+    """The names and words that a reply asks for. None if it does not ask."""
+    nodes: list[ast.AST] = []
+    for block in code_blocks(reply):
+        with suppress(PlanSyntaxError):
+            nodes += ast.walk(parse_plan(block))
+    calls = [node for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", None) == finder]
+    if not calls or any(isinstance(node, ast.FunctionDef) and node.name == finder for node in nodes):
+        return None
+    given = [node for call in calls for each in (*call.args, *call.keywords) for node in ast.walk(each)]
+    texts = (getattr(node, "id", None) or getattr(node, "value", None) for node in given)
+    queries = dict.fromkeys(text.strip()[:_LONGEST_QUERY] for text in texts if isinstance(text, str))
+    return list(queries)[:_QUERIES_AT_ONCE]
