@@ -37,6 +37,8 @@ class BuiltIn:
     """Takes the place of `stub` where the policy also allows a call that ends a plan."""
     inner_stub: str = ""
     """Takes the place of both for a sub-plan's planner."""
+    is_judged: bool = True
+    """Whether it is the policy's business. If not, no rule can name or match it."""
     needs_grant: bool = True
     """Whether a rule must allow it by name."""
     is_withheld: bool = True
@@ -145,17 +147,31 @@ ASK_USER = BuiltIn(
     has_effects=False,
     counts_as_tool_call=False,
 )
-TABLE = [EXTRACT, DELEGATE, OBSERVE, ASK_USER]
+FINAL_ANSWER = BuiltIn(
+    name="final_answer",
+    parameters={"value": Parameter()},
+    spellings={"final_answer": Spelling(_signature("value"))},
+    stub="""Ends the plan, and hands the value to the program that made the request. Every way through your last plan
+    must come to it; printing does not. If the request cannot be met and no value can say so, raise an error.""",
+    is_judged=False,
+    needs_grant=False,
+    is_withheld=False,
+    has_effects=False,
+    counts_as_tool_call=False,
+    ends_plan=True,
+)
+TABLE = [EXTRACT, DELEGATE, OBSERVE, ASK_USER, FINAL_ANSWER]
+_JUDGED = [row for row in TABLE if row.is_judged]
 
 
 def beside(tools: Container[str], named: Container[str]) -> dict[str, BuiltIn]:
     """By name, the rows that a host has, given its tools and the names in its policy's rules."""
-    return {row.name: row for row in TABLE if row.is_reserved or (row.name in named and row.name not in tools)}
+    return {row.name: row for row in _JUDGED if row.is_reserved or (row.name in named and row.name not in tools)}
 
 
 def named_in(names: Set[str]) -> list[BuiltIn]:
-    """The rows that a plan which uses these names may call."""
-    return [row for row in TABLE if not names.isdisjoint(row.spellings)]
+    """The rows that a plan which uses these names may put to the policy."""
+    return [row for row in _JUDGED if not names.isdisjoint(row.spellings)]
 
 
 def reserved(name: str) -> BuiltIn | None:

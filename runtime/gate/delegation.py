@@ -21,7 +21,7 @@ from bactrian.gate.admission import Admitted
 from bactrian.gate.binding import as_call, completed_arguments, require_text
 from bactrian.gate.lending import Lent
 from bactrian.gate.observation import Observed
-from bactrian.gate.sub_plans import FINAL_ANSWER, Answered, SubHost
+from bactrian.gate.sub_plans import Answered, SubHost
 from bactrian.interpreter.errors import Exhausted, Halt, MissingTool, ToolError
 from bactrian.interpreter.host import Argument, Reply, Request, ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, join, join_all
@@ -34,7 +34,7 @@ from bactrian.planning import accounts
 from bactrian.planning.drafting import plan_message
 from bactrian.planning.plans import NoPlan, Setting, is_of_first_release, obtain_plan, prompt
 from bactrian.planning.preflight import Past
-from bactrian.policies.built_in import DELEGATE, OBSERVE
+from bactrian.policies.built_in import DELEGATE, FINAL_ANSWER, OBSERVE
 from bactrian.quarantine import Message, ModelError, extraction
 from bactrian.quarantine.schema import compile_schema, for_prompt
 from bactrian.quarantine.text import compact_json, neutralise
@@ -71,7 +71,7 @@ def _offered(run: RunState, request: Request, key: CallId, tools: Any) -> tuple[
                 *(tool.identifier for tool in toolbox.granted(run.authority)),
                 *toolbox.built_in,
                 *lent,
-                FINAL_ANSWER,
+                FINAL_ANSWER.name,
             )
             if not isinstance(function.node, ast.FunctionDef) or function.name in taken:
                 raise TypeError("a function for `delegate` needs a name of its own, from `def`")
@@ -150,7 +150,11 @@ class _Delegation:
         """The answer; or what was printed, and why there is no answer."""
         if unfit := next((each for each in self._lent.values() if each.problem), None):
             return "", ToolError(unfit.problem)
-        key, problem, typed = self._call.key.sub_plan, "", None if self._authority.grants(FINAL_ANSWER) else self._typed
+        key, problem, typed = (
+            self._call.key.sub_plan,
+            "",
+            None if self._authority.grants(FINAL_ANSWER.name) else self._typed,
+        )
         while True:
             plan = obtain_plan(self._run, key, self._setting(), self._messages)
             if isinstance(plan, NoPlan):
@@ -201,7 +205,7 @@ class _Delegation:
             offered,
             names={
                 **classes,
-                FINAL_ANSWER: ToolRef(FINAL_ANSWER, has_effects=False, ends_plan=True),
+                FINAL_ANSWER.name: ToolRef(FINAL_ANSWER.name, FINAL_ANSWER.has_effects, FINAL_ANSWER.ends_plan),
                 **offered.names,
                 **own,
             },
@@ -283,4 +287,4 @@ def _endorsed(label: Label) -> Label:
 def _problem(outcome: Outcome) -> str:
     if failure := outcome.diagnostic:
         return f"the sub-plan failed on its line {failure.line}: {failure.message}"
-    return f"the sub-plan ended without calling `{FINAL_ANSWER}` with a value of the type that was asked for"
+    return f"the sub-plan ended without calling `{FINAL_ANSWER.name}` with a value of the type that was asked for"

@@ -9,9 +9,8 @@ from bactrian.gate.lending import Lent
 from bactrian.interpreter.errors import Ended, Halt
 from bactrian.interpreter.host import Argument, Capability, Host, Postponed, Reply, Request, ToolRef
 from bactrian.interpreter.labels import Label, LabelTree, join
+from bactrian.policies.built_in import FINAL_ANSWER
 from bactrian.state.attempts import Attempts
-
-FINAL_ANSWER = "final_answer"
 
 
 class Answered(Ended):
@@ -80,10 +79,10 @@ class SubHost:
             if self.halt:  # Its calls go through another gate, which does not know that this plan is waiting.
                 raise self.halt
             return lent.call(request)
-        if request.tool == FINAL_ANSWER and self._typed:
+        if request.tool == FINAL_ANSWER.name and self._typed:
             given = [*request.positional, *request.keywords.values()]
             if len(given) != 1:
-                raise TypeError(f"`{FINAL_ANSWER}` takes one value")
+                raise TypeError(f"`{FINAL_ANSWER.name}` takes one value")
             raise Answered(self, self._typed(given[0].value))
         answer = self._gate.call(request)
         return answer() if callable(answer) else answer

@@ -17,6 +17,8 @@ class Cause:
     """The field that an extraction lacked. It is in the schema, but a plan can build a schema from data."""
     too_long: bool = False
     """An extraction's input was more than the model takes."""
+    account: str | None = None
+    """Fixed words that say it all."""
 
 
 def with_cause(error: Exception, cause: Cause) -> Exception:
