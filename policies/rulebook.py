@@ -127,6 +127,14 @@ class Rulebook:
         rules = self._applicable(call.tool, history.role) or ()
         return [bound.rule for bound in rules if _evaluate(bound, scope) is True]
 
+    def asking(self, call: Call, history: History) -> list[Rule]:
+        """Every rule that would have a person asked about a call. A decision names only the first."""
+        scope, rules = _scope(call, history), self._applicable(call.tool, history.role) or ()
+        held = [bound for bound in rules if _evaluate(bound, scope) is True]
+        is_granted = call.tool in self._open or any(bound.grants for bound in held)
+        fallbacks = [] if is_granted else [bound for bound in rules if bound.offers_ask]
+        return [bound.rule for bound in [*fallbacks, *(each for each in held if each.written.verb == "ask")]]
+
     def narrows(self, tool: str) -> bool:
         """Whether a plan may ask for just the trusted members of the tool's result."""
         return tool in self._binding.narrowed

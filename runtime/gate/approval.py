@@ -1,13 +1,17 @@
 """Puts a call to a person, or finds what they said about it."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
+from bactrian.gate.amendments import require_fitting
 from bactrian.gate.changes import unseen_defaults
 from bactrian.interpreter.errors import Halt
 from bactrian.journal import kinds
-from bactrian.journal.approvals import Answer, Vouch, answer_to, as_request, has_expired, record_answer, vouched_parts
+from bactrian.journal.approvals import answer_to, as_request, check_answer, has_expired, record_answer, vouched_parts
 from bactrian.journal.ids import QuestionId
+from bactrian.journal.responses import Amend, Answer, Refuse, Vouch
 from bactrian.policies import Decision
 from bactrian.results import ApprovalRequest
 from bactrian.state.actions import Action
@@ -19,6 +23,9 @@ _IN_DOUBT = (
     'find out, then approve it to make it again, answer "done" if it happened, or refuse it to stop the run'
 )
 _NEW_DEFAULT = "the tool has changed since this was first asked, and is now given more arguments"
+_APPROVER = "approver"
+_MOST_REVISIONS = 3
+"""After so many the run pauses, so that an approver that always amends cannot keep it busy."""
 _LONGEST_WAIT = 100 * 365 * 86_400
 
 
@@ -45,13 +52,33 @@ def obtain(run: RunState, key: QuestionId, action: Action, decision: Decision) -
         "reason": _IN_DOUBT if in_doubt else decision.explanation,
     }
     question = run.journal.find(kinds.ASK, key) or ask(run, key, action, values, in_doubt=in_doubt)
-    if _is_outdated(run, question, action):
-        question = ask(run, key, action, {**values, "reason": f"{values['reason']}\n{_NEW_DEFAULT}"})
-    answer = await_answer(run, question, action, decision)
+    revision, amendment = question.details.get("revision", 0), action.amendment
+    if (
+        amendment
+        and not in_doubt
+        and question.sequence < amendment["answer"]
+        and amendment["doubts"]
+        and decision.verdict == "ask"
+    ):
+        reason = "\n".join([values["reason"], *(f"now that it is amended, {each}" for each in amendment["doubts"])])
+        question = ask(run, key, action, {**values, "reason": reason}, revision=revision + 1)
+    elif _is_outdated(run, question, action):
+        question = ask(run, key, action, {**values, "reason": f"{values['reason']}\n{_NEW_DEFAULT}"}, revision=revision)
+    answer = await_answer(run, question, action, decision, pause=revision >= _MOST_REVISIONS)
     vouched = vouched_parts(action.values, answer)
     for value in vouched:
         run.history.vouch(value)
     return answer.details["answer"], vouched
+
+
+def reopen(run: RunState, key: QuestionId, problem: str) -> None:
+    """Ask the same again, with the same id and expiry, after an answer that could not be used."""
+    question = run.journal.find(kinds.ASK, key)
+    assert question
+    details, values = question.details.copy(), question.values.copy()
+    details.pop("ahead", None)
+    values["reason"] += f"\n{problem}; please answer again"
+    run.journal.write(kinds.ASK.new(key, details, values))
 
 
 def _is_outdated(run: RunState, question: kinds.Question, action: Action) -> bool:
@@ -62,6 +89,12 @@ def _is_outdated(run: RunState, question: kinds.Question, action: Action) -> boo
         return False
     answer = answer_to(journal, question)
     is_refused = answer.details["answer"] != "granted" if answer else has_expired(question)
+    if answer and "amended" in answer.details:
+        if not action.amendment or action.amendment["answer"] != answer.sequence:
+            return False  # It is looked at again once it has been amended.
+        return unseen_defaults(
+            action, question.values["arguments"] | {name: action.shown[name] for name in action.amended}
+        )
     return not is_refused and unseen_defaults(action, question.values["arguments"])
 
 
@@ -73,6 +106,7 @@ def ask(
     *,
     in_doubt: bool = False,
     ahead: bool = False,
+    revision: int = 0,
 ) -> kinds.Question:
     run.budget.check()
     expires = datetime.now(UTC) + timedelta(seconds=min(run.setup.limits.approval_seconds, _LONGEST_WAIT))
@@ -84,6 +118,8 @@ def ask(
     }
     if ahead:
         details["ahead"] = True
+    if revision:
+        details["revision"] = revision
     if "schema" in values:
         details["wants_answer"] = True
     return run.journal.write(kinds.ASK.new(key, details, values))
@@ -101,6 +137,9 @@ def await_answer(
     if verdict in ("refused", "expired"):
         run.conclude(key.call, "in doubt" if in_doubt else "refused")
         failure = answer.values.get("failure") or ("expired" if verdict == "expired" else "was refused")
+        if verdict == "refused" and "failure" not in answer.values:
+            failure += f" by {by}" if (by := answer.details.get("by")) not in (None, _APPROVER) else ""
+            failure += f": {' '.join(reason.split())}" if (reason := answer.values.get("reason")) else ""
         what = "the question of" if "schema" in question.values else "approval for"
         raise Blocked(f"{what} `{action.call.tool}` {failure}", decision, by_policy=False)
     return answer
@@ -117,9 +156,15 @@ def _answer(run: RunState, question: kinds.Question, action: Action, *, pause: b
     try:
         with run.budget.waiting_for_a_person():
             answer = resolved(run.setup.approver(request))
-        if request.schema is not None and answer is not False and not isinstance(answer, Answer):
+        if request.schema is not None and answer is not False and not isinstance(answer, Answer | Refuse):
             raise Paused(request)
-        return record_answer(run.journal, question, answer if isinstance(answer, Vouch | Answer) else answer is True)
+        if isinstance(answer, Amend):
+            try:
+                check_answer(run.journal, question, answer, partial(require_fitting, run.setup.toolbox))
+            except ValueError as misfit:
+                raise Paused(replace(request, reason=f"{request.reason}\n{misfit}")) from None
+        response = answer if isinstance(answer, Vouch | Answer | Refuse | Amend) else answer is True
+        return record_answer(run.journal, question, response, _APPROVER)
     except Exception as error:
         failure: kinds.AnswerValues = {"failure": f"was not given: the approver failed with {error!r}"}
         return run.journal.write(kinds.ANSWER.new(key, {"tool": request.tool, "answer": "refused"}, failure))

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from bactrian.gate.approval import Blocked, obtain
+from bactrian.gate.amendments import Misfit, amended, waiting_amendment
+from bactrian.gate.approval import Blocked, obtain, reopen
 from bactrian.gate.decisions import decide, write_decision
 from bactrian.interpreter.host import Request
 from bactrian.journal import kinds
@@ -15,22 +16,37 @@ from bactrian.state.run_state import RunState
 _REPEATS = "another turn of this conversation, which overlaps this one, has made this very call or is making it"
 
 
+class Amended(Exception):
+    """A person has changed the call. It is this one that must now be authorized."""
+
+    def __init__(self, action: Action) -> None:
+        self.action = action
+
+
 def authorize(run: RunState, key: CallId, action: Action, request: Request, has_effects: bool) -> list[Any]:
     """Returns only if the call may go ahead, with the value that a person vouched for, if any."""
     journal, rulebook = run.journal, run.setup.toolbox.rulebook
     begun = bool(journal.find(kinds.START, key) or journal.find(kinds.RESULT, key))
     must_book = not begun and not journal.ended and rulebook.uses_ledger(action.call.tool)
     while True:
+        if not begun and not journal.ended:
+            _take_amendment(run, key, action, request, has_effects)
         decision = _decision(run, key, action, request, has_effects, begun=begun)
         run.note(key, action, decision)
         if decision.verdict == "deny":
             run.conclude(key, "denied")
             if decision.blind == _REPEATS:  # A replan would learn what the other turn gave its tools.
                 raise Blocked(f"`{action.call.tool}` would repeat an effect", decision, by_policy=False)
+            if action.amendment:  # The planner did not write this call, so it has nothing to mend.
+                raise Blocked(f"the policy denied `{action.call.tool}` as amended", decision, by_policy=False)
             raise Blocked(f"the policy denied `{action.call.tool}`", decision, by_policy=True)
         # A refusal stands, even if the policy has since come to allow the call.
         answered = journal.find(kinds.ANSWER, QuestionId(key))
         vouched = obtain(run, QuestionId(key), action, decision)[1] if answered or decision.verdict == "ask" else []
+        if waiting_amendment(run, key, action):
+            if begun or journal.ended:
+                raise journal.mismatch(f"the amendment of `{action.call.tool}` was never judged")
+            continue
         if not begun:
             run.budget.check()
         if has_effects and not begun and run.claims and (rival := run.claims.rival(key, action, request)):
@@ -38,12 +54,28 @@ def authorize(run: RunState, key: CallId, action: Action, request: Request, has_
             write_decision(run, key, action, repeats)
             continue
         # INVARIANT limits: the ledger may have moved on while a person thought, or another run may have been quicker.
-        has_waited = decision.verdict == "ask" and not answered
+        has_waited = journal.find(kinds.ANSWER, QuestionId(key)) is not answered
         if not must_book or (not has_waited and run.ledger.book(key, rulebook.entries(action.call))):
             break
     if action.counts_as_tool_call:
         run.budget.count_tool_call()
     return vouched
+
+
+def _take_amendment(run: RunState, key: CallId, action: Action, request: Request, has_effects: bool) -> None:
+    """Raises `Amended` if one waits and fits. If it does not fit, its question is open again."""
+    answer, decided = waiting_amendment(run, key, action), run.journal.find(kinds.DECISION, key)
+    if answer is None or (decided and decided.details["verdict"] == "deny"):
+        return
+    run.budget.check(tool=True)
+    try:
+        action = amended(run, key, action, request, answer, has_effects)
+    except Misfit as misfit:
+        reopen(run, QuestionId(key), str(misfit))
+        return
+    request.settle()
+    write_decision(run, key, action, decide(run, action, request, has_effects))
+    raise Amended(action)
 
 
 def _decision(

@@ -8,6 +8,7 @@ INVARIANT gate: a preview permits nothing. When the plan really comes to the cal
 counts only for the arguments that were shown. So the run does what it would have done with one question at a time.
 """
 
+from bactrian.gate.amendments import Misfit, amended, waiting_amendment
 from bactrian.gate.approval import Paused, ask
 from bactrian.gate.decisions import charged, decide, write_decision
 from bactrian.interpreter.host import Postponed, Request
@@ -35,6 +36,11 @@ class Batch:
         with charged(request):
             if has_effects and run.claim_earlier_effect(action, key):
                 return Postponed(self.pause)
+        if answer := waiting_amendment(run, key, action):
+            try:
+                action = amended(run, key, action, request, answer, has_effects)
+            except Misfit:
+                raise self.pause from None
         decision = decide(run, action, request, has_effects)
         if decision.verdict == "deny":
             raise self.pause

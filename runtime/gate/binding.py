@@ -1,6 +1,6 @@
 """Turns what a plan asks for into exactly what a tool will be given."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,7 +13,7 @@ from bactrian.interpreter.host import Argument, Request
 from bactrian.interpreter.values.to_host import clone, to_json
 from bactrian.journal import kinds
 from bactrian.journal.errors import StoreError
-from bactrian.journal.ids import CallId
+from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.records import judged
 from bactrian.policies import Call
 from bactrian.policies.built_in import BuiltIn
@@ -22,15 +22,28 @@ from bactrian.state.run_state import RunState
 from bactrian.tools.tool import Tool, default_may_vary, default_of, validated
 
 
-def bind_tool(run: RunState, tool: Tool, request: Request, key: CallId) -> Action:
+def bind_tool(run: RunState, tool: Tool, request: Request, key: CallId, new: kinds.Amendment | None = None) -> Action:
+    """With the amendment that the call was last judged with, unless there is a `new` one."""
     keywords, narrowing = dict(request.keywords), run.setup.toolbox.narrowing_keyword(tool)
     only_trusted = keywords.pop(narrowing, None) if narrowing else None
     if only_trusted and not isinstance(only_trusted.value, bool):
         raise TypeError(f"argument `{narrowing}` of `{tool.identifier}` must be True or False")
     given = given_arguments(tool.signature, replace(request, keywords=keywords) if only_trusted else request)
-    action = _tool_action(run, tool, request, given, judged(run.journal, key))
-    action = replace(action, only_trusted=only_trusted) if only_trusted else action
+    decided, amendment = judged(run.journal, key), new
+    if not new and decided and "amended" in decided.details:
+        amendment = run.journal.values(decided, run.setup.toolbox.classes)["amendment"]
+    for name, value in (amendment["changes"] if amendment else {}).items():
+        # INVARIANT labels: the new value may be the old one retyped, so it has the old one's label.
+        given[name] = Argument(value, given[name].label if name in given else request.spread)
+    action = _tool_action(run, tool, request, given, decided, _renewed(run, key) if new else ())
+    action = replace(action, only_trusted=only_trusted, amendment=amendment) if only_trusted or amendment else action
     return replace(action, idempotency_key=_idempotency_key(run, key, action)) if tool.takes_idempotency_key else action
+
+
+def _renewed(run: RunState, key: CallId) -> list[str]:
+    """The parameters that the last answer changed. What was stored of their defaults belongs to other values."""
+    answer = run.journal.find(kinds.ANSWER, QuestionId(key))
+    return answer.details.get("amended", []) if answer else []
 
 
 def given_arguments(signature: Signature, request: Request) -> dict[str, Argument]:
@@ -58,7 +71,12 @@ def as_call(tool: str, request: Request, arguments: dict[str, Argument]) -> Call
 
 
 def _tool_action(
-    run: RunState, tool: Tool, request: Request, given: Mapping[str, Argument], decided: kinds.Decided | None
+    run: RunState,
+    tool: Tool,
+    request: Request,
+    given: Mapping[str, Argument],
+    decided: kinds.Decided | None,
+    renewed: Collection[str],
 ) -> Action:
     arguments = {}
     for name in tool.signature.parameters:
@@ -71,7 +89,7 @@ def _tool_action(
             arguments[name] = Argument(default_of(tool, name), request.spread)
     if decided:
         try:
-            _restore(run, tool, arguments, given, decided)
+            _restore(run, tool, arguments, given, decided, renewed)
         except StoreError:
             raise
         except Exception as error:
@@ -88,13 +106,18 @@ def _tool_action(
 
 
 def _restore(
-    run: RunState, tool: Tool, arguments: dict[str, Argument], given: Mapping[str, Argument], decided: kinds.Decided
+    run: RunState,
+    tool: Tool,
+    arguments: dict[str, Argument],
+    given: Mapping[str, Argument],
+    decided: kinds.Decided,
+    renewed: Collection[str],
 ) -> None:
     """A default that is new each time, such as an id, must stay the one that was judged."""
     shown = decided.values["arguments"]
     stored = run.journal.values(decided, run.setup.toolbox.classes)["defaults"] if "defaults" in decided.values else {}
     for name, argument in arguments.items():
-        value, kept = argument.value, stored.get(name, {})
+        value, kept = argument.value, {} if name in renewed else stored.get(name, {})
         restore_defaults(value, kept.get("nested", {}))
         if name in given:
             continue
@@ -112,7 +135,9 @@ def _idempotency_key(run: RunState, key: CallId, action: Action) -> str:
     # INVARIANT once: to make a call again whose outcome is unknown is to go on with that call.
     if not started and (open_key := run.open_keys(action.call.tool).get(action.identity)):
         return open_key
-    if stored := started or decided:
+    # The key that a call had before it was amended may be that of another call, which is in doubt.
+    is_other_call = action.amendment and decided and action.shown != decided.values["arguments"]
+    if stored := started or (None if is_other_call else decided):
         # Journals that hold no keys made them from the call's number.
         return stored.details.get("idempotency_key", f"{journal.run_id}-{key}")
     return f"{journal.run_id}-{token_hex(8)}"

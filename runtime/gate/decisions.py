@@ -32,6 +32,12 @@ def decide(run: RunState, action: Action, request: Request, has_effects: bool) -
     return replace(decision, verdict="ask", explanation=risk, blind=risk)
 
 
+def reasons_to_ask(run: RunState, action: Action, has_effects: bool) -> list[str]:
+    rules = run.setup.toolbox.rulebook.asking(action.call, run.history)
+    risk = _risk_of_repeating(run, action) if has_effects else None
+    return [*(f"the rule {rule} asks" for rule in dict.fromkeys(rules)), *([risk] if risk else [])]
+
+
 def _risk_of_repeating(run: RunState, action: Action) -> str | None:
     open_keys = run.open_keys(action.call.tool)
     if open_keys and action.identity not in open_keys:  # It may be a retry in other words, under a new key.
@@ -54,6 +60,8 @@ def write_decision(run: RunState, key: CallId, action: Action, decision: Decisio
         "argument_labels": {name: provenance.describe(each.label) for name, each in call.arguments.items()},
         "context_label": provenance.describe(call.context),
     }
+    if action.amendment:
+        details["amended"], values["amendment"] = action.amended, action.amendment
     if action.defaults:
         values["defaults"] = action.defaults
     run.journal.write((kinds.PREVIEW if ahead else kinds.DECISION).new(key, details, values))

@@ -17,7 +17,7 @@ from typing import Any
 
 from bactrian.gate.admission import Admitted
 from bactrian.gate.approval import Paused, obtain
-from bactrian.gate.authorization import authorize
+from bactrian.gate.authorization import Amended, authorize
 from bactrian.gate.batches import Batch
 from bactrian.gate.binding import bind_tool
 from bactrian.gate.built_in import HANDLERS, bind_built_in
@@ -167,6 +167,8 @@ class Gate:
             try:
                 vouched = authorize(run, key, action, request, has_effects)
                 break
+            except Amended as amended:
+                action = amended.action
             except Paused as pause:
                 if not conduct and run.setup.batch_approvals and request.may_postpone:
                     self._batch = Batch(run, pause)

@@ -2,51 +2,44 @@
 
 import json
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any
 
-from bactrian.interpreter.values.to_host import given_as_json, to_json
-from bactrian.journal import kinds
+from bactrian.interpreter.errors import Exhausted
+from bactrian.interpreter.limits import Limits
+from bactrian.interpreter.values.to_host import adopt, given_as_json, to_json
+from bactrian.journal import codec, kinds
 from bactrian.journal.errors import Busy
 from bactrian.journal.events import Event
 from bactrian.journal.fingerprints import fingerprint
 from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.kinds import Answered, Question
+from bactrian.journal.responses import Amend, Answers, Refuse, Signed, signed
+from bactrian.journal.responses import Answer as Answer
+from bactrian.journal.responses import Response as Response
+from bactrian.journal.responses import Vouch as Vouch
 from bactrian.journal.storage import Store
 from bactrian.results import ApprovalRequest
 
 _PATIENCE_SECONDS = 5.0
 
-
-@dataclass(frozen=True, slots=True)
-class Vouch:
-    """Approves a call, and lets one of its values count as trusted for the rest of the run.
-
-    For `delegate`, vouching for the instructions endorses them.
-    """
-
-    value: Any
+Fits = Callable[[str, Mapping[str, Any]], object]
+"""Given a tool's name and some arguments, raises `ValueError` unless it takes them."""
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
-    """The user's answer to a plan's question. It counts as trusted and private."""
-
-    value: Any = field(repr=False)
-
-
-Response = bool | Vouch | Answer | Literal["done"]
-"""What a person can say to a request. `done` says of a call in doubt that it did happen."""
+def request_id(question: Question) -> str:
+    """An amended call is asked about under a new id, so that a late answer to the old call cannot approve it."""
+    revision = question.details.get("revision")
+    return f"{question.run_id}-{question.key}" + (f"r{revision}" if revision else "")
 
 
 def as_request(question: Question, arguments: Mapping[str, Any] | None = None) -> ApprovalRequest:
     details = question.details
     return ApprovalRequest(
-        id=f"{question.run_id}-{question.key}",
+        id=request_id(question),
         tool=details["tool"],
         arguments=question.values["arguments"] if arguments is None else arguments,
         reason=question.values["reason"],
@@ -108,25 +101,42 @@ def awaited_question(journal: Journal) -> Question | None:
     return question
 
 
-def record_answers(journal: Journal, answers: Mapping[str, Response]) -> None:
+def last_answer(journal: Journal, key: CallId) -> Answered | None:
+    """About a call: its approval, the answer to its question, or what was said when it was in doubt."""
+    started = journal.find(kinds.START, key)
+    attempts = range(started.details.get("attempt", 1) if started else 0, -1, -1)
+    return next(filter(None, (journal.find(kinds.ANSWER, QuestionId(key, each)) for each in attempts)), None)
+
+
+def answer_fields(journal: Journal, key: CallId) -> dict[str, Any]:
+    """What a `ToolCall` tells of the people who were asked about it."""
+    answer, decided = last_answer(journal, key), journal.find(kinds.DECISION, key)
+    if answer is None:
+        return {}
+    return {
+        "answered_by": answer.details.get("by"),
+        "refusal": answer.values.get("reason"),
+        "amended": tuple(decided.details.get("amended", ())) if decided else (),
+    }
+
+
+def record_answers(journal: Journal, answers: Answers, fits: Fits | None = None) -> None:
     """Raises `ValueError`, having written nothing, if one does not fit. An answer given twice counts once."""
-    for question, answer in _answered_now(journal, answers):
-        record_answer(journal, question, answer)
+    for question, answer in _answered_now(journal, answers, fits):
+        record_answer(journal, question, answer.response, answer.by)
 
 
-def _answered_now(journal: Journal, answers: Mapping[str, Response]) -> list[tuple[Question, Response]]:
-    if not isinstance(answers, Mapping):
-        raise TypeError("`approvals` gives each request's id its answer, as in {run.pending[0].id: True}")
-    questions = {f"{journal.run_id}-{event.key}": event for event in journal.every(kinds.ASK)}
-    for request_id, answer in answers.items():
-        if request_id not in questions:
-            raise ValueError(f"the run `{journal.run_id}` has no request `{request_id}`")
-        _check(questions[request_id], answer)
+def _answered_now(journal: Journal, answers: Answers, fits: Fits | None = None) -> list[tuple[Question, Signed]]:
+    questions, given = {request_id(event): event for event in journal.every(kinds.ASK)}, signed(answers, None)
+    for name, answer in given.items():
+        if name not in questions:
+            raise ValueError(f"the run `{journal.run_id}` has no request `{name}`")
+        check_answer(journal, questions[name], answer.response, fits)
     waiting = open_questions(journal)
-    return [(questions[each], answer) for each, answer in answers.items() if questions[each] in waiting]
+    return [(questions[name], answer) for name, answer in given.items() if questions[name] in waiting]
 
 
-def leave_answers(store: Store, run_id: str, answers: Mapping[str, Response]) -> list[Event]:
+def leave_answers(store: Store, run_id: str, answers: Answers) -> list[Event]:
     """Record answers for whoever resumes the run. Returns the events written; raises as `record_answers` does."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
@@ -146,16 +156,22 @@ def leave_answers(store: Store, run_id: str, answers: Mapping[str, Response]) ->
             time.sleep(_PATIENCE_SECONDS / 50)
 
 
-def record_answer(journal: Journal, question: Question, answer: Response) -> Answered:
-    _check(question, answer)
+def record_answer(journal: Journal, question: Question, answer: Response, by: str | None = None) -> Answered:
+    check_answer(journal, question, answer)
     verdict: kinds.Said = "done" if answer == "done" else "granted" if answer else "refused"
     details: kinds.AnswerDetails = {
         "tool": question.details["tool"],
         "answer": "expired" if has_expired(question) else verdict,
     }
+    if by is not None:
+        details["by"] = by
     values: kinds.AnswerValues = _vouch_fields(answer.value) if isinstance(answer, Vouch) else {}
     if isinstance(answer, Answer):
         values["value"] = to_json(answer.value)
+    elif isinstance(answer, Refuse) and answer.reason:
+        values["reason"] = answer.reason
+    elif isinstance(answer, Amend) and details["answer"] == "granted":
+        details["amended"], values["changes"] = list(answer.changes), _changes(answer)
     return journal.write(kinds.ANSWER.new(QuestionId.parse(question.key), details, values), journal.status)
 
 
@@ -165,7 +181,38 @@ def _vouch_fields(value: Any) -> kinds.AnswerValues:
     return {"vouched": shown} if exact == fingerprint(shown) else {"vouched": shown, "fingerprint": exact}
 
 
-def _check(question: Question, answer: object) -> None:
+def _changes(answer: Amend) -> kinds.Fields:
+    """As plan values, which the journal keeps exactly."""
+    changes = {}
+    for name, value in answer.changes.items():
+        try:
+            changes[name] = adopt(value, Limits().memory)[0]
+            codec.encode(changes[name])
+        except (TypeError, ValueError, RecursionError, Exhausted) as error:
+            raise ValueError(f"the new value of `{name}` cannot be taken: {error}") from None
+    return changes
+
+
+def _check_amendment(journal: Journal, question: Question, answer: Amend, fits: Fits | None) -> None:
+    tool, key = question.details["tool"], QuestionId.parse(question.key).call
+    decided = journal.find(kinds.DECISION, key) or journal.find(kinds.PREVIEW, key)
+    if question.details["in_doubt"]:
+        raise ValueError("a call in doubt may have been made already, so it cannot be amended")
+    if decided and decided.details.get("built_in"):
+        raise ValueError(f"only a call of a tool can be amended; approve or refuse `{tool}`")
+    names = question.values["arguments"]
+    if unknown := [name for name in answer.changes if name not in names]:
+        known = ", ".join(f"`{name}`" for name in names) or "none"
+        raise ValueError(f"`{tool}` has no argument `{unknown[0]}`; it has {known}")
+    changes = _changes(answer)
+    if fits:
+        fits(tool, changes)
+
+
+def check_answer(journal: Journal, question: Question, answer: object, fits: Fits | None = None) -> None:
+    """Raises `ValueError`. Without the tools, the types in an amendment are left for the gate to check."""
+    if isinstance(answer, Refuse):
+        return
     if question.details.get("wants_answer"):
         if answer is not False and not isinstance(answer, Answer):
             raise ValueError("this request is a question: give it `Answer(value)`, or False to stop the run")
@@ -173,11 +220,13 @@ def _check(question: Question, answer: object) -> None:
             given_as_json(answer and answer.value)
         except TypeError as error:
             raise ValueError(f"the answer cannot be taken: {error}") from None
+    elif isinstance(answer, Amend):
+        _check_amendment(journal, question, answer, fits)
     elif isinstance(answer, Vouch):
         if not _shown_as(question.values["arguments"], to_json(answer.value)):
             raise ValueError("the value to vouch for must be an argument of the call, or a member of one")
     elif not isinstance(answer, bool) and not (answer == "done" and question.details["in_doubt"]):
-        raise ValueError('an answer is True, False, a `Vouch`, or "done" for a call in doubt')
+        raise ValueError('an answer is True, False, a `Vouch`, `Amend` or `Refuse`, or "done" for a call in doubt')
 
 
 def vouched_parts(arguments: Mapping[str, Any], answer: Answered) -> list[Any]:

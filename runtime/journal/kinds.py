@@ -61,6 +61,8 @@ class Accepted(TypedDict, total=False):
     tools: dict[str, str]
     """By name, the fingerprint of each tool's interface."""
     policy: str
+    needs_deps: bool
+    """Whether its tools and facts were given `deps`, without which it is not carried on."""
 
 
 class Placement(Accepted, total=False):
@@ -86,6 +88,8 @@ class Work(TypedDict):
     request: str | None
     plan: str | None
     inputs: Fields | None
+    instructions: NotRequired[str]
+    """What the host added to the agent's instructions for this run."""
 
 
 class Setback(TypedDict):
@@ -190,6 +194,8 @@ class PlanValues(TypedDict):
     error: Fields | None
     cache_key: NotRequired[str | None]
     redrafted: NotRequired[bool]
+    looked_up: NotRequired[list[str]]
+    """The names and words by which its planner has asked to see more tools, oldest first."""
 
 
 class ReviewDetails(TypedDict):
@@ -245,9 +251,22 @@ class DecisionDetails(Keyed):
     blind: str
     built_in: NotRequired[bool]
     """Tells a built-in call from a tool of the host that has its name."""
+    amended: NotRequired[list[str]]
+    """The parameters whose values a person gave."""
+
+
+class Amendment(TypedDict):
+    """What people have changed in a call."""
+
+    changes: Fields
+    answer: int
+    """The sequence number of the last answer that changed it."""
+    doubts: list[str]
+    """The reasons to ask that this answer brought about, and so does not cover."""
 
 
 class DecisionValues(TypedDict):
+    amendment: NotRequired[Amendment]
     clause: str | None
     explanation: str
     arguments: Fields
@@ -268,6 +287,8 @@ class QuestionDetails(TypedDict):
     """It was asked while an earlier call was still waiting, so the plan may never come to its call."""
     wants_answer: NotRequired[bool]
     """It asks for a value, and not for approval. If the value does not fit, it is asked again under the same key."""
+    revision: NotRequired[int]
+    """How often an amendment has made it another question."""
 
 
 class QuestionValues(TypedDict):
@@ -283,6 +304,9 @@ Said = Literal["granted", "refused", "expired", "done"]
 class AnswerDetails(TypedDict):
     tool: str
     answer: Said
+    by: NotRequired[str]
+    amended: NotRequired[list[str]]
+    """The parameters for which the approval gives other values."""
 
 
 class AnswerValues(TypedDict, total=False):
@@ -290,6 +314,9 @@ class AnswerValues(TypedDict, total=False):
     fingerprint: str
     """Of the value vouched for, if its JSON does not tell it from others."""
     failure: str
+    reason: str
+    """Of a refusal."""
+    changes: Fields
     value: Any
     """The answer to a question that wants one, as JSON."""
 

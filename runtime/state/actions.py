@@ -43,6 +43,7 @@ class Action:
     idempotency_key: str | None = None
     only_trusted: Argument | None = None
     """Whether the plan asked for just the trusted members of the result, if it said. The tool is not told."""
+    amendment: kinds.Amendment | None = None
 
     @property
     def idempotent(self) -> bool:
@@ -55,6 +56,11 @@ class Action:
     @property
     def values(self) -> dict[str, Any]:
         return {name: argument.value for name, argument in self.call.arguments.items()}
+
+    @property
+    def amended(self) -> list[str]:
+        """The parameters whose values a person gave."""
+        return list(self.amendment["changes"]) if self.amendment else []
 
     @property
     def key_field(self) -> kinds.Keyed:

@@ -56,7 +56,7 @@ class Claims:
         """The run that is making this effect, or has made it. If there is none, it is now this run's to make."""
         values = action.values
         given = {name: values[name] for name in [*values][: len(request.positional)]}
-        given |= {name: value for name, value in values.items() if name in request.keywords}
+        given |= {name: value for name, value in values.items() if name in request.keywords or name in action.amended}
         slots = dict.fromkeys(f"effect {fingerprint((action.call.tool, each))}" for each in (given, values))
         with interrupting():
             old = self.journal.store.slots.get(self.conversation, _old_slot(action.call.tool, action.shown))
