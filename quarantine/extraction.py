@@ -18,8 +18,10 @@ import pydantic
 from pydantic_core import to_jsonable_python
 
 from bactrian.interpreter.errors import NotEnoughInformation
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.quarantine.absence import NO_EMPTY_VALUE, Absence
-from bactrian.quarantine.model import InputTooLong, Message, Model, ModelError, says_too_long
+from bactrian.quarantine.attachments import MAX_ATTACHED_BYTES, MAX_ATTACHMENTS, Attachment, detached, with_bytes
+from bactrian.quarantine.model import InputTooLong, Message, Model, ModelError, accepts_attachments, says_too_long
 from bactrian.quarantine.schema import Schema, compile_schema, for_prompt, for_server
 from bactrian.quarantine.text import compact_json, neutralise, without_reasoning
 
@@ -45,6 +47,11 @@ class Question(Message):
     instruction: str
     data: Any
     schema: Schema
+    attached: tuple[Attachment, ...] = ()
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        return self.attached
 
 
 class Abstention(NotEnoughInformation):
@@ -84,8 +91,20 @@ def extract(model: Model, instruction: str, data: Any, schema: Any = str, attemp
 
     Raises `NotEnoughInformation` if the model finds none and the schema has no empty value, `ModelError` if it gives
     no valid answer, `InputTooLong` if it cannot read so much, and `TypeError` if schema or data has no JSON form.
+    Bytes in `data` must be UTF-8 text, an image or a PDF; others raise `ValueError`.
     """
-    return typed(ask(model, instruction, data, schema, attempts), schema)
+    return typed(ask(model, instruction, _host_data(data), schema, attempts), schema)
+
+
+def _host_data(data: Any) -> Any:
+    """Pydantic's JSON respects a host's serialisers, but has no place for bytes that are not text."""
+    with suppress(TypeError):
+        if (kept := with_bytes(data)) != to_json(kept):
+            return kept
+    try:
+        return data if isinstance(data, str) else to_jsonable_python(data)
+    except ValueError as error:
+        raise TypeError("the data must be text, or values that JSON can hold") from error
 
 
 def typed(answer: Any, schema: Any) -> Any:
@@ -97,12 +116,17 @@ def typed(answer: Any, schema: Any) -> Any:
 
 
 def ask(model: Model, instruction: str, data: Any, schema: Any = str, attempts: int = 3) -> Any:
-    """As `extract`, but the valid answer comes as the JSON value that the model gave, which a journal can keep."""
+    """As `extract`, for data from `with_bytes`. The answer is the JSON that the model gave, which a journal keeps."""
     if attempts < 1:
         raise ValueError("`attempts` must be at least 1")
     adapter, exact = compile_schema(schema)
     absence = Absence(exact)
     question = _question(instruction, data, exact, absence)
+    if question.attachments and not accepts_attachments(model):
+        raise ModelError(
+            f"`{model.name}` reads only text, and the data holds an image or a PDF; give the agent a `quarantine` "
+            "model that reads them (a class of your own sends `message.attachments`, and sets `accepts_attachments`)"
+        )
     envelope = _envelope(for_server(exact), absence)
     messages = [_SYSTEM, question]
     for _ in range(attempts):
@@ -131,10 +155,8 @@ def _reply(model: Model, messages: Sequence[Message], envelope: Schema) -> str:
 
 
 def _question(instruction: str, data: Any, schema: Schema, absence: Absence) -> Question:
-    try:
-        data = data if isinstance(data, str) else to_jsonable_python(data)
-    except ValueError as error:
-        raise TypeError("the data must be text, or values that JSON can hold") from error
+    data, attachments = detached(data)
+    _require_within_limits(attachments)
     body = data if isinstance(data, str) else compact_json(data)
     if (size := len(instruction) + len(body)) > MAX_CHARACTERS:
         raise InputTooLong(
@@ -144,7 +166,16 @@ def _question(instruction: str, data: Any, schema: Schema, absence: Absence) -> 
     content = "" if data is None else f"<data>\n{neutralise(body)}\n</data>\n"
     content += neutralise(f"Task: {instruction}\nSchema of the answer: {compact_json(for_prompt(schema))}")
     content += _how_to_say_none(absence)
-    return Question("user", content, instruction, data, schema)
+    return Question("user", content, instruction, data, schema, attachments)
+
+
+def _require_within_limits(attachments: Sequence[Attachment]) -> None:
+    size = sum(len(each.data) for each in attachments)
+    if len(attachments) > MAX_ATTACHMENTS or size > MAX_ATTACHED_BYTES:
+        raise InputTooLong(
+            f"the data holds {len(attachments):,} image(s) or PDF(s) of {size:,} bytes in all, and the limit is "
+            f"{MAX_ATTACHMENTS} of {MAX_ATTACHED_BYTES:,} bytes in all; extract from fewer or smaller ones"
+        )
 
 
 def _how_to_say_none(absence: Absence) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from bactrian.grammar.errors import BactrianError
+from bactrian.quarantine.attachments import Attachment
 
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window|limit)|maximum context|too many (input )?tokens|maximum number of tokens"
@@ -18,6 +19,11 @@ _TOO_LONG = re.compile(
 class Message:
     role: Literal["system", "user", "assistant"]
     content: str
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        """The images and PDFs that `content` refers to. Only a model that `accepts_attachments` is sent any."""
+        return ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,8 +55,15 @@ def says_too_long(complaint: str) -> bool:
     return bool(_TOO_LONG.search(complaint))
 
 
+def accepts_attachments(model: "Model") -> bool:
+    return getattr(model, "accepts_attachments", False) is True
+
+
 class Model(Protocol):
-    """Called from any thread, and from several at once."""
+    """Called from any thread, and from several at once.
+
+    One that passes on each `Message.attachments` says so with the attribute `accepts_attachments = True`.
+    """
 
     @property
     def name(self) -> str: ...

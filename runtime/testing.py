@@ -1,5 +1,6 @@
 """Scripted stand-ins for the two models, to test an agent with no key and no network."""
 
+import inspect
 import json
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from bactrian.interpreter.errors import NotEnoughInformation
+from bactrian.quarantine.attachments import Attachment
 from bactrian.quarantine.extraction import Question
 from bactrian.quarantine.model import Completion, InputTooLong, Message, ModelError
 
@@ -39,11 +41,16 @@ class ScriptedQuarantine:
     `text` is the instruction and the data, with nothing escaped; `schema` is the JSON schema of the value
     asked for. To find nothing, raise `NotEnoughInformation`, with the name of the field that is lacking if there is
     one. Extractions overlap, so calls may come from several threads.
+
+    An image or a PDF is a marker in `text`, such as `[attachment 1]`. `attachments` lists all that it was sent, and
+    an `answer` that has a parameter named `attachments` is given those of its question.
     """
 
     name = "scripted quarantine"
+    accepts_attachments = True
 
-    def __init__(self, answer: Callable[[str, dict[str, Any]], Any]) -> None:
+    def __init__(self, answer: Callable[..., Any]) -> None:
+        self.attachments: list[Attachment] = []
         self._answer = answer
 
     def complete(self, messages: Sequence[Message], *, schema: Mapping[str, Any] | None = None) -> Completion:
@@ -53,8 +60,11 @@ class ScriptedQuarantine:
         text = question.instruction
         if question.data is not None:
             text += "\n\n" + (question.data if isinstance(question.data, str) else _unescaped(question.data))
+        self.attachments.extend(question.attachments)
         try:
-            reply = {"answer": to_jsonable_python(self._answer(text, question.schema)), "found": True}
+            wants_them = "attachments" in inspect.signature(self._answer).parameters
+            extra = {"attachments": question.attachments} if wants_them else {}
+            reply = {"answer": to_jsonable_python(self._answer(text, question.schema, **extra)), "found": True}
         except NotEnoughInformation as abstention:
             reply = {"answer": None, "found": False, "missing": str(abstention)}
         except InputTooLong:

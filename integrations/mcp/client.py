@@ -8,9 +8,10 @@ import asyncio
 import json
 import os
 import re
+from base64 import b64decode
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from bactrian.integrations.mcp.connection import Connection
 from bactrian.integrations.mcp.lock import hold_to_lock
 from bactrian.integrations.mcp.settings import McpError, read_servers
 from bactrian.interpreter.errors import ToolError
+from bactrian.quarantine.attachments import media_type
 from bactrian.tools.annotations import ToolDefinitionError, as_identifier
 from bactrian.tools.tool import Tool
 
@@ -115,7 +117,7 @@ def _tool(portal: BlockingPortal, connection: Connection, remote_name: str, name
         if result.is_error:
             raise ToolError(_text(result))
         if not output:
-            return _text(result)
+            return _content(result)
         return result.structured_content if inner is None else result.structured_content["result"]
 
     returns = inner if inner is not None else output or {"type": "string"}
@@ -132,6 +134,22 @@ def _wrapped_schema(output: dict[str, Any]) -> dict[str, Any] | None:
     match output:
         case {"type": "object", "properties": {"result": dict(inner), **others}, "required": ["result"]} if not others:
             return inner | {key: output[key] for key in ("$defs", "definitions") if key in output}
+    return None
+
+
+def _content(result: types.CallToolResult) -> str | bytes | list[str | bytes]:
+    """Its text; or a lone image or PDF as bytes; or, if it has more than that, each part in order."""
+    parts = [_attachment(block) or _block_text(block) for block in result.content]
+    if all(isinstance(part, str) for part in parts):
+        return _text(result)
+    return parts[0] if len(parts) == 1 else parts
+
+
+def _attachment(block: types.ContentBlock) -> bytes | None:
+    match block:
+        case types.ImageContent(data=text) | types.EmbeddedResource(resource=types.BlobResourceContents(blob=text)):
+            with suppress(ValueError):
+                return data if media_type(data := b64decode(text)) else None
     return None
 
 

@@ -242,41 +242,52 @@ _WRAPPERS = 8
 """A value of the greatest depth is still shown inside the containers of an event or a document."""
 
 
-def to_json(value: Any, depth: int = 0) -> Any:
-    """A plan or host value as data that `json.dumps` accepts, for showing. What is not data shows as text."""
+def _spelled(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return "base64:" + b64encode(data).decode()
+
+
+def to_json(value: Any, depth: int = 0, spell: Callable[[bytes], str | bytes] = _spelled) -> Any:
+    """A plan or host value as data that `json.dumps` accepts, for showing. What is not data shows as text.
+
+    `spell` says what stands for bytes.
+    """
     kind = type(value)
     if value is None or kind in (str, bool):
         return value
     if kind is int:
         return value if value.bit_length() <= _PRINTABLE_BITS else hex(value)
     if kind in ATOMS:
-        return _leaf_to_json(value)
+        return _leaf_to_json(value, spell)
     if depth >= MAX_DEPTH + _WRAPPERS:
         raise TypeError(f"a `{kind.__name__}` contains itself or is nested more than {MAX_DEPTH} deep")
     depth += 1
     if isinstance(value, Enum):
-        return to_json(value.value, depth)
+        return to_json(value.value, depth, spell)
     if isinstance(value, Record):
-        return to_json(value.__dict__, depth - 1)
+        return to_json(value.__dict__, depth - 1, spell)
     if isinstance(value, Row):
-        return to_json(dict(zip(kind.__shape__.fields, value, strict=True)), depth - 1)
+        return to_json(dict(zip(kind.__shape__.fields, value, strict=True)), depth - 1, spell)
     if isinstance(value, Mapping):
-        pairs = [[to_json(key, depth), to_json(item, depth)] for key, item in value.items()]
+        pairs = [[to_json(key, depth, spell), to_json(item, depth, spell)] for key, item in value.items()]
         shown = {str(key): item for key, item in pairs}
-        # Keys such as 1 and "1" would hide one another.
-        return shown if len(shown) == len(value) else pairs
+        # Keys such as 1 and "1" would hide one another, and bytes that `spell` has kept must not turn into text.
+        keeps_bytes = any(isinstance(key, bytes | list | dict) and key != to_json(key) for key, _ in pairs)
+        return shown if len(shown) == len(value) and not keeps_bytes else pairs
     if can_mirror(kind) and not is_ours(kind):
         cls = mirror(kind)
         names = [*cls.__shape__.fields, *(getattr(value, "__pydantic_extra__", None) or ())]
         held = (
             dict(iter(value)) if isinstance(value, BaseModel) else {name: getattr(value, name, None) for name in names}
         )
-        return to_json({name: held.get(name) for name in names}, depth - 1)
+        return to_json({name: held.get(name) for name in names}, depth - 1, spell)
     if isinstance(value, set | frozenset):
-        return in_order([to_json(item, depth) for item in value])
+        return in_order([to_json(item, depth, spell) for item in value])
     if isinstance(value, list | tuple | AnySet | deque | DictView):
-        return [to_json(item, depth) for item in value]
-    return _leaf_to_json(value)
+        return [to_json(item, depth, spell) for item in value]
+    return _leaf_to_json(value, spell)
 
 
 def given_as_json(value: Any) -> Any:
@@ -284,7 +295,7 @@ def given_as_json(value: Any) -> Any:
     return to_json(value, _WRAPPERS)
 
 
-def _leaf_to_json(value: Any) -> Any:
+def _leaf_to_json(value: Any, spell: Callable[[bytes], str | bytes]) -> Any:
     match leaf := plain_leaf(value):
         case None:
             # The default `repr` holds an address, which differs from run to run.
@@ -294,10 +305,7 @@ def _leaf_to_json(value: Any) -> Any:
         case float():
             return leaf if isfinite(leaf) else str(leaf)
         case bytes():
-            try:
-                return leaf.decode()
-            except UnicodeDecodeError:
-                return "base64:" + b64encode(leaf).decode()
+            return spell(leaf)
         case date() | time():
             return leaf.isoformat()
     return to_jsonable_python(leaf)

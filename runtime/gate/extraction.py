@@ -9,10 +9,18 @@ from bactrian.interpreter.labels import join
 from bactrian.interpreter.values.annotations import host_type
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal.ids import CallId
+from bactrian.journal.records import judged
 from bactrian.policies.built_in import EXTRACT
 from bactrian.quarantine import ModelError, extraction
+from bactrian.quarantine.attachments import described, with_bytes
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
+
+
+def as_shown(run: RunState, key: CallId, parameter: str, value: Any) -> Any:
+    """An argument as JSON, with a few words in place of bytes; unless its stored decision spells them out."""
+    shown, decided = described(with_bytes(value)), judged(run.journal, key)
+    return to_json(value) if decided and decided.values["arguments"].get(parameter) != shown else shown
 
 
 def bind(run: RunState, request: Request, key: CallId, arguments: list[Argument]) -> Action:
@@ -21,7 +29,7 @@ def bind(run: RunState, request: Request, key: CallId, arguments: list[Argument]
     require_text(request, instruction)
     if isinstance(data.value, type):
         raise TypeError("`extract` takes the data second and the schema third: `extract(instruction, data, schema)`")
-    annotation, plain = host_type(schema.value), to_json(data.value)
+    annotation, plain = host_type(schema.value), with_bytes(data.value)
 
     def perform(action: Action) -> Any:
         if run.quarantine is None:
@@ -30,5 +38,6 @@ def bind(run: RunState, request: Request, key: CallId, arguments: list[Argument]
 
     # The schema is part of what the model is told.
     told = Argument(instruction.value, join(instruction.label, schema.label))
-    call = as_call(EXTRACT.name, request, {"instruction": told, "data": Argument(plain, data.label)})
+    shown = Argument(as_shown(run, key, "data", data.value), data.label)
+    call = as_call(EXTRACT.name, request, {"instruction": told, "data": shown})
     return Action(call, perform, convert=partial(extraction.typed, schema=annotation))

@@ -2,10 +2,10 @@
 
 from bactrian.gate.admission import Admitted
 from bactrian.gate.binding import as_call
+from bactrian.gate.extraction import as_shown
 from bactrian.interpreter.errors import Ended, Exhausted
 from bactrian.interpreter.host import Argument, Reply, Request
 from bactrian.interpreter.labels import Label, join, join_all
-from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import kinds
 from bactrian.journal.ids import CallId
 from bactrian.journal.records import label_fields, recorded_label
@@ -29,7 +29,7 @@ class Observed(Ended):
 
 
 def bind(run: RunState, request: Request, key: CallId, arguments: list[Argument]) -> Action:
-    values = {name: to_json(argument.value) for name, argument in request.keywords.items()}
+    values = as_shown(run, key, "values", {name: argument.value for name, argument in request.keywords.items()})
     label = join_all([request.spread, *(argument.label for argument in request.keywords.values())])
     return Action(as_call(OBSERVE.name, request, {"values": Argument(values, label)}))
 

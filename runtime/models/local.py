@@ -40,7 +40,7 @@ def local_model(spec: str = "local") -> OpenAIModel:
         if path not in _servers:
             _servers[path] = _serve(path)
         server, key = _servers[path]
-    return OpenAIModel(
+    model = OpenAIModel(
         Path(name).name,
         base_url=f"{server.listening_address}/v1",
         api_key=key,
@@ -48,6 +48,8 @@ def local_model(spec: str = "local") -> OpenAIModel:
         retries=0,
         options={"temperature": 0, "max_tokens": _DEFAULT_REPLY_TOKENS if name == DEFAULT_MODEL else _REPLY_TOKENS},
     )
+    model.accepts_attachments = False  # no image encoder is loaded
+    return model
 
 
 def _serve(path: Path) -> tuple[Any, str]:

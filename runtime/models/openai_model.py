@@ -5,6 +5,7 @@ import math
 import os
 import re
 import threading
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -13,6 +14,7 @@ from bactrian.quarantine.model import Completion, InputTooLong, Message, ModelEr
 from bactrian.quarantine.schema import is_strict
 
 if TYPE_CHECKING:
+    import httpx2
     import openai
 
 _HOSTED_URL = "https://api.openai.com/v1"
@@ -20,6 +22,9 @@ _RESERVED_OPTIONS = {"model", "messages", "response_format", "stream", "tools", 
 _SMALLEST_WINDOW = 512
 _MAX_QUOTED = 300
 _FORMAT_REFUSED = re.compile(r"response.?format|schema|json.?(object|mode)|structured|grammar|guided", re.I)
+_FORMAT_NAMED = re.compile(r"response.?format|json.?(schema|object|mode)", re.I)
+_PARTS_REFUSED = re.compile(r"image|vision|multi.?modal|\bpdf|\bfiles?\b|file_data|\bcontent\b", re.I)
+_REFUSALS = (400, 415, 422, 500, 501)
 _ADVICE = {
     401: "check `api_key` or OPENAI_API_KEY",
     403: "check that the key may use this model",
@@ -35,6 +40,14 @@ class OpenAIModel:
     `timeout` is in seconds for each try. Time-outs, lost connections, 429 and 5xx are tried again `retries` times.
     `input_price` and `output_price` are per million tokens. `options` join every request: `{"temperature": 0}`.
     """
+
+    accepts_attachments = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A `complete` that was written for text alone would drop attachments, so its class has to ask for them."""
+        super().__init_subclass__(**options)
+        if "complete" in vars(cls) and "accepts_attachments" not in vars(cls):
+            cls.accepts_attachments = False
 
     def __init__(
         self,
@@ -92,7 +105,16 @@ class OpenAIModel:
                 if error.status_code == 413 or (error.status_code in (400, 422, 500) and says_too_long(said)):
                     problem = "found the input too long; send less at a time"
                     raise self._error(problem, _reason(said), kind=InputTooLong) from None
-                if not (formats and error.status_code in (400, 422, 500, 501) and _FORMAT_REFUSED.search(said)):
+                may_fall_back = formats and error.status_code in (400, 422, 500, 501) and _FORMAT_REFUSED.search(said)
+                if any(message.attachments for message in messages) and (
+                    _refuses_parts(error.response) or (error.status_code in (400, 415, 422) and not may_fall_back)
+                ):
+                    problem = (
+                        f"refused a request with an image or a PDF (HTTP {error.status_code}); "
+                        "check that the file is whole, or give the agent a `quarantine` model that reads its kind"
+                    )
+                    raise self._error(problem, _reason(said)) from None
+                if not may_fall_back:
                     advice = _ADVICE.get(error.status_code, "see the server's log, or try later")
                     raise self._error(f"answered HTTP {error.status_code}; {advice}", _reason(said)) from None
             except openai.APITimeoutError:
@@ -115,9 +137,11 @@ class OpenAIModel:
                     timeout=self._timeout,
                     max_retries=self._retries,
                     # A proxy named in the environment must not see what was meant to stay on this machine.
-                    http_client=openai.DefaultHttpxClient(trust_env=False) if self._on_this_machine else None,
+                    http_client=openai.DefaultHttpxClient(
+                        trust_env=not self._on_this_machine, event_hooks={"response": [_make_refusal_final]}
+                    ),
                 )
-        turns = [{"role": message.role, "content": message.content} for message in messages]
+        turns = [{"role": message.role, "content": _content(message)} for message in messages]
         body = {"model": self.name, "messages": turns, **response_format, **self._options}
         # The typed resources take long to import, and do not check what a compatible server sends.
         return self._client.post("/chat/completions", body=body, cast_to=str)
@@ -153,6 +177,32 @@ class OpenAIModel:
             said = said.replace(self._api_key, "***")
         quote = f" ({said[:_MAX_QUOTED]!r})" if said else ""
         return kind(f"`{self.name}` at {self._server} {problem}{quote}", spent=spent)
+
+
+def _content(message: Message) -> str | list[dict[str, Any]]:
+    """Each attachment follows its marker. They come first, so that questions about them share a cached prefix."""
+    parts: list[dict[str, Any]] = []
+    for number, each in enumerate(message.attachments, 1):
+        url = f"data:{each.media_type};base64,{b64encode(each.data).decode()}"
+        parts.append({"type": "text", "text": each.marker})
+        if each.media_type == "application/pdf":
+            parts.append({"type": "file", "file": {"filename": f"attachment-{number}.pdf", "file_data": url}})
+        else:
+            parts.append({"type": "image_url", "image_url": {"url": url}})
+    return [*parts, {"type": "text", "text": message.content}] if parts else message.content
+
+
+def _refuses_parts(response: "httpx2.Response") -> bool:
+    if response.status_code not in _REFUSALS:
+        return False
+    said = _reason(response.read().decode(errors="replace"))
+    return bool(_PARTS_REFUSED.search(said)) and not _FORMAT_NAMED.search(said)
+
+
+def _make_refusal_final(response: "httpx2.Response") -> None:
+    """llama.cpp refuses an image with a 500, after which the SDK would send it again."""
+    if _refuses_parts(response) and b'"content":[' in response.request.content:
+        response.headers["x-should-retry"] = "false"
 
 
 def _response_formats(schema: Mapping[str, Any] | None) -> list[dict[str, Any]]:

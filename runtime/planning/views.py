@@ -17,7 +17,9 @@ from typing import Any
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join
 from bactrian.interpreter.values.records import Record, Row, field_names
+from bactrian.interpreter.values.to_host import to_json
 from bactrian.planning.vocabulary import Vocabulary
+from bactrian.quarantine.attachments import media_type, with_bytes
 
 ROOM = 30_000
 """The characters shown of one observation."""
@@ -106,9 +108,17 @@ def _listed(items: Iterable[str]) -> str:
     return ", ".join(shown)
 
 
+def _in_place_of(data: bytes) -> str:
+    advice = "only `extract` can read it" if media_type(data) else "if it is text, `.decode()` it with its encoding"
+    return f"<{len(data):,} bytes of {media_type(data) or 'binary data'}, not shown: {advice}>"
+
+
 def _written(value: Any) -> str:
+    """A value that holds an image, a PDF or other bytes that are not text is written as plain data, without them."""
+    plain = with_bytes(value)
+    worded = to_json(plain, spell=_in_place_of)
     try:
-        return repr(value)
+        return repr(value if worded == plain else worded)
     except ValueError:  # An integer of thousands of digits.
         return "<too long to show>"
 

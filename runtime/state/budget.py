@@ -16,6 +16,7 @@ from bactrian.journal.errors import StoreError
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.records import model_usage
 from bactrian.quarantine import Completion, Message, Model, ModelError
+from bactrian.quarantine.model import accepts_attachments
 from bactrian.results import Usage
 from bactrian.scheduler import idle, seconds_in_line
 from bactrian.threads import Flag
@@ -168,6 +169,10 @@ class MeteredModel:
     @property
     def name(self) -> str:
         return self.model.name
+
+    @property
+    def accepts_attachments(self) -> bool:
+        return accepts_attachments(self.model)
 
     def complete(self, messages: Sequence[Message], *, schema: Mapping[str, Any] | None = None) -> Completion:
         self.budget.start_model_call()
