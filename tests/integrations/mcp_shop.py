@@ -51,6 +51,12 @@ async def call_tool(context, params):
             return structured({"title": "Dune", "price": 9.5})
         case "titles", _:
             return structured({"result": ["Dune", "Emma"]})
+        case "page", _ if "SHOP_PICTURES" in os.environ:
+            picture = types.ImageContent(data="iVBORw0KGgo=", mime_type="image/png")
+            leaflet = types.EmbeddedResource(resource=types.BlobResourceContents(uri="file:///a", blob="JVBERi0x"))
+            return types.CallToolResult(content=[types.TextContent(text="Buy Emma!"), picture, leaflet])
+        case "own", _ if "SHOP_PICTURES" in os.environ:
+            return types.CallToolResult(content=[types.ImageContent(data="iVBORw0KGgo=", mime_type="image/png")])
         case "page", _:
             picture = types.ImageContent(data="AAAA", mime_type="image/png")
             return types.CallToolResult(content=[types.TextContent(text="Buy Emma!"), picture])

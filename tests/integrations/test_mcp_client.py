@@ -9,9 +9,10 @@ import pytest
 
 from bactrian import Agent, Policy
 from bactrian.grammar.errors import BactrianError
-from bactrian.testing import ScriptedPlanner
+from bactrian.testing import ScriptedPlanner, ScriptedQuarantine
 
 pytestmark = pytest.mark.integration
+
 SHOP = str(Path(__file__).with_name("mcp_shop.py"))
 
 
@@ -61,6 +62,14 @@ def test_the_real_time_and_git_servers(tmp_path):
         assert "+9" in agent.execute("print(convert_time('UTC', '12:00', 'Asia/Tokyo'))").output
         assert "Invalid timezone" in agent.execute("convert_time('Nowhere', '12:00', 'UTC')").error.message
     assert json.loads((tmp_path / "mcp.lock").read_text())["servers"].keys() == {"time", "git"}
+
+
+def test_images_and_pdfs_come_as_bytes_for_extract(tmp_path):
+    model = ScriptedQuarantine(lambda text, schema: text)
+    with connect({"shop": shop_in(tmp_path, SHOP_PICTURES="1")}, lock=tmp_path / "lock") as servers:
+        run = agent_on(servers, quarantine=model).execute("print(own()[:4], extract('What?', page()))")
+    assert run.output == """b'\\x89PNG' What?\n\n["Buy Emma!", "[attachment 1]", "[attachment 2]"]\n"""
+    assert [each.media_type for each in model.attachments] == ["image/png", "application/pdf"]
 
 
 def test_the_example_runs():
