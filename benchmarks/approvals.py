@@ -18,13 +18,15 @@ async def approve_all(agent: Agent, run: Run) -> Run:
     return run
 
 
-def cost(approvals: int, *, asynchronous: bool = False, **options: Any) -> float:
-    agent = Agent(tools=[pay], policy=Policy.parse("ask pay"), **options)
+def cost(approvals: int, *, asynchronous: bool = False, replayed: bool = False, **options: Any) -> float:
+    agent, other = (Agent(tools=[pay], policy=Policy.parse("ask pay"), **options) for _ in range(2))
     started = process_time()
     run = agent.execute(f"for cents in range({approvals}):\n    pay(cents)")
     if asynchronous:
         run = asyncio.run(approve_all(agent, run))
     while run.pending:
+        if replayed:  # A run stays in memory only for the agent that paused it.
+            agent, other = other, agent
         run = agent.resume(run.id, {request.id: True for request in run.pending})
     assert (run.status, len(run.calls)) == ("completed", approvals)
     return process_time() - started
@@ -37,9 +39,12 @@ def main(sizes: list[int]) -> None:
             "one batch": {"batch_approvals": True},
             "a resume each": {},
             "an aresume each": {"asynchronous": True},
+            "a replay each": {"replayed": True},
         }
         for way, options in ways.items():
             for name, store in (("memory", None), ("SQLite", f"sqlite:///{folder}/runs.db")):
+                if store is None and "replayed" in options:
+                    continue
                 cost(2, store=store, **options)
                 for size in sizes:
                     few, many = (cost(count, store=store, **options) for count in (size, 10 * size))
@@ -47,4 +52,4 @@ def main(sizes: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    main(list(map(int, sys.argv[1:])) or [10, 20, 50])
+    main(list(map(int, sys.argv[1:])) or [10])
