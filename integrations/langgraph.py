@@ -81,7 +81,7 @@ def _begin_once(handover: Handover, message: HumanMessage) -> str:
     @task
     def begin_run() -> str:
         if setup.store.info(run_id) is None:
-            with lifecycle.begin(setup, run_id, authority, request=str(message.text)):
+            with lifecycle.begin(setup, run_id, authority, lifecycle.Task(request=str(message.text))):
                 pass
         return run_id
 
@@ -89,12 +89,15 @@ def _begin_once(handover: Handover, message: HumanMessage) -> str:
 
 
 def _finish(agent: Agent, run_id: str, stop: Flag | None) -> Run:
-    run, problem = lifecycle.resume(agent._setup, run_id, {}, stop), None
+    run, problem = lifecycle.resume(agent._setup, run_id, lifecycle.Resumption(stop=stop)), None
     while run.status == "paused":
         reply = interrupt(_question(run, problem))
         try:
             answers = _not_yet_given(Journal.read(agent._setup.store, run_id), _answers(reply, run.pending[0]))
-            run, problem = lifecycle.resume(agent._setup, run_id, answers, stop), None
+            run, problem = (
+                lifecycle.resume(agent._setup, run_id, lifecycle.Resumption(answers=answers, stop=stop)),
+                None,
+            )
         except ValueError as error:
             problem = str(error)  # Raising would wedge the thread, because LangGraph plays the reply back each time.
     stored = agent._setup.store.info(run_id)

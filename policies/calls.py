@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol
 from bactrian.grammar.policy_nodes import Steps
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, Label
+from bactrian.policies.context import RunContext
 from bactrian.policies.ledger import Ledger, MemoryLedger
 from bactrian.policies.links import Links
 from bactrian.policies.values import exact
@@ -57,6 +58,8 @@ class History:
     user: str | None = None
     role: str | None = None
     fetch_fact: FactHook = lambda name, arguments, compute: compute()
+    context: Callable[[], RunContext[Any]] | None = field(default=None, repr=False)
+    """What facts are told of the run. Outside one, they are told the user and the role."""
     requests: Sequence[str] = field(default=(), repr=False)
     """The user's own messages in this turn. A sub-plan's instructions are not among them."""
     ledger: Ledger = field(default_factory=MemoryLedger, repr=False)

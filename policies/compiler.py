@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, time
 from typing import Any
@@ -13,6 +12,7 @@ from bactrian.grammar.diagnostics import suggest
 from bactrian.grammar.policy_nodes import Node
 from bactrian.policies import conditions, signatures, vacuity
 from bactrian.policies.conditions import CONTEXT, ORDERINGS, USER, Condition
+from bactrian.policies.context import HostFunction
 from bactrian.policies.definitions import ALL_TESTS, FUNCTIONS, UNRESERVED, Definitions, expect, fail, follow
 from bactrian.policies.links import Host, contacted_host
 from bactrian.policies.lookback import SCOPES, Lookback, Period
@@ -95,15 +95,15 @@ class Compiler(Resolver):
         finally:
             self._nesting -= 1
 
-    def fact(self, node: nodes.Apply) -> Callable[..., Any]:
+    def fact(self, node: nodes.Apply) -> HostFunction:
         name = node.function.name
         if name not in self.known.facts:
             help = suggest(name, [*FUNCTIONS, *UNRESERVED, *self.known.facts, *self.known.lets])
             help = help or f"the host supplies it, with `facts={{{name!r}: ...}}` or a tools module's `FACTS`"
             fail(node.function, f"unknown fact `{name}`", help)
-        function = self.known.facts[name]
+        function = HostFunction(self.known.facts[name])
         try:
-            inspect.signature(function).bind(*node.arguments)
+            function.signature.bind(*node.arguments)
         except TypeError as error:
             fail(node, f"wrong arguments for the fact `{name}`: {error}")
         except ValueError:

@@ -9,6 +9,7 @@ from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import join_all
 from bactrian.policies import signatures
 from bactrian.policies.calls import History
+from bactrian.policies.context import HostFunction, RunContext
 from bactrian.policies.mentions import Mentions
 from bactrian.policies.values import Unevaluable, comparable, exact, flatten, is_collection
 
@@ -74,11 +75,13 @@ class Term:
         return not self.outside and all(estimates[slot].value is not UNKNOWN for slot in self.slots)
 
 
-def fetch(scope: Scope, name: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def fetch(scope: Scope, name: str, function: HostFunction, arguments: tuple[Any, ...]) -> Any:
     """A fact, which is fetched once for each decision."""
 
     def compute() -> Any:
-        value = function(*arguments)
+        history = scope.history
+        context = history.context() if history.context else RunContext(user=history.user, role=history.role)
+        value = function(context, *arguments)
         if is_collection(value) and not isinstance(value, Mapping):
             return sorted(value, key=repr) if isinstance(value, set | frozenset) else list(value)
         return value

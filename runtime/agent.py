@@ -17,9 +17,12 @@ from bactrian.journal.stores import open_store
 from bactrian.planning import plans
 from bactrian.planning.prompts import PlannerPrompt
 from bactrian.policies import Policy
+from bactrian.policies.context import RunContext
 from bactrian.quarantine import Model
 from bactrian.results import ApprovalRequest, Report, Run
 from bactrian.runs import lifecycle
+from bactrian.runs.lifecycle import Resumption, Task
+from bactrian.runs.reading import RunReader
 from bactrian.scheduler import Bound, idle
 from bactrian.state.run_state import Setup
 from bactrian.threads import off_loop
@@ -27,7 +30,7 @@ from bactrian.tools.registry import Authority, Toolbox
 from bactrian.tools.tool import Tool
 
 
-class Agent:
+class Agent(RunReader):
     """Plans with one model, reads untrusted text with another, and calls tools only as the policy allows.
 
     Mistakes in the set-up raise here. Whatever a plan, a tool, a model or the store does later comes back as
@@ -38,6 +41,7 @@ class Agent:
     - `batch_approvals=True` has a paused run ask about its next calls too, as far as they are known: see `Run.pending`.
     - `review` sees each checked plan with its forecast before it runs; only `True` lets it run.
     - `on_event` is given each event of a run's journal as it is written.
+    - `deps` makes a run's deps from its `RunContext`, each time that it begins or goes on without being given any.
     - `store` is a SQLite or PostgreSQL URL. By default runs are kept in memory.
     - `prompt` replaces the planner's template: its text, or a `Path`.
     - `drafts` above 1 has the planner write up to that many plans, and takes the one with the best forecast.
@@ -55,6 +59,7 @@ class Agent:
         approver: Callable[[ApprovalRequest], bool | Vouch | Answer | Awaitable[bool | Vouch | Answer]] | None = None,
         review: Callable[[Report], bool | Awaitable[bool]] | None = None,
         on_event: Callable[[Event], object] | None = None,
+        deps: Callable[[RunContext[None]], Any] | None = None,
         limits: Limits | None = None,
         store: str | None = None,
         prompt: str | PathLike[str] | None = None,
@@ -70,13 +75,15 @@ class Agent:
         for role, model in (("planner", planner), ("quarantine", quarantine)):
             if model is not None and not (hasattr(model, "complete") and hasattr(model, "name")):
                 raise TypeError(f"`{role}` must be a model, such as `OpenAIModel(name)`, not {type(model).__name__}")
-        for role, hook in (("approver", approver), ("review", review), ("on_event", on_event), ("clock", clock)):
+        hooks = {"approver": approver, "review": review, "on_event": on_event, "deps": deps, "clock": clock}
+        for role, hook in hooks.items():
             if hook is not None and not callable(hook):
                 raise TypeError(f"`{role}` must be a function, not {type(hook).__name__}")
         for name, count in (("drafts", drafts), ("max_runs", max_runs)):
             if not isinstance(count, int) or count < 1:
                 raise ValueError(f"`{name}` must be a whole number, 1 or more")
         self._bound = Bound(max_runs)
+        self._store = open_store(store)
         self._setup = Setup(
             toolbox=Toolbox(tools, policy),
             planner=planner,
@@ -85,8 +92,9 @@ class Agent:
             approver=_may_block(approver),
             review=_may_block(review),
             on_event=_may_block(on_event),
+            make_deps=_may_block(deps),
             clock=clock,
-            store=open_store(store),
+            store=self._store,
             limits=limits or Limits(),
             preflight=preflight,
             drafts=drafts,
@@ -102,13 +110,16 @@ class Agent:
         role: str | None = None,
         tools: Collection[str] | None = None,
         conversation: str | None = None,
+        deps: object = None,
     ) -> Run:
         """Plan and carry out a request for `user`, in a `role` of the policy, with only the `tools` named.
 
         Runs that name the same `conversation` are its turns: each can use the variables of those before it.
+        Tools and facts find `deps` in their `RunContext`. They are not stored, so `resume` needs them again.
         """
         authority = self._planning_authority(user, role, tools)
-        return lifecycle.start(self._setup, authority, request=request, conversation=conversation)
+        task = Task(request=request, conversation=conversation)
+        return lifecycle.start(self._setup, authority, task, Resumption(deps=deps))
 
     async def arun(
         self,
@@ -118,11 +129,15 @@ class Agent:
         role: str | None = None,
         tools: Collection[str] | None = None,
         conversation: str | None = None,
+        deps: object = None,
     ) -> Run:
         """As `run`. Asynchronous tools and hooks run on the caller's loop, and cancelling the task cancels the run."""
         authority = self._planning_authority(user, role, tools)
-        start = partial(lifecycle.start, self._setup, authority, request=request, conversation=conversation)
-        return await off_loop(start, self._bound)
+        task = Task(request=request, conversation=conversation)
+        return await self._off_loop(partial(lifecycle.start, self._setup, authority, task), Resumption(deps=deps))
+
+    async def _off_loop(self, work: Callable[[Resumption], Run], resumption: Resumption) -> Run:
+        return await off_loop(lambda stop: work(replace(resumption, stop=stop)), self._bound)
 
     def _planning_authority(self, user: str | None, role: str | None, tools: Collection[str] | None) -> Authority:
         if self._setup.planner is None:
@@ -137,9 +152,11 @@ class Agent:
         user: str | None = None,
         role: str | None = None,
         tools: Collection[str] | None = None,
+        deps: object = None,
     ) -> Run:
         """Check and run a plan that you already have. `inputs`, which are trusted, fill the names at its top."""
-        return lifecycle.start(self._setup, self._setup.toolbox.authority(user, role, tools), plan=plan, inputs=inputs)
+        authority = self._setup.toolbox.authority(user, role, tools)
+        return lifecycle.start(self._setup, authority, Task(plan=plan, inputs=inputs), Resumption(deps=deps))
 
     def check(
         self,
@@ -149,21 +166,25 @@ class Agent:
         user: str | None = None,
         role: str | None = None,
         tools: Collection[str] | None = None,
+        deps: object = None,
     ) -> Report:
-        """All that can be said of a plan without running any of it."""
+        """All that can be said of a plan without running any of it. No tool or fact is called, so `deps` go unused."""
         authority = self._setup.toolbox.authority(user, role, tools)
         environment = replace(self._setup.toolbox.environment(authority), inputs=to_json(inputs or {}))
         return plans.check(self._setup, plan, plans.Setting(authority=authority, environment=environment))[1]
 
-    def resume(self, run_id: str, approvals: Mapping[str, Response] | None = None) -> Run:
+    def resume(self, run_id: str, approvals: Mapping[str, Response] | None = None, *, deps: object = None) -> Run:
         """Carry on a run that paused or was interrupted, here or elsewhere. `approvals` are by request id.
 
         A run that has ended comes back as it ended. One that cannot be taken up comes back `failed`, and is unchanged.
         """
-        return lifecycle.resume(self._setup, run_id, approvals or {})
+        return lifecycle.resume(self._setup, run_id, Resumption(answers=approvals or {}, deps=deps))
 
-    async def aresume(self, run_id: str, approvals: Mapping[str, Response] | None = None) -> Run:
-        return await off_loop(lambda stop: lifecycle.resume(self._setup, run_id, approvals or {}, stop), self._bound)
+    async def aresume(
+        self, run_id: str, approvals: Mapping[str, Response] | None = None, *, deps: object = None
+    ) -> Run:
+        resumption = Resumption(answers=approvals or {}, deps=deps)
+        return await self._off_loop(partial(lifecycle.resume, self._setup, run_id), resumption)
 
     def cancel(self, run_id: str) -> None:
         """End a run before its next call, wherever it is running or waiting. Raises `StoreError` if it is unknown."""

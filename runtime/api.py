@@ -6,10 +6,11 @@ from bactrian.grammar.errors import BactrianError, PlanSyntaxError, PolicyError
 from bactrian.interpreter.labels import Label
 from bactrian.interpreter.limits import Limits
 from bactrian.journal.approvals import Answer, Vouch
-from bactrian.journal.errors import StoreError
+from bactrian.journal.errors import StoreError, UnknownRun
 from bactrian.journal.events import Event
 from bactrian.models import OpenAIModel
 from bactrian.policies import Decision, Policy
+from bactrian.policies.context import RunContext
 from bactrian.results import ApprovalRequest, ForeseenCall, Report, Run, ToolCall, Usage
 from bactrian.tools.annotations import ToolDefinitionError
 from bactrian.tools.tool import Tool
@@ -31,10 +32,12 @@ __all__ = [
     "PolicyError",
     "Report",
     "Run",
+    "RunContext",
     "StoreError",
     "Tool",
     "ToolCall",
     "ToolDefinitionError",
+    "UnknownRun",
     "Usage",
     "Vouch",
 ]

@@ -10,7 +10,8 @@ from bactrian.interpreter.labels import CLEAN, Label
 from bactrian.markdown import as_markdown
 from bactrian.policies import Decision, Rule
 
-Status = Literal["completed", "rejected", "blocked", "paused", "failed", "exhausted"]
+Status = Literal["completed", "rejected", "blocked", "paused", "failed", "exhausted", "queued", "running"]
+"""Only `get` and `runs` give the last two."""
 Outlook = Literal["always allowed", "depends on data", "will ask", "always denied"]
 CallOutcome = Literal["done", "failed", "denied", "refused", "waiting", "reused", "in doubt"]
 
@@ -122,6 +123,11 @@ class Run:
     usage: Usage = field(default_factory=Usage, repr=False)
     lost_variables: tuple[str, ...] = field(default=(), repr=False)
     """Variables of earlier turns that this turn could not bring back."""
+    user: str | None = None
+    role: str | None = None
+    conversation: str | None = None
+    request: str | None = field(default=None, repr=False)
+    """None for a run of a given plan."""
 
     @property
     def output(self) -> str:

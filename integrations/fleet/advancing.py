@@ -54,7 +54,7 @@ def _carry_on(setup: Setup, queue: str, journal: Journal) -> Standing:
         reason = f"{MOST_SETBACKS} workers in a row were lost or failed at the same step; their logs may say why"
         return Standing(lifecycle.end_unplayed(journal, reason).status)
     try:
-        run = lifecycle.drive(setup, journal, {})
+        run = lifecycle.drive(setup, journal, lifecycle.Resumption())
     except BaseException:
         journal.write(kinds.SETBACK.new(None, {"cause": "unexpected error"}, {}))
         raise

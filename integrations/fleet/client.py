@@ -20,11 +20,12 @@ from bactrian.journal.sql import SqlStore
 from bactrian.journal.waiting import Watcher
 from bactrian.results import Run
 from bactrian.runs import lifecycle
+from bactrian.runs.reading import RunReader
 from bactrian.threads import in_thread
 from bactrian.tools.registry import Authority
 
 
-class Fleet:
+class Fleet(RunReader):
     """One task queue: its clients, which need no tools, and its workers. Threads and tasks may share it.
 
     - `store` is the URL of the PostgreSQL database that all of them use.
@@ -83,9 +84,8 @@ class Fleet:
         details: kinds.Placement = {"queue": self._queue, "asked": None if tools is None else sorted(map(str, tools))}
         work: dict[str, Any] = {"request": request, "plan": plan, "inputs": to_json(inputs)}
         try:
-            lifecycle.create(
-                self._store, run_id, Authority(user=user, role=role), details, conversation=conversation, **work
-            )
+            task = lifecycle.Task(conversation=conversation, **work)
+            lifecycle.create(self._store, run_id, Authority(user=user, role=role), details, task)
         except Busy:
             earlier = Journal.read(self._store, run_id)
             given = {**earlier.header, **earlier.first.values}

@@ -25,7 +25,7 @@ from bactrian.state.budget import Cancelled
 from bactrian.state.causes import Cause, cause_of, with_cause
 from bactrian.state.run_state import RunState
 from bactrian.threads import beside_loop, in_thread, start
-from bactrian.tools.tool import as_promised
+from bactrian.tools.tool import as_promised, call_function
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 10.0
 
@@ -168,6 +168,8 @@ def _once(run: RunState, action: Action, began: Future[float]) -> Any:
         run.journal.require_lease()
         if not is_async:  # Otherwise this only makes the coroutine.
             _begin(began)
+        if action.tool:
+            return call_function(action.tool, run.context(), {**action.arguments(), **action.key_field})
         return action.perform(action)
 
     if timeout or is_async:

@@ -5,8 +5,13 @@ definitions in `tables.py`, which move on.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import sqlalchemy as sql
+
+from bactrian.journal import codec
+from bactrian.journal.events import digest
+from bactrian.journal.storage import user_key
 
 _VERSION_1 = (
     "CREATE TABLE bactrian_version (version INTEGER NOT NULL)",
@@ -72,7 +77,13 @@ _VERSION_2 = (
         text TEXT NOT NULL,
         PRIMARY KEY (conversation, "key")
     )""",
+    "ALTER TABLE bactrian_runs ADD COLUMN user_key TEXT",
+    "CREATE INDEX ix_bactrian_runs_created ON bactrian_runs (created, id)",
+    "CREATE INDEX ix_bactrian_runs_user ON bactrian_runs (user_key, created, id)",
+    "CREATE INDEX ix_bactrian_runs_status ON bactrian_runs (status, created, id)",
 )
+_FIRST_EVENTS = "SELECT run_id, values_hash, payload FROM bactrian_events WHERE sequence = 1"
+_SET_USER = "UPDATE bactrian_runs SET user_key = :user WHERE id = :run"
 
 
 def _create_version_1(connection: sql.Connection) -> None:
@@ -81,12 +92,26 @@ def _create_version_1(connection: sql.Connection) -> None:
         connection.exec_driver_sql(statement.format(double=double))
 
 
-def _add_labels_and_ledger(connection: sql.Connection) -> None:
+def _upgrade_to_version_2(connection: sql.Connection) -> None:
     double = sql.Double().compile(connection.dialect)
     bytewise = "BINARY" if connection.dialect.name == "sqlite" else '"C"'  # Keys are looked up by ranges.
     for statement in _VERSION_2:
         connection.exec_driver_sql(statement.format(double=double, bytewise=bytewise))
+    _index_users(connection)
 
 
-MIGRATIONS: list[Callable[[sql.Connection], None]] = [_create_version_1, _add_labels_and_ledger]
+def _index_users(connection: sql.Connection) -> None:
+    """A run whose first event is damaged is left as nobody's."""
+    with connection.execute(sql.text(_FIRST_EVENTS).execution_options(yield_per=500)) as events:
+        for batch in events.partitions():
+            users = []
+            for run_id, values_hash, payload in batch:
+                with suppress(Exception):
+                    if digest(payload) == values_hash:
+                        users.append({"run": run_id, "user": user_key(codec.decode(payload)[1]["user"])})
+            if users:
+                connection.execute(sql.text(_SET_USER), users)
+
+
+MIGRATIONS: list[Callable[[sql.Connection], None]] = [_create_version_1, _upgrade_to_version_2]
 """Step n takes a database from version n to n + 1. A released step never changes."""

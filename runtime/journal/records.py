@@ -16,6 +16,7 @@ from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.journal import Journal
 from bactrian.journal.kinds import Entry, Fields
 from bactrian.journal.outline import Outline
+from bactrian.journal.storage import QUEUED, RUNNING
 from bactrian.policies import Call, Decision, Rule
 from bactrian.results import CallOutcome, ModelUsage, Run, ToolCall, Usage
 
@@ -193,6 +194,20 @@ def model_usage(events: Iterable[Event]) -> dict[str, ModelUsage]:
     return usage
 
 
+def identified(run: Run, journal: Journal) -> Run:
+    """With whose it is, and what was asked."""
+    given, role = journal.first.values, journal.header["role"]
+    return replace(run, user=given["user"], role=role, conversation=journal.conversation, request=given["request"])
+
+
+def current_run(journal: Journal) -> Run:
+    """As `stored_run`, but one that has not begun, or has gone on since its last pause, says so."""
+    run = stored_run(journal)
+    if journal.status in (QUEUED, RUNNING):
+        return replace(run, status="queued" if journal.status == QUEUED else "running", pending=())
+    return run
+
+
 def stored_run(journal: Journal) -> Run:
     """The run as of its last pause or its end. Arguments and results come as plain JSON values."""
     keys = dict.fromkeys(CallId.parse(event.key) for event in journal.every(kinds.DECISION))
@@ -205,6 +220,7 @@ def stored_run(journal: Journal) -> Run:
         usage=Usage(models=model_usage(journal.every(kinds.MODEL))),
         lost_variables=tuple(recall.values["lost"]) if (recall := journal.find(kinds.RECALL)) else (),
     )
+    run = identified(run, journal)
     if journal.ending is None:
         return run
     details, values = journal.ending.details, journal.ending.values

@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from datetime import datetime
 from typing import Any
 
@@ -22,7 +22,7 @@ from bactrian.journal.migrations import MIGRATIONS
 from bactrian.journal.sql_accounts import SqlAccounts
 from bactrian.journal.sql_labels import SqlLabels
 from bactrian.journal.sql_slots import SqlSlots
-from bactrian.journal.storage import DAMAGED, ENDED, OPEN, RunInfo
+from bactrian.journal.storage import DAMAGED, ENDED, OPEN, RunFilter, RunInfo, user_key
 
 _version, _runs, _events, _plans = tables.version, tables.runs, tables.events, tables.plans
 
@@ -34,7 +34,7 @@ _CACHE_PLAN = sql.text(
 )
 _CANCELLED = sql.case((_runs.c.cancelled.in_([sql.false(), sql.true()]), _runs.c.cancelled)).label("cancelled")
 """NULL if it is damaged. SQLAlchemy would take any other value for true."""
-_RUNS = sql.select(*(_CANCELLED if column.name == "cancelled" else column for column in _runs.c))
+_RUNS = sql.select(*(_CANCELLED if each.name == "cancelled" else _runs.c[each.name] for each in fields(RunInfo)))
 # What every run executes is built once, since building a statement costs more than running it.
 _RUN = _RUNS.where(_runs.c.id == sql.bindparam("run"))
 _PLAN = _plans.select().where(_plans.c.key == sql.bindparam("key"))
@@ -92,11 +92,12 @@ class SqlStore:
         return found
 
     def create(self, run: RunInfo, first: Event) -> None:
+        user = user_key(first.values.get("user"))
         try:
             with self._transaction() as connection:
                 if run.conversation is not None:
                     pruning.hold_off(connection)
-                connection.execute(_NEW_RUN, asdict(run) | {"lease": _new_lease()})
+                connection.execute(_NEW_RUN, asdict(run) | {"lease": _new_lease(), "user_key": user})
                 connection.execute(_NEW_EVENT, _row(first))
         except StoreError as error:
             if isinstance(error.__cause__, sql.exc.IntegrityError):
@@ -128,6 +129,15 @@ class SqlStore:
             query = query.where(_runs.c.status.not_in(ENDED))
         # A turn that is passed over could hide what it wrote from the next.
         return list(map(_listed if conversation is None else self._run, self._database.rows(query)))
+
+    def page(self, wanted: RunFilter, before: RunInfo | None, limit: int) -> list[RunInfo]:
+        user = None if wanted.user is ... else user_key(wanted.user)
+        equal = {"user_key": user, "status": wanted.status, "conversation": wanted.conversation}
+        query = _RUNS.where(*(_runs.c[name] == value for name, value in equal.items() if value is not None))
+        if before:
+            query = query.where(sql.tuple_(_runs.c.created, _runs.c.id) < (before.created, before.id))
+        query = query.order_by(_runs.c.created.desc(), _runs.c.id.desc()).limit(limit)
+        return list(map(_listed, self._database.rows(query)))
 
     def _run(self, row: Row) -> RunInfo:
         self._database.check(_journal_of(row["id"]), _runs, row, _RUN_FORMS)

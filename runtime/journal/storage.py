@@ -1,10 +1,12 @@
 """What a store of journals must do."""
 
+import json
 from dataclasses import dataclass
+from types import EllipsisType
 from typing import Protocol
 
 from bactrian.journal.accounts import Accounts
-from bactrian.journal.events import Event
+from bactrian.journal.events import Event, digest
 from bactrian.journal.saved_labels import SavedLabels
 from bactrian.journal.slots import Slots
 
@@ -35,6 +37,19 @@ class RunInfo:
     cancelled: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class RunFilter:
+    user: str | EllipsisType | None = ...
+    """`...` for anybody's runs, and None for those of no user."""
+    status: str | None = None
+    conversation: str | None = None
+
+
+def user_key(user: object) -> str:
+    """What runs are indexed by. A name may be too long for an index, or hold characters that a database refuses."""
+    return digest(json.dumps(user, default=str))
+
+
 class Store(Protocol):
     """Each method is atomic, and raises `StoreError` if it may not have happened."""
 
@@ -62,6 +77,9 @@ class Store(Protocol):
 
     def runs(self, *, conversation: str | None = None, limit: int = 100) -> list[RunInfo]:
         """The most recently active first. A damaged one is `DAMAGED`, or an error if a conversation is asked for."""
+
+    def page(self, wanted: RunFilter, before: RunInfo | None, limit: int) -> list[RunInfo]:
+        """The newest first, by the time that they began and then by id: an order that never changes."""
 
     def hand_over(self, run_id: str, owner: str, successor: str, lease: float | None = None) -> bool:
         """Give `successor` a new lease, if the owner still is `owner` and, if one is given, the lease `lease`."""

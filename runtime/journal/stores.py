@@ -4,13 +4,15 @@ import os
 import threading
 from collections import OrderedDict
 from dataclasses import replace
+from heapq import nlargest
+from operator import attrgetter
 
 from bactrian.journal.accounts import MemoryAccounts
 from bactrian.journal.errors import Busy
 from bactrian.journal.events import Event, held_size, payload_of
 from bactrian.journal.saved_labels import MemoryLabels
 from bactrian.journal.slots import MemorySlots
-from bactrian.journal.storage import OPEN, RunInfo, Store
+from bactrian.journal.storage import OPEN, RunFilter, RunInfo, Store, user_key
 
 _KEPT_BYTES = 64_000_000
 _KEPT_PLANS = 1_000
@@ -39,6 +41,7 @@ class MemoryStore:
         self.slots = MemorySlots(self._lock)
         self._runs: dict[str, RunInfo] = {}
         self._events: dict[str, list[Event]] = {}
+        self._users: dict[str, str] = {}
         self._spare: OrderedDict[str, int] = OrderedDict()
         self._spare_bytes = 0
         self._plans: OrderedDict[str, str] = OrderedDict()
@@ -48,6 +51,7 @@ class MemoryStore:
             if run.id in self._runs:
                 raise Busy(f"there is already a run `{run.id}`")
             self._runs[run.id], self._events[run.id] = run, [first]
+            self._users[run.id] = user_key(first.values.get("user"))
 
     def info(self, run_id: str) -> RunInfo | None:
         return self._runs.get(run_id)
@@ -62,6 +66,19 @@ class MemoryStore:
         with self._lock:
             found = [run for run in self._runs.values() if conversation in (None, run.conversation)]
         return sorted(found, key=lambda run: run.updated, reverse=True)[:limit]
+
+    def page(self, wanted: RunFilter, before: RunInfo | None, limit: int) -> list[RunInfo]:
+        user, age = None if wanted.user is ... else user_key(wanted.user), attrgetter("created", "id")
+        with self._lock:
+            found = [
+                run
+                for run in self._runs.values()
+                if user in (None, self._users[run.id])
+                and wanted.status in (None, run.status)
+                and wanted.conversation in (None, run.conversation)
+                and (before is None or age(run) < age(before))
+            ]
+        return nlargest(limit, found, key=age)
 
     def hand_over(self, run_id: str, owner: str, successor: str, lease: float | None = None) -> bool:
         with self._lock:
@@ -88,7 +105,7 @@ class MemoryStore:
         while self._spare_bytes > _KEPT_BYTES and len(self._spare) > 1:
             oldest, size = self._spare.popitem(last=False)
             self._spare_bytes -= size
-            del self._runs[oldest], self._events[oldest]
+            del self._runs[oldest], self._events[oldest], self._users[oldest]
 
     def cancel(self, run_id: str) -> None:
         with self._lock:

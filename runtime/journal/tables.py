@@ -30,6 +30,10 @@ runs = sql.Table(
     _column("owner"),
     _column("lease", sql.Double),
     _column("cancelled", sql.Boolean),
+    _column("user_key", nullable=True),
+    sql.Index("ix_bactrian_runs_created", "created", "id"),
+    sql.Index("ix_bactrian_runs_user", "user_key", "created", "id"),
+    sql.Index("ix_bactrian_runs_status", "status", "created", "id"),
 )
 events = sql.Table(
     "bactrian_events",

@@ -1,8 +1,9 @@
 """Starts, resumes and cancels runs. Whoever holds a run's journal here is the only one who can carry it on."""
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from secrets import token_hex
 from typing import Any
@@ -11,100 +12,117 @@ from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.values.to_host import given_as_json
 from bactrian.journal import kinds
 from bactrian.journal.approvals import Response, record_answers
-from bactrian.journal.errors import StoreError, UnknownRun, Unreplayable
+from bactrian.journal.errors import Busy, StoreError, UnknownRun, Unreplayable
 from bactrian.journal.events import Event
 from bactrian.journal.ids import FIRST_PLAN
 from bactrian.journal.journal import Interrupted, Journal, require_run
-from bactrian.journal.records import ending_fields, stored_run
+from bactrian.journal.records import ending_fields, identified, stored_run
 from bactrian.journal.storage import Store
+from bactrian.policies.context import RunContext
 from bactrian.results import Run
 from bactrian.runs import parking
 from bactrian.runs.conversations import admit
 from bactrian.runs.plan_loop import Session
 from bactrian.state.run_state import Setup
 from bactrian.threads import Flag, resolved
-from bactrian.tools.registry import Authority, Toolbox
+from bactrian.tools.registry import Authority
 
 Listener = Callable[[Event], object]
 _RESUMABLE = "nothing is lost: the run stays as its journal has it, and `resume` carries it on"
 _CANCELLED = "the run was cancelled"
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Task:
+    """What a run is asked to do. Its journal keeps all of it."""
+
+    request: str | None = None
+    plan: str | None = None
+    inputs: Mapping[str, Any] | None = None
+    conversation: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resumption:
+    """What belongs to whoever carries a run on, from its beginning or a pause to its next pause or its end."""
+
+    answers: Mapping[str, Response] = field(default_factory=dict)
+    deps: object = field(default=None, repr=False)
+    stop: Flag | None = None
+    """Given by an asynchronous caller, whose thread ends with the resumption."""
+
+
 def new_run_id() -> str:
     return token_hex(8)
 
 
-def create(
-    store: Store,
-    run_id: str,
-    authority: Authority,
-    placement: kinds.Placement,
-    *,
-    request: str | None = None,
-    plan: str | None = None,
-    inputs: Mapping[str, Any] | None = None,
-    conversation: str | None = None,
-) -> Journal:
+def create(store: Store, run_id: str, authority: Authority, placement: kinds.Placement, task: Task) -> Journal:
     """Write down what a run is to do. Raises `StoreError`."""
+    inputs, conversation = task.inputs, task.conversation
     if not isinstance(inputs, Mapping | None):
         raise TypeError(f"`inputs` takes a dictionary of values by name, not {type(inputs).__name__}")
     given = None if inputs is None else {str(name): given_as_json(value) for name, value in inputs.items()}
     if conversation is not None:
         admit(store, conversation, authority.user)
-    values: kinds.Work = {"user": authority.user, "request": request, "plan": plan, "inputs": given}
+    values: kinds.Work = {"user": authority.user, "request": task.request, "plan": task.plan, "inputs": given}
     details: kinds.Beginning = {"role": authority.role, **placement, "parent": None}
     return Journal.create(store, run_id, conversation, details, values)
 
 
-def _binding(toolbox: Toolbox, authority: Authority) -> kinds.Placement:
+def _binding(setup: Setup, authority: Authority, deps: object = None) -> kinds.Placement:
     """Ties a run to the tools that it may use."""
-    return {
-        "granted": toolbox.granted_names(authority),
-        "tools": toolbox.fingerprints(authority),
-        "policy": toolbox.policy_digest,
+    binding: kinds.Placement = {
+        "granted": setup.toolbox.granted_names(authority),
+        "tools": setup.toolbox.fingerprints(authority),
+        "policy": setup.toolbox.policy_digest,
     }
+    if deps is not None or setup.make_deps:
+        binding["needs_deps"] = True
+    return binding
 
 
-def begin(setup: Setup, run_id: str, authority: Authority, **work: Any) -> Journal:
-    journal = create(setup.store, run_id, authority, _binding(setup.toolbox, authority), **work)
+def begin(setup: Setup, run_id: str, authority: Authority, task: Task, deps: object = None) -> Journal:
+    journal = create(setup.store, run_id, authority, _binding(setup, authority, deps), task)
     _tell(setup.on_event, journal.events[0])
     return journal
 
 
-def start(setup: Setup, authority: Authority, stop: Flag | None = None, **work: Any) -> Run:
+def start(setup: Setup, authority: Authority, task: Task, resumption: Resumption) -> Run:
     run_id = new_run_id()
     try:
-        with begin(setup, run_id, authority, **work) as journal:
-            return drive(setup, journal, {}, stop)
+        with begin(setup, run_id, authority, task, resumption.deps) as journal:
+            return drive(setup, journal, resumption)
     except StoreError as error:
-        return _unavailable(run_id, error)
+        run = replace(_unavailable(run_id, error), user=authority.user, role=authority.role)
+        return replace(run, conversation=task.conversation, request=task.request)
 
 
-def resume(setup: Setup, run_id: str, answers: Mapping[str, Response], stop: Flag | None = None) -> Run:
-    """`stop` is given by an asynchronous caller, whose thread ends with this call."""
+def resume(setup: Setup, run_id: str, resumption: Resumption) -> Run:
     try:
         if require_run(setup.store, run_id).length > parking.SHORT_JOURNAL:
-            work = partial(_resume_parked, setup, run_id, answers, stop)
-            if run := parking.on_lasting_thread(run_id, work) if stop else work():
+            work = partial(_resume_parked, setup, run_id, resumption)
+            if run := parking.on_lasting_thread(run_id, work) if resumption.stop else work():
                 return run
         with Journal.claim(setup.store, run_id) as journal:
-            return stored_run(journal) if journal.ended else drive(setup, journal, answers, stop)
+            return stored_run(journal) if journal.ended else drive(setup, journal, resumption)
     except StoreError as error:
+        with suppress(StoreError):
+            if isinstance(error, Busy):
+                return identified(_unavailable(run_id, error), Journal.read(setup.store, run_id))
         return _unavailable(run_id, error)
 
 
-def _resume_parked(setup: Setup, run_id: str, answers: Mapping[str, Response], stop: Flag | None) -> Run:
+def _resume_parked(setup: Setup, run_id: str, resumption: Resumption) -> Run:
     """Carry the run on from where it is parked, or else replay it. Either way it may be parked afterwards."""
     parked = parking.take(setup, run_id)
     try:
         with Journal.claim(setup.store, run_id, known=parked.journal if parked else None) as journal:
             if parked and journal is parked.journal:
-                parked.session.take_up(stop)
-                return drive(setup, journal, answers, stop, parked.session, lambda _: parked.drive())
+                return drive(setup, journal, resumption, parked.session, lambda _: parked.drive())
             if parked:
                 parked.drop()
             play = partial(parking.drive, setup, journal)
-            return stored_run(journal) if journal.ended else drive(setup, journal, answers, stop, None, play)
+            return stored_run(journal) if journal.ended else drive(setup, journal, resumption, None, play)
     finally:
         if parked and parked.is_taken:
             parked.drop()
@@ -113,8 +131,7 @@ def _resume_parked(setup: Setup, run_id: str, answers: Mapping[str, Response], s
 def drive(
     setup: Setup,
     journal: Journal,
-    answers: Mapping[str, Response],
-    stop: Flag | None = None,
+    resumption: Resumption,
     session: Session | None = None,
     play: Callable[[Session], Run] = Session.drive,
 ) -> Run:
@@ -123,13 +140,15 @@ def drive(
     try:
         if journal.cancelled:  # It may have been marked as it paused, and its tools need not be there to end it.
             return end_unplayed(journal, _CANCELLED)
-        if "tools" not in journal.header and (refusal := _accept(setup.toolbox, journal)):
+        if "tools" not in journal.header and (refusal := _accept(setup, journal)):
             return end_unplayed(journal, refusal)
-        session = session or Session(setup, journal, stop)
-        if answers:  # An approval is not spent on a run that cannot go on.
+        deps = _made_deps(setup, journal) if resumption.deps is None else resumption.deps
+        session = session or Session(setup, journal, resumption.stop)
+        session.take_up(resumption.stop, deps)
+        if resumption.answers:  # An approval is not spent on a run that cannot go on.
             session.require_tools()
-            record_answers(journal, answers)
-        return play(session)
+            record_answers(journal, resumption.answers)
+        return identified(play(session), journal)
     except Interrupted as interruption:
         cause = interruption.cause
     if journal.cancelled:
@@ -140,16 +159,38 @@ def drive(
         with suppress(Interrupted):
             return end_unplayed(journal, str(cause))
     failed = _unavailable(journal.run_id, cause, help=_RESUMABLE)
-    return replace(session.so_far(), status="failed", error=failed.error, pending=()) if session else failed
+    failed = replace(session.so_far(), status="failed", error=failed.error, pending=()) if session else failed
+    with suppress(StoreError):  # A large first event is read from the store, which may be what failed.
+        return identified(failed, journal)
+    return failed
 
 
-def _accept(toolbox: Toolbox, journal: Journal) -> str | None:
-    """Bind a queued run, whose submitter had no tools to check it against; or say why that cannot be done."""
+def _made_deps(setup: Setup, journal: Journal) -> object:
+    """For a resumption that brings none. They follow from whose run it is, not from who carries it on."""
+    run_id = journal.run_id
+    if setup.make_deps is None:
+        if journal.header.get("needs_deps"):
+            advice = "pass `deps=`, or have the agent make them with `Agent(deps=function)`"
+            raise Interrupted(StoreError(f"the run `{run_id}` began with `deps`, and needs them to go on; {advice}"))
+        return None
+    user, role = journal.first.values["user"], journal.header["role"]
+    context = RunContext[None](user=user, role=role, run_id=run_id, conversation=journal.conversation)
     try:
-        authority = toolbox.authority(journal.first.values["user"], journal.header["role"], journal.header["asked"])
+        return resolved(setup.make_deps(context))
+    except Exception as error:  # Its message may hold a secret, so only the host's log has it.
+        logging.getLogger("bactrian").exception("`deps` raised for the run `%s`", run_id)
+        problem = f"the agent's `deps` function raised {type(error).__name__} for the run `{run_id}`"
+        raise Interrupted(StoreError(problem)) from error
+
+
+def _accept(setup: Setup, journal: Journal) -> str | None:
+    """Bind a queued run, whose submitter had no tools to check it against; or say why that cannot be done."""
+    header = journal.header
+    try:
+        authority = setup.toolbox.authority(journal.first.values["user"], header["role"], header["asked"])
     except ValueError as error:
         return str(error)
-    journal.write(kinds.ACCEPT.new(None, _binding(toolbox, authority), {}))
+    journal.write(kinds.ACCEPT.new(None, _binding(setup, authority), {}))
     return None
 
 
@@ -185,6 +226,4 @@ def _tell(on_event: Listener | None, event: Event) -> None:
     try:
         resolved(on_event(event))
     except Exception:
-        import logging
-
         logging.getLogger("bactrian").exception("`on_event` raised; the run goes on")

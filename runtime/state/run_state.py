@@ -16,6 +16,7 @@ from bactrian.journal.journal import Journal
 from bactrian.journal.records import Provenance, judged, recorded_value
 from bactrian.journal.storage import Store
 from bactrian.policies import Decision, History
+from bactrian.policies.context import RunContext
 from bactrian.quarantine import Message, Model
 from bactrian.results import ApprovalRequest, CallOutcome, Report, ToolCall
 from bactrian.state.actions import Action
@@ -55,6 +56,7 @@ class Setup:
     drafts: int
     cache_plans: bool
     batch_approvals: bool
+    make_deps: Callable[[RunContext[None]], Any] | None
 
     def now(self) -> datetime:
         moment = self.clock()
@@ -79,7 +81,11 @@ class RunState:
         self.ledger = RunLedger(journal, authority.user, setup.clock)
         self._facts = Facts(setup.limits.memory)
         self.history = History(
-            user=authority.user, role=authority.role, fetch_fact=self._facts.fetch, ledger=self.ledger
+            user=authority.user,
+            role=authority.role,
+            fetch_fact=self._facts.fetch,
+            context=self.context,
+            ledger=self.ledger,
         )
         self.overlap = Overlap()
         self.provenance = Provenance()
@@ -99,6 +105,12 @@ class RunState:
         """By identity, the calls that succeeded."""
         self._open_keys: dict[str, dict[str, str]] = {}
         """By tool and identity, the idempotency key of each call whose outcome is still unknown."""
+
+    def context(self) -> RunContext[Any]:
+        user, role, journal = self.authority.user, self.authority.role, self.journal
+        return RunContext(
+            deps=self.deps, user=user, role=role, run_id=journal.run_id, conversation=journal.conversation
+        )
 
     def note(self, key: CallId, action: Action, decision: Decision) -> None:
         call, arguments = action.call, action.lasting_arguments(judged(self.journal, key))

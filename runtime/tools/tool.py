@@ -20,6 +20,7 @@ from bactrian.interpreter.values.defaults import may_vary
 from bactrian.interpreter.values.from_host import can_adopt
 from bactrian.interpreter.values.records import mirror
 from bactrian.interpreter.values.to_host import adapter, export, settle
+from bactrian.policies.context import HostFunction, RunContext, unwrap_partials
 from bactrian.tools.annotations import (
     ToolDefinitionError,
     Verbatim,
@@ -54,7 +55,7 @@ class Tool:
     """A function with what plans and policies need to know of it.
 
     Policies know it by `name` and plans by `identifier`; the two differ when the name is not valid Python.
-    Arguments bound by `functools.partial`, and a parameter called `idempotency_key`, are hidden from both.
+    Hidden from both are a `RunContext`, a parameter called `idempotency_key`, and what `functools.partial` binds.
     """
 
     function: Callable[..., Any]
@@ -68,6 +69,7 @@ class Tool:
     returns: Any
     is_async: bool
     takes_idempotency_key: bool
+    _host: HostFunction
     _inputs: Mapping[str, _Input]
     _classes: tuple[type, ...]
 
@@ -83,7 +85,7 @@ class Tool:
     ) -> None:
         if not callable(function) or isinstance(function, type):
             raise ToolDefinitionError(f"a tool must be a function, not {function!r:.80}; pass the function itself")
-        inner, bound = _unwrap(function)
+        inner, bound = unwrap_partials(function)
         name = getattr(inner, "__name__", type(inner).__name__) if name is None else name
         if not isinstance(name, str) or not _NAME.fullmatch(name) or not as_identifier(name).isidentifier():
             raise ToolDefinitionError(
@@ -101,10 +103,10 @@ class Tool:
         except (TypeError, ValueError):
             raise ToolDefinitionError(f"tool `{name}` has no signature; wrap it in a typed function") from None
 
-        parameters, inputs = [], {}
+        host, parameters, inputs = HostFunction(function), [], {}
         classes: dict[type, None] = {}
         for parameter in written.parameters.values():
-            if parameter.name not in (_HIDDEN_PARAMETER, *bound):
+            if parameter.name not in (_HIDDEN_PARAMETER, *bound, *host.hidden):
                 place = f"parameter `{parameter.name}` of tool `{name}`"
                 annotation = _annotation_of(parameter, code, place)
                 classes |= classes_in(annotation, place)
@@ -131,6 +133,7 @@ class Tool:
             returns=returns,
             is_async=inspect.iscoroutinefunction(inner) or inspect.iscoroutinefunction(code),
             takes_idempotency_key=_HIDDEN_PARAMETER in written.parameters and _HIDDEN_PARAMETER not in bound,
+            _host=host,
             _inputs=inputs,
             _classes=tuple(classes),
         )
@@ -192,6 +195,11 @@ def validated(tool: Tool, name: str, plan_value: Any) -> Any:
         raise (ValueError if isinstance(error, ValueError) else TypeError)(f"{place}: {error}") from None
 
 
+def call_function(tool: Tool, context: RunContext[Any], arguments: dict[str, Any]) -> Any:
+    positional = [name for name, each in tool.signature.parameters.items() if each.kind is Parameter.POSITIONAL_ONLY]
+    return tool._host(context, *map(arguments.pop, positional), **arguments)
+
+
 def as_promised(tool: Tool | None, result: Any) -> Any:
     """What the function returned, in the type that it declares."""
     return tool._converter(result) if tool and tool._converter else result
@@ -240,15 +248,6 @@ def describe_types(tools: Iterable[Tool]) -> str:
     return "\n".join(map(describe_class, dict.fromkeys(cls for tool in tools for cls in tool._classes)))
 
 
-def _unwrap(function: Any) -> tuple[Any, set[str]]:
-    """The function inside any partials, and the keywords that they fix."""
-    bound: set[str] = set()
-    while isinstance(function, partial):
-        bound.update(function.keywords)
-        function = function.func
-    return function, bound
-
-
 def _resolve(annotation: Any, code: Any, place: str) -> Any:
     """Evaluate an annotation that the host wrote as text, in the scope of its function."""
     if isinstance(annotation, type):
@@ -277,6 +276,8 @@ def _annotation_of(parameter: Parameter, code: Any, place: str) -> Any:
 
 def _read_parameter(parameter: Parameter, annotation: Any, place: str) -> tuple[Parameter, _Input]:
     advice = "use plain data, a dataclass or a pydantic model"
+    if RunContext in parts_of(annotation):
+        raise ToolDefinitionError(f"{place} holds a `RunContext`, which no plan may give; make that a parameter itself")
     if any(part in (Callable, type) for part in parts_of(annotation)):
         raise ToolDefinitionError(f"{place} takes a function or a class, but plans pass only data; {advice}")
     try:

@@ -21,9 +21,8 @@ class Queue:
         self.bank, self.url = Bank(folder / "ledger"), f"sqlite:///{folder}/runs.db"
 
     def submit(self, run_id, **work):
-        lifecycle.create(
-            self.bank.agent(self.url)._setup.store, run_id, Authority(), {"queue": "q", "asked": None}, **work
-        )
+        store = self.bank.agent(self.url)._setup.store
+        lifecycle.create(store, run_id, Authority(), {"queue": "q", "asked": None}, lifecycle.Task(**work))
 
     def attempt(self, run_id, age=timedelta(), **options):
         from bactrian.integrations.fleet.advancing import attempt
