@@ -8,19 +8,19 @@ from os import PathLike
 from typing import Any
 
 from bactrian.interpreter.limits import Limits
-from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import owners
-from bactrian.journal.approvals import Answer, Response, Vouch
 from bactrian.journal.events import Event
 from bactrian.journal.journal import require_run
+from bactrian.journal.responses import Response, signed
 from bactrian.journal.stores import open_store
 from bactrian.planning import plans
-from bactrian.planning.prompts import PlannerPrompt
+from bactrian.planning.prompts import PlannerPrompt, instructions_text
 from bactrian.policies import Policy
 from bactrian.policies.context import RunContext
 from bactrian.quarantine import Model
 from bactrian.results import ApprovalRequest, Report, Run
 from bactrian.runs import lifecycle
+from bactrian.runs.inputs import Inputs, record_inputs
 from bactrian.runs.lifecycle import Resumption, Task
 from bactrian.runs.reading import RunReader
 from bactrian.scheduler import Bound, idle
@@ -36,13 +36,14 @@ class Agent(RunReader):
     Mistakes in the set-up raise here. Whatever a plan, a tool, a model or the store does later comes back as
     `Run.status`. An agent holds no state of a run, so threads and tasks may share it.
 
-    - `approver` answers the calls left to a person; only `True` or a `Vouch` approves. Without one, the run pauses.
+    - `approver` answers the calls left to a person; `True`, a `Vouch` or an `Amend` approves. Without one, runs pause.
       It is also given a plan's questions to the user, for which the run pauses unless it gives an `Answer` or False.
     - `batch_approvals=True` has a paused run ask about its next calls too, as far as they are known: see `Run.pending`.
     - `review` sees each checked plan with its forecast before it runs; only `True` lets it run.
     - `on_event` is given each event of a run's journal as it is written.
     - `deps` makes a run's deps from its `RunContext`, each time that it begins or goes on without being given any.
     - `store` is a SQLite or PostgreSQL URL. By default runs are kept in memory.
+    - `instructions` tell the planner whom it serves and how. They are trusted, and added to the template.
     - `prompt` replaces the planner's template: its text, or a `Path`.
     - `drafts` above 1 has the planner write up to that many plans, and takes the one with the best forecast.
     - `preflight=False` skips the flow forecast, never the gate.
@@ -56,12 +57,13 @@ class Agent(RunReader):
         policy: Policy,
         planner: Model | None = None,
         quarantine: Model | None = None,
-        approver: Callable[[ApprovalRequest], bool | Vouch | Answer | Awaitable[bool | Vouch | Answer]] | None = None,
+        approver: Callable[[ApprovalRequest], Response | Awaitable[Response]] | None = None,
         review: Callable[[Report], bool | Awaitable[bool]] | None = None,
         on_event: Callable[[Event], object] | None = None,
         deps: Callable[[RunContext[None]], Any] | None = None,
         limits: Limits | None = None,
         store: str | None = None,
+        instructions: str | None = None,
         prompt: str | PathLike[str] | None = None,
         clock: Callable[[], datetime] = datetime.now,
         drafts: int = 1,
@@ -93,6 +95,7 @@ class Agent(RunReader):
             review=_may_block(review),
             on_event=_may_block(on_event),
             make_deps=_may_block(deps),
+            instructions=instructions_text(instructions),
             clock=clock,
             store=self._store,
             limits=limits or Limits(),
@@ -106,34 +109,47 @@ class Agent(RunReader):
         self,
         request: str,
         *,
+        inputs: Mapping[str, Any] | None = None,
         user: str | None = None,
         role: str | None = None,
         tools: Collection[str] | None = None,
         conversation: str | None = None,
+        instructions: str | None = None,
+        returns: Any = None,
         deps: object = None,
     ) -> Run:
         """Plan and carry out a request for `user`, in a `role` of the policy, with only the `tools` named.
 
-        Runs that name the same `conversation` are its turns: each can use the variables of those before it.
-        Tools and facts find `deps` in their `RunContext`. They are not stored, so `resume` needs them again.
+        - `inputs` become variables, of which the planner sees names and types alone. Wrap an outsider's in `Untrusted`.
+        - Runs that name the same `conversation` are its turns: each can use the variables of those before it.
+        - `instructions` are added to the agent's, for this run.
+        - With `returns`, a type, the plan must end with `final_answer(value)`. `Run.value` is that value, validated.
+        - Tools and facts find `deps` in their `RunContext`. They are not stored, so `resume` needs them again.
         """
         authority = self._planning_authority(user, role, tools)
-        task = Task(request=request, conversation=conversation)
+        task = Task(
+            request=request, inputs=inputs, conversation=conversation, returns=returns, instructions=instructions
+        )
         return lifecycle.start(self._setup, authority, task, Resumption(deps=deps))
 
     async def arun(
         self,
         request: str,
         *,
+        inputs: Mapping[str, Any] | None = None,
         user: str | None = None,
         role: str | None = None,
         tools: Collection[str] | None = None,
         conversation: str | None = None,
+        instructions: str | None = None,
+        returns: Any = None,
         deps: object = None,
     ) -> Run:
         """As `run`. Asynchronous tools and hooks run on the caller's loop, and cancelling the task cancels the run."""
         authority = self._planning_authority(user, role, tools)
-        task = Task(request=request, conversation=conversation)
+        task = Task(
+            request=request, inputs=inputs, conversation=conversation, returns=returns, instructions=instructions
+        )
         return await self._off_loop(partial(lifecycle.start, self._setup, authority, task), Resumption(deps=deps))
 
     async def _off_loop(self, work: Callable[[Resumption], Run], resumption: Resumption) -> Run:
@@ -152,11 +168,13 @@ class Agent(RunReader):
         user: str | None = None,
         role: str | None = None,
         tools: Collection[str] | None = None,
+        returns: Any = None,
         deps: object = None,
     ) -> Run:
-        """Check and run a plan that you already have. `inputs`, which are trusted, fill the names at its top."""
+        """Check and run a plan that you already have. `inputs` fill the names at its top, or become variables."""
         authority = self._setup.toolbox.authority(user, role, tools)
-        return lifecycle.start(self._setup, authority, Task(plan=plan, inputs=inputs), Resumption(deps=deps))
+        task = Task(plan=plan, inputs=inputs, returns=returns)
+        return lifecycle.start(self._setup, authority, task, Resumption(deps=deps))
 
     def check(
         self,
@@ -166,24 +184,41 @@ class Agent(RunReader):
         user: str | None = None,
         role: str | None = None,
         tools: Collection[str] | None = None,
+        returns: Any = None,
         deps: object = None,
     ) -> Report:
         """All that can be said of a plan without running any of it. No tool or fact is called, so `deps` go unused."""
-        authority = self._setup.toolbox.authority(user, role, tools)
-        environment = replace(self._setup.toolbox.environment(authority), inputs=to_json(inputs or {}))
-        return plans.check(self._setup, plan, plans.Setting(authority=authority, environment=environment))[1]
+        toolbox = self._setup.toolbox
+        authority = toolbox.authority(user, role, tools)
+        given = Inputs.read(record_inputs(inputs, plan, self._setup.limits, toolbox), toolbox.classes, plan)
+        environment = given.offered_to(plan, toolbox.environment(authority))
+        setting = plans.Setting(authority=authority, environment=environment)
+        return plans.check(self._setup, plan, setting)[1]
 
-    def resume(self, run_id: str, approvals: Mapping[str, Response] | None = None, *, deps: object = None) -> Run:
+    def resume(
+        self,
+        run_id: str,
+        approvals: Mapping[str, Response] | None = None,
+        *,
+        by: str | None = None,
+        deps: object = None,
+    ) -> Run:
         """Carry on a run that paused or was interrupted, here or elsewhere. `approvals` are by request id.
 
+        `by` names who gave them, for the record; the run stays its own user's. To look at a run, use `get`.
         A run that has ended comes back as it ended. One that cannot be taken up comes back `failed`, and is unchanged.
         """
-        return lifecycle.resume(self._setup, run_id, Resumption(answers=approvals or {}, deps=deps))
+        return lifecycle.resume(self._setup, run_id, Resumption(answers=signed(approvals, by), deps=deps))
 
     async def aresume(
-        self, run_id: str, approvals: Mapping[str, Response] | None = None, *, deps: object = None
+        self,
+        run_id: str,
+        approvals: Mapping[str, Response] | None = None,
+        *,
+        by: str | None = None,
+        deps: object = None,
     ) -> Run:
-        resumption = Resumption(answers=approvals or {}, deps=deps)
+        resumption = Resumption(answers=signed(approvals, by), deps=deps)
         return await self._off_loop(partial(lifecycle.resume, self._setup, run_id), resumption)
 
     def cancel(self, run_id: str) -> None:

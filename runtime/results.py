@@ -9,6 +9,7 @@ from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.labels import CLEAN, Label
 from bactrian.markdown import as_markdown
 from bactrian.policies import Decision, Rule
+from bactrian.returned import Returned
 
 Status = Literal["completed", "rejected", "blocked", "paused", "failed", "exhausted", "queued", "running"]
 """Only `get` and `runs` give the last two."""
@@ -45,6 +46,12 @@ class ToolCall:
     decision: Decision
     outcome: CallOutcome
     """`denied` by the policy, `refused` by a person, `waiting` for one, or `reused` from an earlier plan."""
+    answered_by: str | None = None
+    """Who gave the last answer about it."""
+    refusal: str | None = field(default=None, repr=False)
+    """The reason that came with a `Refuse`."""
+    amended: tuple[str, ...] = ()
+    """The arguments that a person changed."""
     _result: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
 
     @property
@@ -128,6 +135,18 @@ class Run:
     conversation: str | None = None
     request: str | None = field(default=None, repr=False)
     """None for a run of a given plan."""
+    returned: Returned | None = field(default=None, repr=False)
+    """Only for a completed run that was given `returns`."""
+
+    @property
+    def value(self) -> Any:
+        """What the plan gave to `final_answer`, in the type `returns`. None if it gave nothing."""
+        return self.returned.value if self.returned else None
+
+    @property
+    def value_label(self) -> Label | None:
+        """That of `value` alone. `label` covers it too."""
+        return self.returned.label if self.returned else None
 
     @property
     def output(self) -> str:

@@ -12,10 +12,11 @@ from bactrian.integrations.fleet import worker
 from bactrian.integrations.fleet.temporal import FleetError, Temporal
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import kinds
-from bactrian.journal.approvals import Response, leave_answers
+from bactrian.journal.approvals import leave_answers
 from bactrian.journal.errors import Busy, StoreError
 from bactrian.journal.events import digest
 from bactrian.journal.journal import Journal, require_run
+from bactrian.journal.responses import Response, signed
 from bactrian.journal.sql import SqlStore
 from bactrian.journal.waiting import Watcher
 from bactrian.results import Run
@@ -57,6 +58,8 @@ class Fleet(RunReader):
         role: str | None = None,
         tools: Collection[str] | None = None,
         conversation: str | None = None,
+        instructions: str | None = None,
+        returns: Any = None,
         key: str | None = None,
     ) -> str:
         """Queue a request, as for `Agent.run`, or a `plan`, as for `Agent.execute`. Returns the run's id.
@@ -65,8 +68,6 @@ class Fleet(RunReader):
         """
         if (request is None) == (plan is None):
             raise ValueError("give a request or a plan, and not both")
-        if inputs is not None and plan is None:
-            raise ValueError("inputs go with a plan, not with a request")
         if conversation is not None and request is None:
             raise ValueError("a conversation is made of requests, not of plans")
         texts = {"request": request, "plan": plan, "user": user, "role": role, "conversation": conversation, "key": key}
@@ -82,15 +83,33 @@ class Fleet(RunReader):
         _finish(self._temporal.client())  # A wrong address or namespace shows before a run is stored.
         run_id = lifecycle.new_run_id() if key is None else digest(json.dumps([self._queue, user, key]))[:16]
         details: kinds.Placement = {"queue": self._queue, "asked": None if tools is None else sorted(map(str, tools))}
-        work: dict[str, Any] = {"request": request, "plan": plan, "inputs": to_json(inputs)}
+        task = lifecycle.Task(
+            request=request,
+            plan=plan,
+            inputs=inputs,
+            conversation=conversation,
+            returns=returns,
+            instructions=instructions,
+        )
         try:
-            task = lifecycle.Task(conversation=conversation, **work)
             lifecycle.create(self._store, run_id, Authority(user=user, role=role), details, task)
         except Busy:
             earlier = Journal.read(self._store, run_id)
-            given = {**earlier.header, **earlier.first.values}
-            given["conversation"] = require_run(self._store, run_id).conversation
-            wanted = {**details, **work, "user": user, "role": role, "conversation": conversation}
+            work: dict[str, Any] = {**lifecycle.work_of(task, run_id, user, None)}
+            if earlier.first.values["inputs"] is not None:  # An earlier release stored them, as JSON.
+                work |= {"inputs": to_json(inputs), "variables": None}
+            given = {
+                **earlier.header,
+                **earlier.first.values,
+                "conversation": require_run(earlier.store, earlier.run_id).conversation,
+            }
+            wanted = {
+                **dict.fromkeys(earlier.first.values),
+                **details,
+                **work,
+                "role": role,
+                "conversation": conversation,
+            }
             if _text({name: given.get(name) for name in wanted}) != _text(wanted):
                 raise ValueError(f"this key was used for other work, in the run `{run_id}`") from None
         self._wake(run_id)
@@ -104,11 +123,11 @@ class Fleet(RunReader):
         """As `wait`. Cancelling the task leaves the run alone."""
         return await asyncio.wrap_future(self._watcher.watch(run_id, timeout))
 
-    def resume(self, run_id: str, approvals: Mapping[str, Response] | None = None) -> None:
-        """Store the `approvals`, which are as for `Agent.resume`, and have a worker carry the run on."""
+    def resume(self, run_id: str, approvals: Mapping[str, Response] | None = None, *, by: str | None = None) -> None:
+        """Store the `approvals` and who they are `by`, as for `Agent.resume`, and have a worker carry the run on."""
         self._require_ours(run_id)
-        if approvals:
-            leave_answers(self._store, run_id, approvals)
+        if answers := signed(approvals, by):
+            leave_answers(self._store, run_id, answers)
         self._wake(run_id)
 
     def cancel(self, run_id: str) -> None:

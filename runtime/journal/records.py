@@ -10,12 +10,13 @@ from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import codec, kinds
-from bactrian.journal.approvals import answer_to, as_request, open_questions
+from bactrian.journal.approvals import answer_fields, answer_to, as_request, open_questions
 from bactrian.journal.events import SMALL, Event, decoded, held_size
 from bactrian.journal.ids import CallId, QuestionId
-from bactrian.journal.journal import Journal
+from bactrian.journal.journal import Journal, require_run
 from bactrian.journal.kinds import Entry, Fields
 from bactrian.journal.outline import Outline
+from bactrian.journal.return_types import stored_answer
 from bactrian.journal.storage import QUEUED, RUNNING
 from bactrian.policies import Call, Decision, Rule
 from bactrian.results import CallOutcome, ModelUsage, Run, ToolCall, Usage
@@ -160,7 +161,7 @@ def ending_fields(run: Run, *, replayable: bool) -> tuple[kinds.EndingDetails, k
         "tool_calls": run.usage.tool_calls,
         "replayable": replayable,
     }
-    return details, {
+    values: kinds.EndingValues = {
         "texts": [text for text, _ in run.pieces],
         "text_labels": [labels[label] for _, label in run.pieces],
         "labels": list(map(label_fields, labels)),
@@ -168,6 +169,9 @@ def ending_fields(run: Run, *, replayable: bool) -> tuple[kinds.EndingDetails, k
         "error": asdict(run.error) if run.error else None,
         "plan": run.plan,
     }
+    if run.returned:
+        values["value_label"] = label_fields(run.returned.label)
+    return details, values
 
 
 def recorded_world(journal: Journal) -> tuple[Label, bool]:
@@ -197,7 +201,13 @@ def model_usage(events: Iterable[Event]) -> dict[str, ModelUsage]:
 def identified(run: Run, journal: Journal) -> Run:
     """With whose it is, and what was asked."""
     given, role = journal.first.values, journal.header["role"]
-    return replace(run, user=given["user"], role=role, conversation=journal.conversation, request=given["request"])
+    return replace(
+        run,
+        user=given["user"],
+        role=role,
+        conversation=require_run(journal.store, journal.run_id).conversation,
+        request=given["request"],
+    )
 
 
 def current_run(journal: Journal) -> Run:
@@ -232,6 +242,7 @@ def stored_run(journal: Journal) -> Run:
         label=labels[0],
         error=Diagnostic(**values["error"]) if values["error"] else None,
         plan=values["plan"],
+        returned=stored_answer(journal, recorded_label(values["value_label"])) if "value_label" in values else None,
         usage=replace(run.usage, tool_calls=details["tool_calls"], seconds=details["seconds"]),
     )
 
@@ -308,4 +319,5 @@ def _stored_call(journal: Journal, key: CallId, *, is_under_way: bool) -> ToolCa
         decision=recorded_decision(decided),
         outcome=outcome,
         _result=partial(recorded_value, result) if result else None,
+        **answer_fields(journal, key),
     )

@@ -8,24 +8,29 @@ from functools import partial
 from secrets import token_hex
 from typing import Any
 
+from bactrian.gate.amendments import require_fitting
 from bactrian.grammar.diagnostics import Diagnostic
-from bactrian.interpreter.values.to_host import given_as_json
+from bactrian.interpreter.limits import Limits
 from bactrian.journal import kinds
-from bactrian.journal.approvals import Response, record_answers
+from bactrian.journal.approvals import record_answers
 from bactrian.journal.errors import Busy, StoreError, UnknownRun, Unreplayable
 from bactrian.journal.events import Event
 from bactrian.journal.ids import FIRST_PLAN
 from bactrian.journal.journal import Interrupted, Journal, require_run
 from bactrian.journal.records import ending_fields, identified, stored_run
+from bactrian.journal.responses import Answers
 from bactrian.journal.storage import Store
+from bactrian.planning.prompts import instructions_text
 from bactrian.policies.context import RunContext
 from bactrian.results import Run
 from bactrian.runs import parking
 from bactrian.runs.conversations import admit
+from bactrian.runs.inputs import record_inputs
 from bactrian.runs.plan_loop import Session
 from bactrian.state.run_state import Setup
 from bactrian.threads import Flag, resolved
 from bactrian.tools.registry import Authority
+from bactrian.tools.wanted import stored_type
 
 Listener = Callable[[Event], object]
 _RESUMABLE = "nothing is lost: the run stays as its journal has it, and `resume` carries it on"
@@ -40,13 +45,15 @@ class Task:
     plan: str | None = None
     inputs: Mapping[str, Any] | None = None
     conversation: str | None = None
+    returns: Any = None
+    instructions: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Resumption:
     """What belongs to whoever carries a run on, from its beginning or a pause to its next pause or its end."""
 
-    answers: Mapping[str, Response] = field(default_factory=dict)
+    answers: Answers = field(default_factory=dict)
     deps: object = field(default=None, repr=False)
     stop: Flag | None = None
     """Given by an asynchronous caller, whose thread ends with the resumption."""
@@ -56,17 +63,30 @@ def new_run_id() -> str:
     return token_hex(8)
 
 
-def create(store: Store, run_id: str, authority: Authority, placement: kinds.Placement, task: Task) -> Journal:
+def work_of(task: Task, run_id: str, user: str | None, setup: Setup | None) -> kinds.Work:
+    """The task as a journal holds it. A fleet's client has no set-up. Raises `TypeError` or `ValueError`."""
+    if not isinstance(task.request, str | None):
+        raise TypeError(f"the request must be text, not {type(task.request).__name__}; give data as `inputs`")
+    limits, toolbox = (setup.limits, setup.toolbox) if setup else (Limits(), None)
+    work: kinds.Work = {"user": user, "request": task.request, "plan": task.plan, "inputs": None}
+    if variables := record_inputs(task.inputs, task.plan, limits, toolbox):
+        work["variables"] = variables
+    if instructions := instructions_text(task.instructions):
+        work["instructions"] = instructions
+    if task.returns is not None:
+        work["returns"] = stored_type(task.returns, run_id)
+    return work
+
+
+def create(
+    store: Store, run_id: str, authority: Authority, placement: kinds.Placement, task: Task, setup: Setup | None = None
+) -> Journal:
     """Write down what a run is to do. Raises `StoreError`."""
-    inputs, conversation = task.inputs, task.conversation
-    if not isinstance(inputs, Mapping | None):
-        raise TypeError(f"`inputs` takes a dictionary of values by name, not {type(inputs).__name__}")
-    given = None if inputs is None else {str(name): given_as_json(value) for name, value in inputs.items()}
-    if conversation is not None:
-        admit(store, conversation, authority.user)
-    values: kinds.Work = {"user": authority.user, "request": task.request, "plan": task.plan, "inputs": given}
+    values = work_of(task, run_id, authority.user, setup)
+    if task.conversation is not None:
+        admit(store, task.conversation, authority.user)
     details: kinds.Beginning = {"role": authority.role, **placement, "parent": None}
-    return Journal.create(store, run_id, conversation, details, values)
+    return Journal.create(store, run_id, task.conversation, details, values)
 
 
 def _binding(setup: Setup, authority: Authority, deps: object = None) -> kinds.Placement:
@@ -82,7 +102,7 @@ def _binding(setup: Setup, authority: Authority, deps: object = None) -> kinds.P
 
 
 def begin(setup: Setup, run_id: str, authority: Authority, task: Task, deps: object = None) -> Journal:
-    journal = create(setup.store, run_id, authority, _binding(setup, authority, deps), task)
+    journal = create(setup.store, run_id, authority, _binding(setup, authority, deps), task, setup)
     _tell(setup.on_event, journal.events[0])
     return journal
 
@@ -147,7 +167,7 @@ def drive(
         session.take_up(resumption.stop, deps)
         if resumption.answers:  # An approval is not spent on a run that cannot go on.
             session.require_tools()
-            record_answers(journal, resumption.answers)
+            record_answers(journal, resumption.answers, partial(require_fitting, setup.toolbox))
         return identified(play(session), journal)
     except Interrupted as interruption:
         cause = interruption.cause
@@ -174,7 +194,9 @@ def _made_deps(setup: Setup, journal: Journal) -> object:
             raise Interrupted(StoreError(f"the run `{run_id}` began with `deps`, and needs them to go on; {advice}"))
         return None
     user, role = journal.first.values["user"], journal.header["role"]
-    context = RunContext[None](user=user, role=role, run_id=run_id, conversation=journal.conversation)
+    context = RunContext[None](
+        user=user, role=role, run_id=run_id, conversation=require_run(journal.store, journal.run_id).conversation
+    )
     try:
         return resolved(setup.make_deps(context))
     except Exception as error:  # Its message may hold a secret, so only the host's log has it.

@@ -10,9 +10,10 @@ from typing import Any, Protocol
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal import kinds
+from bactrian.journal.approvals import answer_fields
 from bactrian.journal.events import Event
 from bactrian.journal.ids import CallId, QuestionId
-from bactrian.journal.journal import Journal
+from bactrian.journal.journal import Journal, require_run
 from bactrian.journal.records import Provenance, judged, recorded_value
 from bactrian.journal.storage import Store
 from bactrian.policies import Decision, History
@@ -57,6 +58,7 @@ class Setup:
     cache_plans: bool
     batch_approvals: bool
     make_deps: Callable[[RunContext[None]], Any] | None
+    instructions: str = ""
 
     def now(self) -> datetime:
         moment = self.clock()
@@ -109,20 +111,29 @@ class RunState:
     def context(self) -> RunContext[Any]:
         user, role, journal = self.authority.user, self.authority.role, self.journal
         return RunContext(
-            deps=self.deps, user=user, role=role, run_id=journal.run_id, conversation=journal.conversation
+            deps=self.deps,
+            user=user,
+            role=role,
+            run_id=journal.run_id,
+            conversation=require_run(journal.store, journal.run_id).conversation,
         )
 
     def note(self, key: CallId, action: Action, decision: Decision) -> None:
         call, arguments = action.call, action.lasting_arguments(judged(self.journal, key))
         self.calls[key] = ToolCall(
-            tool=call.tool, arguments=arguments, line=call.line, decision=decision, outcome="failed"
+            tool=call.tool,
+            arguments=arguments,
+            line=call.line,
+            decision=decision,
+            outcome="failed",
+            **answer_fields(self.journal, key),
         )
 
     def conclude(self, key: CallId, outcome: CallOutcome, result_key: CallId | None = None) -> None:
         journal, classes = self.journal, self.setup.toolbox.classes
         event = result_key and journal.find(kinds.RESULT, result_key)
         result = partial(recorded_value, event, classes) if event else None
-        self.calls[key] = replace(self.calls[key], outcome=outcome, _result=result)
+        self.calls[key] = replace(self.calls[key], outcome=outcome, _result=result, **answer_fields(journal, key))
 
     def add_effect(self, key: CallId, action: Action, outcome: CallOutcome) -> None:
         self.effects[key] = outcome == "done"

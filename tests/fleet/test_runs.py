@@ -201,7 +201,6 @@ def test_mistakes_are_named_and_store_nothing(site):
         ({}, "a request or a plan"),
         ({"request": "a", "plan": "b"}, "not both"),
         ({"request": " "}, "empty"),
-        ({"request": "a", "inputs": {}}, "inputs go with a plan"),
         ({"plan": "a", "conversation": "c"}, "made of requests"),
         ({"plan": "a", "inputs": ["x"]}, "a dictionary of values"),
         ({"request": "a", "conversation": "\0"}, "printable text"),

@@ -8,7 +8,7 @@ import pytest
 
 from bactrian import Agent, Policy, RunContext, UnknownRun
 from bactrian.journal import migrations
-from bactrian.testing import ScriptedModel
+from bactrian.testing import ScriptedPlanner
 
 
 def pay() -> None: ...
@@ -24,7 +24,7 @@ def ids(runs):
 
 
 def test_a_run_says_whose_it_is(store):
-    agent = Agent(tools=[pay], policy=Policy.parse("ask pay"), planner=ScriptedModel(["pay()"]), store=store)
+    agent = Agent(tools=[pay], policy=Policy.parse("ask pay"), planner=ScriptedPlanner("pay()"), store=store)
     run = agent.run("Pay", user="ann", conversation="bills")
     for each in (run, agent.get(run.id), asyncio.run(agent.aget(run.id)), *agent.runs(conversation="bills")):
         assert (each.status, each.user, each.conversation, each.request) == ("paused", "ann", "bills", "Pay")
