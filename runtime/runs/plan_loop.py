@@ -25,8 +25,9 @@ from bactrian.journal.ids import FIRST_PLAN, PlanId
 from bactrian.journal.journal import Interrupted, Journal, JournalFull, interrupting
 from bactrian.journal.records import ending_fields, label_fields
 from bactrian.planning import accounts
+from bactrian.planning.briefing import Brief
 from bactrian.planning.drafting import plan_message
-from bactrian.planning.plans import NoPlan, Setting, is_of_first_release, obtain_plan, prompt, was_redrafted
+from bactrian.planning.plans import NoPlan, Setting, is_of_first_release, obtain_plan, was_redrafted
 from bactrian.planning.preflight import Past
 from bactrian.quarantine import Message
 from bactrian.results import Run, Status
@@ -171,17 +172,17 @@ class Session:
         return [message for _, request, plans in turns for message in (Message("user", request), plan_message(plans))]
 
     def _plan_and_run(self, turn: Turn, holding: Holding) -> bool:
-        run, setup = self._run, self._setup
+        run = self._run
         request = self._request + self._introduce_variables(turn)
         dialogue = list[Message]()
         occasion: kinds.Occasion = "request"
 
-        def messages() -> list[Message]:
-            return prompt(setup, run.authority, request, self._earlier_turns()) + dialogue
+        def brief() -> Brief:
+            return Brief(run.authority, request, self._earlier_turns(), dialogue=dialogue)
 
         while True:
             key, given = PlanId(len(self._sources) + 1), None if self._sources else self._given["plan"]
-            plan = obtain_plan(run, key, self._setting(turn, key, occasion), messages if given is None else given)
+            plan = obtain_plan(run, key, self._setting(turn, key, occasion), brief if given is None else given)
             if isinstance(plan, NoPlan):
                 if occasion != "replan":  # Otherwise the failure that led here is the one to report.
                     self._conclude("failed" if self._sources else plan.status, plan.error, plan=plan.source)
