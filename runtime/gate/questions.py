@@ -6,7 +6,7 @@ from bactrian.gate.admission import Admitted
 from bactrian.gate.approval import ask, await_answer
 from bactrian.gate.binding import as_call, completed_arguments, require_text
 from bactrian.interpreter.host import Argument, Reply, Request
-from bactrian.interpreter.labels import Label, join
+from bactrian.interpreter.labels import Label, join, quoted
 from bactrian.interpreter.values.annotations import host_type
 from bactrian.interpreter.values.defaults import as_first_made
 from bactrian.interpreter.values.to_host import adopt
@@ -39,7 +39,7 @@ def conduct(call: Admitted) -> Reply:
     origins = join(asked, call.request.branch).origins
     reason = "the plan asks you a question"
     if origins:
-        reason += f", whose text is untrusted: it may come from {', '.join(f'`{each}`' for each in sorted(origins))}"
+        reason += f", whose text is untrusted: it may come from {', '.join(map(quoted, sorted(origins)))}"
     values: kinds.QuestionValues = {
         "arguments": action.shown,
         "reason": reason,

@@ -88,6 +88,11 @@ class Work(TypedDict):
     request: str | None
     plan: str | None
     inputs: Fields | None
+    """As JSON, from an earlier release."""
+    variables: NotRequired[Fields]
+    """The inputs, as `runs/inputs.py` records them."""
+    returns: NotRequired[Mapping[str, Any]]
+    """The type of the value that it is to give: see `return_types.py`."""
     instructions: NotRequired[str]
     """What the host added to the agent's instructions for this run."""
 
@@ -135,6 +140,8 @@ class EndingValues(TypedDict):
     labels: list[StoredLabel]
     """The first is the run's."""
     output_label: NotRequired[Fields]
+    value_label: NotRequired[StoredLabel]
+    """If the run gave a value, which its last `validation` holds."""
     error: Fields | None
     plan: str | None
     result_labels: NotRequired[dict[str, Fields]]
@@ -142,6 +149,14 @@ class EndingValues(TypedDict):
     """Covers what the run has written to the outside, for the turns that overlap it or get none of its variables."""
     changes: NotRequired[Fields]
     """What a turn leaves to its conversation. It names each variable's stored value by its digest."""
+
+
+class OutputValues(TypedDict):
+    start: int
+    """How many pieces the run had printed before these."""
+    texts: list[str]
+    text_labels: list[int]
+    labels: list[StoredLabel]
 
 
 RUN = Kind[None, Header, Work]("run")
@@ -155,6 +170,8 @@ INHERIT = Kind[CallId, Nothing, Inherited]("inherit")
 """What other turns added to the label of a call's result."""
 PAUSE = Kind[None, EndingDetails, EndingValues]("pause")
 END = Kind[None, EndingDetails, EndingValues]("end")
+OUTPUT = Kind[None, Nothing, OutputValues]("output")
+"""Settled output, written only while somebody follows the run. A pause and the end hold all of the output so far."""
 
 
 # Plans and models

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bactrian.grammar.diagnostics import visible
+from bactrian.interpreter.labels import quoted
 from bactrian.journal.ids import CallId, PlanId
 from bactrian.report.markup import Html, clipped, counted, preview, tag, tone
 from bactrian.report.steps import MARKS, Described, Step, sources, trust
@@ -101,6 +102,7 @@ def _cards(steps: Sequence[Step], output: str, output_label: Described) -> list[
         if of_output and len(fitting) == 1:
             return fitting[0]
         place = f"line {source['line']} of {'some plan' if of_output else 'an earlier turn'}"
+        place = "given with the request" if quoted(source["tool"]) == source["tool"] else place
         row = Row("→", "", "trusted" if source["trusted"] else "untrusted")
         return elsewhere.setdefault((source["tool"], source["line"]), Card(source["tool"], place, [row]))
 
