@@ -3,7 +3,7 @@
 Asking is not planning: nothing is checked or run, and the answer is a new prompt in which other tools are shown. The
 prompt is made anew for every reply, so a plan that was rejected for a wrong call brings the stub of its tool.
 
-INVARIANT: what is shown is chosen by the requests and by the planner's own words, never by an observation or an error.
+INVARIANT: what is shown is chosen by the requests, the planner's own words and the check, never by a tool's data.
 """
 
 import ast
@@ -58,10 +58,11 @@ class Briefed:
     def messages(self, following: Sequence[Message] = ()) -> list[Message]:
         setup, brief = self._run.setup, self._brief
         earlier = [message.content for message in reversed(brief.history) if message.role == "user"]
-        said = reversed([*brief.history, *brief.dialogue, *following])
+        plans = [message for message in (*brief.history, *brief.dialogue) if message.role == "assistant"]
         interest = Interest(
             requests=[brief.request, *earlier][:_TURNS_RANKED],
-            plans=[message.content for message in said if message.role == "assistant"][:_TURNS_RANKED],
+            # The check's objection quotes the wrong call, whose tool so comes first.
+            plans=[message.content for message in reversed([*plans, *following])][:_TURNS_RANKED],
             queries=self.queries[::-1],
         )
         page = self._catalog.page(interest)
@@ -76,7 +77,7 @@ class Briefed:
         )
         if not self._inner:  # A sub-planner is taken to be the attacker's, and instructions may be private.
             messages = instructed(
-                messages, getattr(setup, "instructions", ""), self._run.journal.first.values.get("instructions", "")
+                messages, setup.instructions, self._run.journal.first.values.get("instructions", "")
             )
         return [*messages, *brief.dialogue, *following]
 

@@ -124,12 +124,12 @@ class Catalog:
         order = list(dict.fromkeys([*first[: _MATCHES * 2], *in_turns([first, ranked]), *self._tools]))
         wanted = {self._named[query] for query in interest.queries if query in self._named}.union(named)
         stubs = self._stubs(order, wanted)
-        while len(policy := self._policy(stubs)) > _POLICY and len(stubs) > _MATCHES:
+        while len(policy := self._policy(stubs)) > 2 * _POLICY and len(stubs) > _MATCHES:
             stubs.popitem()
-        tools = "\n".join(stubs.values())
-        types = self._types(list(stubs), interest.queries, SIZE - len(tools))
+        tools, policy = "\n".join(stubs.values()), clip(policy, 2 * _POLICY)
+        types = self._types(list(stubs), interest.queries, SIZE - len(tools) - max(0, len(policy) - _POLICY))
         index = _index([tool.identifier for tool in order if tool not in stubs])
-        return Page("\n".join([tools, *index, _HOW_TO_ASK.format(self.finder)]), types, clip(policy, 2 * _POLICY))
+        return Page("\n".join([tools, *index, _HOW_TO_ASK.format(self.finder)]), types, policy)
 
     def _stubs(self, order: Sequence[Tool], wanted: set[Tool]) -> dict[Tool, str]:
         stubs, room = {}, _ALL_STUBS
@@ -137,7 +137,7 @@ class Catalog:
         for place, tool in enumerate(order):
             if room < _BRIEF:
                 break
-            detailed = _DETAILED // max(1, len(wanted) - 1) if tool in wanted else 3 * _BRIEF // (place + 1)
+            detailed = (_DETAILED if tool in wanted else 3 * _BRIEF) // (place + 1)
             stubs[tool] = self._stub(tool, min(room, max(share, detailed)))
             room -= len(stubs[tool]) + 1
         return stubs

@@ -8,6 +8,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import zip_longest
 
 from bactrian.tools.tool import Tool
@@ -32,9 +33,10 @@ _SAME = (
 """People and APIs have different words for the same few things."""
 _NAME, _SUMMARY, _REST, _SYNONYM = 3.0, 2.0, 0.3, 0.5
 _SATURATION, _LENGTH_BIAS = 3.0, 0.75
-_LONGEST_TEXT, _MOST_CLAUSES = 1_000, 12
+_LONGEST_TEXT, _LONGEST_REQUEST, _MOST_CLAUSES = 1_000, 20_000, 12
 
 
+@lru_cache(maxsize=1 << 14)
 def _stem(word: str) -> str:
     """Need not be a word, so long as `reply`, `replies` and `replied` give the same."""
     stem = _ENDING.sub("", _ENDING.sub("", word))
@@ -72,6 +74,7 @@ class Ranking:
         self._mean_length = sum(self._lengths.values()) / max(1, len(tools))
 
     def for_request(self, request: str) -> list[Tool]:
+        request = request[:_LONGEST_REQUEST]
         clauses = [clause for clause in _CLAUSE_END.split(request) if words(clause)][:_MOST_CLAUSES]
         whole = self.for_words(request)
         return in_turns([whole, *(self.for_words(clause, beside=request)[:8] for clause in clauses)])

@@ -12,6 +12,7 @@ from bactrian.tools import registry
 from bactrian.tools.ranking import words
 
 LARGEST = 40_000
+OBSERVING = "read note, ledger_*, feedZebra, list_ponies, wash_yak\nallow observe, delegate"
 DONE = "print('done')"
 
 
@@ -87,14 +88,14 @@ def test_an_unshown_tool_works_and_a_wrong_call_brings_its_stub():
 
 
 def test_a_step_keeps_what_was_asked_for_and_data_chooses_nothing():
-    _, prompts = planned("hi", "find_tools('yak')", "observe(note())", DONE, policy="read *\nallow observe")
+    _, prompts = planned("hi", "find_tools('yak')", "observe(seen=note())", DONE, policy=OBSERVING)
     assert "zebra feedZebra" in prompts[2] and "def feedZebra(" not in prompts[2] and "def wash_yak(" in prompts[2]
 
 
 def test_queries_do_not_cross_a_delegation():
     names = [tool.name for tool in (*FILLERS, *ANIMALS)]
-    plans = ["find_tools('yak')", f"delegate('go', tools={names})\nobserve(1)", "find_tools('pony')", DONE, DONE]
-    run, prompts = planned("hi", *plans, policy="read *\nallow observe\nallow delegate")
+    plans = ["find_tools('yak')", f"delegate('go', tools={names})\nobserve(seen=1)", "find_tools('pony')", DONE, DONE]
+    run, prompts = planned("hi", *plans, policy=OBSERVING)
     assert run.status == "completed"
     assert ["def list_ponies(" in prompt for prompt in prompts[2:4]] == [False, True]
     assert "def wash_yak(" not in prompts[2]
