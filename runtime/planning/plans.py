@@ -23,6 +23,7 @@ from bactrian.state.run_state import RunState, Setup
 from bactrian.threads import resolved
 from bactrian.tools.deploys import interfaces
 from bactrian.tools.registry import Authority
+from bactrian.tools.wanted import Wanted
 
 _LOST = "an earlier turn assigned it, but its value was lost; work it out again"
 _ANOTHER_DRAFT = "Write a different plan for the same request that is less likely to need approval or be denied."
@@ -42,9 +43,12 @@ class Setting:
     """Its planner has been shown data, so its text is a value: it is not cached, and stays out of the audit log."""
     lost: Collection[str] = ()
     """Variables of earlier turns that could not be brought back."""
+    wanted: Wanted | None = None
+    """The type of the value with which it is to end the run."""
 
     def environment_for(self, source: str) -> Environment:
-        return self.with_variables(source) if self.with_variables else self.environment
+        environment = self.with_variables(source) if self.with_variables else self.environment
+        return self.wanted.added_to(environment) if self.wanted else environment
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,10 +75,12 @@ def check(setup: Setup, source: str, setting: Setting) -> tuple[Plan | None, Rep
         lost = {f"`{name}` is not defined" for name in setting.lost}
         explained = (replace(each, help=_LOST) if each.message in lost else each for each in plan)
         return None, Report(plan=source, diagnostics=tuple(explained))
+    is_open = not (setting.past.hidden_plans and plan.inherited)  # Or a diagnostic would tell of hidden functions.
+    unanswered = setting.wanted.problems(plan) if setting.wanted and is_open else ()
     if not setup.preflight:
-        return plan, Report(plan=source)
+        return plan, Report(plan=source, diagnostics=unanswered)
     forecast, problems = foresee(plan, setup.toolbox, setting.authority, setup.limits, setting.past)
-    return plan, Report(plan=source, diagnostics=problems, forecast=forecast)
+    return plan, Report(plan=source, diagnostics=problems + unanswered, forecast=forecast)
 
 
 def prompt(
@@ -165,7 +171,7 @@ def _earlier_queries(run: RunState, key: PlanId, setting: Setting) -> list[str]:
 
 def _cache_key(run: RunState, messages: Sequence[Message]) -> str:
     """The messages hold the request, the instructions, the tools, the earlier turns and the date."""
-    texts = [message.content for message in messages]
+    texts = [*(message.content for message in messages), run.journal.first.values.get("returns")]
     return digest(
         json.dumps([texts, run.setup.toolbox.policy_digest, run.planner and run.planner.name, asdict(run.authority)])
     )
