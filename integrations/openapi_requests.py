@@ -11,6 +11,8 @@ from urllib.parse import quote, quote_plus, unquote
 
 import httpx2
 
+from bactrian.quarantine.attachments import media_type, text_or_bytes
+
 _MAX_REDIRECTS = 5
 _ERROR_LENGTH = 500
 _READS = ("GET", "HEAD")
@@ -66,6 +68,8 @@ class Server:
         try:
             async with asyncio.timeout(self._timeout):
                 response, data = await self._exchange(method, url, headers, body)
+            if response.is_success and _is_binary(data, response):
+                return self._scrub(data.decode("latin-1")).encode("latin-1")
             text = _decoded(data, response)
             if response.is_success:
                 is_json = "json" in response.headers.get("content-type", "")
@@ -125,6 +129,11 @@ def _spellings(character: str) -> str:
     forms = [in_url, f"\\u{code:04x}", f"&#{code};", f"&#x{code:x};", html.escape(character), quote_plus(character)]
     forms += [character] if character.isalnum() else [f"\\{character}", character]
     return f"(?:{'|'.join(map(re.escape, dict.fromkeys(form.lower() if form.isascii() else form for form in forms)))})"
+
+
+def _is_binary(data: bytes, response: httpx2.Response) -> bool:
+    is_said_to_be_text = re.search(r"^text/|[/+](json|xml)\b|charset=", response.headers.get("content-type", ""), re.I)
+    return bool(media_type(data)) or (not is_said_to_be_text and isinstance(text_or_bytes(data), bytes))
 
 
 def _decoded(data: bytes, response: httpx2.Response) -> str:
