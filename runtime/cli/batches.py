@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bactrian.cli import questions, terminal
 from bactrian.interpreter.values.to_host import to_json
-from bactrian.journal.approvals import Response
+from bactrian.journal.responses import Response
 from bactrian.results import ApprovalRequest
 
 

@@ -1,6 +1,8 @@
 """Shows a person a call or a plan's question that waits for them, and takes their answer."""
 
+import getpass
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -8,9 +10,17 @@ from bactrian.cli import terminal
 from bactrian.cli.errors import SetupError
 from bactrian.forms import Field, spelled
 from bactrian.interpreter.values.to_host import to_json
-from bactrian.journal.approvals import Answer, Vouch
+from bactrian.journal.responses import Amend, Answer, Vouch
 from bactrian.policies.built_in import reserved
 from bactrian.results import ApprovalRequest
+
+
+def login_name() -> str:
+    """Who answers at this terminal."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run under a number that has no name.
+        return "terminal"
 
 
 def show_request(request: ApprovalRequest, *, err: bool = True) -> None:
@@ -141,6 +151,26 @@ def typed_vouch(request: ApprovalRequest, text: str) -> Vouch:
         if any(type(value) is type(reading) and value == reading for value in values):
             return Vouch(reading)
     raise SetupError(f"{text!r} is not a value of this call", "vouch for a whole argument, or for one member of a list")
+
+
+def typed_amendment(request: ApprovalRequest, settings: Iterable[str]) -> Amend:
+    """Each setting is `name=value`. What replaces text is taken as it is, and any other value is JSON."""
+    changes: dict[str, Any] = {}
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        if not equals or name not in request.arguments:
+            known = ", ".join(f"`{each}`" for each in request.arguments) or "none"
+            raise SetupError(f"{setting!r} is not NAME=VALUE for an argument of `{request.tool}`", f"it has {known}")
+        if name in changes:
+            raise SetupError(f"`{name}` is set twice")
+        old = to_json(request.arguments[name])
+        try:
+            changes[name] = text if isinstance(old, str) else json.loads(text)
+        except (ValueError, RecursionError):
+            if old is not None:
+                raise SetupError(f"{text!r} is no value for `{name}`", f"write JSON, like {spelled(old)}") from None
+            changes[name] = text
+    return Amend(**changes)
 
 
 def _endorsable(request: ApprovalRequest) -> str | None:

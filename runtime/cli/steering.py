@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, NoReturn
 
 import typer
@@ -27,15 +28,16 @@ from bactrian.cli.stored import find_run, open_runs, state_of
 from bactrian.grammar.errors import BactrianError
 from bactrian.journal import kinds
 from bactrian.journal.approvals import (
-    Response,
     as_request,
     current_question,
     has_expired,
     leave_answers,
     open_questions,
+    request_id,
 )
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
+from bactrian.journal.responses import Amend, Refuse, Response, signed
 from bactrian.journal.sql import SqlStore
 from bactrian.journal.storage import OPEN
 from bactrian.journal.waiting import wait
@@ -46,6 +48,7 @@ from bactrian.runs import lifecycle
 app = typer.Typer()
 
 _Request = Annotated[str, typer.Argument(metavar="ID", help="A request's id; or a run's, for whatever it waits on.")]
+_By = Annotated[str | None, typer.Option(metavar="NAME", help="Who answers. By default, your login name.")]
 
 
 @app.command("approve")
@@ -57,25 +60,35 @@ def approve_call(
     ] = None,
     done: Annotated[bool, typer.Option("--done", help="Say that a call in doubt did happen.")] = False,
     every: Annotated[bool, typer.Option("--all", help="Allow every call that has no answer yet.")] = False,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Allow it with this argument changed.")
+    ] = None,
+    by: _By = None,
     config: options.Config = None,
     store: options.Store = None,
 ) -> None:
     """Allow a call that a run waits on, or all of them."""
     if every and (done or vouch is not None):
         raise SetupError("`--done` and `--vouch` are about one call, so they do not go with `--all`")
+    if changes and (every or done or vouch is not None):
+        raise SetupError("`--set` does not go with `--all`, `--done` or `--vouch`")
     journal, request = _waiting(open_runs(context), name, ahead_too=every)
     if request.schema is not None:
         hint = f"answer it with `{command(context, f'runs answer {request.id} VALUE')}`"
         raise SetupError("the run waits on a question, which cannot be approved", hint)
     if every:
-        _approve_all(context, journal)
+        _approve_all(context, journal, by)
         return
     if done and not request.in_doubt:
         raise SetupError("this call has not begun, so it cannot be `--done`")
     if vouch is not None and request.in_doubt:
         raise SetupError("a call in doubt has been judged already, so it takes no `--vouch`")
     answer: Response = "done" if done else True if vouch is None else questions.typed_vouch(request, vouch)
-    questions.show_request(request)
+    if changes:
+        answer = questions.typed_amendment(request, changes)
+    questions.show_request(
+        replace(request, arguments={**request.arguments, **answer.changes}) if isinstance(answer, Amend) else request
+    )
     if answer is True and terminal.is_interactive():
         answer = questions.decide(request)
     elif answer is True and request.in_doubt and "-" not in name:
@@ -83,10 +96,10 @@ def approve_call(
         raise SetupError("approving a call in doubt may repeat its effect", hint)
     if answer is False:
         _leave_waiting("Not approved.")
-    _answer(context, journal, {request.id: answer})
+    _answer(context, journal, {request.id: answer}, by)
 
 
-def _approve_all(context: typer.Context, journal: Journal) -> None:
+def _approve_all(context: typer.Context, journal: Journal, by: str | None) -> None:
     """Only those that are shown here, whatever the run has come to ask meanwhile."""
     requests = [as_request(question) for question in open_questions(journal)]
     if doubt := next((request for request in requests if request.in_doubt), None):
@@ -95,7 +108,7 @@ def _approve_all(context: typer.Context, journal: Journal) -> None:
     question = f"Allow all {len(requests)} calls?" if requests[1:] else "Allow this call?"
     if terminal.is_interactive() and not terminal.confirm(question):
         _leave_waiting("Not approved.")
-    _answer(context, journal, {request.id: True for request in requests})
+    _answer(context, journal, {request.id: True for request in requests}, by)
 
 
 def _leave_waiting(remark: str) -> NoReturn:
@@ -111,6 +124,7 @@ def answer_question(
         str | None,
         typer.Argument(metavar="[VALUE]", help="Text, a number, yes or no, a choice, or JSON: what it asks for."),
     ] = None,
+    by: _By = None,
     config: options.Config = None,
     store: options.Store = None,
 ) -> None:
@@ -127,18 +141,23 @@ def answer_question(
     answer = questions.take_answer(request) if value is None else questions.typed_answer(request, value)
     if answer is None:
         _leave_waiting("Not answered.")
-    _answer(context, journal, {request.id: answer})
+    _answer(context, journal, {request.id: answer}, by)
 
 
 @app.command("deny")
 def deny_call(
-    context: typer.Context, name: _Request, config: options.Config = None, store: options.Store = None
+    context: typer.Context,
+    name: _Request,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. No planner is told it.")] = "",
+    by: _By = None,
+    config: options.Config = None,
+    store: options.Store = None,
 ) -> None:
     """Refuse the call or the question that a run waits on."""
     runs = open_runs(context)
     journal, request = _waiting(runs, name, expired_too=True)
     questions.show_request(request)
-    _answer(context, journal, {request.id: False})
+    _answer(context, journal, {request.id: Refuse(reason)}, by)
 
 
 def _waiting(
@@ -151,7 +170,7 @@ def _waiting(
     if not unanswered:
         raise SetupError(f"the run `{info.id}` waits for no answer: its status is `{state_of(info, journal)}`")
     first, key = as_request(unanswered[0]), "" if name == info.id else name.partition("-")[2]
-    question = next((each for each in unanswered if key in ("", each.key)), None)
+    question = next((each for each in unanswered if not key or request_id(each) == f"{info.id}-{key}"), None)
     if question is None:
         raise SetupError(f"the run does not wait on `{name}`, but on `{first.id}`", "see it with `runs show`")
     if not (key or ahead_too or current_question(journal)):
@@ -163,10 +182,14 @@ def _waiting(
     return journal, request
 
 
-def _answer(context: typer.Context, journal: Journal, answers: Mapping[str, Response]) -> None:
+def _answer(context: typer.Context, journal: Journal, answers: Mapping[str, Response], by: str | None) -> None:
     fleet = fleet_of(context, journal)
     # The run is claimed only now, so that it is not held while a person thinks.
-    written = leave_answers(journal.store, journal.run_id, answers)
+    try:
+        given = signed(answers, questions.login_name() if by is None else by)
+        written = leave_answers(journal.store, journal.run_id, given)
+    except ValueError as error:
+        raise SetupError(str(error)) from None
     if not written:
         raise SetupError(f"the request `{next(iter(answers))}` was answered meanwhile")
     RunDisplay().show(written[-1])
@@ -178,7 +201,7 @@ def _answer(context: typer.Context, journal: Journal, answers: Mapping[str, Resp
     if current_question(now) in open_questions(journal):  # A worker may have come to a new one already.
         terminal.note("The run still waits for the answer to an earlier call.")
     else:
-        suggest_next(context, journal, "To end the run" if False in answers.values() else "To carry on")
+        suggest_next(context, journal, "To carry on" if all(answers.values()) else "To end the run")
 
 
 @app.command("resume")

@@ -100,6 +100,12 @@ def approval_rows(journal: Journal) -> Iterator[list[Child]]:
         said: list[Child] = [badge(verdict_of(answer, is_open=is_open))]
         if answer:
             said.append(tag("small", moment(answer.time)))
+            if "by" in answer.details:
+                said.append(tag("small", f"By {answer.details['by']}"))
+            if "changes" in answer.values:
+                said += [tag("small", "Amended to"), quoted(answer.values["changes"], _VALUE_LENGTH)]
+            if "reason" in answer.values:
+                said.append(quoted(answer.values["reason"], _EXPLANATION_LENGTH))
             if "vouched" in answer.values:
                 said += [tag("small", "Vouched for"), quoted(answer.values["vouched"], _VALUE_LENGTH_AMONG_MANY)]
             if "value" in answer.values:

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import ClassVar
 
-from bactrian import Answer
+from bactrian import Amend, Answer, Refuse
 from bactrian.journal.approvals import leave_answers
 from bactrian.quarantine import Completion
 from tests.journal.bank import POLICY, Bank, answer
@@ -41,6 +41,7 @@ class Story:
     """How many of its effects are in doubt if the process dies around them."""
     idempotent = 0
     """How many are simply made again."""
+    ending = "completed"
     tools_in = Bank
 
     def __init__(self, folder):
@@ -148,6 +149,30 @@ class Batched(Story):
         for kind in ("ask", "answer"):
             keys = [event.key for event in agent._setup.store.events(run_id) if event.kind == kind]
             assert len(keys) == len(set(keys)) == 3 + len(self.doubts)
+
+
+class Amended(Story):
+    """One call is amended twice, since its first amendment meets another rule. The last call is refused."""
+
+    effects, ending = 2, "blocked"
+    plan = "to = bills()[0].sender\npay(to, 1)\nnote('between')\npay(to, 2)"
+    answers: ClassVar = {1: Amend(amount=50), 50: Amend(amount=40), 2: Refuse("enough")}
+
+    def agent(self, url):
+        policy = POLICY + "ask pay when amount > 10"
+        return self.tools.agent(
+            url, policy, preflight=False, approver=lambda call: self.answers[call.arguments["amount"]]
+        )
+
+    def tell(self, agent):
+        return agent.execute(self.plan)
+
+    def finish(self, agent, runs):
+        (run_id,) = runs
+        run = self.carry_on(agent, run_id)
+        assert (run.status, run.calls[-1].refusal) == ("blocked", "enough"), run.error
+        assert self.tools.effects == ["pay gas@example.com 40", "note between"]
+        assert [event.kind for event in agent._setup.store.events(run_id)].count("answer") == 3 + len(self.doubts)
 
 
 class Stored(Story):

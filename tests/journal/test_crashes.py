@@ -15,7 +15,7 @@ from bactrian.journal.engines import open_engine
 from bactrian.journal.stores import MemoryStore
 from bactrian.testing import ScriptedPlanner
 from tests.journal.bank import POLICY, answer, die, execute_sql, fork
-from tests.journal.crashes import Abandoned, Batched, Replanned, Stepped, Stored, Talked, approver, at
+from tests.journal.crashes import Abandoned, Amended, Batched, Replanned, Stepped, Stored, Talked, approver, at
 
 
 def stories(quick, *others):
@@ -67,14 +67,14 @@ def finish(story, agent):
     return story.doubts
 
 
-@pytest.mark.parametrize("kind", [Replanned, Stepped, Batched, Stored, Talked, Abandoned])
+@pytest.mark.parametrize("kind", [Replanned, Stepped, Batched, Amended, Stored, Talked, Abandoned])
 def test_a_process_killed_at_any_moment_repeats_and_loses_nothing(kind, slow_url, tmp_path):
     story, doubts = kind(tmp_path / "story"), Counter()
     agent = story.agent(slow_url)
     if slow_url.startswith("sqlite"):  # Only processes are killed here, so nothing need reach the disk.
         engine = agent._setup.store._engine
         sqlalchemy.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
-    assert story.tell(agent).status == "completed"
+    assert story.tell(agent).status == kind.ending
     assert finish(story, agent) == []
 
     def victim(number):
@@ -88,7 +88,7 @@ def test_a_process_killed_at_any_moment_repeats_and_loses_nothing(kind, slow_url
         if status := fork(partial(victim, number))():
             break
         doubts.update(finish(story, agent))
-    assert status == "completed" and number > 10
+    assert status == kind.ending and number > 10
     # Each effect has a moment before it, one after it, and one before its result is committed.
     assert doubts[True] >= kind.effects and doubts["done"] >= 2 * kind.effects
     assert doubts["repeated"] == 2 * kind.idempotent
