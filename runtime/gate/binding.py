@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from inspect import Parameter, Signature
 from secrets import token_hex
 from typing import Any
@@ -63,7 +62,9 @@ def completed_arguments(row: BuiltIn, request: Request) -> list[Argument]:
 
 def require_text(request: Request, first: Argument) -> None:
     if not isinstance(first.value, str):
-        raise TypeError(f"the first argument of `{request.tool}` must be text")
+        advice = "; `.decode()` bytes that are text, and give an image or a PDF to `extract` as its data"
+        problem = f"the first argument of `{request.tool}` must be text"
+        raise TypeError(problem + advice if isinstance(first.value, bytes) else problem)
 
 
 def as_call(tool: str, request: Request, arguments: dict[str, Argument]) -> Call:
@@ -102,7 +103,7 @@ def _tool_action(
                 defaults[name] = {"whole": clone(argument.value)}
         if name not in defaults and (nested := filled_defaults(argument.value)):
             defaults[name] = {"nested": nested}
-    return Action(as_call(tool.name, request, arguments), partial(_call_function, tool), tool, defaults=defaults)
+    return Action(as_call(tool.name, request, arguments), tool=tool, defaults=defaults)
 
 
 def _restore(
@@ -141,9 +142,3 @@ def _idempotency_key(run: RunState, key: CallId, action: Action) -> str:
         # Journals that hold no keys made them from the call's number.
         return stored.details.get("idempotency_key", f"{journal.run_id}-{key}")
     return f"{journal.run_id}-{token_hex(8)}"
-
-
-def _call_function(tool: Tool, action: Action) -> Any:
-    values = {**action.arguments(), **action.key_field}
-    positional = [name for name, each in tool.signature.parameters.items() if each.kind is Parameter.POSITIONAL_ONLY]
-    return tool.function(*map(values.pop, positional), **values)
