@@ -53,7 +53,7 @@ def mcp_server(
             # The SDK seals this state, so a caller can answer only the requests that it was shown.
             run_id, ids, schema = json.loads(context.request_state)
             answers = elicitation.responses((context.input_responses or {}).get("approval"), ids, schema)
-            run = await agent.aresume(run_id, answers)
+            run = await agent.aresume(run_id, answers, by=user or "MCP client")
             if not answers:
                 return _result(run, reveal_untrusted)
         tries = Counter[str]()
@@ -70,7 +70,7 @@ def mcp_server(
             tries[first.id] += 1
             if tries[first.id] > _MOST_TRIES or not (answers := await _ask(context, run.pending)):
                 break
-            run = await agent.aresume(run.id, answers)
+            run = await agent.aresume(run.id, answers, by=user or "MCP client")
         return _result(run, reveal_untrusted)
 
     return server
