@@ -72,6 +72,7 @@ class _Job:
     """Takes back what the plan did at this point, if this job or an earlier one fails."""
     abandon: Callable[[], object] | None
     """For a call, waits for its end without using the result."""
+    position: int
     result: Value | None = None
     error: BaseException | None = None
 
@@ -86,6 +87,17 @@ class Backlog:
         self._failure: Overtaken | None = None
         self.unknown: Pending | None = None
         """Once a call has been postponed."""
+        self._unsettled: deque[_Job] = deque()
+        """From the first job that has not succeeded."""
+        self.position: Callable[[], int] = int
+        """How much the plan has printed."""
+        self.is_awaited: Callable[[int], bool] = lambda position: False
+        """Whether somebody waits for the output up to there."""
+        self.on_success: Callable[[], object] = tuple
+
+    def settled(self) -> int:
+        """The position before which nothing can be undone."""
+        return self._unsettled[0].position if self._unsettled else self.position()
 
     def postpone(self, fail: Callable[[], Value], undo: Callable[[], object]) -> Pending:
         self.unknown = self.add(fail, undo)
@@ -100,14 +112,16 @@ class Backlog:
         undo: Callable[[], object] = tuple,
         abandon: Callable[[], object] | None = None,
     ) -> Pending:
-        self.jobs.append(job := _Job(finish, undo, abandon))
+        self.jobs.append(job := _Job(finish, undo, abandon, self.position()))
+        self._unsettled.append(job)
         if abandon:
             self._calls += 1
             self._under_way += 1
             self._saved.clear()
 
         def wait() -> Value:
-            if abandon and not self._failure:  # A good answer need not wait for the calls before it.
+            # A good answer need not wait for the calls before it, unless they hold back output.
+            if abandon and not self._failure and not self.is_awaited(job.position):
                 self._finish(job)
             while job.result is None:
                 self._advance()
@@ -156,6 +170,10 @@ class Backlog:
                 job.result = job.finish()
             except (Exception, Halt) as error:
                 job.error = error
+                return
+            while self._unsettled and self._unsettled[0].result is not None:
+                self._unsettled.popleft()
+            self.on_success()
 
     def _advance(self) -> None:
         if self._failure:
@@ -173,4 +191,5 @@ class Backlog:
                     later.abandon()
         for later in reversed(overtaken):
             later.undo()
+        self._unsettled.clear()
         raise self._failure

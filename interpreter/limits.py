@@ -69,6 +69,7 @@ class Meter:
         "_stopped",
         "fuel",
         "limits",
+        "on_check",
     )
 
     def __init__(self, limits: Limits | Callable[[], Limits]) -> None:
@@ -81,6 +82,7 @@ class Meter:
         self._allowances = 1.0
         self._started = thread_time()
         self._stopped: float | None = None
+        self.on_check: Callable[[], object] = tuple
 
     def spend(self, steps: int) -> None:
         self.fuel -= steps
@@ -96,6 +98,7 @@ class Meter:
             raise Exhausted("steps", "the plan took too many steps")
         if seconds_left <= 0:
             raise Exhausted("compute_seconds", "the plan computed for too long")
+        self.on_check()
         give_way.get()()
 
     def seconds_left(self) -> float:

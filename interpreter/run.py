@@ -26,6 +26,7 @@ from bactrian.interpreter.host import Host, Kept, ToolRef
 from bactrian.interpreter.labels import CLEAN, Label
 from bactrian.interpreter.limits import Limits, Meter
 from bactrian.interpreter.objects import Raised
+from bactrian.interpreter.printing import Printer, Reader
 
 _MESSAGE_LENGTH = 2_000
 
@@ -123,15 +124,17 @@ def run_plan(
     world: Label = CLEAN,
     storage: Mapping[str, Label] | None = None,
     watch: Callable[[Glance], object] = id,
+    reader: Reader | None = None,
 ) -> Outcome:
     """Whatever the plan does comes back in the outcome. The labels are what earlier plans leave it.
 
     `watch` is given a way to look at the plan during a call to the host, if no other call is under way.
+    `reader` is given its output as that settles, except for what is left when it ends.
     """
     tools = [tool for tool in plan.environment.names.values() if isinstance(tool, ToolRef)]
     storage = {**{name: CLEAN for tool in tools for name in tool.storage}, **(storage or {})}
     variables = copy_context()
-    return variables.run(_run, plan, host, limits, context, world, storage, variables, watch)
+    return variables.run(_run, plan, host, limits, context, world, storage, variables, watch, reader)
 
 
 def _run(
@@ -143,6 +146,7 @@ def _run(
     storage: Mapping[str, Label],
     variables: Context,
     watch: Callable[[Glance], object],
+    reader: Reader | None,
 ) -> Outcome:
     m = monitor.Monitor(host, Meter(limits), context, world)
     monitor.mark_storage(m, storage)
@@ -210,10 +214,14 @@ def _run(
         return replace(halted, variables=dict), decided_by if writes_outside(unfinished[0]) else CLEAN
 
     watch(glance)
+    printer = reader and Printer(host, reader, m.output, m.backlog, m.meter)
+    m.host = printer or host
     try:
         error = _attempt(execute)
         error = _attempt(m.backlog.settle) or error  # A call that the plan ran past fails first.
     finally:
+        if printer:
+            printer.close()
         m.coroutines.close()
     label, diagnostic = monitor.output_label(m), _diagnose(m, plan, error) if error else None
     return outcome(error, label, diagnostic, monitor.finish(m, error, region_from if begun else None))

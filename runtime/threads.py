@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from bactrian.scheduler import Bound, idle, submit
 
 if TYPE_CHECKING:
+    import asyncio
     from asyncio import AbstractEventLoop
 
 _Result = TypeVar("_Result")
@@ -113,6 +114,15 @@ async def off_loop(work: Callable[[Flag], _Result], bound: Bound | None = None) 
         return await submit(partial(work, stop), _context_of_loop(), bound)
     finally:
         stop.set()
+
+
+def detached(
+    work: Callable[[Flag], _Result], bound: Bound, *, on_this_loop: bool
+) -> "Future[_Result] | asyncio.Future[_Result]":
+    """As `off_loop`, but no task of the caller's waits for the work, so none can cancel it."""
+    if on_this_loop:
+        return submit(partial(work, Flag()), _context_of_loop(), bound)
+    return start(off_loop(work, bound))
 
 
 def resolved(result: Any) -> Any:

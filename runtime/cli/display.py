@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from bactrian.cli import batches, terminal
+from bactrian.cli.output import LiveOutput
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.journal import kinds
 from bactrian.journal.events import Event
@@ -106,6 +107,8 @@ class RunDisplay:
         self.run_id: str | None = None
         self.plans = 0
         """How many the run has had, sub-plans aside."""
+        self.resumed_id: str | None = None
+        self.output = LiveOutput()
         self._show_plan = show_plan
         self._err = err
         self._spinner = terminal.Spinner()
@@ -119,6 +122,7 @@ class RunDisplay:
         self._has_calls = False
         self._lock = threading.Lock()
         for event in earlier:
+            self.resumed_id = event.run_id
             self._follow(event)
 
     def __enter__(self) -> Self:
@@ -136,6 +140,8 @@ class RunDisplay:
             return
         with self._lock:
             self._spinner.stop()
+            if event.kind not in (kinds.OUTPUT, kinds.PAUSE, kinds.END):
+                self.output.end_line()
             if event.run_id != self.run_id:
                 self.run_id, self.plans, self._planned, self._has_calls = event.run_id, 0, set(), False
             self.show(event)

@@ -5,7 +5,7 @@ import math
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import typer
@@ -16,11 +16,12 @@ from bactrian.cli.display import RunDisplay
 from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import DEFAULTED_MODEL
 from bactrian.cli.loading import Host, load_models, open_host
+from bactrian.cli.output import LiveOutput
 from bactrian.cli.settings import Settings
 from bactrian.grammar import parse_plan
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import PlanSyntaxError
-from bactrian.journal.journal import Journal
+from bactrian.journal.journal import Journal, following
 from bactrian.journal.stores import open_store
 from bactrian.policies import built_in
 from bactrian.results import Run
@@ -95,7 +96,10 @@ def built_ins_in(plan: str, settings: Settings, host: Host) -> list[built_in.Bui
 @contextmanager
 def under_way(context: typer.Context, display: RunDisplay, *, stored: bool = True) -> Iterator[None]:
     try:
-        with display, terminal.stdout_reserved():
+        with display, terminal.stdout_reserved() as stdout, ExitStack() as stack:
+            if not context.params.get("as_json"):
+                display.output = LiveOutput(stdout)
+                stack.enter_context(following(display.resumed_id, display.output.follow))
             yield
     except KeyboardInterrupt:
         if display.run_id and stored:
@@ -127,10 +131,8 @@ def show_outcome(
 ) -> int:
     if as_json:
         documents.write(**documents.run(run))
-    elif run.output:
-        terminal.write(run.output, end="")
-        if not run.output.endswith("\n") and terminal.is_interactive():
-            terminal.write(err=True)
+    else:
+        display.output.finish(run)
     display.conclude(run, problems)
     if run.lost_variables:
         terminal.note(f"These variables of earlier turns were lost: {', '.join(run.lost_variables)}.")

@@ -6,7 +6,8 @@ import sys
 import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
-from typing import TYPE_CHECKING, Any
+from io import BufferedWriter, FileIO, TextIOWrapper
+from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
 
@@ -30,8 +31,8 @@ _TONES: dict[str, dict[str, Any]] = {
 }
 
 
-def write(*pieces: Piece, err: bool = False, end: str = "\n") -> None:
-    stream = sys.stderr if err else sys.stdout
+def write(*pieces: Piece, err: bool = False, end: str = "\n", file: TextIO | None = None) -> None:
+    stream = file or (sys.stderr if err else sys.stdout)
     coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     parts = []
     for piece in pieces:
@@ -115,8 +116,9 @@ def _discard_typed_ahead() -> None:
 
 
 @contextmanager
-def stdout_reserved() -> Iterator[None]:
-    """Send to standard error whatever the host's code prints, and whatever its subprocesses do."""
+def stdout_reserved() -> Iterator[TextIO]:
+    """Send to standard error whatever the host's code prints, and whatever its subprocesses do. Gives the real one."""
+    real = sys.stdout
     with ExitStack() as stack:
         with suppress(OSError):  # a stream need not have a descriptor
             out, err = sys.stdout.fileno(), sys.stderr.fileno()
@@ -126,8 +128,11 @@ def stdout_reserved() -> Iterator[None]:
             stack.callback(os.dup2, saved, out)
             stack.callback(sys.stdout.flush)
             os.dup2(err, out)
+            raw = FileIO(saved, "w", closefd=False)
+            real = TextIOWrapper(BufferedWriter(raw), real.encoding)
+            stack.callback(raw.close)  # What a broken pipe left in the buffer must not go to a later file.
         stack.enter_context(redirect_stdout(sys.stderr))
-        yield
+        yield real
 
 
 class Spinner:

@@ -11,6 +11,8 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from operator import attrgetter
 from typing import Self, cast, overload
 
@@ -66,12 +68,32 @@ def interrupting() -> Iterator[None]:
         raise Interrupted(error) from error
 
 
+@dataclass
+class _Follower:
+    run_id: str | None
+    see: Callable[["Journal"], None]
+
+
+_follower: ContextVar[_Follower | None] = ContextVar("follower", default=None)
+
+
+@contextmanager
+def following(run_id: str | None, see: Callable[["Journal"], None]) -> Iterator[None]:
+    """Show `see` a run's journal whenever the block claims it or writes to it. None is the next run that it creates."""
+    token = _follower.set(_Follower(run_id, see))
+    try:
+        yield
+    finally:
+        _follower.reset(token)
+
+
 class Journal:
     """Only its owner can write to it. Use it as a context manager, to give it up again."""
 
     def __init__(self, store: Store, info: RunInfo, events: list[Event], owner: str = "") -> None:
         self.store = store
         self.run_id = info.id
+        self.conversation = info.conversation
         self.events: list[Event] = []
         self.status = info.status
         self.cancelled = info.cancelled
@@ -82,6 +104,7 @@ class Journal:
         """Whether the owner wants to be gone: it records the calls under way, and begins no other."""
         self.capacity = math.inf
         """How many bytes of payloads it may hold, if there is no database to leave them in."""
+        self._follower: _Follower | None = None
         self._held = 0
         self._owner = owner
         self._lease_renewed = 0.0
@@ -117,7 +140,9 @@ class Journal:
             raise
         journal = cls(store, info, [first], info.owner)
         journal._hold_or_let_go(first, payload_of(first))
-        return journal
+        if (follower := _follower.get()) and follower.run_id is None:
+            follower.run_id = run_id
+        return journal._followed()
 
     @classmethod
     def read(cls, store: Store, run_id: str, owner: str = "") -> Self:
@@ -152,20 +177,32 @@ class Journal:
         """
         info = require_run(store, run_id)
         if info.status not in OPEN:
-            return cls.read(store, run_id)
+            return cls.read(store, run_id)._followed()
         owner = owners.new_owner()
         try:
             if owners.is_held(info) or not store.hand_over(run_id, info.owner, owner, info.lease):
                 raise Busy(f"the run `{run_id}` is being carried on by another process or thread")
             if known and known._is_as(require_run(store, run_id)):
                 known._owner = owner
-                return known
+                return known._followed()
             journal = cls.read(store, run_id, owner)
             journal.was_abandoned = bool(info.owner) and info.status != "paused"
-            return journal
+            return journal._followed()
         except BaseException:
             _give_up(store, run_id, owner)
             raise
+
+    def _followed(self) -> Self:
+        follower = _follower.get()
+        self._follower = follower if follower and follower.run_id == self.run_id else None
+        if self._follower:
+            self._follower.see(self)
+        return self
+
+    @property
+    def is_followed(self) -> bool:
+        """A fleet's worker cannot know who reads the store, so it takes it that somebody does."""
+        return self._follower is not None or self.queue is not None
 
     def _is_as(self, info: RunInfo) -> bool:
         mine = (len(self.events), self.events[-1].hash, self.status)
@@ -262,6 +299,8 @@ class Journal:
             self.status = status
             self.listener(event)
             self._hold_or_let_go(event, payload_of(event))
+            if self._follower:
+                self._follower.see(self)
         return cast("Entry[D, V]", event)
 
     def _add(self, event: Event) -> None:

@@ -8,6 +8,7 @@ import math
 import os
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -38,6 +39,7 @@ class _Wait:
     heard: float
     """When the store last answered."""
     due: float
+    see: Callable[[Journal], None] | None
     head: str | None = None
     """How far the journal went when it was last read."""
     future: Future[Run] = field(default_factory=Future)
@@ -55,7 +57,8 @@ class _Wait:
         if not now < min(deadline, self.heard + _LONGEST_OUTAGE):
             late = f"the run `{self.run_id}` has neither ended nor paused after {self.timeout:g} s; it is still open"
             self.end(outage or TimeoutError(late))
-        self.due = min(now + min((now - self.began) / 4, _LONGEST_PAUSE), deadline)
+        longest = _LONGEST_PAUSE / 4 if self.see else _LONGEST_PAUSE
+        self.due = min(now + min((now - self.began) / 4, longest), deadline)
 
 
 class Watcher:
@@ -69,10 +72,13 @@ class Watcher:
         self._waits: list[_Wait] = []
         """There is a thread for as long as there are any."""
 
-    def watch(self, run_id: str, timeout: float | None) -> Future[Run]:
-        """The run, once it has ended or waits for a person. Cancelling the future ends the wait."""
+    def watch(self, run_id: str, timeout: float | None, see: Callable[[Journal], None] | None = None) -> Future[Run]:
+        """The run, once it has ended or waits for a person. Cancelling the future ends the wait.
+
+        Until then, `see` is shown the journal whenever that has grown.
+        """
         now = time.monotonic()
-        wait = _Wait(run_id, math.inf if timeout is None else float(timeout), began=now, heard=now, due=now)
+        wait = _Wait(run_id, math.inf if timeout is None else float(timeout), now, heard=now, due=now, see=see)
         with self._changed:
             if not self._waits:
                 threading.Thread(target=self._serve, name="bactrian-watcher", daemon=True).start()
@@ -123,9 +129,11 @@ class Watcher:
                 wait.end(error)
 
     def _settled(self, wait: _Wait, info: RunInfo) -> Run | None:
-        if info.status in (QUEUED, RUNNING) or info.head == wait.head:
+        if (info.status in (QUEUED, RUNNING) and not wait.see) or info.head == wait.head:
             return None
         journal = Journal.read(self._store, info.id)
+        if wait.see:
+            wait.see(journal)
         run = stored_run(journal) if journal.ended or awaited_question(journal) else None
         wait.head = info.head
         return run
