@@ -14,7 +14,7 @@ from bactrian.grammar.diagnostics import Diagnostic, diagnostic_at
 from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.interpreter import library, monitor, services
 from bactrian.interpreter.analysis.check import check_plan, prepare_tree
-from bactrian.interpreter.analysis.inputs import READ_INPUT, READER, bind_inputs
+from bactrian.interpreter.analysis.inputs import READ_INPUT, READER, Input, bind_inputs
 from bactrian.interpreter.analysis.kept_functions import aliases, define_again, definitions
 from bactrian.interpreter.analysis.places import Region
 from bactrian.interpreter.analysis.resolve import Scopes
@@ -40,7 +40,8 @@ class Environment:
     signatures: Mapping[str, Signature] = field(default_factory=dict)
     attributes: Collection[str] = ("*",)
     """The names of the fields that tool results can have; `*` for any."""
-    inputs: Mapping[str, object] = field(default_factory=dict)
+    inputs: Mapping[str, Input] = field(default_factory=dict)
+    """Those of `names` that the host gave as inputs, for a run's first plan."""
     untold: Collection[str] = ()
     """Those of `names` that the plan's author has not been told, so that no diagnostic may suggest them."""
     secret: Mapping[str, object] = field(default_factory=dict)
