@@ -211,7 +211,9 @@ def of_work(work: Callable[[Flag], Run], bound: Bound, run_id: str | None = None
     return Stream(begin, BEGINNING if run_id is None else after)
 
 
-def of_store(watcher: Watcher, prepare: Callable[[], str], after: str | None, resumed: Callable[[], Journal] | None = None) -> Stream:
+def of_store(
+    watcher: Watcher, prepare: Callable[[], str], after: str | None, resumed: Callable[[], Journal] | None = None
+) -> Stream:
     """For a run that other processes carry on. `prepare` sets that going, on a thread, and gives the run's id.
 
     `resumed` reads the journal as it is before then.
@@ -228,7 +230,8 @@ def of_store(watcher: Watcher, prepare: Callable[[], str], after: str | None, re
 
         def watch(named: Future[str]) -> None:
             if error := named.exception():
-                return outcome.set_exception(error)
+                outcome.set_exception(error)
+                return
             watched = watcher.watch(named.result(), None, see)
             watched.add_done_callback(pass_on)
             closed.add_done_callback(lambda _: watched.cancel())
