@@ -1,7 +1,6 @@
 """Writes a run's output to its journal as it settles, if somebody follows the run."""
 
 from collections.abc import Sequence
-from typing import Self
 
 from bactrian.interpreter.printing import Piece
 from bactrian.journal import kinds
@@ -20,12 +19,11 @@ class Transcript:
             self._written = settled_output(run.journal.events)
         self._earlier: Sequence[Piece] = ()
 
-    def after(self, earlier: Sequence[Piece]) -> Self:
+    def follow_on(self, earlier: Sequence[Piece]) -> None:
         """Between plans, with all that the run has printed."""
         self._earlier = earlier
         if self.lacks(0):
             self.take((), 0)
-        return self
 
     def lacks(self, count: int) -> bool:
         """A replay writes nothing until it has caught up, since it may yet turn out to have gone another way."""
