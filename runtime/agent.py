@@ -25,7 +25,8 @@ from bactrian.runs.lifecycle import Resumption, Task
 from bactrian.runs.reading import RunReader
 from bactrian.scheduler import Bound, idle
 from bactrian.state.run_state import Setup
-from bactrian.threads import off_loop
+from bactrian.streams import Stream, of_work
+from bactrian.threads import Flag, off_loop
 from bactrian.tools.registry import Authority, Toolbox
 from bactrian.tools.tool import Tool
 
@@ -150,10 +151,29 @@ class Agent(RunReader):
         task = Task(
             request=request, inputs=inputs, conversation=conversation, returns=returns, instructions=instructions
         )
-        return await self._off_loop(partial(lifecycle.start, self._setup, authority, task), Resumption(deps=deps))
+        work = partial(lifecycle.start, self._setup, authority, task)
+        return await off_loop(_stoppable(work, Resumption(deps=deps)), self._bound)
 
-    async def _off_loop(self, work: Callable[[Resumption], Run], resumption: Resumption) -> Run:
-        return await off_loop(lambda stop: work(replace(resumption, stop=stop)), self._bound)
+    def stream(
+        self,
+        request: str,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+        user: str | None = None,
+        role: str | None = None,
+        tools: Collection[str] | None = None,
+        conversation: str | None = None,
+        instructions: str | None = None,
+        returns: Any = None,
+        deps: object = None,
+    ) -> Stream:
+        """As `arun`, but gives updates as the run goes on, and last the `Run`. It outlives a reader that leaves."""
+        authority = self._planning_authority(user, role, tools)
+        task = Task(
+            request=request, inputs=inputs, conversation=conversation, returns=returns, instructions=instructions
+        )
+        work = partial(lifecycle.start, self._setup, authority, task)
+        return of_work(_stoppable(work, Resumption(deps=deps)), self._bound)
 
     def _planning_authority(self, user: str | None, role: str | None, tools: Collection[str] | None) -> Authority:
         if self._setup.planner is None:
@@ -219,12 +239,30 @@ class Agent(RunReader):
         deps: object = None,
     ) -> Run:
         resumption = Resumption(answers=signed(approvals, by), deps=deps)
-        return await self._off_loop(partial(lifecycle.resume, self._setup, run_id), resumption)
+        return await off_loop(_stoppable(partial(lifecycle.resume, self._setup, run_id), resumption), self._bound)
+
+    def stream_resume(
+        self,
+        run_id: str,
+        approvals: Mapping[str, Response] | None = None,
+        *,
+        by: str | None = None,
+        deps: object = None,
+        after: str | None = None,
+    ) -> Stream:
+        """As `aresume`, with the updates from here on; or with all `after` the one that has this id."""
+        resumption = Resumption(answers=signed(approvals, by), deps=deps)
+        work = _stoppable(partial(lifecycle.resume, self._setup, run_id), resumption)
+        return of_work(work, self._bound, run_id, after)
 
     def cancel(self, run_id: str) -> None:
         """End a run before its next call, wherever it is running or waiting. Raises `StoreError` if it is unknown."""
         lifecycle.cancel(self._setup.store, run_id, self._setup.on_event)
         owners.interrupt(require_run(self._setup.store, run_id).owner)
+
+
+def _stoppable(work: Callable[[Resumption], Run], resumption: Resumption) -> Callable[[Flag], Run]:
+    return lambda stop: work(replace(resumption, stop=stop))
 
 
 def _may_block(hook: Callable[[Any], Any] | None) -> Callable[[Any], Any] | None:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Collection, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from bactrian.agent import Agent
@@ -22,6 +23,7 @@ from bactrian.journal.waiting import Watcher
 from bactrian.results import Run
 from bactrian.runs import lifecycle
 from bactrian.runs.reading import RunReader
+from bactrian.streams import BEGINNING, Stream, of_store
 from bactrian.threads import in_thread
 from bactrian.tools.registry import Authority
 
@@ -129,6 +131,30 @@ class Fleet(RunReader):
         if answers := signed(approvals, by):
             leave_answers(self._store, run_id, answers)
         self._wake(run_id)
+
+    def stream(self, request: str | None = None, **options: Any) -> Stream:
+        """As `submit`, but gives updates as workers write them, and last the `Run`."""
+        return of_store(self._watcher, partial(self.submit, request, **options), BEGINNING)
+
+    def stream_resume(
+        self,
+        run_id: str,
+        approvals: Mapping[str, Response] | None = None,
+        *,
+        by: str | None = None,
+        after: str | None = None,
+    ) -> Stream:
+        """As `resume`, with the updates from here on; or with all `after` the one that has this id."""
+
+        def resume() -> str:
+            self.resume(run_id, approvals, by=by)
+            return run_id
+
+        return of_store(self._watcher, resume, after, partial(Journal.read, self._store, run_id))
+
+    def follow(self, run_id: str, *, after: str | None = None) -> Stream:
+        """The updates of a run from its beginning, or `after` the one that has this id. It only reads."""
+        return of_store(self._watcher, lambda: run_id, after or BEGINNING)
 
     def cancel(self, run_id: str) -> None:
         """End a run before its next call, whether it is queued, under way or waiting."""

@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
@@ -31,6 +31,8 @@ class Host:
 
     tools: list[Tool]
     facts: dict[str, Callable[..., Any]]
+    deps: Callable[..., Any] | None = None
+    """As for `Agent`."""
 
     @property
     def signatures(self) -> list[ToolSignature]:
@@ -47,7 +49,7 @@ def open_host(settings: Settings) -> Iterator[Host]:
         if shared := {tool.name for tool in host.tools} & {tool.name for tool in served}:
             hint = "rename the module's with `Tool(function, name=...)`"
             raise SetupError(f"a module and an MCP server both have a tool called `{min(shared)}`", hint)
-        yield Host([*host.tools, *served], host.facts)
+        yield replace(host, tools=[*host.tools, *served])
 
 
 @contextmanager
@@ -73,6 +75,7 @@ def open_servers(settings: Settings, *, update_lock: bool = False) -> Iterator[l
 def _load_modules(settings: Settings) -> Host:
     tools: dict[str, Tool] = {}
     facts: dict[str, Callable[..., Any]] = {}
+    deps = None
     for name in dict.fromkeys(settings.tools):
         with terminal.stdout_reserved():
             module = import_code(name, settings.folder)
@@ -82,18 +85,24 @@ def _load_modules(settings: Settings) -> Host:
         for key, fact in own_facts.items():
             if facts.setdefault(key, fact) is not fact:
                 raise SetupError(f"two modules define the fact `{key}`", "rename one")
+        if (own_deps := getattr(module, "DEPS", None)) is not None:
+            if not callable(own_deps):
+                raise SetupError(f"`DEPS` in {name} must be a function, which makes a run's deps from its `RunContext`")
+            if deps not in (None, own_deps):
+                raise SetupError("two modules define `DEPS`", "keep one")
+            deps = own_deps
         listed = getattr(module, "TOOLS", None)
         if listed is None:
-            listed = [function for function in _public_functions(module) if function not in own_facts.values()]
+            listed = [function for function in _public_functions(module) if function not in (deps, *own_facts.values())]
         if not isinstance(listed, list | tuple):
             raise SetupError(f"`TOOLS` in {name} must be a list of functions")
-        if not listed and not own_facts:
+        if not listed and not own_facts and not own_deps:
             raise SetupError(f"{name} has no tools", "define public functions there, or list them in `TOOLS`")
         for given in listed:
             tool = given if isinstance(given, Tool) else Tool(given)
             if tools.setdefault(tool.name, tool) is not tool:
                 raise SetupError(f"two tools are called `{tool.name}`", "rename one with `Tool(function, name=...)`")
-    return Host(list(tools.values()), facts)
+    return Host(list(tools.values()), facts, deps)
 
 
 def _public_functions(module: ModuleType) -> list[Callable[..., Any]]:

@@ -16,7 +16,8 @@ from bactrian.journal.approvals import record_answers
 from bactrian.journal.errors import Busy, StoreError, UnknownRun, Unreplayable
 from bactrian.journal.events import Event
 from bactrian.journal.ids import FIRST_PLAN
-from bactrian.journal.journal import Interrupted, Journal, require_run
+from bactrian.journal.journal import Interrupted, Journal, interrupting, require_run
+from bactrian.journal.output import settled_output, with_output
 from bactrian.journal.records import ending_fields, identified, stored_run
 from bactrian.journal.responses import Answers
 from bactrian.journal.storage import Store
@@ -228,6 +229,8 @@ def cancel(store: Store, run_id: str, on_event: Listener | None = None) -> Run |
 
 def end_unplayed(journal: Journal, reason: str) -> Run:
     run = replace(stored_run(journal), status="failed", error=Diagnostic(message=reason), pending=())
+    with interrupting():  # What was streamed is not taken back.
+        run = with_output(run, settled_output(journal.events))
     details, values = ending_fields(run, replayable=False)
     journal.forgo_replay()
     journal.write(kinds.END.new(None, details, values), run.status)
