@@ -11,6 +11,7 @@ LangGraph runs a node again from its top after an interrupt, a retry or a crash.
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Unpack
 
 from bactrian.agent import Agent
@@ -18,7 +19,9 @@ from bactrian.integrations import require_extra
 from bactrian.integrations.handover import Handover, Options
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import kinds
-from bactrian.journal.approvals import Answer, Response, Vouch
+from bactrian.journal.approvals import awaited_question
+from bactrian.journal.records import stored_run
+from bactrian.journal.responses import Amend, Answer, Answers, Refuse, Response, Vouch, signed
 from bactrian.journal.errors import StoreError
 from bactrian.journal.journal import Journal
 from bactrian.journal.storage import OPEN
@@ -45,7 +48,8 @@ def as_node(agent: Agent, **options: Unpack[Options]) -> Runnable[Any, _Update]:
     A pause interrupts the graph with the request. Go on with `Command(resume={request["id"]: answer})`, where the
     answer is `True`, `False`, `{"vouch": value}`, or `"done"` for a call in doubt. A request with a `schema` is a
     question for the user, and takes `{"answer": value}` or `False`. `request["pending"]` lists all the requests of a
-    batch, and one reply may answer any of them.
+    batch, and one reply may answer any of them. `{"refuse": reason}` and `{"amend": arguments}` are as `Refuse` and
+    `Amend`, and `"by"`, beside the ids, names who answers.
     """
     handover = Handover(agent, **options)
 
@@ -88,17 +92,26 @@ def _begin_once(handover: Handover, message: HumanMessage) -> str:
     return begin_run().result()
 
 
+def _advance(agent: Agent, run_id: str, answers: Answers, stop: Flag | None) -> Run:
+    """Without new answers a waiting run is only read: a looser policy could make a call that the next reply refuses."""
+    with suppress(StoreError):
+        journal = Journal.read(agent._setup.store, run_id)
+        answered = {f"{run_id}-{event.key}" for event in journal.every(kinds.ANSWER)}
+        if answers.keys() <= answered and awaited_question(journal):
+            waiting = stored_run(journal)
+            if answers.keys().isdisjoint(request.id for request in waiting.pending):
+                return waiting
+    return lifecycle.resume(agent._setup, run_id, lifecycle.Resumption(answers=answers, stop=stop))
+
+
 def _finish(agent: Agent, run_id: str, stop: Flag | None) -> Run:
-    run, problem = lifecycle.resume(agent._setup, run_id, lifecycle.Resumption(stop=stop)), None
+    run, problem = _advance(agent, run_id, {}, stop), None
     while run.status == "paused":
         reply = interrupt(_question(run, problem))
         try:
             answers = _not_yet_given(Journal.read(agent._setup.store, run_id), _answers(reply, run.pending[0]))
-            run, problem = (
-                lifecycle.resume(agent._setup, run_id, lifecycle.Resumption(answers=answers, stop=stop)),
-                None,
-            )
-        except ValueError as error:
+            run, problem = _advance(agent, run_id, signed(answers, reply.get("by", "LangGraph")), stop), None
+        except (TypeError, ValueError) as error:
             problem = str(error)  # Raising would wedge the thread, because LangGraph plays the reply back each time.
     stored = agent._setup.store.info(run_id)
     if run.error and (stored is None or stored.status in OPEN):
@@ -128,17 +141,24 @@ def _fields(request: ApprovalRequest) -> dict[str, Any]:
 def _answers(reply: object, waiting: ApprovalRequest) -> dict[str, Response]:
     if not isinstance(reply, Mapping):
         raise ValueError("an answer must name its request, as in `Command(resume={request['id']: True})`")
-    answers = {request_id: _response(answer) for request_id, answer in reply.items()}
+    answers = {request_id: _response(answer) for request_id, answer in reply.items() if request_id != "by"}
     given = answers.get(waiting.id, False)
-    if waiting.schema is not None and given is not False and not isinstance(given, Answer):
+    if waiting.schema is not None and given is not False and not isinstance(given, Answer | Refuse):
         raise ValueError('this request is a question: give it `{"answer": value}`, or False to stop the run')
     return answers
 
 
 def _response(answer: Any) -> Any:
-    if isinstance(answer, Mapping) and set(answer) == {"vouch"}:
-        return Vouch(answer["vouch"])
-    return Answer(answer["answer"]) if isinstance(answer, Mapping) and set(answer) == {"answer"} else answer
+    match list(answer.items()) if isinstance(answer, Mapping) else None:
+        case [("vouch", value)]:
+            return Vouch(value)
+        case [("answer", value)]:
+            return Answer(value)
+        case [("refuse", reason)]:
+            return Refuse(reason)
+        case [("amend", changes)]:
+            return Amend(**changes)
+    return answer
 
 
 def _not_yet_given(journal: Journal, answers: Mapping[str, Response]) -> dict[str, Response]:
