@@ -20,10 +20,10 @@ from bactrian.integrations.handover import Handover, Options
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import kinds
 from bactrian.journal.approvals import awaited_question
-from bactrian.journal.records import stored_run
-from bactrian.journal.responses import Amend, Answer, Answers, Refuse, Response, Vouch, signed
 from bactrian.journal.errors import StoreError
 from bactrian.journal.journal import Journal
+from bactrian.journal.records import stored_run
+from bactrian.journal.responses import Amend, Answer, Answers, Refuse, Response, Vouch, signed
 from bactrian.journal.storage import OPEN
 from bactrian.results import ApprovalRequest, Run
 from bactrian.runs import lifecycle

@@ -29,6 +29,7 @@ from bactrian.streams import Stream, of_work
 from bactrian.threads import Flag, off_loop
 from bactrian.tools.registry import Authority, Toolbox
 from bactrian.tools.tool import Tool
+from bactrian.tools.wanted import Wanted
 
 
 class Agent(RunReader):
@@ -212,7 +213,7 @@ class Agent(RunReader):
         authority = toolbox.authority(user, role, tools)
         given = Inputs.read(record_inputs(inputs, plan, self._setup.limits, toolbox), toolbox.classes, plan)
         environment = given.offered_to(plan, toolbox.environment(authority))
-        setting = plans.Setting(authority=authority, environment=environment)
+        setting = plans.Setting(authority=authority, environment=environment, wanted=Wanted.given(returns, toolbox))
         return plans.check(self._setup, plan, setting)[1]
 
     def resume(
