@@ -1,9 +1,12 @@
 import asyncio
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from bactrian import Agent, Policy
 from bactrian.journal.errors import StoreError
+from bactrian.testing import ScriptedPlanner
 from tests.frameworks.office import FORWARD, INJECTION, Office, output_of
 
 pytestmark = pytest.mark.frameworks
@@ -163,3 +166,25 @@ def test_a_batch_is_one_interrupt_and_may_be_answered_in_parts():
     state = graph.invoke(Command(resume={first: True, third: True}), THREAD)
     assert ([each["id"] for each in question(state)["pending"]], office.sent) == ([second], ["S"])
     assert (status(graph.invoke(answer(state, True), THREAD)), office.sent) == ("completed", ["S", "T", "A"])
+
+
+def test_a_refusal_holds_although_the_policy_has_since_been_loosened(tmp_path):
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.types import Command
+
+    sent, saver = [], InMemorySaver()
+
+    def send(to: str) -> None:
+        sent.append(to)
+
+    def deployed(rule):
+        planner, store = ScriptedPlanner("send('ann')\nsend('bob')"), f"sqlite:///{tmp_path}/runs.db"
+        return SimpleNamespace(agent=Agent(tools=[send], policy=Policy.parse(rule), planner=planner, store=store))
+
+    strict = graph_of(deployed("ask send"), saver)
+    state = strict.invoke(answer(strict.invoke(REQUEST, THREAD), {"amend": {"to": "cy"}}), THREAD)
+    reply = Command(resume={question(state)["id"]: {"refuse": "Not Bob"}, "by": "meg"})
+    loose = deployed("allow send")
+    assert (status(graph_of(loose, saver).invoke(reply, THREAD)), sent) == ("blocked", ["cy"])
+    call = loose.agent.get(question(state)["run_id"]).calls[-1]
+    assert (call.answered_by, call.refusal) == ("meg", "Not Bob")

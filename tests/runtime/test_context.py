@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Optional
 import pytest
 
 from bactrian import Agent, Policy, RunContext, Tool, ToolDefinitionError
+from bactrian.policies.tooling.cases import run_policy_tests
 from bactrian.runs import parking
+from bactrian.testing import ScriptedPlanner
+from bactrian.tools.registry import policy_signature
 from bactrian.tools.tool import interface_of, stub_of
 
 if TYPE_CHECKING:
@@ -145,3 +148,27 @@ def test_a_parked_run_takes_the_deps_of_each_resumption():
         run = agent.resume(run.id, {run.pending[0].id: True}, deps=turn)
     assert was_parked
     assert run.output == "".join(f"{turn} ann hi\n" for turn in range(6))
+
+
+def test_overlapping_reads_and_sub_plans_have_their_own_runs_context():
+    async def whose(ctx: RunContext, n: int) -> str:
+        await asyncio.sleep(0)
+        return f"{ctx.deps} {ctx.user} {ctx.conversation}"
+
+    plans = ["print({whose(1), whose(2)})\nprint(delegate('Ask', [whose]))", "print(whose(3), end='')"]
+    policy = Policy.parse("read whose\nsource whose: trusted\nallow delegate")
+
+    async def both():
+        agents = {user: Agent(tools=[whose], policy=policy, planner=ScriptedPlanner(*plans)) for user in ("ann", "bob")}
+        return await asyncio.gather(
+            *(agent.arun("Who?", user=user, conversation="c", deps=user.upper()) for user, agent in agents.items())
+        )
+
+    assert [run.output for run in asyncio.run(both())] == ["{'ANN ann c'}\nANN ann c\n", "{'BOB bob c'}\nBOB bob c\n"]
+
+
+def test_a_policys_tests_give_facts_their_user():
+    def act(text: str) -> None: ...
+
+    text = 'allow act when say(text) == "None ann hi"\ntest "t":\n    given user = "ann"\n    act(text="hi") is allow'
+    assert run_policy_tests(Policy.parse(text, facts={"say": first}), [policy_signature(Tool(act))]).ok

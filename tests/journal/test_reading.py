@@ -14,11 +14,6 @@ from bactrian.testing import ScriptedPlanner
 def pay() -> None: ...
 
 
-@pytest.fixture(params=["memory", "sqlite"])
-def store(request, tmp_path):
-    return None if request.param == "memory" else f"sqlite:///{tmp_path}/runs.db"
-
-
 def ids(runs):
     return [run.id for run in runs]
 
