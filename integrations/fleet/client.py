@@ -16,7 +16,7 @@ from bactrian.journal import kinds
 from bactrian.journal.approvals import leave_answers
 from bactrian.journal.errors import Busy, StoreError
 from bactrian.journal.events import digest
-from bactrian.journal.journal import Journal, require_run
+from bactrian.journal.journal import Journal
 from bactrian.journal.responses import Response, signed
 from bactrian.journal.sql import SqlStore
 from bactrian.journal.waiting import Watcher
@@ -103,7 +103,7 @@ class Fleet(RunReader):
             given = {
                 **earlier.header,
                 **earlier.first.values,
-                "conversation": require_run(earlier.store, earlier.run_id).conversation,
+                "conversation": earlier.conversation,
             }
             wanted = {
                 **dict.fromkeys(earlier.first.values),

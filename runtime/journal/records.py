@@ -13,7 +13,7 @@ from bactrian.journal import codec, kinds
 from bactrian.journal.approvals import answer_fields, answer_to, as_request, open_questions
 from bactrian.journal.events import SMALL, Event, decoded, held_size
 from bactrian.journal.ids import CallId, QuestionId
-from bactrian.journal.journal import Journal, require_run
+from bactrian.journal.journal import Journal
 from bactrian.journal.kinds import Entry, Fields
 from bactrian.journal.outline import Outline
 from bactrian.journal.return_types import stored_answer
@@ -205,7 +205,7 @@ def identified(run: Run, journal: Journal) -> Run:
         run,
         user=given["user"],
         role=role,
-        conversation=require_run(journal.store, journal.run_id).conversation,
+        conversation=journal.conversation,
         request=given["request"],
     )
 

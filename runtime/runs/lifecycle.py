@@ -195,9 +195,7 @@ def _made_deps(setup: Setup, journal: Journal) -> object:
             raise Interrupted(StoreError(f"the run `{run_id}` began with `deps`, and needs them to go on; {advice}"))
         return None
     user, role = journal.first.values["user"], journal.header["role"]
-    context = RunContext[None](
-        user=user, role=role, run_id=run_id, conversation=require_run(journal.store, journal.run_id).conversation
-    )
+    context = RunContext[None](user=user, role=role, run_id=run_id, conversation=journal.conversation)
     try:
         return resolved(setup.make_deps(context))
     except Exception as error:  # Its message may hold a secret, so only the host's log has it.

@@ -13,7 +13,7 @@ from bactrian.journal import kinds
 from bactrian.journal.approvals import answer_fields
 from bactrian.journal.events import Event
 from bactrian.journal.ids import CallId, QuestionId
-from bactrian.journal.journal import Journal, require_run
+from bactrian.journal.journal import Journal
 from bactrian.journal.records import Provenance, judged, recorded_value
 from bactrian.journal.storage import Store
 from bactrian.policies import Decision, History
@@ -115,7 +115,7 @@ class RunState:
             user=user,
             role=role,
             run_id=journal.run_id,
-            conversation=require_run(journal.store, journal.run_id).conversation,
+            conversation=journal.conversation,
         )
 
     def note(self, key: CallId, action: Action, decision: Decision) -> None:

@@ -170,5 +170,5 @@ def test_overlapping_reads_and_sub_plans_have_their_own_runs_context():
 def test_a_policys_tests_give_facts_their_user():
     def act(text: str) -> None: ...
 
-    text = 'allow act when say(text) == "None ann hi"\ntest "t":\n    given user = "ann"\n    act(text="hi") is allow'
+    text = 'allow act when say(text) == "None ann hi"\ntest "t" {\ngiven user = "ann"\nact(text="hi") is allow\n}'
     assert run_policy_tests(Policy.parse(text, facts={"say": first}), [policy_signature(Tool(act))]).ok
