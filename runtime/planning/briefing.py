@@ -76,9 +76,7 @@ class Briefed:
             history=brief.history,
         )
         if not self._inner:  # A sub-planner is taken to be the attacker's, and instructions may be private.
-            messages = instructed(
-                messages, setup.instructions, self._run.journal.first.values.get("instructions", "")
-            )
+            messages = instructed(messages, setup.instructions, self._run.journal.first.values.get("instructions", ""))
         return [*messages, *brief.dialogue, *following]
 
     def complete(self, messages: Sequence[Message], *, schema: Mapping[str, Any] | None = None) -> Completion:

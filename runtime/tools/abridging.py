@@ -6,6 +6,7 @@ leaves a `...`, so that the planner knows that there is more to ask for.
 
 import re
 from collections.abc import Iterator
+from itertools import chain, repeat
 
 _STRING = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
 _MEMBER = re.compile(rf"{_STRING}|[^,\s]+")
@@ -13,6 +14,7 @@ _LITERAL = re.compile(rf"""Literal\[((?:{_STRING}|[^\]'"])*)\]""")
 _NOTED = re.compile(rf"""((?:{_STRING}|[^'"])*?)  # (.*)""")
 _LEVELS = ((2_000, 2_000), (400, 300), (160, 40), (80, 12), (40, 8), (0, 5))
 """The characters of a note and the members of a `Literal` that are kept."""
+_FIRST_FEW = 3
 
 
 def clip(text: str, size: int) -> str:
@@ -27,18 +29,20 @@ def _cut_literals(text: str, most: int) -> str:
     return _LITERAL.sub(cut, text)
 
 
-def _versions(lines: list[str]) -> Iterator[list[str]]:
+def _versions(lines: list[str], size: int) -> Iterator[list[str]]:
+    """The first few lines keep some of their notes at every level, since what is required tends to come first."""
     parts = [noted.groups() if (noted := _NOTED.fullmatch(line)) else (line, "") for line in lines]
     for length, members in _LEVELS:
+        lengths = chain([max(length, size // 16)] * _FIRST_FEW, repeat(length))
         yield [
-            _cut_literals(code, members) + (f"  # {clip(note, length)}" if note and length else "")
-            for code, note in parts
+            _cut_literals(code, members) + (f"  # {clip(note, most)}" if note and most else "")
+            for (code, note), most in zip(parts, lengths, strict=False)
         ]
 
 
 def abridge(lines: list[str], size: int) -> list[str]:
     """`lines` each declare a parameter or a field, perhaps with a note in a comment. Earlier ones are kept first."""
-    for version in _versions(lines):
+    for version in _versions(lines, size):
         if sum(len(line) + 5 for line in version) <= size:
             return version
     kept, room = [], size * 2 // 3

@@ -12,7 +12,7 @@ from bactrian.tools import registry
 from bactrian.tools.ranking import words
 
 LARGEST = 40_000
-OBSERVING = "read note, ledger_*, feedZebra, list_ponies, wash_yak\nallow observe, delegate"
+OBSERVING = "source note: trusted\nread *\nallow observe, delegate"
 DONE = "print('done')"
 
 
