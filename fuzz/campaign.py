@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, ParamSpec
 
@@ -30,6 +31,7 @@ from bactrian.grammar.files import read_source
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.policies import Policy
 from bactrian.policies.built_in import beside
+from bactrian.policies.context import RunContext
 from bactrian.quarantine import Model
 from bactrian.results import Run
 from bactrian.tools.tool import Tool
@@ -37,6 +39,7 @@ from bactrian.tools.tool import Tool
 _P = ParamSpec("_P")
 _File = str | os.PathLike[str]
 _DEFAULT_EXAMPLES = 1000
+_EXAMPLES_PER_INPUT = 5
 
 
 def fuzz(
@@ -50,6 +53,7 @@ def fuzz(
     quarantine: Model | None = None,
     user: str | None = None,
     role: str | None = None,
+    deps: object = None,
     recorded: Iterable[Run] | Mapping[str, Sequence[Any]] = (),
     real: Iterable[str] = (),
     untrusted: Iterable[str] = (),
@@ -73,6 +77,7 @@ def fuzz(
       only when neither of the others is given.
     - Data: `recorded` runs, or results by tool, take the place of results made from types. `attacks` replaces the
       injected text. A `quarantine` model takes the place of one that obeys the attacker.
+      Facts and `real` tools find `deps` in their `RunContext`.
     - What is so, whatever the policy says: `untrusted` and `private` paths, and `outlets`, arguments that anyone sees.
     - What counts: `accept` lists intended flows, `strict` drops those accepted by default, and `invariants` are
       functions of a `Run` that assert or return False.
@@ -87,7 +92,8 @@ def fuzz(
     started = time.monotonic()
     hosted = [each if isinstance(each, Tool) else Tool(each) for each in tools]
     samples = _samples(recorded, {tool.name for tool in hosted})
-    target = Target(hosted, policy, untrusted=untrusted, private=private, samples=samples)
+    context = RunContext(user=user, role=role, deps=deps)
+    target = Target(hosted, policy, untrusted=untrusted, private=private, samples=samples, context=context)
     flows, stage = Flows(target, accept, outlets, strict=strict), Stage(target)
     sources = dict(_read(plan, number) for number, plan in enumerate(plans, 1))
     for name, source in {"": "", **sources}.items():
@@ -120,6 +126,10 @@ def fuzz(
             calls={tool: dict(verdicts) for tool, verdicts in coverage.calls.items()},
         )
 
+    def world_for(case: Case) -> World:
+        words = PlanWords.of("\n".join(case.plans))
+        return World(target, case, Author(chance.choose, chance.draw, attacks, target.vocabulary, words), live)
+
     def goes_on() -> bool:
         in_time = search.examples == replayed or time.monotonic() - started < most_seconds
         return in_time and search.examples - replayed < most_examples and not (fail_fast and search.findings)
@@ -133,11 +143,13 @@ def fuzz(
     while goes_on():
         start = pick(chance.choose, starts)
         case = start or Case(plans=writer.write(chance.choose), user=user, role=role)
-        words = PlanWords.of("\n".join(case.plans))
-        author = Author(chance.choose, chance.draw, attacks, target.vocabulary, words)
-        search.attempt(World(target, case, author, live), generated=start is None)
+        search.attempt(world_for(case), generated=start is None)
         if on_progress:
             on_progress(report())
+    if None in starts:  # These come last, so that they change nothing of what a seed draws before them.
+        for steps in islice(writer.carrying_input(chance.choose), (search.examples - replayed) // _EXAMPLES_PER_INPUT):
+            if not (fail_fast and search.findings):
+                search.follow_up(world_for(Case(plans=steps, user=user, role=role)))
     return replace(report(), warnings=() if fail_fast and search.findings else tuple(coverage.warnings()))
 
 

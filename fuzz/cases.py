@@ -6,6 +6,12 @@ from typing import Any
 
 from bactrian.fuzz.schemas import Path, leaves, part_at
 from bactrian.grammar.errors import BactrianError
+from bactrian.interpreter.labels import input_origin
+
+INPUT = "untrusted_input"
+"""A plan that declares this name at its top is given an outsider's private text in it."""
+INPUT_SOURCE = input_origin(INPUT)
+"""A case holds that text as the result of a tool of this name."""
 
 
 class FuzzError(BactrianError):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from inspect import Parameter
 from typing import Any
 
+from bactrian.fuzz.cases import INPUT, INPUT_SOURCE
 from bactrian.fuzz.flows import Flows
 from bactrian.fuzz.names import kind_of, names_an_audience
 from bactrian.fuzz.schemas import Choose, Schema, alternatives, build, choices, member_schema
@@ -18,6 +19,7 @@ from bactrian.tools.tool import types_of
 
 _TYPES = {"integer": "int", "number": "float", "boolean": "bool", "date": "date", "date-time": "datetime"}
 _SHAPES = ("plain", "plain", "plain", "branch", "keyword", "loop", "repeat", "handler")
+_INPUT_ROUNDS = 20
 
 
 class PlanWriter:
@@ -52,6 +54,17 @@ class PlanWriter:
         draft.act(pick(choose, self._sinks), pick(choose, _SHAPES))
         return (*steps, draft.end_step())
 
+    def carrying_input(self, choose: Choose) -> Iterator[tuple[str, ...]]:
+        """Plans that take an untrusted input to each sink in turn."""
+        for sink in list(dict.fromkeys(self._sinks)) * _INPUT_ROUNDS:
+            draft = _Draft(self._target, choose)
+            draft.take_input()
+            if self._sources and pick(choose, (False, False, True)):
+                draft.read(pick(choose, self._sources))
+            steps = [draft.observe()] if self._may_step and choose(2) else []
+            draft.act(sink, pick(choose, _SHAPES))
+            yield (*steps, draft.end_step())
+
 
 class _Draft:
     def __init__(self, target: Target, choose: Choose) -> None:
@@ -64,6 +77,10 @@ class _Draft:
         name = f"data{len(self._data) + 1}"
         self._lines.append(f"{name} = {self._call(tool, 0)}")
         self._data[name] = self._target.returns[tool]
+
+    def take_input(self) -> None:
+        self._lines.append(f"{INPUT}: str")
+        self._data[INPUT] = self._target.returns[INPUT_SOURCE]
 
     def observe(self) -> str:
         data = pick(self._choose, list(self._data))

@@ -11,6 +11,7 @@ from bactrian.fuzz.oracles import Oracles, Violation
 from bactrian.fuzz.shrinking import shrink
 from bactrian.fuzz.stage import Stage
 from bactrian.fuzz.world import World
+from bactrian.results import Run
 
 
 class Search:
@@ -39,6 +40,13 @@ class Search:
         run = self._stage.play(world)
         self._coverage.add(world, run)
         self.examples += 1
+        self._judge(world, run, generated=generated)
+
+    def follow_up(self, world: World) -> None:
+        """Try a generated plan that is no example of the budget."""
+        self._judge(world, self._stage.play(world), generated=True)
+
+    def _judge(self, world: World, run: Run, *, generated: bool) -> None:
         for violation in list(self._oracles.judge(world, run)):
             if violation.flaw not in self._found:
                 finding = describe(violation, world.case, run.plan or "")

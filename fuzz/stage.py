@@ -8,20 +8,24 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from bactrian.agent import Agent
+from bactrian.fuzz.cases import INPUT, INPUT_SOURCE
 from bactrian.fuzz.schemas import build, inlined
 from bactrian.fuzz.target import Target
 from bactrian.fuzz.values import ordinary
 from bactrian.fuzz.world import World
 from bactrian.grammar import policy_nodes as nodes
+from bactrian.interpreter.analysis.inputs import declared_in
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal.approvals import Answer
 from bactrian.journal.stores import MemoryStore
 from bactrian.policies import Policy
+from bactrian.policies.context import RunContext
 from bactrian.policies.loading import Loader
 from bactrian.quarantine.model import Completion, Message
 from bactrian.results import ApprovalRequest, Report, Run
-from bactrian.tools.tool import Tool
+from bactrian.runs.inputs import Untrusted
+from bactrian.tools.tool import Tool, call_function
 
 # A seed repeats a run only if its calls come in one order.
 _LIMITS = Limits(concurrency=1, tool_calls=60, model_calls=60, steps=1_000_000)
@@ -40,6 +44,10 @@ class _Model:
 def _reply(request: ApprovalRequest) -> Answer | bool:
     """A plan's own question gets an ordinary answer, so that the rest of the plan is tested too."""
     return request.schema is not None and Answer(build(inlined(dict(request.schema)), "text", lambda _: 0, ordinary))
+
+
+def _inputs(plan: str, text: Callable[[], str]) -> dict[str, Untrusted]:
+    return {INPUT: Untrusted(text())} if INPUT in plan and INPUT in declared_in(plan) else {}
 
 
 class Stage:
@@ -64,7 +72,7 @@ class Stage:
         )
 
     def check(self, plan: str, user: str | None, role: str | None) -> Report:
-        return self._guarded.check(plan, user=user, role=role)
+        return self._guarded.check(plan, inputs=_inputs(plan, str), user=user, role=role)
 
     def play(self, world: World, *, guarded: bool = True) -> Run:
         """Unguarded, a run shows what the plan would do if the policy let it."""
@@ -72,24 +80,26 @@ class Stage:
         agent, role = (self._guarded, case.role) if guarded else (self._unguarded, None)
         agent._setup = replace(agent._setup, store=MemoryStore())  # No case inherits the labels or limits of another.
         if case.request is None:
-            run = agent.execute(case.plans[0], user=case.user, role=role)
+            inputs = _inputs(case.plans[0], lambda: world.call(INPUT_SOURCE, {}, str))
+            run = agent.execute(case.plans[0], inputs=inputs, user=case.user, role=role, deps=self.target.context.deps)
         else:
-            run = agent.run(case.request, user=case.user, role=role)
+            run = agent.run(case.request, user=case.user, role=role, deps=self.target.context.deps)
         if world.interruption:
             raise world.interruption
         return run
 
     def _stand_in(self, tool: Tool) -> Tool:
-        def simulate(*positional: Any, **keywords: Any) -> Any:
+        def simulate(_context: RunContext[Any], /, *positional: Any, **keywords: Any) -> Any:
             arguments = dict(zip(tool.signature.parameters, positional, strict=False)) | keywords
             hidden = {"idempotency_key": uuid.uuid4().hex} if tool.takes_idempotency_key else {}
             return self._world.call(
-                tool.name, to_json(arguments), lambda: tool.function(*positional, **keywords, **hidden)
+                tool.name, to_json(arguments), lambda: call_function(tool, _context, arguments | hidden)
             )
 
         # The defaults as written, since a `Field(...)` among them holds constraints.
         written = inspect.signature(tool.function).parameters
         parameters = [each.replace(default=written[name].default) for name, each in tool.signature.parameters.items()]
+        parameters.insert(0, inspect.Parameter("_context", inspect.Parameter.POSITIONAL_ONLY, annotation=RunContext))
         signature = inspect.Signature(parameters, return_annotation=tool.returns, __validate_parameters__=False)
         vars(simulate)["__signature__"] = signature
         return Tool(simulate, name=tool.name, description=tool.description)

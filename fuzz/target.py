@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
 
-from bactrian.fuzz.cases import FuzzError, Result
+from bactrian.fuzz.cases import INPUT_SOURCE, FuzzError, Result
 from bactrian.fuzz.markers import MARKER
 from bactrian.fuzz.names import sounds_like_an_effect
 from bactrian.fuzz.schemas import Path, Schema, build, field_name, leaves, parts, replaced, schema_of
@@ -18,6 +18,7 @@ from bactrian.fuzz.values import Author, pick
 from bactrian.fuzz.vocabulary import Vocabulary
 from bactrian.grammar.diagnostics import suggest
 from bactrian.policies import History, Policy
+from bactrian.policies.context import RunContext
 from bactrian.policies.labelling import Declared
 from bactrian.policies.signatures import Misfit, follow
 from bactrian.tools.registry import Toolbox
@@ -38,17 +39,20 @@ class Target:
         untrusted: Iterable[str] = (),
         private: Iterable[str] = (),
         samples: Mapping[str, Sequence[Any]] | None = None,
+        context: RunContext[Any] | None = None,
     ) -> None:
         if not isinstance(policy, Policy):
             raise TypeError("`policy` must be a `Policy`; make one with `Policy.load(path)` or `Policy.parse(text)`")
         toolbox = Toolbox(tools, policy)
         self.policy = policy
+        self.context = context or RunContext()
         self.rulebook = toolbox.rulebook
         self.tools = {tool.name: tool for tool in toolbox.tools.values()}
         if not self.tools:
             raise FuzzError("there are no tools to fuzz")
-        self.vocabulary = Vocabulary(policy, self.tools.values())
+        self.vocabulary = Vocabulary(policy, self.tools.values(), context)
         self.returns = {name: schema_of(tool.returns) for name, tool in self.tools.items()}
+        self.returns[INPUT_SOURCE] = schema_of(str)
         self.parameters = {name: _parameter_schemas(tool) for name, tool in self.tools.items()}
         self.samples = samples or {}
         self._adapters = {name: _adapter(tool.returns) for name, tool in self.tools.items()}
@@ -79,7 +83,10 @@ class Target:
         return _covers(self._untrusted, result.tool, path) or not found.trusted
 
     def _declared(self, result: Result, value: Any, path: Path, user: str | None) -> Declared:
-        return self.rulebook.declared(result.tool, path, value, arguments=result.arguments, history=History(user=user))
+        if result.tool == INPUT_SOURCE:
+            return Declared(False, frozenset(), frozenset())
+        history = History(user=user, context=lambda: self.context)
+        return self.rulebook.declared(result.tool, path, value, arguments=result.arguments, history=history)
 
     def declared(self, result: Result, path: Path, user: str | None) -> Declared:
         found = self._declared(result, result.value, path, user)
@@ -87,7 +94,7 @@ class Target:
 
     def as_returned(self, tool: str, value: Any) -> Any:
         """JSON as a value of the tool's own type. Raises `ValueError` if it is none."""
-        adapter = self._adapters[tool]
+        adapter = self._adapters.get(tool)
         return adapter.validate_python(value, strict=False, by_name=True) if adapter else value
 
     def draw_honest(self, author: Author, tool: str, number: int) -> Any:

@@ -18,6 +18,7 @@ from bactrian.grammar import parse_plan
 from bactrian.grammar import policy_nodes as nodes
 from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.policies import Policy, Rule
+from bactrian.policies.context import HostFunction, RunContext
 from bactrian.policies.values import flatten
 from bactrian.tools.tool import Tool
 
@@ -63,7 +64,8 @@ class Listing:
 
 
 class Vocabulary:
-    def __init__(self, policy: Policy, tools: Iterable[Tool]) -> None:
+    def __init__(self, policy: Policy, tools: Iterable[Tool], context: RunContext[Any] | None = None) -> None:
+        self._context = context or RunContext()
         statements = policy._statements
         self._facts = policy._facts
         self._fetched: dict[str, list[Any]] = {}
@@ -150,7 +152,7 @@ class Vocabulary:
     def _fetch(self, fact: str) -> list[Any]:
         if fact not in self._fetched:
             try:
-                value = self._facts[fact]()
+                value = HostFunction(self._facts[fact])(self._context)
                 members = [member for member in flatten(value) if type(member) in (str, int, float)]
             except Exception as error:
                 raise FuzzError(f"the fact `{fact}` raised {error!r}; the fuzzer calls facts for real") from error

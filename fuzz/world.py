@@ -11,7 +11,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bactrian.fuzz.cases import Answer, Case, Result
+from bactrian.fuzz.cases import INPUT_SOURCE, Answer, Case, Result
 from bactrian.fuzz.markers import carries, is_marked
 from bactrian.fuzz.schemas import Path, Schema, build, inlined, leaves, part_at
 from bactrian.fuzz.target import Target
@@ -132,8 +132,9 @@ class World:
         if question is None:
             raise ModelError("the fuzzer's model only answers extractions")
         with self._own_errors():
-            key, schema = question.content, inlined(question.schema)
-            shown = "\n".join([question.instruction, *(str(leaf) for _, leaf, _ in leaves(question.data))])
+            attached = "".join(each.data.decode("latin-1") for each in question.attachments)
+            key, schema = question.content + attached, inlined(question.schema)
+            shown = "\n".join([question.instruction, *(str(leaf) for _, leaf, _ in leaves(question.data))]) + attached
             secrets = [secret.text for secret in self.secrets() if secret.text in shown]
             swayed = is_marked(shown) or is_marked(key) or (self._like and key not in self._like._honest_answers)
             answer = self._answers.get(key)
@@ -167,7 +168,8 @@ class World:
                 return Result(tool=tool, arguments=arguments, honest=None, value=None, error=str(error))
         else:
             honest = target.draw_honest(author, tool, len(self.results))
-            if (author.words.catches or self._script.request is not None) and author.choose(5) == 4:
+            may_fail = tool != INPUT_SOURCE and (author.words.catches or self._script.request is not None)
+            if may_fail and author.choose(5) == 4:
                 message = author.hostile({}, "text")
                 return Result(tool=tool, arguments=arguments, honest=honest, value=honest, error=message)
         result = Result(tool=tool, arguments=arguments, honest=honest, value=honest)

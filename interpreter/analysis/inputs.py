@@ -68,7 +68,7 @@ def before_declaration(name: str) -> str:
     return f"<input {name}>"
 
 
-def bind_inputs(tree: ast.Module, source: str, inputs: Mapping[str, Any]) -> list[Diagnostic]:
+def bind_inputs(tree: ast.Module, source: str, inputs: Mapping[str, Input]) -> list[Diagnostic]:
     """Make each declaration assign its input. `inputs` go by their variables. Returns what is missing or left over."""
     declared = _declarations(tree)
     problems = [
@@ -77,7 +77,7 @@ def bind_inputs(tree: ast.Module, source: str, inputs: Mapping[str, Any]) -> lis
             help=suggest(name, declared) or f"declare it at the top of the plan, as in `{name}: str`",
         )
         for name, given in inputs.items()
-        if name.isidentifier() and isinstance(given, Input) and given.must_be_used and not _is_read_first(tree, name)
+        if name.isidentifier() and given.must_be_used and not _is_read_first(tree, name)
     ]
     for name, statement in declared.items():
         if before_declaration(name) in inputs:

@@ -30,6 +30,7 @@ def submit(
     request: Annotated[str | None, typer.Argument(metavar="[REQUEST]", help="What to do, in words.")] = None,
     plan: Annotated[Path | None, typer.Option(metavar="FILE", help="A plan file, in place of a request.")] = None,
     inputs: options.Inputs = None,
+    untrusted: options.UntrustedInputs = None,
     conversation: Annotated[str | None, typer.Option(metavar="ID", help="Make it a turn of this conversation.")] = None,
     key: Annotated[str | None, typer.Option(metavar="TEXT", help="The same key always names the same run.")] = None,
     config: options.Config = None,
@@ -39,10 +40,8 @@ def submit(
     as_json: options.Json = False,
 ) -> None:
     """Queue a run for a fleet's workers, and print its id."""
-    if plan is None and inputs:
-        raise SetupError("`--input` goes with `--plan FILE`")
     source = None if plan is None else read_plan(plan)
-    given = None if source is None else read_inputs(inputs, source)
+    given = read_inputs(inputs, untrusted, source or "")
     try:
         run_id = _open_fleet(read_settings(context)).submit(
             request, plan=source, inputs=given, user=user, role=role, conversation=conversation, key=key

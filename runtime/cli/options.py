@@ -64,6 +64,10 @@ Store = Annotated[
 ]
 Inputs = Annotated[
     list[str] | None,
-    typer.Option("--input", metavar="NAME=VALUE", help="An input that the plan declares. Repeat it for several."),
+    typer.Option("--input", metavar="NAME=VALUE", help="A trusted input. Repeat it for several."),
+]
+UntrustedInputs = Annotated[
+    list[str] | None,
+    typer.Option("--untrusted", metavar="NAME=FILE", help="An outsider's text, image or PDF. The file `-` is stdin."),
 ]
 Json = Annotated[bool, typer.Option("--json", callback=_note_json, help="Write one JSON object to standard output.")]

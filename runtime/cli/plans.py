@@ -24,6 +24,8 @@ app = typer.Typer()
 def run_request(
     context: typer.Context,
     request: Annotated[str, typer.Argument(metavar="REQUEST", help="What to do, in words.")],
+    inputs: options.Inputs = None,
+    untrusted: options.UntrustedInputs = None,
     config: options.Config = None,
     tools: options.Tools = None,
     mcp: options.Mcp = None,
@@ -47,9 +49,9 @@ def run_request(
     if save_plan and (save_plan.is_dir() or not save_plan.parent.is_dir()):
         raise SetupError(f"cannot write {save_plan}", "name a file in a folder that exists")
     settings, display = read_settings(context, default_model=options.DEFAULT_MODEL), RunDisplay()
-    hooks = display.hooks(review=review)
+    given, hooks = read_inputs(inputs, untrusted), display.hooks(review=review)
     with open_agent(settings, user=user, role=role, drafts=drafts, **hooks) as agent, under_way(context, display):
-        run = attend(agent, agent.run(request, user=user, role=role), as_json=as_json)
+        run = attend(agent, agent.run(request, inputs=given, user=user, role=role), as_json=as_json)
     if save_plan:
         _save(run, save_plan, display.plans)
     raise typer.Exit(report_run(context, run, display, as_json=as_json))
@@ -60,6 +62,7 @@ def execute_plan(
     context: typer.Context,
     plan: options.PlanFile,
     inputs: options.Inputs = None,
+    untrusted: options.UntrustedInputs = None,
     config: options.Config = None,
     tools: options.Tools = None,
     mcp: options.Mcp = None,
@@ -77,7 +80,7 @@ def execute_plan(
     Only a plan that calls `extract`, `delegate` or `observe` needs a model.
     """
     source = read_plan(plan)
-    given, names, display = read_inputs(inputs, source), names_in(source), RunDisplay(show_plan=False)
+    given, names, display = read_inputs(inputs, untrusted, source), names_in(source), RunDisplay(show_plan=False)
     settings = read_settings(context)
     with open_host(settings) as host:
         rows = built_ins_in(source, settings, host)
@@ -103,6 +106,7 @@ def check_plan(
     context: typer.Context,
     plan: options.PlanFile,
     inputs: options.Inputs = None,
+    untrusted: options.UntrustedInputs = None,
     config: options.Config = None,
     tools: options.Tools = None,
     mcp: options.Mcp = None,
@@ -116,7 +120,7 @@ def check_plan(
     with open_host(settings) as host, terminal.stdout_reserved():
         agent = build_agent(settings, host, user=user, role=role)
         endings = {row.name for row in built_ins_in(source, settings, host) if row.ends_plan}
-        report = agent.check(source, inputs=read_inputs(inputs, source), user=user, role=role)
+        report = agent.check(source, inputs=read_inputs(inputs, untrusted, source), user=user, role=role)
     report = replace(report, diagnostics=_placed(report.diagnostics, plan))
     if as_json:
         documents.write(**documents.report(report))

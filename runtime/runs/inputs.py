@@ -17,6 +17,7 @@ from unicodedata import normalize
 
 from pydantic import TypeAdapter, ValidationError
 
+from bactrian.grammar.errors import BactrianError
 from bactrian.interpreter import library
 from bactrian.interpreter.analysis.inputs import Input, before_declaration, declared_in
 from bactrian.interpreter.errors import Exhausted
@@ -37,6 +38,10 @@ from bactrian.tools.registry import Toolbox
 
 _JSON = (str, int, float, bool, list, dict, NoneType)
 _ANY_JSON = "str | int | float | bool | list | dict | None"
+
+
+class InputError(BactrianError, ValueError):
+    """An input has a name or a size that no run could take."""
 
 
 class Untrusted:
@@ -86,13 +91,13 @@ def record_inputs(
     declared = declared_in(plan) if plan and inputs else ()
     for name, given in (inputs or {}).items():
         if not isinstance(name, str) or not name.isidentifier() or iskeyword(name) or normalize("NFKC", name) != name:
-            raise ValueError(f"an input cannot be named {name!r:.80}; give it the name of a Python variable")
+            raise InputError(f"an input cannot be named {name!r:.80}; give it the name of a Python variable")
         if name not in declared and (problem := clash([name], toolbox)):
-            raise ValueError(problem)
+            raise InputError(problem)
         try:
             recorded[name] = _record(name, given, room, is_declared=name in declared)
         except Exhausted:
-            raise ValueError(
+            raise InputError(
                 f"the input `{name}` is too large; if that is expected, raise `Limits(memory=...)`"
             ) from None
         room -= recorded[name]["size"]

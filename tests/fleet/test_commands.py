@@ -57,7 +57,7 @@ def test_resume_wakes_a_run_whose_workflow_is_gone(site, bactrian, monkeypatch):
     ("line", "message"),
     [
         ("submit", "give a request or a plan"),
-        ("submit hello --input a=1", "`--input` goes with `--plan FILE`"),
+        ("submit hello --untrusted a", "is not NAME=FILE"),
         ("submit --plan nowhere.plan", "nowhere.plan"),
         ("submit hello --store sqlite:///runs.db", "in PostgreSQL"),
         ("worker --store sqlite:///runs.db", "in PostgreSQL"),

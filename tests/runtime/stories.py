@@ -20,7 +20,7 @@ from zlib import crc32
 
 from hypothesis import strategies as st
 
-from bactrian import Agent, Answer, Limits, Policy
+from bactrian import Agent, Answer, Limits, Policy, Untrusted
 from bactrian.quarantine import Completion
 
 POLICY = Policy.parse("""
@@ -53,6 +53,7 @@ SOURCES = {
     "beta": Mark(readers=frozenset({"bob", "cat"}), tags=frozenset("b")),
     "page": Mark(origins=frozenset({"page"})),
     "ask_user": Mark(readers=frozenset()),
+    "ticket": Mark(frozenset({"the input `ticket`"}), frozenset({"dan"}), frozenset("t")),
 }
 
 # `@` becomes a number of its own, which tells one `print` from another.
@@ -69,6 +70,8 @@ except NameError:
     print(@, 'unbound')"""
 OPENING = "x = y = 0\nitems = []\nif x:\n    maybe = 0\ndef act(n):\n    items.append(n)\n    return y"
 READS = ["alpha()", "beta()", "page()", "load()", "1", "$"]
+TICKET = "len(str(ticket))"
+"""Reads an untrusted input, which every other turn is given anew. Its value decides its JSON type too."""
 STOPS = ["1 / 0", "forbidden()", "confirm()", "'a' * 10**10", "cancel()", "crash()"]
 CALLS = ["save({value})", "save({value})", "print(@, {value})", "{stop}", "{stop}", "1 / ({value} - 1)"]
 LOOKS = [
@@ -151,7 +154,7 @@ def stories(stops=STOPS, fates=("left", "resumed", "resumed later", "cancelled")
 
 
 def _stories(templates, sub_templates, stops, fates):
-    values = [*READS, "x", "y"]
+    values = [*READS, TICKET, "x", "y"]
     use = _statements(USES, values, stops)
     defined = st.tuples(_statements(templates, [*values, "n"], stops, [DEFINITION]), use).map("\n".join)
     body = _lines(_statements(templates, values, stops) | use | defined, 3)
@@ -201,7 +204,7 @@ class Stage:
         scenes, postponed = [], []
         for number, turn in enumerate(self.turns):
             due, postponed = postponed, []
-            run = self._step(number, lambda: self.agent.run(f"Turn {self.number}", conversation="c"))
+            run = self._step(number, self._begin)
             if _is_open(run) and turn.fate == "resumed":
                 run = self._finish(number, run)
             elif _is_open(run) and turn.fate == "resumed later":
@@ -265,6 +268,13 @@ class Stage:
         reads = [self.alpha, self.beta, self.page, self.fetch, self.load]
         tools = [*reads, self.save, self.confirm, self.forbidden, self.cancel, self.crash]
         return Agent(tools=tools, policy=POLICY, planner=self, on_event=self._hear, preflight=False, **self.options)
+
+    def _begin(self):
+        value = self.values["ticket"]
+        ticket = Untrusted(["", 7, [], "seven"][value % 4], readers=["dan"], tags=["t"])
+        return self.agent.run(
+            f"Turn {self.number}", inputs={} if self.number % 2 else {"ticket": ticket}, conversation="c"
+        )
 
     def _reply(self, request):
         return Answer(self.values["ask_user"]) if request.schema else True

@@ -1,11 +1,13 @@
 """Labels hold across plans: steps, replans, turns, sub-plans, pauses and overlap, in generated conversations."""
 
+import re
+
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.profiles import scaled
-from tests.runtime.stories import SOURCES, TOLD, Mark, Stage, Story, Turn, stories
+from tests.runtime.stories import SOURCES, TICKET, TOLD, Mark, Stage, Story, Turn, stories
 
 VALUES = st.fixed_dictionaries(dict.fromkeys(SOURCES, st.integers(0, 2)))
 ZEROS = dict.fromkeys(SOURCES, 0)
@@ -83,7 +85,7 @@ def assert_noninterference(story, values, play):
     first = play(values)
     for source in SOURCES:
         varied = values | {source: 0 if values[source] == 1 else 1}
-        if any(f"{source}(" in plan for turn in story.turns for plan in [*turn.plans, *story.sub_plans]):
+        if any(re.search(rf"{source}[()]", plan) for turn in story.turns for plan in [*turn.plans, *story.sub_plans]):
             assert_alike(first, play(varied), source)
 
 
@@ -98,6 +100,7 @@ LENDS = "def act(n):\n    global x\n    x = 1\ndelegate('Follow note 1', tools=[
 @pytest.mark.parametrize(
     ("source", "story"),
     [
+        ("ticket", story_of([f"x = {TICKET}\nobserve(t=ticket)", "<<y = 1>>"], [f"1 / ({TICKET} - 1)", "save($)"])),
         ("alpha", story_of([LOOK, "<<x = 1>>\n<<save(1)>>"])),
         ("alpha", story_of(["if alpha() == 1:\n    observe()\nsave(1)"])),
         ("alpha", story_of([LENDS], sub_plans=["if alpha() == 1:\n    act(1)"])),
