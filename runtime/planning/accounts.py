@@ -60,6 +60,8 @@ def of_sub_failure(plans: Sequence[str], done: Iterable[Use], line: int, view: s
 
 def _error(run: RunState, error: BaseException | None) -> str:
     cause = cause_of(error)
+    if cause.account:
+        return cause.account
     if cause.host_class:  # So the gate made this exception, of a class that plans can name.
         caught_as = type(error).__name__
         own = "" if cause.host_class == caught_as else f" The tool's own error was `{cause.host_class}`."

@@ -12,8 +12,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from bactrian.gate.answering import AnsweringGate, concluded
 from bactrian.gate.approval import Blocked, Paused
-from bactrian.gate.gate import Gate
 from bactrian.gate.observation import Observed
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.errors import Exhausted, Halt, Untracked
@@ -37,11 +37,13 @@ from bactrian.runs.inputs import Inputs, clash
 from bactrian.runs.memory import Turn
 from bactrian.runs.recall import Recall, results_of
 from bactrian.runs.snapshots import Changes, Snapshot
+from bactrian.runs.transcript import Transcript
 from bactrian.state.claims import Claims
 from bactrian.state.kept import Holding
 from bactrian.state.run_state import RunState, Setup
 from bactrian.threads import Flag
 from bactrian.tools.registry import Authority
+from bactrian.tools.wanted import Wanted
 
 _NO_REQUEST = "Finish the work that this plan begins."
 
@@ -60,6 +62,8 @@ class Session:
         self._conversation = Conversation(self._run, partial(Session._replay, setup))
         self._before = self._conversation.snapshot
         self._result = Run(id=journal.run_id, status="failed")
+        self._transcript = Transcript(self._run)
+        self._wanted = Wanted.by(journal, setup.toolbox)
         self._sources: list[str] = []
         self._replans = 0
         self._park: Callable[[Run], None] | None = None
@@ -99,7 +103,7 @@ class Session:
     def so_far(self) -> Run:
         recall = self._journal.find(kinds.RECALL)
         return replace(
-            self._result,
+            self._transcript.completing(self._result),
             calls=tuple(self._run.calls.values()),
             usage=self._run.budget.usage,
             lost_variables=tuple(recall.values["lost"]) if recall else (),
@@ -174,6 +178,7 @@ class Session:
     def _plan_and_run(self, turn: Turn, holding: Holding) -> bool:
         run = self._run
         request = self._request + self._introduce_variables(turn)
+        request += self._wanted.instructions if self._wanted else ""
         dialogue = list[Message]()
         occasion: kinds.Occasion = "request"
 
@@ -197,6 +202,8 @@ class Session:
                 raise error
             run.replay.require_unhindered(key, error)
             turn.ran(plan, outcome)
+            outcome, returned = concluded(self._wanted, plan, outcome)
+            error, self._result = outcome.error, replace(self._result, returned=returned)
             self._take(plan.source, outcome, turn.decided_by)
             if isinstance(error, Halt) and not isinstance(error, Blocked | Untracked | Observed):
                 return False
@@ -205,6 +212,7 @@ class Session:
                 turn.keep(plan, outcome)
             if again:
                 self._make_room(holding, turn, outcome)
+                self._transcript.follow_on(self._result.pieces)
             if isinstance(error, Observed):
                 turn.step(outcome, error.shown)
                 run.attempts.step()
@@ -241,7 +249,9 @@ class Session:
             assert self._park
             self._park(copy(self)._pause(copy(turn), plan, *glances[0](pause)))
 
-        gate = Gate(run, key, run.authority, self._conversation.world, wait if self._park else None)
+        gate = AnsweringGate(
+            self._wanted, run, key, run.authority, self._conversation.world, wait if self._park else None
+        )
         return run_plan(
             plan,
             gate,
@@ -250,6 +260,7 @@ class Session:
             world=turn.world,
             storage=turn.storage,
             watch=glances.append,
+            reader=self._transcript,
         )
 
     def _pause(self, turn: Turn, plan: Plan, outcome: Outcome, unmade: Label) -> Run:
@@ -290,6 +301,7 @@ class Session:
                 effects=self._run.attempts.earlier_effects(),
             ),
             occasion=occasion,
+            wanted=self._wanted,
             may_quote_data=turn.has_seen_data,
             lost=turn.lost,
         )

@@ -20,7 +20,7 @@ from zlib import crc32
 
 from hypothesis import strategies as st
 
-from bactrian import Agent, Answer, Limits, Policy, Untrusted
+from bactrian import Agent, Amend, Answer, Limits, Policy, Untrusted
 from bactrian.quarantine import Completion
 
 POLICY = Policy.parse("""
@@ -87,6 +87,7 @@ STATEMENTS = [
     "x = {value}",
     "x = $",
     "y = fetch({value})",
+    "y = confirm({value})",
     "y = ask_user(f'Is it {{{value}}}?', int)",
     "maybe = {value}",
     "items.append({value})",
@@ -114,7 +115,7 @@ BLOCKS = [
     "if {value} == 1:\n{indented}",
     "try:\n{indented}\nexcept Exception:\n    pass",
 ]
-_MAY_STOP = re.compile("{stop}|1 /|fetch")
+_MAY_STOP = re.compile("{stop}|1 /|fetch|confirm")
 _GLANCE = "print(@, x)\nprint(@, y)\nprint(@, items)"
 _SUB_STEPS = 2
 _WATCHED = ("save", "observe", "ask_user")
@@ -252,8 +253,8 @@ class Stage:
     def save(self, number: int) -> None:
         self.shelf = number
 
-    def confirm(self) -> None:
-        pass
+    def confirm(self, n: int | None = None) -> int | None:
+        return n
 
     def forbidden(self) -> None:
         pass
@@ -277,6 +278,8 @@ class Stage:
         )
 
     def _reply(self, request):
+        if (n := request.arguments.get("n")) is not None:  # The new value gives the old one away.
+            return Amend(n=n + 1)
         return Answer(self.values["ask_user"]) if request.schema else True
 
     def _hear(self, event):

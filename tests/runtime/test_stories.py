@@ -11,6 +11,7 @@ from tests.runtime.stories import SOURCES, TICKET, TOLD, Mark, Stage, Story, Tur
 
 VALUES = st.fixed_dictionaries(dict.fromkeys(SOURCES, st.integers(0, 2)))
 ZEROS = dict.fromkeys(SOURCES, 0)
+AMENDED = Story([Turn(["y = confirm(alpha())\nx = confirm(page())\nsave(y)"])])
 KEEP_VARIABLES = {"completed", "failed", "blocked"}
 
 
@@ -63,6 +64,7 @@ def keeps_variables(scene):
 @example(Story([Turn(["for y in range(3):\n    1 / (alpha() - y)"])]), ZEROS)
 @example(Story([Turn(["confirm()\nx = 1"], "resumed later"), Turn(["observe(a=alpha())", "<<x = 2>>"])]), ZEROS)
 @example(Story([Turn(["if beta() == 1:\n    maybe = 1"])]), ZEROS)
+@example(AMENDED, ZEROS)
 @example(Story([Turn(["save(alpha())\nconfirm()"], "left")]), ZEROS)
 @example(Story([Turn(["confirm()\nprint(@, load())"], "resumed later"), Turn(["save(page())"])]), ZEROS)
 @given(stories(), VALUES)
@@ -132,6 +134,7 @@ STEPS = story_of(
 @settings(max_examples=scaled(3, 1_000))
 @example(Story([Turn(["x = alpha()\nsave(page())\nconfirm()\n1 / x", "y = load()\nconfirm()"])]), ZEROS)
 @example(STEPS, ZEROS)
+@example(AMENDED, ZEROS)
 @given(stories(stops=["confirm()", "confirm()", "1 / 0", "forbidden()"], fates=["resumed"]), VALUES)
 def test_pausing_and_resuming_elsewhere_changes_no_value_and_no_label(tmp_path_factory, story, values):
     store = f"sqlite:///{tmp_path_factory.mktemp('story')}/runs.db"
