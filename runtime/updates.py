@@ -75,7 +75,7 @@ class Printed(Update):
     label: Label
 
 
-_OF_A_RUN = ("id", "status", "output", "label", "error", "pending")
+_OF_A_RUN = ("id", "status", "output", "label", "value", "value_label", "error", "pending")
 
 
 def as_json(update: Update | Run) -> dict[str, Any]:

@@ -259,11 +259,14 @@ class RunDisplay:
             asked = self._question.values
             self._remark(call, ("asked, in UNTRUSTED words:", "bad") if asked.get("untrusted") else ("asked:", "faint"))
             self._quote(call, asked["arguments"]["question"])
+        by = f" by {name}" if (name := event.details.get("by")) else ""
         if said == "granted" and "value" in event.values:
-            self._remark(call, toned("answered"), f": {event.values['value']!r}")
+            self._remark(call, toned("answered"), f"{by}: {event.values['value']!r}")
         else:
-            vouched = f", vouching for {_brief.repr(event.values['vouched'])}" if "vouched" in event.values else ""
-            self._remark(call, toned(_ANSWERS[said]), vouched)
+            how = f", vouching for {_brief.repr(event.values['vouched'])}" if "vouched" in event.values else ""
+            how += "".join(f", with {name}={_brief.repr(new)}" for name, new in event.values.get("changes", {}).items())
+            self._remark(call, toned(_ANSWERS[said]), how, by)
+            self._quote(call, event.values.get("reason", ""))
 
     def _remark(self, call: CallId, *pieces: terminal.Piece) -> None:
         self._write(self._margin(call), *pieces)

@@ -1,6 +1,7 @@
 """What the commands that run plans share: building the agent, reporting the run, and saying what to type next."""
 
 import ast
+import json
 import math
 import re
 import shlex
@@ -64,6 +65,7 @@ def build_agent(
         quarantine=quarantine,
         limits=settings.limits,
         store=settings.store,
+        instructions=settings.instructions,
         **arguments,
     )
 
@@ -112,7 +114,7 @@ def attend(agent: Agent, run: Run, *, as_json: bool = False) -> Run:
     """Carry a run on for as long as a person at the terminal answers it. It is paused, clock and all, meanwhile."""
     interview = batches.Interview(takes_answers=not as_json)
     while run.pending and terminal.is_interactive() and (answers := interview.answers(run.pending)):
-        run = agent.resume(run.id, answers)
+        run = agent.resume(run.id, answers, by=questions.login_name())
     return run
 
 
@@ -133,6 +135,8 @@ def show_outcome(
         documents.write(**documents.run(run))
     else:
         display.output.finish(run)
+        if run.returned:
+            terminal.write(json.dumps(run.returned.data))
     display.conclude(run, problems)
     if run.lost_variables:
         terminal.note(f"These variables of earlier turns were lost: {', '.join(run.lost_variables)}.")

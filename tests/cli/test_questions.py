@@ -56,7 +56,7 @@ def test_the_commands_that_a_pause_prints_work(bactrian):
     assert bactrian(answer.replace("VALUE", "-- -3")).exit_code == 0
     assert bactrian(resume).stdout == "-2\n"
     shown = bactrian(f"runs show {listed(bactrian)[0]['id']}").stdout
-    assert "> How many?" in shown and "answered: -3" in shown
+    assert "> How many?" in shown and f"answered by {login_name()}: -3" in shown
 
 
 def test_runs_answer_asks_at_a_terminal(bactrian, at_terminal):
