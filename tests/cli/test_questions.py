@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from bactrian.cli.questions import login_name
 from tests.cli.test_planning import planned
 from tests.cli.test_runs import listed, start, suggested
 
