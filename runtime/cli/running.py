@@ -65,6 +65,7 @@ def build_agent(
         quarantine=quarantine,
         limits=settings.limits,
         store=settings.store,
+        deps=host.deps,
         instructions=settings.instructions,
         **arguments,
     )
