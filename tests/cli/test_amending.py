@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import pytest
 
@@ -12,9 +11,9 @@ def run(bactrian):
 def test_set_changes_an_argument(bactrian, run):
     assert "it has `to`, `body`" in bactrian(f"runs approve {run} --set whom=ann").stderr
     assert bactrian(f"runs approve {run} --set to=ann --by ''").exit_code == 2
-    assert bactrian(f"runs approve {run} --set to=ann --by meg").exit_code == 0
+    assert bactrian(f"runs approve {run} --set body=a=1 --by meg").exit_code == 0
     (call,) = json.loads(bactrian(f"runs resume {run} NOTES --json").stdout)["calls"]
-    assert (Path("sent.txt").read_text(), call["answered_by"], call["amended"]) == ("ann", "meg", ["to"])
+    assert (call["outcome"], call["arguments"]["body"], call["answered_by"]) == ("done", "a=1", "meg")
 
 
 def test_a_refusal_is_by_the_login_name_and_stays_text(bactrian, run, monkeypatch):
