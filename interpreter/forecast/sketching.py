@@ -13,6 +13,7 @@ from functools import cache, reduce
 from typing import Any, NamedTuple
 
 from bactrian.interpreter import library
+from bactrian.interpreter.analysis.inputs import Input
 from bactrian.interpreter.analysis.places import Outside
 from bactrian.interpreter.analysis.resolve import COMPREHENSIONS, Variable, evaluated_outside, parameters
 from bactrian.interpreter.analysis.write_sets import WriteSets
@@ -73,6 +74,11 @@ def sketch_calls(plan: Plan, labelled: Mapping[str, ResultKind], fuel: int) -> t
     return calls, forecast.flow.resolve(ANYTHING)
 
 
+def input_reads(given: Input) -> Reads:
+    """An untrusted input is read under the name of its origin."""
+    return frozenset(map(Read, given.least.origins))
+
+
 class _Forecast:
     def __init__(self, plan: Plan, labelled: Mapping[str, ResultKind], spend: Callable[[int], None]) -> None:
         predefined, outside, self.scopes = plan.predefined, Outside(), plan.scopes
@@ -89,9 +95,16 @@ class _Forecast:
         }
         # Whatever is handed a tool may call it, and so read anything.
         given = {variable: OPAQUE if variable in hosted else _member(value) for variable, value in offered.items()}
+        inputs = {
+            each: input_reads(plan.environment.inputs[each.name])
+            for each in offered
+            if each.name in plan.environment.inputs
+        }
+        given |= {each: Sketch(ANYTHING if self.changeable(each) else reads, reads) for each, reads in inputs.items()}
         self.flow = Flow(spend, given | {each: Sketch(ANYTHING, value=tool) for each, tool in self.tools.items()})
-        if any(variable not in self.tools or variable.name not in labelled for variable in hosted):
+        if any(variable not in self.tools or variable.name not in labelled for variable in hosted - inputs.keys()):
             self.flow.results = FOREIGN
+        self.flow.results = self.flow.results.union(*inputs.values())
         # The survey ignores order, so a branch may mark the world for an effect that is only defined further down.
         in_order = survey.routines[plan.tree].runs
         self.flow.acted = any(

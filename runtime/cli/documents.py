@@ -45,10 +45,12 @@ def report(checked: Report) -> Document:
 
 
 def run(ended: Run) -> Document:
+    returned = ended.returned
     return {
         "id": ended.id,
         "status": ended.status,
         "output": ended.output,
+        **({"value": returned.data, "value_label": label_fields(returned.label)} if returned else {}),
         "label": label_fields(ended.label),
         "pieces": [{"text": text, "label": label_fields(label)} for text, label in ended.pieces],
         "error": diagnostic(ended.error) if ended.error else None,
@@ -68,6 +70,9 @@ def _call(call: ToolCall) -> Document:
     return {
         "tool": call.tool,
         "arguments": to_json(call.arguments),
+        "answered_by": call.answered_by,
+        "refusal": call.refusal,
+        "amended": call.amended,
         "line": call.line,
         "verdict": call.decision.verdict,
         "rule": rule(call.decision.rule),

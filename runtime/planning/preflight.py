@@ -1,16 +1,17 @@
 """The flow forecast: what the gate will say to each call of a plan, known before anything runs."""
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from inspect import Signature
 from typing import get_origin
 
 from bactrian.grammar.diagnostics import Diagnostic, diagnostic_at
+from bactrian.interpreter.analysis.inputs import Input
 from bactrian.interpreter.forecast.estimates import ANYTHING, FOREIGN, NO_READS, UNKNOWN, Estimate, Read, Reads, Sketch
-from bactrian.interpreter.forecast.sketching import OutOfFuel, ResultKind, SketchedCall, sketch_calls
+from bactrian.interpreter.forecast.sketching import OutOfFuel, ResultKind, SketchedCall, input_reads, sketch_calls
 from bactrian.interpreter.host import ToolRef
-from bactrian.interpreter.labels import CLEAN, Label, join, join_all
+from bactrian.interpreter.labels import CLEAN, Label, join, join_all, quoted
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.run import Plan
 from bactrian.policies import Rule
@@ -63,6 +64,7 @@ def foresee(
 ) -> tuple[tuple[ForeseenCall, ...], tuple[Diagnostic, ...]]:
     """The calls in source order, and an error for each that is always denied."""
     judge = _Judge(toolbox, authority, replace(past, plans=True) if _may_end_early(plan) else past)
+    judge.know(plan.environment.inputs.values())
     # The functions that a sub-plan is lent are no business of the policy; the calls inside them are.
     judged = toolbox.tools.keys() | toolbox.built_in.keys()
     named = {name: tool.name for name, tool in plan.predefined.items() if isinstance(tool, ToolRef) and name in judged}
@@ -125,6 +127,11 @@ class _Judge:
         """All that the plan may read."""
         self._regardless: dict[str, _Verdicts] = {}
         self._known_bounds: dict[Read, tuple[Label, Label | None]] = {}
+
+    def know(self, inputs: Iterable[Input]) -> None:
+        for given in inputs:
+            most = Label(given.least.origins, None if given.kept.labels.label.public else frozenset(), given.least.tags)
+            self._known_bounds |= dict.fromkeys(input_reads(given), (given.least, most))
 
     def regardless(self, tool: str) -> _Verdicts:
         if tool not in self._regardless:
@@ -190,12 +197,13 @@ class _Judge:
             for read in sorted(reads, key=lambda read: (-len(read.path), _spell(read))):
                 if denied(faults | {name: Sketch(sketch.most, reads - {read}, value=sketch.value)}):
                     reads -= {read}
-            sources = " and ".join(sorted(f"`{_spell(read)}`" for read in reads))
+            sources = " and ".join(sorted(quoted(_spell(read)) for read in reads))
             kind = "context" if name == CONTEXT else "argument" if reads else "value"
             if name == CONTEXT:
                 reasons.append(f"whether it is called depends on {sources or 'what was read before this plan'}")
             else:
-                reasons.append(f"`{name}` depends on the result of {sources}" if reads else f"`{name}` is not accepted")
+                origin = f"the result of {sources}" if sources.startswith("`") else sources
+                reasons.append(f"`{name}` depends on {origin}" if reads else f"`{name}` is not accepted")
         if reasons:
             # With only the faults known, the rule is one that they explain.
             rule = self.verdicts(call.tool, faults)["deny"]
