@@ -31,11 +31,13 @@ from bactrian.interpreter.values.defaults import as_first_made
 from bactrian.interpreter.values.to_host import adopt, to_json
 from bactrian.journal.ids import CallId, PlanId
 from bactrian.planning import accounts
+from bactrian.planning.briefing import Brief
 from bactrian.planning.drafting import plan_message
-from bactrian.planning.plans import NoPlan, Setting, is_of_first_release, obtain_plan, prompt
+from bactrian.planning.plans import NoPlan, Setting, is_of_first_release, obtain_plan
 from bactrian.planning.preflight import Past
 from bactrian.policies.built_in import DELEGATE, FINAL_ANSWER, OBSERVE
 from bactrian.quarantine import Message, ModelError, extraction
+from bactrian.quarantine.attachments import with_bytes
 from bactrian.quarantine.schema import compile_schema, for_prompt
 from bactrian.quarantine.text import compact_json, neutralise
 from bactrian.state.actions import Action
@@ -156,7 +158,7 @@ class _Delegation:
             None if self._authority.grants(FINAL_ANSWER.name) else self._typed,
         )
         while True:
-            plan = obtain_plan(self._run, key, self._setting(), self._messages)
+            plan = obtain_plan(self._run, key, self._setting(), self._brief)
             if isinstance(plan, NoPlan):
                 return self._printed, ToolError(problem or f"there is no sub-plan: {plan.error.message}")
             gate = self._call.sub_gate(key, self._authority)
@@ -220,18 +222,18 @@ class _Delegation:
             may_quote_data=True,
         )
 
-    def _messages(self) -> list[Message]:
+    def _brief(self) -> Brief:
         schema = compact_json(for_prompt(compile_schema(self._returns)[1]))
         wanted = "a short report" if self._returns is str else f"plain data that fits this JSON schema: {schema}"
         types = dict.fromkeys(text for each in self._lent.values() for text in each.descriptions())
         stubs = [*types, *(each.stub() for each in self._lent.values()), _ANSWER_STUB.format(wanted)]
         request = _REQUEST + neutralise(self._instructions.value)
-        return (
-            prompt(self._run.setup, self._authority, request, inner_stubs=list(map(neutralise, stubs))) + self._dialogue
-        )
+        return Brief(self._authority, request, own_stubs=list(map(neutralise, stubs)), dialogue=self._dialogue)
 
     def _typed(self, value: Any) -> Any:
         plain = to_json(value)
+        if with_bytes(value) != plain and not is_of_first_release(self._run.journal, self._call.key.plan):
+            raise ValueError("the answer holds bytes that are not text; `extract` from them, or `.decode()` them")
         if self._returns is str:
             return plain if isinstance(plain, str) else compact_json(plain)
         try:

@@ -60,3 +60,8 @@ def test_no_planner_is_shown_the_bytes(first):
     shown = planner.prompts[-1]
     assert "102,408 bytes of image/png" in shown and ".decode()" in shown
     assert "\\x" not in shown and "base64:" not in shown
+
+
+def test_a_sub_plan_cannot_answer_with_an_image_as_text():
+    host, planner, _ = agent("print(delegate('Look', tools=[photo]))", "final_answer(photo())", "final_answer('a lid')")
+    assert host.run("Go").output == "a lid\n" and "bytes that are not text" in planner.prompts[-1]
