@@ -169,7 +169,9 @@ def drive(
         if resumption.answers:  # An approval is not spent on a run that cannot go on.
             session.require_tools()
             record_answers(journal, resumption.answers, partial(require_fitting, setup.toolbox))
-        return identified(play(session), journal)
+        run = play(session)
+        session.take_up(resumption.stop)  # If it is parked, it must not hold on to the deps.
+        return identified(run, journal)
     except Interrupted as interruption:
         cause = interruption.cause
     if journal.cancelled:

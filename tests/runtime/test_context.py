@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import weakref
 from typing import TYPE_CHECKING, Annotated, Optional
 
 import pytest
@@ -150,6 +151,16 @@ def test_a_parked_run_takes_the_deps_of_each_resumption():
     assert run.output == "".join(f"{turn} ann hi\n" for turn in range(6))
 
 
+def test_a_parked_run_lets_go_of_its_deps():
+    agent, deps = Agent(tools=[first], policy=ASK), Desk()
+    run, held = agent.execute("for _ in range(9):\n    first('hi')", deps="start"), weakref.ref(deps)
+    while run.id not in parking._lot.runs:
+        run = agent.resume(run.id, {run.pending[0].id: True}, deps="earlier")
+    agent.resume(run.id, {run.pending[0].id: True}, deps=deps)
+    del deps
+    assert held() is None
+
+
 def test_overlapping_reads_and_sub_plans_have_their_own_runs_context():
     async def whose(ctx: RunContext, n: int) -> str:
         await asyncio.sleep(0)
@@ -170,5 +181,5 @@ def test_overlapping_reads_and_sub_plans_have_their_own_runs_context():
 def test_a_policys_tests_give_facts_their_user():
     def act(text: str) -> None: ...
 
-    text = 'allow act when say(text) == "None ann hi"\ntest "t" {\ngiven user = "ann"\nact(text="hi") is allow\n}'
+    text = 'allow act when say(text) == "None ann hi"\ntest "t" {\ngiven user() = "ann"\nact(text="hi") is allow\n}'
     assert run_policy_tests(Policy.parse(text, facts={"say": first}), [policy_signature(Tool(act))]).ok
