@@ -19,7 +19,7 @@ from bactrian.interpreter.run import Environment, Plan
 from bactrian.interpreter.values.records import mirror
 from bactrian.journal import class_names
 from bactrian.journal.journal import Journal
-from bactrian.journal.return_types import Found, StoredType, fingerprint, hold, type_of
+from bactrian.journal.return_types import Found, StoredType, fingerprint, hold, restored, type_of
 from bactrian.journal.schema_classes import ClassKind, StoredClass, TellingSchema
 from bactrian.policies.built_in import FINAL_ANSWER
 from bactrian.quarantine.schema import compile_schema
@@ -68,7 +68,9 @@ class Wanted:
         """The host's value, and the same as JSON. Raises `TypeError` or `ValueError`."""
         value = validated(self._tool, _PARAMETER, plan_value)
         dumped = TypeAdapter(self.found.annotation).dump_json(value, by_alias=False, round_trip=True, warnings=False)
-        return value, json.loads(dumped)
+        data = json.loads(dumped)
+        restored(self.found, data)  # A run must not complete with a value that cannot be read back from its journal.
+        return value, data
 
     def problems(self, plan: Plan) -> tuple[Diagnostic, ...]:
         """An error if the plan can neither give the value, nor hand over to another plan, nor say why it cannot."""

@@ -277,3 +277,8 @@ def test_the_name_is_not_taken_from_anyone():
 def test_what_is_no_type_of_data_is_refused(returns):
     with pytest.raises(TypeError, match="`returns` takes a type"):
         Desk().agent.execute("final_answer(1)", returns=returns)
+
+
+def test_a_value_that_could_not_be_read_back_is_refused():
+    run = Desk().agent.execute("final_answer(float('inf'))", returns=float)
+    assert (run.status, run.value) == ("failed", None)
