@@ -31,7 +31,7 @@ from bactrian.journal import codec, variables
 from bactrian.journal.journal import Journal
 from bactrian.journal.kinds import Fields
 from bactrian.journal.records import label_fields, recorded_label
-from bactrian.policies.built_in import reserved
+from bactrian.policies.built_in import TABLE
 from bactrian.policies.values import reader_set
 from bactrian.tools.annotations import as_identifier, classes_in, describe_class, spell_as_held
 from bactrian.tools.registry import Toolbox
@@ -106,9 +106,9 @@ def record_inputs(
 
 def clash(names: Iterable[str], toolbox: Toolbox | None) -> str | None:
     """Says which of these names means something else to a plan."""
-    tools = {*toolbox.tools, *toolbox.built_in} if toolbox else ()
+    tools = {*(toolbox.tools if toolbox else ()), *(name for row in TABLE for name in row.spellings)}
     for name in names:
-        if name in tools or name in library.BUILTINS or reserved(name) or name.startswith("__"):
+        if name in tools or name in library.BUILTINS or name.startswith("__"):
             return f"an input cannot be named `{name}`, which is the name of a tool or a built-in"
     return None
 

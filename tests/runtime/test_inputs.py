@@ -125,7 +125,7 @@ def test_a_declaration_keeps_bytes_and_may_take_any_name():
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        *(({name: 1}, "cannot be named") for name in ("a b", "class", 3, "send", "len", "extract", "__name__")),
+        *(({name: 1}, "cannot be named") for name in ("a b", "class", 3, "send", "len", "final_answer", "__name__")),
         *(
             ({"x": value}, "wrap the whole input")
             for value in (
