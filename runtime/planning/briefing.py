@@ -9,8 +9,8 @@ INVARIANT: what is shown is chosen by the requests, the planner's own words and 
 import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 from bactrian.grammar import parse_plan
 from bactrian.grammar.errors import PlanSyntaxError
@@ -38,9 +38,6 @@ class Brief:
     """Of the functions that only this planner has."""
     dialogue: Sequence[Message] = ()
     """Its plans for this request so far, and what came of each."""
-
-    def __add__(self, dialogue: Sequence[Message]) -> Self:
-        return replace(self, dialogue=[*self.dialogue, *dialogue])
 
 
 class Briefed:

@@ -83,12 +83,6 @@ def check(setup: Setup, source: str, setting: Setting) -> tuple[Plan | None, Rep
     return plan, Report(plan=source, diagnostics=problems + unanswered, forecast=forecast)
 
 
-def prompt(
-    setup: Setup, authority: Authority, request: str, history: Sequence[Message] = (), inner_stubs: Sequence[str] = ()
-) -> Brief:
-    return Brief(authority, request, history, inner_stubs)
-
-
 def obtain_plan(run: RunState, key: PlanId, setting: Setting, origin: str | Callable[[], Brief]) -> Plan | NoPlan:
     """`origin` is the plan's source, or makes the brief that asks for it."""
     checked = cache(lambda source: check(run.setup, source, setting))
