@@ -81,6 +81,12 @@ LOOKS = [
     "if {value} == 1:\n    observe()",
     "for y in range(3):\n    if {value} == y:\n        observe(y=y)",
 ]
+# A turn with one of these is asked for a value, and each of its plans gives one if it gets to its last line.
+ANSWERS = [
+    "final_answer({value})",
+    "if {value} == 1:\n    final_answer(1)\nx = 2",
+    "try:\n    final_answer({value} / 2)\nexcept ValueError:\n    save(1)",
+]
 STATEMENTS = [
     *CALLS,
     *LOOKS[2:],
@@ -159,7 +165,9 @@ def _stories(templates, sub_templates, stops, fates):
     use = _statements(USES, values, stops)
     defined = st.tuples(_statements(templates, [*values, "n"], stops, [DEFINITION]), use).map("\n".join)
     body = _lines(_statements(templates, values, stops) | use | defined, 3)
-    ending = st.sampled_from(["", _GLANCE]) | _statements(LOOKS, values, stops, ["{body}", "{body}\n" + _GLANCE])
+    ending = st.sampled_from(["", _GLANCE]) | _statements(
+        [*LOOKS, *ANSWERS], values, stops, ["{body}", "{body}\n" + _GLANCE]
+    )
     plans = st.lists(st.tuples(body, ending).map("\n".join), min_size=1, max_size=3)
     turns = st.lists(st.builds(Turn, plans, st.sampled_from(fates)), min_size=1, max_size=3)
     sub_stops = ["1 / 0", "forbidden()", "confirm()", "raise MissingTool('more')"]
@@ -193,6 +201,7 @@ class Stage:
         numbers = count()
         self.turns = [Turn([OPENING]), *story.turns, Turn([SHOW])]
         self.plans = [[_numbered(plan, numbers) for plan in turn.plans] for turn in self.turns]
+        self.returns = [int if "final_answer(" in "".join(turn.plans) else None for turn in self.turns]
         self.sub_plans = [_numbered(plan, numbers) for plan in story.sub_plans]
         self.values, self.shelf, self.events, self.ids = values, 0, [], {}
         self.told, self.failures = [{} for _ in self.turns], [{} for _ in self.turns]
@@ -231,6 +240,7 @@ class Stage:
             self.failures[self.number][step] = texts[-1]
         # With no plan to try next, a turn ends with the failure that it has.
         plan = [*self.plans[self.number][step:], "not a plan" if has_failed else "pass"][0]
+        plan += "\nfinal_answer($)" if self.returns[self.number] else ""
         return Completion(text=f"print({TOLD}{step}, {checksum})\n{_filled(plan, checksum)}")
 
     def alpha(self) -> int:
@@ -274,7 +284,10 @@ class Stage:
         value = self.values["ticket"]
         ticket = Untrusted(["", 7, [], "seven"][value % 4], readers=["dan"], tags=["t"])
         return self.agent.run(
-            f"Turn {self.number}", inputs={} if self.number % 2 else {"ticket": ticket}, conversation="c"
+            f"Turn {self.number}",
+            inputs={} if self.number % 2 else {"ticket": ticket},
+            conversation="c",
+            returns=self.returns[self.number],
         )
 
     def _reply(self, request):
@@ -312,6 +325,7 @@ class Stage:
         told = tuple(self.told[number].values())
         if run is None:
             return Scene(number, "crashed", (len(decisions),), passed, told)
+        passed += [("value", str(run.value), _joined([run.value_label]))] if run.returned else []
         error = run.error and (len(told), run.error.line, run.error.message)
         waiting = [(len(told), request.line) for request in run.pending[:1]]
         return Scene(number, run.status, (dict(self.failures[number]), error, waiting), passed + _printed(run), told)
