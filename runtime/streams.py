@@ -33,7 +33,7 @@ from bactrian.updates import Answered, Asked, Decided, Finished, Planned, Printe
 if TYPE_CHECKING:
     import asyncio
 
-__all__ = ["Stream"]
+__all__ = ["BEGINNING", "Stream"]
 
 Begin = Callable[[Callable[[Journal], None], bool], "Future[Run] | asyncio.Future[Run]"]
 """Is given what to show the journal to, and whether the reader is asynchronous."""
@@ -143,6 +143,7 @@ class Stream:
         self.close()
 
     def _see(self, journal: Journal) -> None:
+        """On the writer's thread, so it takes no lock."""
         if self._after is None:
             self._after = len(journal.events) + 1, 0
         if not self._is_closed:
