@@ -10,7 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from bactrian import StoreError
-from tests.journal.crashes import Replanned, at
+from tests.journal.crashes import Replanned, Stepped, at
 from tests.journal.test_crashes import around_writes
 from tests.profiles import scaled
 from tests.runtime.stories import Stage, Story, Turn, stories
@@ -41,10 +41,10 @@ def fail():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mishap", [sys.exit, fail])
-def test_a_reader_who_comes_back_after_a_crash_at_any_write_gets_each_piece_once(mishap, tmp_path):
-    class Talkative(Replanned):
-        script = {cue: f"print('on', {len(cue)})\n{plan}" for cue, plan in Replanned.script.items()}  # noqa: RUF012
+@pytest.mark.parametrize(("kind", "mishap"), [(Replanned, sys.exit), (Stepped, fail)])
+def test_a_reader_who_comes_back_after_a_crash_at_any_write_gets_each_piece_once(kind, mishap, tmp_path):
+    class Talkative(kind):
+        script = {cue: f"print('on', {len(cue)})\n{plan}" for cue, plan in kind.script.items()}  # noqa: RUF012
 
     for number in count(2):
         story, mishaps = Talkative(tmp_path / str(number)), []
