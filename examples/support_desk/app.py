@@ -191,7 +191,8 @@ async def decide(run: Run, caller: Account, request_id: str, response: bool | Am
     if not caller.is_manager or caller.user == run.user:
         raise HTTPException(403, "only a manager can decide on a refund, and never on their own")
     require_waiting(run, request_id, "refund")
-    return view(await agent.aresume(run.id, {request_id: response}, by=caller.user))
+    await agent.aresume(run.id, {request_id: response}, by=caller.user)
+    return view(await agent.aget(run.id))  # If two managers decide at once, both see what really became of the run.
 
 
 if __name__ == "__main__":

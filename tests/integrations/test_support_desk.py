@@ -12,7 +12,7 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 pytestmark = pytest.mark.integration
@@ -24,7 +24,7 @@ COMPLAINT = {"message": "Refund this", "photo": base64.b64encode((EXAMPLE / "ket
 def eventually(look):
     deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
-        with suppress(httpx.ConnectError):
+        with suppress(httpx2.ConnectError):
             if found := look():
                 return found
         time.sleep(0.05)
@@ -46,7 +46,7 @@ class Desk:
             port = free.getsockname()[1]
         self.data = data
         self.env = os.environ | {"DESK_DATA": str(data), "DESK_PORT": str(port), "DESK_MODEL": "", "no_proxy": "*"}
-        self.http = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
+        self.http = httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
 
     def start(self):
         self.process = subprocess.Popen([sys.executable, EXAMPLE / "app.py"], env=self.env)
@@ -149,7 +149,7 @@ def test_refunds_land_once_and_in_their_own_tenant(desk):
 
     toaster = desk.answer("acme-ann", desk.complain("acme-ann"), "2")
     too_much = desk.post("acme-meg", toaster, "approve", cents=2501).json()
-    assert too_much["receipt"] is None
+    assert (too_much["status"], too_much["refunds"][0]["outcome"]) == ("blocked", "denied")
     assert (desk.rows("acme"), desk.rows("globex")) == ([("1", "acme/ann", 3000)], [("1", "globex/ann", 9000)])
 
 

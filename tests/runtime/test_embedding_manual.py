@@ -1,4 +1,6 @@
+import base64
 import inspect
+import json
 import re
 from pathlib import Path
 
@@ -6,17 +8,48 @@ import pytest
 
 from bactrian import Agent
 
-MANUAL = Path(__file__).parents[2] / "docs/embedding.md"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize(("page", "effects"), [(MANUAL, "outbox"), (MANUAL.with_name("looking.md"), "forms")])
-def test_the_examples_run(page, effects):
-    examples, names = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL), {}
-    for example in examples:
-        exec(example, names)
-    assert names[effects]
+@pytest.fixture
+def run_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(page):
+        names = {}
+        for example in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL):
+            exec(example, names)
+        return names
+
+    return run
+
+
+@pytest.mark.parametrize(("page", "made"), [("agent.md", "outbox"), ("tools.md", "fetch"), ("looking.md", "forms")])
+def test_the_examples_run(run_examples, page, made):
+    assert run_examples(page)[made]
+
+
+@pytest.mark.integration
+def test_the_guide_builds_a_service(run_examples):
+    from fastapi.testclient import TestClient
+
+    names = run_examples("embedding.md")
+
+    def post(who, path, **body):
+        return client.post(path, headers={"Authorization": f"Bearer {who}-token"}, json=body)
+
+    def last_event(response):
+        return json.loads(response.text.strip().splitlines()[-1].removeprefix("data: "))
+
+    with TestClient(names["app"]) as client:
+        run = last_event(post("ann", "/runs", message="Refund it", photo=base64.b64encode(names["photo"]).decode()))
+        path, question = f"/runs/{run['id']}", run["pending"][0]["id"]
+        assert post("meg", f"{path}/answer", request=question, value="kettle").status_code == 403
+        request = last_event(post("ann", f"{path}/answer", request=question, value="toaster"))["pending"][0]["id"]
+        assert [post(who, f"{path}/approve", request=request).status_code for who in ("ann", "max")] == [403, 404]
+        assert post("meg", f"{path}/approve", request=request).json()["receipt"] == {"order": "toaster", "cents": 2500}
 
 
 def test_every_option_of_the_agent_is_described():
-    described = " ".join(re.findall(r"^\| (`.*?) \|", MANUAL.read_text("utf-8"), re.MULTILINE))
+    described = " ".join(re.findall(r"^\| (`.*?) \|", (DOCS / "agent.md").read_text("utf-8"), re.MULTILINE))
     assert [name for name in inspect.signature(Agent).parameters if f"`{name}`" not in described] == []
