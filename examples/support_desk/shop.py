@@ -12,6 +12,12 @@ from bactrian import RunContext
 TABLES = """
     CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, customer TEXT, item TEXT, cents INTEGER);
     CREATE TABLE IF NOT EXISTS refunds (key TEXT PRIMARY KEY, order_id TEXT, customer TEXT, cents INTEGER);
+
+    -- Two runs can both pass the policy before either has paid, so the database has the last word.
+    CREATE TRIGGER IF NOT EXISTS within_price AFTER INSERT ON refunds
+    WHEN (SELECT sum(cents) FROM refunds WHERE order_id = new.order_id)
+       > (SELECT cents FROM orders WHERE id = new.order_id)
+    BEGIN SELECT raise(ABORT, 'the order has been refunded meanwhile'); END;
 """
 
 

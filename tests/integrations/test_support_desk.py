@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -151,6 +152,16 @@ def test_refunds_land_once_and_in_their_own_tenant(desk):
     too_much = desk.post("acme-meg", toaster, "approve", cents=2501).json()
     assert (too_much["status"], too_much["refunds"][0]["outcome"]) == ("blocked", "denied")
     assert (desk.rows("acme"), desk.rows("globex")) == ([("1", "acme/ann", 3000)], [("1", "globex/ann", 9000)])
+
+    # Two runs for one order both pass the policy while the database takes no writes. Only one of them pays.
+    twins = [desk.answer("acme-ann", desk.complain("acme-ann"), "2") for _ in range(2)]
+    with ThreadPoolExecutor() as pool, closing(sqlite3.connect(desk.data / "acme.db")) as lock:
+        lock.execute("BEGIN IMMEDIATE")
+        replies = [pool.submit(desk.post, "acme-meg", each, "approve") for each in twins]
+        for each in twins:
+            eventually(lambda run=each: "in doubt" in desk.get("acme-meg", f"/runs/{run['id']}").text)
+    assert [each.result().json()["status"] for each in replies].count("completed") == 1
+    assert desk.rows("acme") == [("1", "acme/ann", 3000), ("2", "acme/ann", 2500)]
 
 
 def test_the_commands_of_the_readme(desk):
