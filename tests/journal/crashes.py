@@ -7,9 +7,11 @@ from itertools import count
 from pathlib import Path
 from typing import ClassVar
 
-from bactrian import Amend, Answer, Refuse
+from bactrian import Amend, Answer, Refuse, Untrusted
 from bactrian.journal.approvals import leave_answers
 from bactrian.quarantine import Completion
+from bactrian.testing import ScriptedQuarantine
+from bactrian.updates import Printed
 from tests.journal.bank import POLICY, Bank, answer
 from tests.journal.cabinet import Cabinet
 
@@ -173,6 +175,44 @@ class Amended(Story):
         assert (run.status, run.calls[-1].refusal) == ("blocked", "enough"), run.error
         assert self.tools.effects == ["pay gas@example.com 40", "note between"]
         assert [event.kind for event in agent._setup.store.events(run_id)].count("answer") == 3 + len(self.doubts)
+
+
+class Served(Story):
+    """A streamed run has untrusted inputs, one of them a photo, and gives a typed value at its second attempt."""
+
+    effects = 2
+    photo = b"\x89PNG\r\n\x1a\n\x00\xff"
+    script: ClassVar = {
+        "The plan stopped": "note('begun')\npay(to, most)\nprint('paid')\nfinal_answer([len(ticket), most])",
+        "Settle": """
+print(ticket)
+note("begun")
+to = extract("Who is owed?", [ticket, photo])
+pay(to, most)
+final_answer([to])
+""",
+    }
+
+    def agent(self, url):
+        self.reader = ScriptedQuarantine(lambda text, schema: "gas@example.com")
+        options = {"approver": approver, "cache_plans": False, "preflight": False, "quarantine": self.reader}
+        return self.tools.agent(url, planner=Planner(self.script), deps=lambda ctx: ctx.user, **options)
+
+    def tell(self, agent):
+        inputs = {"ticket": Untrusted("broken"), "photo": Untrusted(self.photo), "most": 3}
+        *_, run = agent.stream("Settle the bill", user="ann", inputs=inputs, returns=list[int])
+        return run
+
+    def finish(self, agent, runs):
+        (run_id,) = runs
+        carried_on = self.carry_on(agent, run_id)
+        *updates, streamed = agent.stream_resume(run_id, after="0-0")
+        for run in (carried_on, streamed, agent.get(run_id, user="ann")):
+            assert (run.status, run.value) == ("completed", [6, 3]), run.error
+            assert not run.value_label.trusted and not run.value_label.public
+        assert [each.text for each in updates if isinstance(each, Printed)] == ["broken\n", "paid\n"]
+        assert self.tools.effects == ["note begun", "pay gas@example.com 3"]
+        assert {each.data for each in self.reader.attachments} == {self.photo}
 
 
 class Stored(Story):

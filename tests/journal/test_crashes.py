@@ -15,7 +15,7 @@ from bactrian.journal.engines import open_engine
 from bactrian.journal.stores import MemoryStore
 from bactrian.testing import ScriptedPlanner
 from tests.journal.bank import POLICY, answer, die, execute_sql, fork
-from tests.journal.crashes import Abandoned, Amended, Batched, Replanned, Stepped, Stored, Talked, approver, at
+from tests.journal.crashes import Abandoned, Amended, Batched, Replanned, Served, Stepped, Stored, Talked, approver, at
 
 
 def stories(quick, *others):
@@ -67,7 +67,7 @@ def finish(story, agent):
     return story.doubts
 
 
-@pytest.mark.parametrize("kind", [Replanned, Stepped, Batched, Amended, Stored, Talked, Abandoned])
+@pytest.mark.parametrize("kind", [Replanned, Stepped, Batched, Amended, Served, Stored, Talked, Abandoned])
 def test_a_process_killed_at_any_moment_repeats_and_loses_nothing(kind, slow_url, tmp_path):
     story, doubts = kind(tmp_path / "story"), Counter()
     agent = story.agent(slow_url)
@@ -94,7 +94,7 @@ def test_a_process_killed_at_any_moment_repeats_and_loses_nothing(kind, slow_url
     assert doubts["repeated"] == 2 * kind.idempotent
 
 
-@stories(Replanned, Stepped, Batched, Talked)
+@stories(Replanned, Stepped, Batched, Served, Talked)
 def test_a_store_that_fails_at_any_write_stops_the_run_there(kind, tmp_path):
     """A failure after the write stands for a commit whose reply was lost."""
     for number in count(2):
