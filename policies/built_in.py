@@ -161,17 +161,20 @@ FINAL_ANSWER = BuiltIn(
     ends_plan=True,
 )
 TABLE = [EXTRACT, DELEGATE, OBSERVE, ASK_USER, FINAL_ANSWER]
-_JUDGED = [row for row in TABLE if row.is_judged]
+
+
+def judged() -> list[BuiltIn]:
+    return [row for row in TABLE if row.is_judged]
 
 
 def beside(tools: Container[str], named: Container[str]) -> dict[str, BuiltIn]:
     """By name, the rows that a host has, given its tools and the names in its policy's rules."""
-    return {row.name: row for row in _JUDGED if row.is_reserved or (row.name in named and row.name not in tools)}
+    return {row.name: row for row in judged() if row.is_reserved or (row.name in named and row.name not in tools)}
 
 
 def named_in(names: Set[str]) -> list[BuiltIn]:
     """The rows that a plan which uses these names may put to the policy."""
-    return [row for row in _JUDGED if not names.isdisjoint(row.spellings)]
+    return [row for row in judged() if not names.isdisjoint(row.spellings)]
 
 
 def reserved(name: str) -> BuiltIn | None:

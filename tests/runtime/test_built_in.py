@@ -15,7 +15,8 @@ from bactrian.state.actions import Action
 
 ROOT = Path(__file__).parents[2]
 NAMES = {name for row in built_in.TABLE for name in (row.name, *row.spellings)}
-OWN_FILES = {f"runtime/gate/{name}.py" for name in ("built_in", "extraction", "delegation", "observation", "questions")}
+HANDLING = ("built_in", "extraction", "delegation", "sub_plans", "observation", "questions")
+OWN_FILES = {"runtime/tools/wanted.py", *(f"runtime/gate/{name}.py" for name in HANDLING)}
 
 
 def names_a_row(node, may_import):
@@ -37,8 +38,8 @@ def test_no_other_code_knows_one_by_name():
     assert files and found == []
 
 
-def test_every_row_has_a_handler():
-    assert list(HANDLERS) == built_in.TABLE
+def test_every_row_that_is_put_to_the_policy_has_a_handler():
+    assert list(HANDLERS) == built_in.judged()
 
 
 @pytest.mark.parametrize("name", ["extract", "query_ai_assistant", "delegate"])
