@@ -36,7 +36,6 @@ from bactrian.journal.errors import StoreError
 from bactrian.journal.ids import CallId, DefaultId, PlanId, QuestionId
 from bactrian.journal.journal import Interrupted, interrupting
 from bactrian.journal.records import judged
-from bactrian.policies.built_in import ASK_USER
 from bactrian.policies.values import exact
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
@@ -159,11 +158,11 @@ class Gate:
         if has_effects or conduct or self._rulebook.uses_history(tool):
             request.settle()
 
-        with charged(request):
-            earlier = run.claim_earlier_effect(action, key) if has_effects else None
-        if earlier:
-            return self._reuse(earlier, key, action, request)
         while True:
+            with charged(request):
+                earlier = run.claim_earlier_effect(action, key) if has_effects else None
+            if earlier:
+                return self._reuse(earlier, key, action, request)
             try:
                 vouched = authorize(run, key, action, request, has_effects)
                 break
@@ -194,7 +193,7 @@ class Gate:
                 return conduct(call)
             except Paused as pause:
                 self._run.conclude(call.key, "waiting")
-                if call.action.built_in is not ASK_USER:  # A sub-plan has been unwound, which only a replay mends.
+                if (row := call.action.built_in) and row.has_sub_plan:  # That is unwound, which only a replay mends.
                     raise
                 call = replace(call, request=self._wait_out(pause, call.key, call.request))
 

@@ -159,7 +159,7 @@ class RunState:
         started, asked = self.journal.find(kinds.START, key), self.journal.find(kinds.ASK, QuestionId(key))
         if reuse := self.journal.find(kinds.REUSE, key):
             earlier = CallId.parse(reuse.details["of"])
-        elif not (started or asked):
+        elif not started and (not asked or action.amendment):  # What was asked about was another call.
             earlier = self.attempts.reusable(self._done.get(action.identity, ()))
         if earlier:
             self.attempts.add(Effect(earlier, action.call.tool, is_done=True))
