@@ -25,6 +25,8 @@ class Input(NamedTuple):
     """As much of its label as a forecast may know."""
     must_be_used: bool = False
     """It was given with the plan, so if the plan does not read it, a name is misspelled."""
+    is_shadowed: bool = False
+    """Its name is that of a tool or a built-in, which is what the plan reads."""
 
 
 def _read(name: str, form: Any, given: Any) -> Any:
@@ -77,7 +79,7 @@ def bind_inputs(tree: ast.Module, source: str, inputs: Mapping[str, Input]) -> l
             help=suggest(name, declared) or f"declare it at the top of the plan, as in `{name}: str`",
         )
         for name, given in inputs.items()
-        if name.isidentifier() and given.must_be_used and not _is_read_first(tree, name)
+        if given.must_be_used and (given.is_shadowed or not _is_read_first(tree, name))
     ]
     for name, statement in declared.items():
         if before_declaration(name) in inputs:

@@ -3,15 +3,15 @@
 An input is copied and written down when the run is made, and is from then on a variable like those that an earlier plan
 leaves, with one label for the whole of it.
 
-INVARIANT blind: what the planner is told of an input comes from its name and from classes of the host. So the members
-of a container are never looked at, and all that JSON can hold has one spelling if an outsider may have written it.
+INVARIANT blind: what the planner is told of an input comes from its name and from classes of the host. So if an
+outsider may have written it, its members are never looked at, and all that JSON can hold has one spelling.
 """
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from keyword import iskeyword
-from types import NoneType
+from types import GenericAlias, NoneType
 from typing import Any
 from unicodedata import normalize
 
@@ -21,7 +21,7 @@ from bactrian.grammar.errors import BactrianError
 from bactrian.interpreter import library
 from bactrian.interpreter.analysis.inputs import Input, before_declaration, declared_in
 from bactrian.interpreter.errors import Exhausted
-from bactrian.interpreter.host import Kept
+from bactrian.interpreter.host import Kept, ToolRef
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, input_origin
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.run import Environment
@@ -90,9 +90,10 @@ def record_inputs(
     recorded, room = {}, limits.memory
     declared = declared_in(plan) if plan and inputs else ()
     for name, given in (inputs or {}).items():
-        if not isinstance(name, str) or not name.isidentifier() or iskeyword(name) or normalize("NFKC", name) != name:
+        # The check of a given plan rejects it for an input that it cannot read.
+        if not isinstance(name, str) or (plan is None and not _is_variable(name)):
             raise InputError(f"an input cannot be named {name!r:.80}; give it the name of a Python variable")
-        if name not in declared and (problem := clash([name], toolbox)):
+        if plan is None and (problem := clash([name], toolbox)):
             raise InputError(problem)
         try:
             recorded[name] = _record(name, given, room, is_declared=name in declared)
@@ -102,6 +103,10 @@ def record_inputs(
             ) from None
         room -= recorded[name]["size"]
     return recorded
+
+
+def _is_variable(name: str) -> bool:
+    return name.isidentifier() and not iskeyword(name) and normalize("NFKC", name) == name
 
 
 def clash(names: Iterable[str], toolbox: Toolbox | None) -> str | None:
@@ -117,7 +122,9 @@ def _record(name: str, given: object, room: int, *, is_declared: bool) -> Fields
     untrusted = given if isinstance(given, Untrusted) else None
     value = untrusted._value if untrusted else given
     held, size = _adopted(name, value, room, is_declared=is_declared)
-    annotation = type(value) if isinstance(value, Enum) or can_mirror(type(value)) else type(held)
+    annotation: Any = type(value) if _is_hosts(type(value)) else type(held)
+    if not untrusted and isinstance(value, list) and len(members := set(map(type, value))) == 1:
+        annotation = GenericAlias(list, tuple(members)) if all(map(_is_hosts, members)) else annotation
     label = least = CLEAN
     spelled = _ANY_JSON if untrusted and annotation in _JSON else spell_as_held(annotation)
     if untrusted:
@@ -143,6 +150,10 @@ def _record(name: str, given: object, room: int, *, is_declared: bool) -> Fields
             for cls in classes
         },
     }
+
+
+def _is_hosts(cls: type) -> bool:
+    return issubclass(cls, Enum) or can_mirror(cls)
 
 
 def _adopted(name: str, value: object, room: int, *, is_declared: bool) -> tuple[Any, int]:
@@ -204,7 +215,12 @@ class Inputs:
             return environment
         declared = declared_in(plan)
         hidden = {before_declaration(name): given for name, given in self.given.items() if name in declared}
-        plain = {name: given._replace(must_be_used=True) for name, given in self.given.items() if name not in declared}
+        tools = {name for name, each in environment.names.items() if isinstance(each, ToolRef)}
+        plain = {
+            name: given._replace(must_be_used=True, is_shadowed=name in tools or bool(clash([name], None)))
+            for name, given in self.given.items()
+            if name not in declared
+        }
         names = self.classes | dict(environment.names) | {name: given.kept for name, given in (hidden | plain).items()}
         attributes = ("*",) if plain else environment.attributes
         return replace(environment, names=names, inputs=hidden | plain, untold=hidden.keys(), attributes=attributes)

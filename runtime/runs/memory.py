@@ -25,6 +25,7 @@ from bactrian.interpreter.run import Outcome, Plan
 from bactrian.journal.kinds import Fields
 from bactrian.journal.records import label_fields, recorded_label
 from bactrian.journal.variables import dump
+from bactrian.policies.built_in import named_in
 from bactrian.runs.inputs import Inputs
 from bactrian.runs.recall import GONE, Recall
 from bactrian.runs.settling import words
@@ -119,7 +120,8 @@ class Turn:
             self._shown = [*self._shown, plan.source]  # A copy of the turn shares the list.
             self._shows_data = self.has_seen_data
             named = map(plan.environment.names.get, plan.own_names)
-            self._may_observe = any(isinstance(each, ToolRef) and each.ends_plan for each in named)
+            endings = {each.name for each in named if isinstance(each, ToolRef) and each.ends_plan}
+            self._may_observe = bool(named_in(endings))  # No plan follows one that gives the run's value.
         else:
             self._has_hidden_plans = True
 

@@ -19,7 +19,6 @@ def test_text_comes_from_stdin_and_an_image_from_a_file(bactrian):
         ("--untrusted x=- --untrusted y=-", "only one input"),
         ("--untrusted x=- --input x=1", "given twice"),
         ("--untrusted x=-", "not UTF-8"),
-        ("--input len=1", "cannot be named"),
     ],
 )
 def test_a_wrong_input_is_named(bactrian, options, message):

@@ -71,7 +71,7 @@ def test_a_new_input_replaces_an_older_variable_and_its_label():
         (Untrusted("a", readers=["bob"]), Untrusted("a", readers=[])),
         (Untrusted(PNG), Untrusted(b"")),
         (Untrusted([], type=list[Mail]), Untrusted([Mail(sender="a", body="b")], type=list[Mail])),
-        ([], [Mail(sender="a", body="b")]),
+        ([Mail(sender="c", body="d")] * 2, [Mail(sender="a", body="b")]),
         ({"a": 1}, {}),
     ],
 )
@@ -112,7 +112,9 @@ def test_an_input_is_private_unless_the_host_says_otherwise():
 
 
 def test_an_untrusted_input_is_not_requested():
-    agent = Desk().agent("send(to)", rules="deny send when not requested(to)", preflight=False, limits=Limits(replans=0))
+    agent = Desk().agent(
+        "send(to)", rules="deny send when not requested(to)", preflight=False, limits=Limits(replans=0)
+    )
     assert agent.run("Answer it", inputs={"to": Untrusted("eve")}).status == "blocked"
 
 
