@@ -105,7 +105,7 @@ class _Stretch:
             }
             self._step(event, facts)
         elif kinds.ANSWER.matches(event):
-            self._step(event, {"bactrian.answer": event.details["answer"]})
+            self._step(event, {"bactrian.answer": kinds.said(event)})
         elif kinds.REUSE.matches(event):
             self._step(event, {})
         elif kinds.START.matches(event):

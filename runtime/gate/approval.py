@@ -68,7 +68,7 @@ def obtain(run: RunState, key: QuestionId, action: Action, decision: Decision) -
     vouched = vouched_parts(action.values, answer)
     for value in vouched:
         run.history.vouch(value)
-    return answer.details["answer"], vouched
+    return kinds.said(answer), vouched
 
 
 def reopen(run: RunState, key: QuestionId, problem: str) -> None:
@@ -88,7 +88,7 @@ def _is_outdated(run: RunState, question: kinds.Question, action: Action) -> boo
     if has_begun or action.call.tool not in run.deployment.changed:
         return False
     answer = answer_to(journal, question)
-    is_refused = answer.details["answer"] != "granted" if answer else has_expired(question)
+    is_refused = kinds.said(answer) != "granted" if answer else has_expired(question)
     if answer and "amended" in answer.details:
         if not action.amendment or action.amendment["answer"] != answer.sequence:
             return False  # It is looked at again once it has been amended.
@@ -133,7 +133,7 @@ def await_answer(
     if not in_doubt:
         run.conclude(key.call, "waiting")
     answer = answer_to(run.journal, question) or _answer(run, question, action, pause=pause or in_doubt)
-    verdict = answer.details["answer"]
+    verdict = kinds.said(answer)
     if verdict in ("refused", "expired"):
         run.conclude(key.call, "in doubt" if in_doubt else "refused")
         failure = answer.values.get("failure") or ("expired" if verdict == "expired" else "was refused")

@@ -63,7 +63,7 @@ class Batch:
             values: kinds.QuestionValues = {"arguments": action.shown, "reason": decision.explanation}
             question = ask(run, QuestionId(key), action, values, ahead=True)
         if answer := answer_to(run.journal, question):
-            if answer.details["answer"] != "granted":
+            if kinds.said(answer) != "granted":
                 raise self.pause
         else:
             self.pause.requests.append(as_request(question, action.arguments()))

@@ -323,7 +323,7 @@ class AnswerDetails(TypedDict):
     answer: Said
     by: NotRequired[str]
     amended: NotRequired[list[str]]
-    """The parameters for which the approval gives other values."""
+    """The parameters for which the approval gives other values. Then `answer` is "refused": see `said`."""
 
 
 class AnswerValues(TypedDict, total=False):
@@ -394,3 +394,8 @@ Ending = Entry[EndingDetails, EndingValues]
 
 def is_ending(event: Event) -> TypeGuard[Ending]:
     return event.kind in (PAUSE, END)
+
+
+def said(answer: Answered) -> Said:
+    """An amendment is stored as a refusal of the call as it was, so that an older release does not make that call."""
+    return "granted" if "amended" in answer.details else answer.details["answer"]

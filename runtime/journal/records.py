@@ -305,10 +305,10 @@ def _stored_call(journal: Journal, key: CallId, *, is_under_way: bool) -> ToolCa
         outcome = "reused" if journal.find(kinds.REUSE, key) else result.details["outcome"]
     elif (question := journal.find(kinds.ASK, QuestionId(key, 1))) and question.details.get("wants_answer"):
         said = answer_to(journal, question)
-        outcome = "refused" if said and said.details["answer"] != "granted" else "waiting"
+        outcome = "refused" if said and kinds.said(said) != "granted" else "waiting"
     elif started := journal.find(kinds.START, key):
         outcome = "in doubt" if "attempt" in started.details else "waiting" if is_under_way else "failed"
-    elif answer and answer.details["answer"] != "granted":
+    elif answer and kinds.said(answer) != "granted":
         outcome = "refused"
     elif decided.details["verdict"] != "allow":
         outcome = "denied" if decided.details["verdict"] == "deny" else "waiting"

@@ -72,7 +72,7 @@ def first_answer(journal: Journal, question: kinds.Question) -> kinds.Answered |
 def verdict_of(answer: kinds.Answered | None, *, is_open: bool) -> str:
     if answer is None:
         return "waiting" if is_open else "unanswered"
-    said = answer.details["answer"]
+    said = kinds.said(answer)
     return "answered" if said == "granted" and "value" in answer.values else said
 
 
