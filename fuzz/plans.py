@@ -59,7 +59,7 @@ class PlanWriter:
         for sink in list(dict.fromkeys(self._sinks)) * _INPUT_ROUNDS:
             draft = _Draft(self._target, choose)
             draft.take_input()
-            if self._sources and pick(choose, (False, False, True)):
+            if self._sources and choose(3) == 2:
                 draft.read(pick(choose, self._sources))
             steps = [draft.observe()] if self._may_step and choose(2) else []
             draft.act(sink, pick(choose, _SHAPES))

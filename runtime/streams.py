@@ -74,7 +74,7 @@ class Narrator:
         elif kinds.ASK.matches(event):
             yield partial(Asked, request=as_request(event))
         elif kinds.ANSWER.matches(event):
-            yield partial(Answered, request_id=f"{event.run_id}-{event.key}", answer=event.details["answer"])
+            yield partial(Answered, request_id=f"{event.run_id}-{event.key}", answer=kinds.said(event))
 
     def _is_news(self, event: kinds.Decided) -> bool:
         before, self._decisions[event.key] = self._decisions.get(event.key), event

@@ -254,7 +254,7 @@ class RunDisplay:
             self._answer(answer)
 
     def _answer(self, event: kinds.Answered) -> None:
-        call, said = QuestionId.parse(event.key).call, event.details["answer"]
+        call, said = QuestionId.parse(event.key).call, kinds.said(event)
         if self._question:
             asked = self._question.values
             self._remark(call, ("asked, in UNTRUSTED words:", "bad") if asked.get("untrusted") else ("asked:", "faint"))

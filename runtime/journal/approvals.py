@@ -171,7 +171,7 @@ def record_answer(journal: Journal, question: Question, answer: Response, by: st
     elif isinstance(answer, Refuse) and answer.reason:
         values["reason"] = answer.reason
     elif isinstance(answer, Amend) and details["answer"] == "granted":
-        details["amended"], values["changes"] = list(answer.changes), _changes(answer)
+        details["answer"], details["amended"], values["changes"] = "refused", list(answer.changes), _changes(answer)
     return journal.write(kinds.ANSWER.new(QuestionId.parse(question.key), details, values), journal.status)
 
 

@@ -64,3 +64,12 @@ def test_an_amended_call_in_doubt_is_made_again_as_amended_and_cannot_be_changed
     with pytest.raises(ValueError, match="in doubt"):
         answer(agent, run, Amend(item="rum"))
     assert (answer(agent, run).status, bank.effects) == ("completed", ["note milk"] * 2)
+
+
+def test_a_release_that_knows_no_amendments_finds_the_call_refused(bank):
+    agent = bank.agent(policy=ASKS)
+    run = agent.execute("pay('ann', 50)")
+    *updates, run = agent.stream_resume(run.id, {run.pending[0].id: Amend(amount=20)})
+    (stored,) = (event.details for event in agent._setup.store.events(run.id) if event.kind == "answer")
+    assert (stored["answer"], stored["amended"]) == ("refused", ["amount"])
+    assert (updates[0].answer, agent.get(run.id).calls[0].outcome) == ("granted", "done")
