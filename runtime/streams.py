@@ -33,7 +33,7 @@ from bactrian.updates import Answered, Asked, Decided, Finished, Planned, Printe
 if TYPE_CHECKING:
     import asyncio
 
-__all__ = ["BEGINNING", "Stream"]
+__all__ = ["Stream"]
 
 Begin = Callable[[Callable[[Journal], None], bool], "Future[Run] | asyncio.Future[Run]"]
 """Is given what to show the journal to, and whether the reader is asynchronous."""

@@ -14,12 +14,13 @@ from bactrian.cli import app, project
 
 PACKAGE = Path(bactrian.__file__).parent
 MODULES = """
-    api fuzz fuzz.strategies grammar models quarantine testing integrations.agentdojo integrations.autogen
-    integrations.browser integrations.crewai integrations.fleet integrations.langchain
+    api fuzz fuzz.strategies grammar models quarantine streams testing updates integrations.agentdojo
+    integrations.autogen integrations.browser integrations.crewai integrations.fleet integrations.langchain
     integrations.langgraph integrations.mcp integrations.mcp.server integrations.openai_agents integrations.openapi
     integrations.otel integrations.sandbox
 """
-_MADE_BY_US = ("Policy",)
+_MADE_BY_US = ("Policy", "Stream")
+_SHARED_BASES = ("RunReader",)
 
 
 def statements(module):
@@ -36,6 +37,9 @@ def exported(module):
 def definition(module, name):
     for statement in statements(module):
         if getattr(statement, "name", None) == name:
+            for base in getattr(statement, "bases", ()):
+                if ast.unparse(base) in _SHARED_BASES:
+                    statement.body += definition(module, base.id).body
             return statement
         if isinstance(statement, ast.ImportFrom) and name in [alias.name for alias in statement.names]:
             origin = statement.module.removeprefix("bactrian.")
