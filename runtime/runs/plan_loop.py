@@ -72,7 +72,7 @@ class Session:
     def take_up(self, stop: Flag | None, deps: object = None) -> None:
         """Give a parked run all that belongs to one resumption."""
         self._run.budget.take_up(stop)
-        self._run.deps = deps
+        self._run.context.deps = deps
 
     def drive(self, park: Callable[[Run], None] | None = None) -> Run:
         """Go on until the run ends or pauses. Raises `Interrupted` if the journal cannot be followed or written.

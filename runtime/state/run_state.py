@@ -65,6 +65,21 @@ class Setup:
         return adopt(moment if moment.tzinfo else moment.astimezone(), self.limits.memory)[0]  # type: ignore[no-any-return]
 
 
+class CurrentContext:
+    """Makes the `RunContext` for tools and facts. The run's history holds it, so it must not hold the run's state."""
+
+    def __init__(self, authority: Authority, journal: Journal) -> None:
+        self._authority, self._journal = authority, journal
+        self.deps: object = None
+        """The host's, for one resumption. They are never stored, copied or shown."""
+
+    def __call__(self) -> RunContext[Any]:
+        user, role, journal = self._authority.user, self._authority.role, self._journal
+        return RunContext(
+            deps=self.deps, user=user, role=role, run_id=journal.run_id, conversation=journal.conversation
+        )
+
+
 class RunState:
     """Replaying the journal rebuilds all of it."""
 
@@ -73,8 +88,7 @@ class RunState:
         self.journal = journal
         journal.capacity = setup.limits.memory
         self.authority = authority
-        self.deps: object = None
-        """The host's, for one resumption. They are never stored, copied or shown."""
+        self.context = CurrentContext(authority, journal)
         self.budget = Budget(setup.limits, journal, stop)
         self.replay = Replay(setup.limits, journal, self.budget)
         self.deployment = Deployment(setup.toolbox, journal)
@@ -107,16 +121,6 @@ class RunState:
         """By identity, the calls that succeeded."""
         self._open_keys: dict[str, dict[str, str]] = {}
         """By tool and identity, the idempotency key of each call whose outcome is still unknown."""
-
-    def context(self) -> RunContext[Any]:
-        user, role, journal = self.authority.user, self.authority.role, self.journal
-        return RunContext(
-            deps=self.deps,
-            user=user,
-            role=role,
-            run_id=journal.run_id,
-            conversation=journal.conversation,
-        )
 
     def note(self, key: CallId, action: Action, decision: Decision) -> None:
         call, arguments = action.call, action.lasting_arguments(judged(self.journal, key))
