@@ -30,11 +30,15 @@ class Reader(Protocol):
 class Printer:
     """Stands between a plan and its host, to see each call coming."""
 
-    def __init__(self, host: Host, reader: Reader, output: Sequence[Piece], backlog: Backlog, meter: Meter) -> None:
-        self._host, self._reader, self._output, self._backlog, self._meter = host, reader, output, backlog, meter
+    def __init__(self, host: Host, reader: Reader, meter: Meter) -> None:
+        self._host, self._reader, self._meter = host, reader, meter
         self._due = 0.0
-        backlog.position, backlog.on_success, meter.on_check = output.__len__, self._flush, self._flush_if_due
-        backlog.is_awaited = reader.lacks
+
+    def open(self, output: Sequence[Piece], backlog: Backlog) -> None:
+        """Before the plan's first step."""
+        self._output, self._backlog = output, backlog
+        backlog.position, backlog.on_success, self._meter.on_check = output.__len__, self._flush, self._flush_if_due
+        backlog.is_awaited = self._reader.lacks
 
     def close(self) -> None:
         """It also breaks the cycles that would keep the plan's values until the next collection."""

@@ -149,7 +149,9 @@ def _run(
     watch: Callable[[Glance], object],
     reader: Reader | None,
 ) -> Outcome:
-    m = monitor.Monitor(host, Meter(limits), context, world)
+    meter = Meter(limits)
+    printer = reader and Printer(host, reader, meter)
+    m = monitor.Monitor(printer or host, meter, context, world)
     monitor.mark_storage(m, storage)
     offered, module = plan.predefined, plan.scopes.module
     services.current.set(m)
@@ -215,8 +217,8 @@ def _run(
         return replace(halted, variables=dict), decided_by if writes_outside(unfinished[0]) else CLEAN
 
     watch(glance)
-    printer = reader and Printer(host, reader, m.output, m.backlog, m.meter)
-    m.host = printer or host
+    if printer:
+        printer.open(m.output, m.backlog)
     try:
         error = _attempt(execute)
         error = _attempt(m.backlog.settle) or error  # A call that the plan ran past fails first.
