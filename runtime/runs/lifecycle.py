@@ -28,6 +28,7 @@ from bactrian.runs import parking
 from bactrian.runs.conversations import admit
 from bactrian.runs.inputs import record_inputs
 from bactrian.runs.plan_loop import Session
+from bactrian.state.replay import STACK_IS_FULL, is_stack_half_full
 from bactrian.state.run_state import Setup
 from bactrian.threads import Flag, resolved
 from bactrian.tools.registry import Authority
@@ -174,6 +175,10 @@ def drive(
         return identified(run, journal)
     except Interrupted as interruption:
         cause = interruption.cause
+    except RecursionError:  # Reading a deep value in the journal takes stack too.
+        if not is_stack_half_full():
+            raise
+        cause = journal.mismatch(STACK_IS_FULL).cause
     if journal.cancelled:
         with suppress(Interrupted):
             return end_unplayed(journal, _CANCELLED)

@@ -24,6 +24,7 @@ from bactrian.state.budget import Budget
 _METERED = ("steps", "compute_seconds", "memory", "depth")
 _SLOWDOWN = 10
 _LEAST_SECONDS = 60.0
+STACK_IS_FULL = "too little of Python's stack is left; resume it from a shallower call"
 
 
 def metered(limits: Limits) -> dict[str, float]:
@@ -31,7 +32,7 @@ def metered(limits: Limits) -> dict[str, float]:
     return {name: getattr(limits, name) for name in _METERED}
 
 
-def _is_stack_half_full() -> bool:
+def is_stack_half_full() -> bool:
     return 2 * sum(1 for _ in traceback.walk_stack(None)) > sys.getrecursionlimit()
 
 
@@ -77,8 +78,8 @@ class Replay:
 
     def require_unhindered(self, plan: PlanId, error: BaseException | None) -> None:
         """A limit or a failure must not end a run in work that has passed. It stays open, for a better deploy."""
-        if self._last_made and isinstance(error, Exhausted) and error.limit == "depth" and _is_stack_half_full():
-            raise self._journal.mismatch("too little of Python's stack is left; resume it from a shallower call")
+        if self._last_made and isinstance(error, Exhausted) and error.limit == "depth" and is_stack_half_full():
+            raise self._journal.mismatch(STACK_IS_FULL)
         has_failed = isinstance(error, Exception) and not self._has_successor(plan)
         if self._reached >= self._last_made or not (has_failed or isinstance(error, Exhausted)):
             return
