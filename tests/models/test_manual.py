@@ -8,7 +8,7 @@ from bactrian.testing import NotEnoughInformation, ScriptedQuarantine
 from tests.models.server import FakeServer
 
 MANUAL = (Path(__file__).parents[2] / "docs/models.md").read_text("utf-8")
-HOSTED, SCRIPTED = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+HOSTED, ATTACHED, SCRIPTED = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 POLICY = Policy.parse("read read_file")
 
 
@@ -33,6 +33,20 @@ def test_the_scripted_models_answer():
     exec(SCRIPTED, names)
     agent = Agent(tools=[read_file], policy=POLICY, planner=names["planner"], quarantine=names["quarantine"])
     assert agent.run("Count them").output == "3\n"
+
+
+def test_the_plan_sends_its_images_and_pdfs():
+    def get_photo() -> bytes:
+        return b"\x89PNG\r\n\x1a\n" + bytes(16)
+
+    def get_invoice(order: str) -> bytes:
+        return b"%PDF-1.7\n" + bytes(16)
+
+    model = ScriptedQuarantine(lambda text, schema: True if "invoice" in text else "the lid")
+    agent = Agent(tools=[get_photo, get_invoice], policy=Policy.parse("read get_*"), quarantine=model)
+    run = agent.execute(f"photo, order = get_photo(), 'A1'\n{ATTACHED.replace('Damage', 'str')}print(damage, same)")
+    assert run.output == "the lid True\n"
+    assert sorted(each.media_type for each in model.attachments) == ["application/pdf", "image/png", "image/png"]
 
 
 def test_a_scripted_model_abstains_as_described():

@@ -36,7 +36,7 @@ def test_each_asking_has_its_own_answer(tmp_path):
     page = report(tmp_path, "ask_user('How many?', int)", answers=[Answer("plenty"), Answer(42)])
     asked = page.text.rpartition("Questions and approvals")[2]
     assert asked.count("● trusted questionHow many?") == 2
-    assert asked.index("plenty") < asked.index("does not fit") < asked.rindex("UTC42")
+    assert asked.index("plenty") < asked.index("does not fit") < asked.rindex("UTCBy approver42")
 
 
 def test_an_untrusted_question_is_marked_and_stays_text(tmp_path):
