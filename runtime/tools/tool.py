@@ -37,6 +37,7 @@ from bactrian.tools.annotations import (
     spell_as_held,
 )
 from bactrian.tools.returns import Converter, converter
+from bactrian.tools.schemas import SchemaError, SchemaTooLarge, SchemaTypes
 
 _HIDDEN_PARAMETER = "idempotency_key"
 _NAME = re.compile(r"\w[\w.:/-]{0,127}")
@@ -69,6 +70,7 @@ class Tool:
     returns: Any
     is_async: bool
     takes_idempotency_key: bool
+    is_run_by_caller: bool
     _host: HostFunction
     _inputs: Mapping[str, _Input]
     _classes: tuple[type, ...]
@@ -133,10 +135,43 @@ class Tool:
             returns=returns,
             is_async=inspect.iscoroutinefunction(inner) or inspect.iscoroutinefunction(code),
             takes_idempotency_key=_HIDDEN_PARAMETER in written.parameters and _HIDDEN_PARAMETER not in bound,
+            is_run_by_caller=False,
             _host=host,
             _inputs=inputs,
             _classes=tuple(classes),
         )
+
+    @staticmethod
+    def from_schema(
+        name: str,
+        description: str,
+        parameters: Mapping[str, Any],
+        function: Callable[..., Any] | None = None,
+        *,
+        output: Mapping[str, Any] | None = None,
+        types: SchemaTypes | None = None,
+        timeout: float | None = None,
+        retries: int = 0,
+        idempotent: bool = False,
+    ) -> "Tool":
+        """A tool whose parameters are the properties of a JSON schema."""
+        try:
+            shared, types = types, types or SchemaTypes(parameters, prefix=name)
+            try:
+                if output is None:
+                    returns = Any
+                elif shared:
+                    returns = types.annotation(output, f"{name} result")
+                else:
+                    returns = types.within(output).annotation(output, "Result")
+            except SchemaTooLarge:
+                returns = Any
+            typed = types.typed(function or dict, parameters, returns)
+        except SchemaError as error:
+            raise type(error)(f"the schema of tool {name!r:.80}: {error}") from None
+        tool = Tool(typed, name=name, description=description, timeout=timeout, retries=retries, idempotent=idempotent)
+        vars(tool)["is_run_by_caller"] = function is None
+        return tool
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
@@ -198,6 +233,11 @@ def validated(tool: Tool, name: str, plan_value: Any) -> Any:
 def call_function(tool: Tool, context: RunContext[Any], arguments: dict[str, Any]) -> Any:
     positional = [name for name, each in tool.signature.parameters.items() if each.kind is Parameter.POSITIONAL_ONLY]
     return tool._host(context, *map(arguments.pop, positional), **arguments)
+
+
+def sent_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """What the caller of a run is handed for a tool that it runs: JSON, under the schema's own names."""
+    return dict(tool.function(**arguments))
 
 
 def as_promised(tool: Tool | None, result: Any) -> Any:
