@@ -100,7 +100,7 @@ class Stream:
         self._after = None if after is None else _place(after)
         self._events: Sequence[Event] = ()
         self._narrator: Narrator | None = None
-        self._ready: deque[Update] = deque()
+        self._ready: deque[Update | Run] = deque()
         self._outcome: Future[Run] | asyncio.Future[Run] | None = None
         self._changed: Future[None] = Future()
         self._is_closed = False
@@ -131,6 +131,12 @@ class Stream:
         if item is None:
             raise StopAsyncIteration
         return item
+
+    async def start(self) -> Self:
+        """Wait for the first update, and leave it to be read. So a route can raise before it begins its response."""
+        if (first := await anext(self, None)) is not None:
+            self._ready.appendleft(first)
+        return self
 
     def close(self) -> None:
         """Stop reading. The run goes on."""

@@ -35,10 +35,14 @@ _NAME_LENGTH = 200
 _HEAD, _USER = "head", "user"
 
 
-def admit(store: Store, conversation: str, user: str | None) -> None:
-    """The first user to come owns a conversation. Raises `ValueError` for any other."""
+def require_name(conversation: object) -> None:
     if not (isinstance(conversation, str) and conversation.isprintable() and len(conversation) <= _NAME_LENGTH):
         raise ValueError(f"a conversation's name is printable text of up to {_NAME_LENGTH} characters")
+
+
+def admit(store: Store, conversation: str, user: str | None) -> None:
+    """The first user to come owns a conversation. Raises `ValueError` for any other."""
+    require_name(conversation)
     while (owner := _unsealed(text := store.slots.get(conversation, _USER))) is None:
         turns = [turn for _, turn in turns_of(store, conversation)]
         if turns and not any(turns):
