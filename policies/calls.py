@@ -29,6 +29,8 @@ class Call:
     """Every parameter: bound, defaulted and validated."""
     context: Label = CLEAN
     line: int = 0
+    amended: Sequence[str] = ()
+    """The parameters whose values an approver gave. It explains and never decides."""
 
 
 Returned = dict[tuple[str, Steps], set[Hashable]]

@@ -58,17 +58,31 @@ def about_test(test: Test, scope: Scope) -> Iterator[Finding]:
 def _with_values(slots: Sequence[str], scope: Scope, *facts: str) -> Finding:
     values = [_assignment(slot, _shown([scope.slots[slot].value], [slot], scope)) for slot in slots]
     origins = [
-        f"{'That value' if len(slots) == 1 else _name(slot)} came from {way}."
+        f"{'That value' if len(slots) == 1 else _name(slot)} {_came(slot, scope)} from {way}."
         for slot in slots
         if (way := _way(scope.slots[slot].label, _is_untrusted))
     ]
     return Finding(f"be called with {', '.join(values)}" if values else CALLED, (*origins, *facts))
 
 
+def _came(slot: str, scope: Scope) -> str:
+    return "was given by an approver, but keeps the label of one that came" if _is_amended(slot, scope) else "came"
+
+
+def _is_amended(slot: str, scope: Scope) -> bool:
+    """Whether it is an amended argument, or a loop's variable that holds a member of one."""
+    if slot in scope.amended or _is_argument(slot):
+        return slot in scope.amended
+    held, wholes = scope.slots[slot], (scope.slots[name] for name in scope.amended)
+    return any(held.label is whole.label and any(held.value is one for one in flatten(whole.value)) for whole in wholes)
+
+
 def _distrust(slot: str, scope: Scope) -> Finding:
     if slot == CONTEXT:
         way = _way(scope.slots[slot].label, _is_untrusted)
         return Finding("be called on the word of untrusted data", (f"That data came from {way}.",))
+    if _is_amended(slot, scope):
+        return _with_values([slot], scope, "Amending a value does not make it trusted.")
     pieces = pieces_of(slot, scope)
     doubted = [piece.value for piece in pieces if piece.label.origins]
     if 0 < len(doubted) < len(pieces):
@@ -98,6 +112,11 @@ def _disclosure(test: conditions.LabelTest, scope: Scope) -> Iterator[Finding]:
         f"That data {'decides' if slots == [CONTEXT] else 'is in'} {' and '.join(names)}"
         + (f", and came from {way}." if way else ".")
         for way, names in places.items()
+    ]
+    facts += [
+        f"{_name(slot)} was given by an approver, but keeps the label of the value that it replaced."
+        for slot in slots
+        if _is_amended(slot, scope)
     ]
     yield Finding(f"pass on {what}", tuple(facts))
 

@@ -279,7 +279,8 @@ _NO_LABEL = Argument(None, CLEAN)
 
 
 def _scope(call: Call, history: History) -> Scope:
-    return Scope({**call.arguments, CONTEXT: Argument(None, call.context), USER: _NO_LABEL}, history)
+    slots = {**call.arguments, CONTEXT: Argument(None, call.context), USER: _NO_LABEL}
+    return Scope(slots, history, amended=call.amended)
 
 
 def _evaluate(bound: BoundRule, scope: Scope) -> bool | Exception:

@@ -28,6 +28,7 @@ class Scope:
     """While a result is labelled, the part of it that `.field` starts from."""
     matched: dict[Hashable, bool] = field(default_factory=dict)
     matching_seconds: float = 0
+    amended: Sequence[str] = ()
     _mentions: Mentions | None = None
 
     @property

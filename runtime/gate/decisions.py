@@ -23,7 +23,7 @@ def decide(run: RunState, action: Action, request: Request, has_effects: bool) -
     if rulebook.uses_ledger(action.call.tool):
         run.ledger.begin_decision()
     with charged(request):
-        decision = rulebook.decide(action.call, run.history)
+        decision = rulebook.decide(replace(action.call, amended=action.amended), run.history)
     risk = _risk_of_repeating(run, action) if has_effects else None
     if risk is None or decision.verdict == "deny":
         return decision
