@@ -5,6 +5,7 @@ from functools import partial
 from bactrian.gate.admission import Admitted
 from bactrian.gate.approval import ask, await_answer
 from bactrian.gate.binding import as_call, completed_arguments, require_text
+from bactrian.gate.misfits import in_plain_words
 from bactrian.interpreter.host import Argument, Reply, Request
 from bactrian.interpreter.labels import Label, join, quoted
 from bactrian.interpreter.values.annotations import host_type
@@ -55,7 +56,8 @@ def conduct(call: Admitted) -> Reply:
             value, size = adopt(action.convert(given), run.setup.limits.memory)
             break
         except ModelError as misfit:
-            question = ask(run, key, action, {**values, "reason": f"{reason}\n{misfit}; please answer again"})
+            problem = in_plain_words(given, host_type(schema.value)) or misfit
+            question = ask(run, key, action, {**values, "reason": f"{reason}\n{problem}; please answer again"})
     call.record({"value": given})
     # The user may repeat what the question said, and a choice or a default is the schema's text, not the user's.
     labels = call.labelled(schema.label, declared=Label(readers=frozenset(), tags=asked.tags))
