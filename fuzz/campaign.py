@@ -34,6 +34,7 @@ from bactrian.policies.built_in import beside
 from bactrian.policies.context import RunContext
 from bactrian.quarantine import Model
 from bactrian.results import Run
+from bactrian.tools.foreign import as_tools
 from bactrian.tools.tool import Tool
 
 _P = ParamSpec("_P")
@@ -90,7 +91,7 @@ def fuzz(
     _require_lists(outlets=outlets, accept=accept, invariants=invariants, replay=replay)
     most_examples, most_seconds = _budget(examples, seconds)
     started = time.monotonic()
-    hosted = [each if isinstance(each, Tool) else Tool(each) for each in tools]
+    hosted = as_tools(tools)
     samples = _samples(recorded, {tool.name for tool in hosted})
     context = RunContext(user=user, role=role, deps=deps)
     target = Target(hosted, policy, untrusted=untrusted, private=private, samples=samples, context=context)

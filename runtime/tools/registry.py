@@ -1,10 +1,9 @@
 """An agent's tools, bound to its policy."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import Parameter, Signature
-from typing import Any
 
 from bactrian import policies
 from bactrian.grammar.diagnostics import suggest
@@ -17,6 +16,7 @@ from bactrian.policies.policy import digest_of, fitting_binding
 from bactrian.policies.rulebook import Rulebook
 from bactrian.policies.storage import Storage
 from bactrian.tools.annotations import ToolDefinitionError
+from bactrian.tools.foreign import as_tools
 from bactrian.tools.tool import Tool, attribute_names_of, classes_of, interface_of, stub_of, types_of
 
 
@@ -40,11 +40,10 @@ def policy_signature(tool: Tool) -> policies.ToolSignature:
 
 
 class Toolbox:
-    def __init__(self, tools: Iterable[Tool | Callable[..., Any]], policy: policies.Policy) -> None:
+    def __init__(self, tools: Iterable[object], policy: policies.Policy) -> None:
         self.tools: dict[str, Tool] = {}
         """By the name that plans use."""
-        for given in tools:
-            tool = given if isinstance(given, Tool) else Tool(given)
+        for tool in as_tools(tools):
             if tool.identifier in (*self.tools, "print") or reserved(tool.identifier):
                 raise ToolDefinitionError(f"the name `{tool.identifier}` is taken; use `Tool(function, name=...)`")
             self.tools[tool.identifier] = tool
