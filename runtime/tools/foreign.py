@@ -69,7 +69,7 @@ def _first_annotation(function: Any) -> object:
 
 
 def _defined(given: Mapping[str, Any]) -> Tool:
-    """A definition in the form of OpenAI's Chat or Responses API, or Anthropic's. It has no code, so the caller runs it."""
+    """The form of OpenAI's Chat or Responses API, or Anthropic's. It has no code, so the caller runs the tool."""
     kind, definition = given.get("type"), given.get("function", given)
     if not isinstance(definition, Mapping):
         raise ToolDefinitionError(f"`function` in a tool's definition must be a dictionary; to give it code, {_ADVICE}")
