@@ -13,11 +13,24 @@ _MARKER_OPENING = re.compile(
     """,
     re.VERBOSE,
 )
-_REASONING = re.compile(
-    # Some chat templates open the block themselves, so that the reply only closes it.
-    r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)|(?:(?!<think>|```).)*?^</think>$",
-    re.DOTALL | re.MULTILINE,
-)
+_NAMES = r"(?:(?:seed:|mm:)?think|thinking|thoughts?|reasoning|reflection|analysis|scratchpad)"
+_OPENING = rf"""
+    <{_NAMES}> | \[THINK\] | \u25c1think\u25b7 | <\|(?:begin_of_thought|START_THINKING)\|>
+    | (?:<\|start\|>assistant)? <\|channel\|>analysis | <\|channel>thought
+"""
+_CLOSING = rf"""
+    </{_NAMES}> | \[/THINK\] | \u25c1/think\u25b7 | <\|(?:end_of_thought|END_THINKING)\|>
+    | <\|channel\|>final (?:[ ]?<\|constrain\|>\w+)? <\|message\|> | <channel\|>
+"""
+# The only places where a plan or a JSON answer can hold a tag, and the ways in which prose mentions one.
+_QUOTED = rf"""
+    "{{3}} [\s\S]*? "{{3}} | '{{3}} [\s\S]*? '{{3}}
+    | "\w+":\s*" (?:\\.|[^"\\])*+ "
+    | (?<![\w\\]) [rbf]{{0,2}} (?: " (?:\\.|[^"\\\n])*+ " | ' (?:\\.|[^'\\\n])*+ ' )
+    | (?<!`) `[^`\n]+` | (?<!\S) \#[ ].* | (?<=\w[ ]) (?:{_CLOSING}) (?=[ ]\w+[ .,])
+"""
+_FLAGS = re.VERBOSE | re.IGNORECASE
+_TAG = re.compile(rf"{_QUOTED} | (?P<opening>{_OPENING}) | (?P<closing>{_CLOSING})", _FLAGS)
 
 
 def neutralise(text: str) -> str:
@@ -26,9 +39,30 @@ def neutralise(text: str) -> str:
 
 
 def without_reasoning(reply: str) -> str:
-    """The reply after the block in which a reasoning model thinks aloud."""
-    reasoning = _REASONING.match(reply)
-    return reply[reasoning.end() :] if reasoning else reply
+    """The reply without the blocks in which a model thinks aloud. A tag in a string or a comment is only text.
+
+    A block that starts a line runs to its closing tag, or to the end. A closing tag alone ends a block that began with
+    the reply: some chat templates write the opening tag themselves.
+    """
+    kept, position, opened = "", 0, 0
+    while tag := _TAG.search(reply, position):
+        kept += reply[position : tag.start()]
+        position = tag.end()
+        if tag["closing"]:
+            kept, opened = kept[:opened], 0
+        elif tag["opening"] and not kept.rpartition("\n")[2].strip():
+            position = _end_of_block(reply, tag[0], position)
+        else:
+            opened = len(kept) if tag["opening"] else opened
+            kept += tag[0]
+    return kept + reply[position:]
+
+
+def _end_of_block(reply: str, opening: str, start: int) -> int:
+    """Reasoning may quote or nest tags of another kind, which do not end it."""
+    own = re.escape(f"</{opening[1:]}") if re.fullmatch(r"<[\w:]+>", opening) else _CLOSING
+    end = re.compile(own, _FLAGS).search(reply, start)
+    return end.end() if end else len(reply)
 
 
 def compact_json(value: Any) -> str:

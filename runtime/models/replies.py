@@ -14,7 +14,7 @@ from bactrian.quarantine.text import without_reasoning
 _FINISHED = {"stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed"}
 _AT_LIMIT = {"length", "model_length", "max_tokens", "model_context_window_exceeded"}
 _FILTERED = ("content_filter", "refusal", "safety", "recitation")
-_FENCE = re.compile(r"```|^~~~", re.MULTILINE)
+_FENCE = re.compile(r"^ *(?:```|~~~)|```\w*\s*$", re.MULTILINE)
 
 _SIGNS = r"!-/:-@\[-`{-~"
 _UNSPACED = r"\u3000-\u9fff\uff00-\uffef"  # Chinese and Japanese, where a word is about two characters

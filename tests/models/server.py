@@ -39,12 +39,13 @@ class FakeServer(ThreadingHTTPServer):
     """Gives each reply in turn, and repeats the last.
 
     A reply is a `Response`, the text of a completion, or a function from the request's body to either.
-    `requests` and `headers` record what arrived.
+    `requests` and `headers` record what arrived at `path`.
     """
 
-    def __init__(self, *replies):
+    def __init__(self, *replies, path="/v1/chat/completions"):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.path = path
         self.requests = []
         self.headers = []
         self.closing = threading.Event()
@@ -72,7 +73,7 @@ class FakeServer(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        reply = self.server.reply_to(request, self.headers) if self.path == "/v1/chat/completions" else error(404)
+        reply = self.server.reply_to(request, self.headers) if self.path == self.server.path else error(404)
         if reply is HANG:
             self.server.closing.wait()
         elif reply is not DISCONNECT:

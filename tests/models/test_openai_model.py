@@ -73,7 +73,7 @@ def test_a_passing_failure_is_tried_again(failure):
         (error(502, "upstream is down"), "HTTP 502.*upstream is down", 3),
         (error(401), "HTTP 401; check `api_key`", 1),
         (error(404), "HTTP 404; check the model's name", 1),
-        (error(400, "unknown field"), "HTTP 400.*unknown field", 1),
+        (error(400, "unknown field"), "HTTP 400.*unknown field", 3),
         (error(400, "the request exceeds the available context size"), "input too long", 1),
         (error(400, "This model's maximum context length is 8192 tokens"), "input too long", 1),
         (error(413), "input too long", 1),
