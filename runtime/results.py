@@ -19,7 +19,7 @@ CallOutcome = Literal["done", "failed", "denied", "refused", "waiting", "reused"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ApprovalRequest:
-    """A call that the policy leaves to a person. `arguments` are exactly what the tool would receive."""
+    """A call that the policy leaves to a person, or the gate to the caller. `arguments` are what the tool receives."""
 
     id: str
     tool: str
@@ -34,6 +34,8 @@ class ApprovalRequest:
     """If the plan is asking the user a question: the JSON schema of the value to give as an `Answer`."""
     untrusted: bool = False
     """An outsider may have written the question, or some of the choices in its schema."""
+    wants_result: bool = False
+    """The caller runs this tool. Make the call once, and give `Answer(result)` or the exception that it raised."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,7 +47,7 @@ class ToolCall:
     line: int
     decision: Decision
     outcome: CallOutcome
-    """`denied` by the policy, `refused` by a person, `waiting` for one, or `reused` from an earlier plan."""
+    """`denied` by the policy, `refused` by a person, `waiting` for an answer, or `reused` from an earlier plan."""
     answered_by: str | None = None
     """Who gave the last answer about it."""
     refusal: str | None = field(default=None, repr=False)
@@ -126,7 +128,7 @@ class Run:
     plan: str | None = field(default=None, repr=False)
     calls: tuple[ToolCall, ...] = field(default=(), repr=False)
     pending: tuple[ApprovalRequest, ...] = ()
-    """In the order of the calls. There is more than one only with `Agent(batch_approvals=True)`."""
+    """In the order of the calls. Several are reads for the caller to run, or come of `batch_approvals=True`."""
     usage: Usage = field(default_factory=Usage, repr=False)
     lost_variables: tuple[str, ...] = field(default=(), repr=False)
     """Variables of earlier turns that this turn could not bring back."""

@@ -9,7 +9,15 @@ from bactrian.gate.amendments import require_fitting
 from bactrian.gate.changes import unseen_defaults
 from bactrian.interpreter.errors import Halt
 from bactrian.journal import kinds
-from bactrian.journal.approvals import answer_to, as_request, check_answer, has_expired, record_answer, vouched_parts
+from bactrian.journal.approvals import (
+    answer_to,
+    as_request,
+    check_answer,
+    has_begun,
+    has_expired,
+    record_answer,
+    vouched_parts,
+)
 from bactrian.journal.ids import QuestionId
 from bactrian.journal.responses import Amend, Answer, Refuse, Vouch
 from bactrian.policies import Decision
@@ -39,9 +47,9 @@ class Blocked(Halt):
 
 
 class Paused(Halt):
-    def __init__(self, request: ApprovalRequest) -> None:
-        super().__init__(f"`{request.tool}` is waiting for a person")
-        self.requests = [request]
+    def __init__(self, request: ApprovalRequest, *others: ApprovalRequest) -> None:
+        super().__init__(f"`{request.tool}` is waiting for {'its result' if request.wants_result else 'a person'}")
+        self.requests = [request, *others]
 
 
 def obtain(run: RunState, key: QuestionId, action: Action, decision: Decision) -> tuple[kinds.Said, list[Any]]:
@@ -84,8 +92,7 @@ def reopen(run: RunState, key: QuestionId, problem: str) -> None:
 def _is_outdated(run: RunState, question: kinds.Question, action: Action) -> bool:
     """Whether a call that has not begun would now be given a value that the person was not shown. A refusal stands."""
     journal, key = run.journal, QuestionId.parse(question.key).call
-    has_begun = bool(journal.find(kinds.START, key)) or bool(journal.find(kinds.RESULT, key))
-    if has_begun or action.call.tool not in run.deployment.changed:
+    if has_begun(journal, key) or action.call.tool not in run.deployment.changed:
         return False
     answer = answer_to(journal, question)
     is_refused = kinds.said(answer) != "granted" if answer else has_expired(question)
@@ -133,16 +140,25 @@ def await_answer(
     if not in_doubt:
         run.conclude(key.call, "waiting")
     answer = answer_to(run.journal, question) or _answer(run, question, action, pause=pause or in_doubt)
-    verdict = kinds.said(answer)
+    require_granted(run, question, answer, decision)
+    return answer
+
+
+def require_granted(run: RunState, question: kinds.Question, answer: kinds.Answered, decision: Decision) -> None:
+    key, verdict, is_handed = (
+        QuestionId.parse(question.key).call,
+        kinds.said(answer),
+        "wants_result" in question.details,
+    )
     if verdict in ("refused", "expired"):
-        run.conclude(key.call, "in doubt" if in_doubt else "refused")
+        in_doubt = question.details["in_doubt"] or (is_handed and run.journal.find(kinds.START, key))
+        run.conclude(key, "in doubt" if in_doubt else "refused")
         failure = answer.values.get("failure") or ("expired" if verdict == "expired" else "was refused")
         if verdict == "refused" and "failure" not in answer.values:
             failure += f" by {by}" if (by := answer.details.get("by")) not in (None, _APPROVER) else ""
             failure += f": {' '.join(reason.split())}" if (reason := answer.values.get("reason")) else ""
-        what = "the question of" if "schema" in question.values else "approval for"
-        raise Blocked(f"{what} `{action.call.tool}` {failure}", decision, by_policy=False)
-    return answer
+        what = "the question of" if "schema" in question.values else "the result of" if is_handed else "approval for"
+        raise Blocked(f"{what} `{question.details['tool']}` {failure}", decision, by_policy=False)
 
 
 def _answer(run: RunState, question: kinds.Question, action: Action, *, pause: bool) -> kinds.Answered:

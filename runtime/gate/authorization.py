@@ -7,6 +7,7 @@ from bactrian.gate.approval import Blocked, obtain, reopen
 from bactrian.gate.decisions import decide, write_decision
 from bactrian.interpreter.host import Request
 from bactrian.journal import kinds
+from bactrian.journal.approvals import has_begun
 from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.records import recorded_decision
 from bactrian.policies import Decision
@@ -26,7 +27,7 @@ class Amended(Exception):
 def authorize(run: RunState, key: CallId, action: Action, request: Request, has_effects: bool) -> list[Any]:
     """Returns only if the call may go ahead, with the value that a person vouched for, if any."""
     journal, rulebook = run.journal, run.setup.toolbox.rulebook
-    begun = bool(journal.find(kinds.START, key) or journal.find(kinds.RESULT, key))
+    begun = has_begun(journal, key)
     must_book = not begun and not journal.ended and rulebook.uses_ledger(action.call.tool)
     while True:
         if not begun and not journal.ended:

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Awaitable, Iterator
 from concurrent.futures import Future
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from dataclasses import asdict, dataclass, replace
 from types import NoneType
 from typing import Any, Literal, Self
@@ -65,9 +65,7 @@ class Result:
         if isinstance(self.error, Exhausted):
             values = {"limit": self.error.limit, "arguments": [str(self.error)]}
         elif self.error:
-            values = {"error": type(self.error).__name__, "arguments": list(self.error.args)}
-            if (cause := cause_of(self.error)) != Cause():
-                values["cause"] = asdict(cause)
+            values = error_fields(self.error)
         else:
             values = {"value": self.value, "size": self.size}
         try:
@@ -82,6 +80,18 @@ class Result:
         return self
 
 
+def error_fields(error: Exception) -> kinds.ResultValues:
+    values: kinds.ResultValues = {"error": type(error).__name__, "arguments": list(error.args)}
+    if (cause := cause_of(error)) != Cause():
+        values["cause"] = asdict(cause)
+    return values
+
+
+def recorded_error(values: kinds.ResultValues) -> Exception:
+    cls: Any = library.BUILTINS[values["error"]]
+    return with_cause(cls(*values["arguments"]), Cause(**values.get("cause", {})))
+
+
 def recorded_result(run: RunState, key: CallId) -> Result | None:
     event = run.journal.find(kinds.RESULT, key)
     if event is None:
@@ -91,9 +101,7 @@ def recorded_result(run: RunState, key: CallId) -> Result | None:
     if "limit" in values:
         return Result(error=Exhausted(values["limit"], *values["arguments"]), lost=lost, in_doubt=in_doubt)
     if "error" in values:
-        cls: Any = library.BUILTINS[values["error"]]
-        error = with_cause(cls(*values["arguments"]), Cause(**values.get("cause", {})))
-        return Result(error=error, lost=lost, in_doubt=in_doubt)
+        return Result(error=recorded_error(values), lost=lost, in_doubt=in_doubt)
     return Result(values["value"], values["size"])
 
 
@@ -102,10 +110,14 @@ def perform(run: RunState, action: Action) -> Result:
 
     What is not an `Exception`, such as the `SystemExit` of a signal handler, is the host's and passes through.
     """
+    with idle():
+        return unmetered(run).run(_with_retries, run, action)
+
+
+def unmetered(run: RunState) -> Context:
     context = copy_context()
     context.run(services.current.set, Allowance(run.setup.limits))
-    with idle():
-        return context.run(_with_retries, run, action)
+    return context
 
 
 def read(run: RunState, action: Action) -> Result:
@@ -132,12 +144,12 @@ def _with_retries(run: RunState, action: Action) -> Result:
             if not failure.in_doubt:  # That a later attempt failed says nothing of this one.
                 failure = Result(error=as_plan_error(error, action), in_doubt=leaves_doubt(error, ambient))
         else:
-            result = _received(run, action, returned)
+            result = received(run, action, returned)
             return failure if failure.in_doubt and result.outcome == "failed" else result
     return failure
 
 
-def _received(run: RunState, action: Action, returned: Any) -> Result:
+def received(run: RunState, action: Action, returned: Any) -> Result:
     """A generator's body runs only here. Once it has yielded, a failure may leave its work half done."""
     has_begun, ambient = not (action.tool and inspect.isgeneratorfunction(action.tool.function)), sys.exception()
 

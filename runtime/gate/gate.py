@@ -21,9 +21,11 @@ from bactrian.gate.authorization import Amended, authorize
 from bactrian.gate.batches import Batch
 from bactrian.gate.binding import bind_tool
 from bactrian.gate.built_in import HANDLERS, bind_built_in
+from bactrian.gate.caller import collect, hand_out
 from bactrian.gate.changes import require_as_judged, require_labelled_as_before, unseen_defaults
 from bactrian.gate.decisions import charged, write_decision
-from bactrian.gate.execution import Result, perform, read, recorded_result
+from bactrian.gate.execution import Result, perform, recorded_result
+from bactrian.gate.reads import Reads, start_read
 from bactrian.gate.storage import StorageUse
 from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.host import Postponed, Reply, Request
@@ -32,6 +34,7 @@ from bactrian.interpreter.limits import Limits, Meter
 from bactrian.interpreter.values.defaults import holds_varying_default
 from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal import kinds
+from bactrian.journal.approvals import has_begun
 from bactrian.journal.errors import StoreError
 from bactrian.journal.ids import CallId, DefaultId, PlanId, QuestionId
 from bactrian.journal.journal import Interrupted, interrupting
@@ -69,6 +72,8 @@ class Gate:
         self._remembered = 0
         self._halt: BaseException | None = None
         self._batch: Batch | None = None
+        self._reads = Reads()
+        self._is_serving = False
 
     def now(self) -> datetime:
         """The clock stands still between calls, so that a loop cannot flood the journal."""
@@ -84,6 +89,11 @@ class Gate:
         self._remembered += 1
         with self._latching():
             return self._as_first_made(DefaultId(self._plan, self._remembered), compute())
+
+    def give_up_reads(self) -> None:
+        """The plan has ended, so nothing waits for those that the caller still has."""
+        for key in self._reads.unanswered:
+            self._run.conclude(key, "failed")
 
     def _end_batch(self) -> None:
         """A time that was read while looking ahead would be stale when the plan really came to it."""
@@ -102,8 +112,12 @@ class Gate:
     def call(self, request: Request) -> Reply | Callable[[], Reply] | Postponed:
         if self._halt:  # INVARIANT closed: code between the plan and the gate may have swallowed it.
             raise self._halt
-        with self._latching():
-            reply = self._call(request)
+        was_serving, self._is_serving = self._is_serving, True
+        try:
+            with self._latching():
+                reply = self._call(request)
+        finally:
+            self._is_serving = was_serving
         return self._latching()(reply) if callable(reply) else reply
 
     @contextmanager
@@ -150,9 +164,9 @@ class Gate:
         run.journal.reach(key)
         request = self._timed(key, request)
         conduct = HANDLERS[action.built_in].conduct if action.built_in else None
-        # What began as an effect stays one, and what ended as a read too, whatever the policy now calls it.
-        started, finished = run.journal.find(kinds.START, key), run.journal.find(kinds.RESULT, key)
-        has_effects = not conduct and (bool(started) or (not finished and self._rulebook.has_effects(tool)))
+        # What began as an effect stays one, and what began as a read too, whatever the policy now calls it.
+        started, begun = run.journal.find(kinds.START, key), has_begun(run.journal, key)
+        has_effects = not conduct and (bool(started) or (not begun and self._rulebook.has_effects(tool)))
         if self._batch:
             return self._batch.add(key, action, request, has_effects=has_effects, is_conducted=bool(conduct))
         if has_effects or conduct or self._rulebook.uses_history(tool):
@@ -198,11 +212,21 @@ class Gate:
                 call = replace(call, request=self._wait_out(pause, call.key, call.request))
 
     def _wait_out(self, pause: Paused, key: CallId, request: Request) -> Request:
-        """Not in a lent function, whose sub-plan would have to be paused too. The request is timed as in a replay."""
+        """The request is timed as in a replay."""
+        self._park(pause)
+        return self._timed(key, request)
+
+    def _park(self, pause: Paused) -> None:
+        """Not in a lent function, whose sub-plan would have to be paused too."""
         if self._wait is None or self._run.delegations or self._run.replay.is_under_way:
             raise pause
         self._wait(pause)
-        return self._timed(key, request)
+
+    def _park_between_calls(self, pause: Paused) -> None:
+        """A later call that waits for this one may have been decided, and would go on with a stale decision."""
+        if self._is_serving:
+            raise pause
+        self._park(pause)
 
     def _timed(self, key: CallId, request: Request) -> Request:
         """A call that was judged before has been paid for, as has the work that led to it."""
@@ -226,39 +250,27 @@ class Gate:
         )
 
     def _read(self, key: CallId, action: Action, request: Request) -> Reply | Callable[[], Reply]:
-        run = self._run
-        recorded = recorded_result(run, key)
         if not request.may_overlap:
             request.settle()
-            return self._reply(key, action, request, recorded or read(run, action).recorded(run, key, action))
-        if recorded:
-            return lambda: self._reply(key, action, request, recorded)
-        work = run.overlap.add(lambda: read(run, action))
-        return lambda: self._reply(key, action, request, work().recorded(run, key, action))
+        self._reads.add(key, start_read(self._run, key, action))
+        if not request.may_overlap:
+            return self._reply(key, action, request, self._reads.finish(key, self._park))
+        return lambda: self._reply(key, action, request, self._reads.finish(key, self._park_between_calls))
 
     def _act(self, key: CallId, action: Action, request: Request) -> Result:
-        """INVARIANT once: an effect is made only after its `start` is written, and once for each."""
-        run, journal = self._run, self._run.journal
+        """INVARIANT once: an effect is made or handed out only after its `start` is written, and once for each."""
+        run, started = self._run, self._run.journal.find(kinds.START, key)
+        is_with_caller = bool(started and started.details.get("by_caller"))
         while not (result := recorded_result(run, key)):
-            started = journal.find(kinds.START, key)
-            attempt = started.details["attempt"] if started else 0
-            if started:
-                run.conclude(key, "in doubt")
-            if started and not (action.idempotent and run.deployment.was_idempotent(action.call.tool)):
-                answer, _ = obtain(run, QuestionId(key, attempt), action, run.calls[key].decision)
-                if answer == "done":
-                    Result.unseen(action).recorded(run, key, action)
-                    continue
-            if started and (decided := judged(journal, key)) and unseen_defaults(action, decided.values["arguments"]):
-                raise run.deployment.incompatible(action.call.tool, "a call in doubt would be made with a new default")
-            run.budget.check()
-            StorageUse(run, key, action.call, request).before_writing()
-            journal.write(
-                kinds.START.new(key, {"tool": action.call.tool, "attempt": attempt + 1, **action.key_field}, {})
-            )
-            run.conclude(key, "in doubt")
-            result = perform(run, action)
-            if started and action.idempotent and result.outcome == "failed":
+            if not is_with_caller and not (started := self._start(key, action, request)):
+                continue
+            assert started
+            attempt, is_with_caller = started.details["attempt"], False
+            if started.details.get("by_caller"):
+                result = self._await_caller(hand_out(run, QuestionId(key, attempt, of_caller=True), action), action)
+            else:
+                result = perform(run, action)
+            if attempt > 1 and action.idempotent and result.outcome == "failed":
                 result = replace(result, in_doubt=True)  # Nobody knows what came of the attempt before.
             if action.idempotent or not result.in_doubt or isinstance(result.error, Exhausted):
                 result = result.recorded(run, key, action)
@@ -267,6 +279,38 @@ class Gate:
             result = replace(result, in_doubt=True)
         run.add_effect(key, action, result.outcome)
         return result
+
+    def _start(self, key: CallId, action: Action, request: Request) -> kinds.Started | None:
+        """Begin an attempt. None if a person says that the one before took effect."""
+        run, journal = self._run, self._run.journal
+        started = journal.find(kinds.START, key)
+        attempt = started.details["attempt"] if started else 0
+        if started:
+            run.conclude(key, "in doubt")
+        if started and not (action.idempotent and run.deployment.was_idempotent(action.call.tool)):
+            answer, _ = obtain(run, QuestionId(key, attempt), action, run.calls[key].decision)
+            if answer == "done":
+                Result.unseen(action).recorded(run, key, action)
+                return None
+        if started and (decided := judged(journal, key)) and unseen_defaults(action, decided.values["arguments"]):
+            raise run.deployment.incompatible(action.call.tool, "a call in doubt would be made with a new default")
+        run.budget.check()
+        StorageUse(run, key, action.call, request).before_writing()
+        details: kinds.Attempt = {"tool": action.call.tool, "attempt": attempt + 1}
+        if action.idempotency_key:
+            details["idempotency_key"] = action.idempotency_key
+        if action.tool and action.tool.is_run_by_caller:
+            details["by_caller"] = True
+        started = journal.write(kinds.START.new(key, details, {}))
+        run.conclude(key, "in doubt")
+        return started
+
+    def _await_caller(self, question: kinds.Question, action: Action) -> Result:
+        while True:
+            try:
+                return collect(self._run, question, action)
+            except Paused as pause:
+                self._park(pause)
 
     def _reuse(self, earlier: CallId, key: CallId, action: Action, request: Request) -> Reply:
         """An earlier plan made this very effect, so its result stands for this one."""

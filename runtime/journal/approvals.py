@@ -17,7 +17,7 @@ from bactrian.journal.fingerprints import fingerprint
 from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.kinds import Answered, Question
-from bactrian.journal.responses import Amend, Answers, Refuse, Signed, signed
+from bactrian.journal.responses import Amend, Answers, Failure, Refuse, Signed, signed
 from bactrian.journal.responses import Answer as Answer
 from bactrian.journal.responses import Response as Response
 from bactrian.journal.responses import Vouch as Vouch
@@ -48,11 +48,12 @@ def as_request(question: Question, arguments: Mapping[str, Any] | None = None) -
         in_doubt=details["in_doubt"],
         schema=question.values.get("schema"),
         untrusted=question.values.get("untrusted", False),
+        wants_result=details.get("wants_result", False),
     )
 
 
 def open_questions(journal: Journal) -> list[Question]:
-    """The question at which the run stopped, and then those about the calls that are to follow."""
+    """The question at which the run stopped, or the calls that the caller has; then those about the calls to follow."""
     own: Event | None = None
     ahead: dict[CallId, Question] = {}
     # All before the first preview is outdone by the last question or start among it.
@@ -72,6 +73,11 @@ def open_questions(journal: Journal) -> list[Question]:
             passed = call.number - (event.kind == kinds.DECISION)
             ahead = {key: each for key, each in ahead.items() if key.plan == call.plan and key.number > passed}
     questions = [own] if own and kinds.ASK.matches(own) else []
+    if questions and questions[0].details.get("wants_result"):
+        began = max(plan.sequence for plan in journal.every(kinds.PLAN))
+        questions = [
+            each for each in journal.every(kinds.ASK) if each.sequence > began and "wants_result" in each.details
+        ]
     questions += [ahead[key] for key in sorted(ahead, key=attrgetter("number"))]
     return [question for question in questions if not answer_to(journal, question)]
 
@@ -79,6 +85,16 @@ def open_questions(journal: Journal) -> list[Question]:
 def answer_to(journal: Journal, question: Question) -> Answered | None:
     answer = journal.find(kinds.ANSWER, QuestionId.parse(question.key))
     return answer if answer and answer.sequence > question.sequence else None
+
+
+def handed_out(journal: Journal, key: CallId) -> Question | None:
+    """The request that gave the caller the latest attempt at a call."""
+    started = journal.find(kinds.START, key)
+    return journal.find(kinds.ASK, QuestionId(key, started.details.get("attempt", 1) if started else 1, of_caller=True))
+
+
+def has_begun(journal: Journal, key: CallId) -> bool:
+    return bool(journal.find(kinds.START, key) or journal.find(kinds.RESULT, key) or handed_out(journal, key))
 
 
 def has_expired(question: Question) -> bool:
@@ -98,7 +114,8 @@ def awaited_question(journal: Journal) -> Question | None:
     question = current_question(journal)
     if question is None or journal.status != "paused" or journal.cancelled or has_expired(question):
         return None
-    return question
+    # One result of several may be all that the plan needs to go on.
+    return None if "wants_result" in question.details and kinds.ANSWER.matches(journal.events[-1]) else question
 
 
 def last_answer(journal: Journal, key: CallId) -> Answered | None:
@@ -168,6 +185,8 @@ def record_answer(journal: Journal, question: Question, answer: Response, by: st
     values: kinds.AnswerValues = _vouch_fields(answer.value) if isinstance(answer, Vouch) else {}
     if isinstance(answer, Answer):
         values["value"] = to_json(answer.value)
+    elif isinstance(answer, Failure):
+        values["raised"], values["in_doubt"] = answer.raised, answer.in_doubt
     elif isinstance(answer, Refuse) and answer.reason:
         values["reason"] = answer.reason
     elif isinstance(answer, Amend) and details["answer"] == "granted":
@@ -209,17 +228,24 @@ def _check_amendment(journal: Journal, question: Question, answer: Amend, fits: 
         fits(tool, changes)
 
 
+def _check_value(answer: object, advice: str) -> None:
+    if answer is not False and not isinstance(answer, Answer):
+        raise ValueError(f"this request {advice}, or False to stop the run")
+    try:
+        given_as_json(answer and answer.value)
+    except TypeError as error:
+        raise ValueError(f"the answer cannot be taken: {error}") from None
+
+
 def check_answer(journal: Journal, question: Question, answer: object, fits: Fits | None = None) -> None:
     """Raises `ValueError`. Without the tools, the types in an amendment are left for the gate to check."""
     if isinstance(answer, Refuse):
         return
-    if question.details.get("wants_answer"):
-        if answer is not False and not isinstance(answer, Answer):
-            raise ValueError("this request is a question: give it `Answer(value)`, or False to stop the run")
-        try:
-            given_as_json(answer and answer.value)
-        except TypeError as error:
-            raise ValueError(f"the answer cannot be taken: {error}") from None
+    if question.details.get("wants_result"):
+        if not isinstance(answer, Failure):
+            _check_value(answer, "wants a tool's result: give it `Answer(result)`, an exception")
+    elif question.details.get("wants_answer"):
+        _check_value(answer, "is a question: give it `Answer(value)`")
     elif isinstance(answer, Amend):
         _check_amendment(journal, question, answer, fits)
     elif isinstance(answer, Vouch):

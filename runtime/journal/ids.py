@@ -71,18 +71,22 @@ class CallId:
 
 @dataclass(frozen=True, slots=True)
 class QuestionId:
-    """`2.5` asks whether a call may be made, and `2.5-1` what came of the first attempt at it, or for its answer."""
+    """`2.5` asks whether a call may be made, and `2.5-1` what came of the first attempt at it, or for its answer.
+
+    `2.5-1c` asks the caller to make that attempt.
+    """
 
     call: CallId
     attempt: int = 0
+    of_caller: bool = False
 
     @classmethod
     def parse(cls, text: str) -> QuestionId:
-        call, _, attempt = text.partition("-")
-        return cls(CallId.parse(call), int(attempt or 0))
+        call, _, attempt = text.removesuffix("c").partition("-")
+        return cls(CallId.parse(call), int(attempt or 0), text.endswith("c"))
 
     def __str__(self) -> str:
-        return f"{self.call}-{self.attempt}" if self.attempt else str(self.call)
+        return f"{self.call}-{self.attempt}{'c' * self.of_caller}" if self.attempt else str(self.call)
 
 
 @dataclass(frozen=True, slots=True)

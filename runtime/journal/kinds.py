@@ -304,6 +304,8 @@ class QuestionDetails(TypedDict):
     """It was asked while an earlier call was still waiting, so the plan may never come to its call."""
     wants_answer: NotRequired[bool]
     """It asks for a value, and not for approval. If the value does not fit, it is asked again under the same key."""
+    wants_result: NotRequired[bool]
+    """It hands a call that has passed the gate to the caller, who runs the tool."""
     revision: NotRequired[int]
     """How often an amendment has made it another question."""
 
@@ -335,13 +337,17 @@ class AnswerValues(TypedDict, total=False):
     """Of a refusal."""
     changes: Fields
     value: Any
-    """The answer to a question that wants one, as JSON."""
+    """The answer to a question that wants one, or the result of a call that the caller made, as JSON."""
+    raised: "ResultValues"
+    """The error of a call that the caller made."""
+    in_doubt: bool
 
 
 class Attempt(Keyed):
     tool: str
     attempt: NotRequired[int]
     """From 1. A call that only leads to others, as one that delegates does, has none and is never in doubt."""
+    by_caller: NotRequired[bool]
 
 
 class ResultDetails(TypedDict):
@@ -387,6 +393,7 @@ STORED = Kind[CallId, Nothing, Inherited]("stored")
 
 Question = Entry[QuestionDetails, QuestionValues]
 Answered = Entry[AnswerDetails, AnswerValues]
+Started = Entry[Attempt, Nothing]
 Decided = Entry[DecisionDetails, DecisionValues]
 Planned = Entry[PlanDetails, PlanValues]
 Ending = Entry[EndingDetails, EndingValues]

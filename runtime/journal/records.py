@@ -10,7 +10,7 @@ from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.journal import codec, kinds
-from bactrian.journal.approvals import answer_fields, answer_to, as_request, open_questions
+from bactrian.journal.approvals import answer_fields, answer_to, as_request, handed_out, open_questions
 from bactrian.journal.events import SMALL, Event, decoded, held_size
 from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.journal import Journal
@@ -296,6 +296,17 @@ def recorded_arguments(decided: kinds.Decided) -> Mapping[str, Any]:
     return StoredArguments(decided, shown, {name: shown[name] for name in small_names(shown)}, lambda _, value: value)
 
 
+def _handed_outcome(journal: Journal, key: CallId, handed: kinds.Question) -> CallOutcome:
+    """For a call that the caller was given, and that has no result."""
+    answer, is_effect = answer_to(journal, handed), journal.find(kinds.START, key) is not None
+    if answer and kinds.said(answer) != "granted":
+        return "in doubt" if is_effect else "refused"
+    is_over = journal.ended or journal.cancelled or journal.every(kinds.PLAN)[-1].sequence > handed.sequence
+    if is_effect:
+        return "in doubt" if is_over or answer else "waiting"
+    return "failed" if is_over else "waiting"
+
+
 def _stored_call(journal: Journal, key: CallId, *, is_under_way: bool) -> ToolCall:
     decided, answer = journal.find(kinds.DECISION, key), journal.find(kinds.ANSWER, QuestionId(key))
     assert decided
@@ -306,6 +317,8 @@ def _stored_call(journal: Journal, key: CallId, *, is_under_way: bool) -> ToolCa
     elif (question := journal.find(kinds.ASK, QuestionId(key, 1))) and question.details.get("wants_answer"):
         said = answer_to(journal, question)
         outcome = "refused" if said and kinds.said(said) != "granted" else "waiting"
+    elif handed := handed_out(journal, key):
+        outcome = _handed_outcome(journal, key, handed)
     elif started := journal.find(kinds.START, key):
         outcome = "in doubt" if "attempt" in started.details else "waiting" if is_under_way else "failed"
     elif answer and kinds.said(answer) != "granted":

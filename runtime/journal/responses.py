@@ -1,8 +1,10 @@
-"""What a person can say to a request."""
+"""What a person, or a caller who runs tools, can say to a request."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from bactrian.journal.kinds import ResultValues
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +19,10 @@ class Vouch:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """The user's answer to a plan's question. It counts as trusted and private."""
+    """The user's answer to a plan's question. It counts as trusted and private.
+
+    For a request that `wants_result`, it is what the tool returned, and the policy labels it.
+    """
 
     value: Any = field(repr=False)
 
@@ -48,7 +53,15 @@ class Amend:
         object.__setattr__(self, "changes", changes)
 
 
-Response = bool | Vouch | Answer | Refuse | Amend | Literal["done"]
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """An exception from a tool that the caller ran, as the journal keeps it."""
+
+    raised: ResultValues = field(repr=False)
+    in_doubt: bool
+
+
+Response = bool | Vouch | Answer | Refuse | Amend | Exception | Failure | Literal["done"]
 """`done` says of a call in doubt that it did happen."""
 
 

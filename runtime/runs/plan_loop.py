@@ -252,7 +252,7 @@ class Session:
         gate = AnsweringGate(
             self._wanted, run, key, run.authority, self._conversation.world, wait if self._park else None
         )
-        return run_plan(
+        outcome = run_plan(
             plan,
             gate,
             run.replay.limits,
@@ -262,6 +262,9 @@ class Session:
             watch=glances.append,
             reader=self._transcript,
         )
+        if not isinstance(outcome.error, Paused):
+            gate.give_up_reads()
+        return outcome
 
     def _pause(self, turn: Turn, plan: Plan, outcome: Outcome, unmade: Label) -> Run:
         """Write what the plan's ending here would. It is done on copies, since the plan is to go on."""

@@ -1,0 +1,69 @@
+"""The reads of a plan that are under way, on threads or with the caller."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+
+from bactrian.gate.approval import Paused
+from bactrian.gate.caller import collect, hand_out
+from bactrian.gate.execution import Result, read, recorded_result
+from bactrian.interpreter.errors import Halt
+from bactrian.journal.approvals import handed_out
+from bactrian.journal.ids import CallId, QuestionId
+from bactrian.state.actions import Action
+from bactrian.state.run_state import RunState
+
+
+def start_read(run: RunState, key: CallId, action: Action) -> Callable[[], Result]:
+    """Returns the function that waits for the result, and records it."""
+    if recorded := recorded_result(run, key):
+        return lambda: recorded
+    if handed_out(run.journal, key) or (action.tool and action.tool.is_run_by_caller):
+        question = hand_out(run, QuestionId(key, 1, of_caller=True), action)
+        return lambda: replace(collect(run, question, action), in_doubt=False).recorded(run, key, action)
+    work = run.overlap.add(lambda: read(run, action))
+    return lambda: work().recorded(run, key, action)
+
+
+class Reads:
+    """The reads that a plan has run past. A run is parked only when it is the caller alone that they wait for."""
+
+    def __init__(self) -> None:
+        self._under_way: dict[CallId, Callable[[], Result]] = {}
+        self.unanswered: set[CallId] = set()
+
+    def add(self, key: CallId, result: Callable[[], Result]) -> None:
+        """`result` is called again only after it has raised `Paused`."""
+        outcome = Future[Result]()
+
+        def once() -> Result:
+            if not outcome.done():
+                self.unanswered.discard(key)
+                try:
+                    outcome.set_result(result())
+                except Paused:
+                    self.unanswered.add(key)
+                    raise
+                except Halt as halt:
+                    outcome.set_exception(halt)
+            return outcome.result()
+
+        self._under_way[key] = once
+
+    def finish(self, key: CallId, wait: Callable[[Paused], None]) -> Result:
+        """`wait` returns when the run is resumed, or raises the pause."""
+        result = self._under_way.pop(key)
+        while True:
+            try:
+                return result()
+            except Paused as pause:
+                # Every other read is brought in, so that none writes while the run is parked.
+                if [other for other in self._under_way if self._ends_plan(other, is_earlier=other.number < key.number)]:
+                    raise
+                wait(pause)
+
+    def _ends_plan(self, key: CallId, *, is_earlier: bool) -> bool:
+        try:
+            return self._under_way[key]().error is not None and is_earlier
+        except Halt as halt:
+            return not isinstance(halt, Paused)
