@@ -22,6 +22,10 @@ _CUT_OFF_NAMES = frozenset(
 )
 
 
+class OutcomeUnknown(RuntimeError):
+    """A tool's request went out, and the answer does not say whether it was carried out."""
+
+
 def leaves_doubt(error: BaseException, ambient: BaseException | None) -> bool:
     """Whether the tool stopped waiting for an answer, or was cut off, by this error or by one that led to it.
 
@@ -35,7 +39,7 @@ def leaves_doubt(error: BaseException, ambient: BaseException | None) -> bool:
             continue
         seen.add(id(each))
         is_named = any(cls.__name__ in _CUT_OFF_NAMES for cls in type(each).__mro__)
-        if is_named or _is_timeout(each) or isinstance(each, _CUT_OFF) or _is_interruption(each):
+        if is_named or _is_timeout(each) or isinstance(each, (OutcomeUnknown, *_CUT_OFF)) or _is_interruption(each):
             return True
         pending += [each.__cause__, None if each.__suppress_context__ else each.__context__, *each.args]
         pending += each.exceptions if isinstance(each, BaseExceptionGroup) else ()

@@ -1,16 +1,39 @@
 """Reads an OpenAPI document, in JSON or YAML, as plain JSON data of bounded size."""
 
 import json
+from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from bactrian.integrations.json_schema import SchemaError
+from bactrian.tools.schemas import SchemaError, follow
 
 MAX_BYTES = 16 << 20
 _MAX_VALUES = 1_000_000
 
 
-def read_document(path: Path) -> Any:
+class Unsupported(SchemaError):
+    """The operation is well formed, but cannot be called from here."""
+
+
+def read_document(source: str | PathLike[str] | Mapping[str, Any]) -> Mapping[str, Any]:
+    data = source if isinstance(source, Mapping) else _from_file(Path(source))
+    if isinstance(data, Mapping) and "swagger" in data:
+        raise SchemaError("this is a Swagger 2 (OpenAPI 2) document; convert it to OpenAPI 3, as `swagger2openapi` does")
+    if not isinstance(data, Mapping) or not str(data.get("openapi")).startswith("3."):
+        raise SchemaError("this is not an OpenAPI 3 document: it has no `openapi: 3.x`")
+    return data
+
+
+def object_at(node: Any, document: Mapping[str, Any]) -> dict[str, Any]:
+    """The object that a node is, or refers to."""
+    node = follow(node, document)
+    if not isinstance(node, dict):
+        raise SchemaError(f"the document has a {type(node).__name__} where an object belongs")
+    return node
+
+
+def _from_file(path: Path) -> Any:
     import yaml
 
     with path.open("rb") as file:
