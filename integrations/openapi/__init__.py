@@ -95,7 +95,7 @@ def _operations(
                 name = member(own, "operationId", str) or f"{method} {re.sub('[^A-Za-z0-9]+', ' ', path)}"
                 name = re.sub(r"[^\w.:/-]+", "_", name).strip("_.:/-")[:128]
                 parameters = [*member(item, "parameters", list), *member(own, "parameters", list)]
-                listed = next((each["servers"] for each in (own, item, document) if member(each, "servers", list)), [])
+                listed = member(own, "servers", list) or member(item, "servers", list)
                 servers = [member(object_at(each, document), "url", str).rstrip("/") for each in listed]
                 yield Operation(name, method.upper(), path, servers, own | {"parameters": parameters})
             except SchemaError as error:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from bactrian.tools.schemas import SchemaError, member
 from bactrian.integrations.openapi.document import Unsupported, object_at
 from bactrian.integrations.openapi.styles import Slot, header_value
+from bactrian.tools.schemas import SchemaError, member
 
 Secret = str | tuple[str, str]
 _AUTHORIZATION = Slot("header", "authorization")
@@ -27,7 +27,9 @@ class Credentials:
         declared = member(member(document, "components", dict), "securitySchemes", dict)
         self._by_name = {
             name: _credential(
-                name, object_at(declared[name], document) if name in declared else _implied(name, secret, declared), secret
+                name,
+                object_at(declared[name], document) if name in declared else _implied(name, secret, declared),
+                secret,
             )
             for name, secret in given.items()
         }

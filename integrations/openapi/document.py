@@ -19,7 +19,9 @@ class Unsupported(SchemaError):
 def read_document(source: str | PathLike[str] | Mapping[str, Any]) -> Mapping[str, Any]:
     data = source if isinstance(source, Mapping) else _from_file(Path(source))
     if isinstance(data, Mapping) and "swagger" in data:
-        raise SchemaError("this is a Swagger 2 (OpenAPI 2) document; convert it to OpenAPI 3, as `swagger2openapi` does")
+        raise SchemaError(
+            "this is a Swagger 2 (OpenAPI 2) document; convert it to OpenAPI 3, as `swagger2openapi` does"
+        )
     if not isinstance(data, Mapping) or not str(data.get("openapi")).startswith("3."):
         raise SchemaError("this is not an OpenAPI 3 document: it has no `openapi: 3.x`")
     return data

@@ -119,6 +119,10 @@ class Api:
             raw = (flat if flat.get("type") == "string" else {}) | ({"type": "string"} if is_text else _BYTES)
             return Body(",".join(offered), {}), [_Input(Slot("body", "body"), raw, is_required)]
         properties = dict.fromkeys(flat.get("required", ()), True) | flat.get("properties", {})
+        if operation.method == "PATCH":  # A field that is left out keeps its value, so its default says nothing.
+            properties = {
+                key: part | {"default": None} if isinstance(part, dict) else part for key, part in properties.items()
+            }
         encodings = member(offered[media], "encoding", dict)
         fields = [
             self._field(media, key, part, self._object(encodings.get(key, {})), key in flat["required"])

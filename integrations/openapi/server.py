@@ -125,7 +125,9 @@ def _checked(base_url: str) -> str:
     except httpx2.InvalidURL:
         base = httpx2.URL()
     if base.scheme not in ("http", "https") or not base.host or base.userinfo or re.search("[?#]", base_url):
-        raise ValueError("`base_url` must be an http or https address with no user, query or fragment, as must `servers`")
+        raise ValueError(
+            "`base_url` must be an http or https address with no user, query or fragment, as must `servers`"
+        )
     return str(base).rstrip("/")
 
 
