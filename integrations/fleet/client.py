@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from bactrian.agent import Agent
+from bactrian.gate.caller import storable
 from bactrian.integrations.fleet import worker
 from bactrian.integrations.fleet.temporal import FleetError, Temporal
 from bactrian.interpreter.values.to_host import to_json
@@ -129,7 +130,7 @@ class Fleet(RunReader):
         """Store the `approvals` and who they are `by`, as for `Agent.resume`, and have a worker carry the run on."""
         self._require_ours(run_id)
         if answers := signed(approvals, by):
-            leave_answers(self._store, run_id, answers)
+            leave_answers(self._store, run_id, storable(answers))
         self._wake(run_id)
 
     def stream(self, request: str | None = None, **options: Any) -> Stream:
