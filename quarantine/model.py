@@ -10,6 +10,7 @@ from bactrian.quarantine.attachments import Attachment
 
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window|limit)|maximum context|too many (input )?tokens|maximum number of tokens"
+    r"|maximum (model|prompt) length|reduce the length|input tokens exceed|`inputs` tokens \+"
     r"|(?<!took )(?<!takes )(?<!taking )too (long|large)",
     re.IGNORECASE,
 )

@@ -24,10 +24,10 @@ _CLOSING = rf"""
 """
 # The only places where a plan or a JSON answer can hold a tag, and the ways in which prose mentions one.
 _QUOTED = rf"""
-    "{{3}} [\s\S]*? "{{3}} | '{{3}} [\s\S]*? '{{3}}
+    "{{3}} (?:\\[\s\S]|[^\\])*? "{{3}} | '{{3}} (?:\\[\s\S]|[^\\])*? '{{3}}
     | "\w+":\s*" (?:\\.|[^"\\])*+ "
     | (?<![\w\\]) [rbf]{{0,2}} (?: " (?:\\.|[^"\\\n])*+ " | ' (?:\\.|[^'\\\n])*+ ' )
-    | (?<!`) `[^`\n]+` | (?<!\S) \#[ ].* | (?<=\w[ ]) (?:{_CLOSING}) (?=[ ]\w+[ .,])
+    | (?<!`) `[^`\n]+` | \#(?!\d).* | (?<=\w[ ]) (?:{_CLOSING}) (?=[.,:]|[ ](?-i:[a-z]+)[ .,:])
 """
 _FLAGS = re.VERBOSE | re.IGNORECASE
 _TAG = re.compile(rf"{_QUOTED} | (?P<opening>{_OPENING}) | (?P<closing>{_CLOSING})", _FLAGS)
@@ -44,18 +44,22 @@ def without_reasoning(reply: str) -> str:
     A block that starts a line runs to its closing tag, or to the end. A closing tag alone ends a block that began with
     the reply: some chat templates write the opening tag themselves.
     """
-    kept, position, opened = "", 0, 0
+    kept: list[str] = []
+    position = opened = 0
     while tag := _TAG.search(reply, position):
-        kept += reply[position : tag.start()]
+        before = reply[position : tag.start()]
+        starts_line = not before.rpartition("\n")[2].strip()
+        kept.append(before)
         position = tag.end()
         if tag["closing"]:
-            kept, opened = kept[:opened], 0
-        elif tag["opening"] and not kept.rpartition("\n")[2].strip():
+            del kept[opened:]
+            opened = 0
+        elif tag["opening"] and starts_line:
             position = _end_of_block(reply, tag[0], position)
         else:
             opened = len(kept) if tag["opening"] else opened
-            kept += tag[0]
-    return kept + reply[position:]
+            kept.append(tag[0])
+    return "".join(kept) + reply[position:]
 
 
 def _end_of_block(reply: str, opening: str, start: int) -> int:

@@ -99,6 +99,8 @@ def test_a_refused_schema_falls_back_in_any_words(refusal):
     ("refusal", "message"),
     [
         (Response('[{"error": {"code": 400, "message": "API key not valid"}}]', 400), "check `api_key`"),
+        (error(400, "Please reduce the length of the messages"), "input too long"),
+        (error(422, "`inputs` tokens + `max_new_tokens` must be <= 4097"), "input too long"),
         (error(400, "Your credit balance is too low"), "account's credit"),
         (Response({"error": {"message": "no", "code": "content_filter"}}, 400), "refused to answer"),
         (Response({"error": {"code": 400, "metadata": {"raw": "prompt is too long"}}}), "input too long"),
@@ -168,6 +170,7 @@ def test_thinking_counts_against_the_limit():
         "<think>split at '</think>', no\n</think>yes",
         "<think><reflection>no</reflection>no</think>yes",
         "yes\n<reasoning>no",
+        "It is order #12. </think> yes",
     ],
 )
 def test_reasoning_is_dropped(reply):
@@ -178,6 +181,8 @@ def test_reasoning_is_dropped(reply):
     "reply",
     [
         'text = """\n<think>\na\n</think>\n"""',
+        'x = """a\\"""\n</think>\n"""  #</think>',
+        "```python\nx\n```\nIt strips </think>.",
         "print(f'{x}</think>')  # ends in </think>",
         '{"answer": "a \\" </think> b\n<think>", "found": true}',
         "It cuts at the </think> tag, after <think>:\n```python\nx.split('[/THINK]')\n```",
