@@ -37,18 +37,27 @@ class PydanticAIModel:
     """A Pydantic AI model, or the name of one such as `"anthropic:claude-sonnet-4-5"`.
 
     `settings` are its `ModelSettings`. `timeout` is in seconds for a reply, with any retries that its client makes.
-    Cost is in US dollars, from the prices that Pydantic AI knows; 0 for a model that it has none for.
+    `input_price` and `output_price` are per million tokens. Without them, cost is in US dollars at the prices that
+    Pydantic AI knows, cached tokens included, and 0 for a model that it has none for.
     """
 
     accepts_attachments = True
 
     def __init__(
-        self, model: models.Model | str, *, settings: Mapping[str, Any] | None = None, timeout: float = 360.0
+        self,
+        model: models.Model | str,
+        *,
+        settings: Mapping[str, Any] | None = None,
+        timeout: float = 360.0,
+        input_price: float = 0.0,
+        output_price: float = 0.0,
     ) -> None:
         if not isinstance(model, models.Model | str):
             raise TypeError(f"expected a Pydantic AI model or its name, not a `{type(model).__name__}`")
         if not 0 < timeout < math.inf:
             raise ValueError("`timeout` must be a positive number of seconds")
+        if not all(0 <= price < math.inf for price in (input_price, output_price)):
+            raise ValueError("prices must be finite and not negative")
         try:
             self._model = models.infer_model(model)
         except (pai.UserError, ImportError) as error:
@@ -56,6 +65,7 @@ class PydanticAIModel:
         self.name = self._model.model_name
         self._settings: Any = dict(settings or {})
         self._timeout = timeout
+        self._input_price, self._output_price = input_price, output_price
         for given in self._all_settings():
             for key, value in [*given.items(), *dict(given.get("extra_body") or {}).items()]:
                 if value and _REACHES_OUT.search(key):
@@ -98,11 +108,12 @@ class PydanticAIModel:
 
     def _read(self, response: pai.ModelResponse, messages: Sequence[Message]) -> Completion:
         calls, usage = response.tool_calls, response.usage
+        priced = (usage.input_tokens * self._input_price + usage.output_tokens * self._output_price) / 1e6
         completion = Completion(
             text=calls[0].args_as_json_str() if calls else response.text or "",
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
-            cost=_cost(response),
+            cost=priced or _cost(response),
         )
         require_complete(f"`{self.name}`", completion, _finish_reason(response), messages)
         acted = any(isinstance(part, pai.NativeToolCallPart | pai.NativeToolReturnPart) for part in response.parts)

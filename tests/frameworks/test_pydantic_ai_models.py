@@ -11,7 +11,7 @@ import pytest
 from bactrian import Agent, Policy
 from bactrian.quarantine.model import InputTooLong, Message, ModelError
 
-pytestmark = pytest.mark.frameworks
+pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore:Model .* is deprecated")]
 
 KEY = "sk-made-up-for-a-test"
 HELLO = [Message("system", "Be brief."), Message("user", "Hello")]
@@ -199,3 +199,8 @@ def test_settings_that_let_a_model_act_are_refused(settings):
 def test_an_unknown_name_is_refused():
     with pytest.raises(ValueError, match="'nobody:nothing' cannot be used"):
         adapted("nobody:nothing")
+
+
+def test_given_prices_come_first(server):
+    server.replies = [response("Hi")]
+    assert adapted(NAMES[response], input_price=1e6, output_price=2e6).complete(HELLO).cost == 100 + 2 * 20

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from bactrian import Agent, Policy
 from bactrian.tools.foreign import as_tools
 from bactrian.tools.tool import ToolDefinitionError, stub_of
+from tests.frameworks.office import output_of
 
 pytestmark = pytest.mark.frameworks
 
@@ -136,3 +137,7 @@ def test_what_cannot_be_honoured_is_refused(pai):
     ]:
         with pytest.raises(ToolDefinitionError, match=message):
             as_tools([tool])
+
+
+def test_the_example():
+    assert output_of("pydantic_ai_tools.py") == "to bob@corp.example: eve@evil.example\ncompleted\nblocked\n"
