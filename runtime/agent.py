@@ -173,6 +173,7 @@ class Agent(RunReader):
         task = Task(
             request=request, inputs=inputs, conversation=conversation, returns=returns, instructions=instructions
         )
+        lifecycle.require_valid(task, self._setup)
         work = partial(lifecycle.start, self._setup, authority, task)
         return of_work(_stoppable(work, Resumption(deps=deps)), self._bound)
 

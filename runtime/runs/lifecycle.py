@@ -25,7 +25,7 @@ from bactrian.planning.prompts import instructions_text
 from bactrian.policies.context import RunContext
 from bactrian.results import Run
 from bactrian.runs import parking
-from bactrian.runs.conversations import admit
+from bactrian.runs.conversations import admit, require_name
 from bactrian.runs.inputs import record_inputs
 from bactrian.runs.plan_loop import Session
 from bactrian.state.replay import STACK_IS_FULL, is_stack_half_full
@@ -78,6 +78,13 @@ def work_of(task: Task, run_id: str, user: str | None, setup: Setup | None) -> k
     if task.returns is not None:
         work["returns"] = stored_type(task.returns, run_id)
     return work
+
+
+def require_valid(task: Task, setup: Setup | None) -> None:
+    """Raises what `create` would, as far as that is known without the store."""
+    work_of(task, "", None, setup)
+    if task.conversation is not None:
+        require_name(task.conversation)
 
 
 def create(
