@@ -69,23 +69,6 @@ class Fleet(RunReader):
 
         A `key` makes it safe to submit again after a failure: the same user and key always name the same run.
         """
-        if (request is None) == (plan is None):
-            raise ValueError("give a request or a plan, and not both")
-        if conversation is not None and request is None:
-            raise ValueError("a conversation is made of requests, not of plans")
-        texts = {"request": request, "plan": plan, "user": user, "role": role, "conversation": conversation, "key": key}
-        for name, text in texts.items():
-            if text is not None and not isinstance(text, str):
-                raise TypeError(f"`{name}` must be text, not {type(text).__name__}")
-        if isinstance(tools, str):
-            raise TypeError("`tools` takes a list of names, not one string")
-        if request is not None and not request.strip():
-            raise ValueError("the request is empty")
-        if key == "":
-            raise ValueError("the key is empty")
-        _finish(self._temporal.client())  # A wrong address or namespace shows before a run is stored.
-        run_id = lifecycle.new_run_id() if key is None else digest(json.dumps([self._queue, user, key]))[:16]
-        details: kinds.Placement = {"queue": self._queue, "asked": None if tools is None else sorted(map(str, tools))}
         task = lifecycle.Task(
             request=request,
             plan=plan,
@@ -94,6 +77,10 @@ class Fleet(RunReader):
             returns=returns,
             instructions=instructions,
         )
+        _check_submission(task, user, role, tools, key)
+        _finish(self._temporal.client())  # A wrong address or namespace shows before a run is stored.
+        run_id = lifecycle.new_run_id() if key is None else digest(json.dumps([self._queue, user, key]))[:16]
+        details: kinds.Placement = {"queue": self._queue, "asked": None if tools is None else sorted(map(str, tools))}
         try:
             lifecycle.create(self._store, run_id, Authority(user=user, role=role), details, task)
         except Busy:
@@ -135,6 +122,11 @@ class Fleet(RunReader):
 
     def stream(self, request: str | None = None, **options: Any) -> Stream:
         """As `submit`, but gives updates as workers write them, and last the `Run`."""
+        work = dict(options)
+        user, role, tools, key = (work.pop(name, None) for name in ("user", "role", "tools", "key"))
+        task = lifecycle.Task(request=request, **work)
+        _check_submission(task, user, role, tools, key)
+        lifecycle.require_valid(task, None)
         return of_store(self._watcher, partial(self.submit, request, **options), BEGINNING)
 
     def stream_resume(
@@ -146,6 +138,7 @@ class Fleet(RunReader):
         after: str | None = None,
     ) -> Stream:
         """As `resume`, with the updates from here on; or with all `after` the one that has this id."""
+        signed(approvals, by)  # So that a mistake raises here.
 
         def resume() -> str:
             self.resume(run_id, approvals, by=by)
@@ -182,6 +175,26 @@ class Fleet(RunReader):
         except FleetError as error:
             safe = f"the run `{run_id}` is stored with its answers, but may lie still until you resume it"
             raise FleetError(f"{error}; {safe}", run_id=run_id) from error
+
+
+def _check_submission(
+    task: lifecycle.Task, user: str | None, role: str | None, tools: Collection[str] | None, key: str | None
+) -> None:
+    request, plan, conversation = task.request, task.plan, task.conversation
+    if (request is None) == (plan is None):
+        raise ValueError("give a request or a plan, and not both")
+    if conversation is not None and request is None:
+        raise ValueError("a conversation is made of requests, not of plans")
+    texts = {"request": request, "plan": plan, "user": user, "role": role, "conversation": conversation, "key": key}
+    for name, text in texts.items():
+        if text is not None and not isinstance(text, str):
+            raise TypeError(f"`{name}` must be text, not {type(text).__name__}")
+    if isinstance(tools, str):
+        raise TypeError("`tools` takes a list of names, not one string")
+    if request is not None and not request.strip():
+        raise ValueError("the request is empty")
+    if key == "":
+        raise ValueError("the key is empty")
 
 
 def _text(work: Mapping[str, Any]) -> str:
