@@ -44,6 +44,8 @@ class Action:
     only_trusted: Argument | None = None
     """Whether the plan asked for just the trusted members of the result, if it said. The tool is not told."""
     amendment: kinds.Amendment | None = None
+    omitted: frozenset[str] = frozenset()
+    """The parameters whose defaults are judged and shown, but left for the tool to fill in."""
 
     @property
     def idempotent(self) -> bool:
@@ -69,6 +71,9 @@ class Action:
     def arguments(self) -> dict[str, Any]:
         return copy.deepcopy(self.values)
 
+    def sent(self) -> dict[str, Any]:
+        return {name: value for name, value in self.arguments().items() if name not in self.omitted}
+
     def lasting_arguments(self, decided: kinds.Decided | None) -> Mapping[str, Any]:
         """For keeping after the call. A large one is read from its decision, unless JSON has lost some of it."""
         if decided is None or 0 < held_size(decided) <= _COPIED:
@@ -82,7 +87,7 @@ class Action:
     @cached_property
     def identity(self) -> str:
         """Equal only for calls that give the same tool the very same values."""
-        return fingerprint((self.call.tool, self.values), id)
+        return fingerprint((self.call.tool, self.values, *sorted(self.omitted)), id)
 
     @cached_property
     def shown(self) -> dict[str, Any]:
