@@ -214,7 +214,8 @@ def _run(
 
         decided_by = monitor.finish(m, halt, mark_nothing)
         halted = outcome(halt, monitor.output_label(m), Diagnostic(message=str(halt)), decided_by)
-        return replace(halted, variables=dict), decided_by if writes_outside(unfinished[0]) else CLEAN
+        halted = replace(halted, variables=dict, output=m.output[: m.backlog.settled()])
+        return halted, decided_by if writes_outside(unfinished[0]) else CLEAN
 
     watch(glance)
     if printer:
