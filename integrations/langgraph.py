@@ -135,6 +135,7 @@ def _fields(request: ApprovalRequest) -> dict[str, Any]:
         "in_doubt": request.in_doubt,
         "schema": request.schema,
         "untrusted": request.untrusted,
+        "wants_result": request.wants_result,
     }
 
 
@@ -154,6 +155,8 @@ def _response(answer: Any) -> Any:
             return Vouch(value)
         case [("answer", value)]:
             return Answer(value)
+        case [("error", message)]:
+            return RuntimeError(message)
         case [("refuse", reason)]:
             return Refuse(reason)
         case [("amend", changes)]:

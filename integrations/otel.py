@@ -101,6 +101,7 @@ class _Stretch:
             facts = {
                 "bactrian.in_doubt": event.details["in_doubt"],
                 "bactrian.question": event.details.get("wants_answer"),
+                "bactrian.wants_result": event.details.get("wants_result"),
                 "bactrian.ahead": event.details.get("ahead"),
             }
             self._step(event, facts)

@@ -15,6 +15,8 @@ def answer_for_model(run: Run, *, reveal_untrusted: bool = False) -> str:
         return output or "Done."
     if run.status != "paused":
         ending = f"The run ended as {run.status}."
+    elif any(request.wants_result for request in run.pending):
+        ending = f"The run {run.id} is waiting for the result of a tool."
     else:  # The question is for the person. It may be untrusted, and a model's answer must not count as theirs.
         purpose = " to answer a question" if any(request.schema is not None for request in run.pending) else ""
         ending = f"The run {run.id} is waiting for a person{purpose}."

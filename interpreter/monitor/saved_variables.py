@@ -71,13 +71,13 @@ def output_label(m: Monitor) -> Label:
 
 def handed(m: Monitor) -> Label:
     """The join of every label that the host has handed to the plan."""
-    label = CLEAN
-    while m.received:
-        tree = m.received.pop()
-        label = join(label, tree.label)
-        m.received += {id(part): part for part in (tree.parts or {}).values()}.values()
-    m.received.append(LabelTree(label))
-    return label
+    for at, tree in enumerate(m.received):  # Each keeps its place, which a call under way may fill or take back.
+        label, pending = CLEAN, [tree]
+        while pending:
+            label = join(label, (tree := pending.pop()).label)
+            pending += {id(part): part for part in (tree.parts or {}).values()}.values()
+        m.received[at] = LabelTree(label)
+    return join_all(tree.label for tree in reversed(m.received))
 
 
 def finish(m: Monitor, error: BaseException | None, region_from: Callable[[int], Region] | None) -> Label:

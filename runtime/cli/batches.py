@@ -9,8 +9,10 @@ from bactrian.results import ApprovalRequest
 
 
 def is_batch(requests: Sequence[ApprovalRequest]) -> bool:
-    """Whether one answer could cover them. A question or a call in doubt always needs its own."""
-    return len(requests) > 1 and not any(each.in_doubt or each.schema is not None for each in requests)
+    """Whether one answer could cover them. A question, a result or a call in doubt always needs its own."""
+    return len(requests) > 1 and not any(
+        each.in_doubt or each.wants_result or each.schema is not None for each in requests
+    )
 
 
 def show_requests(requests: Sequence[ApprovalRequest], *, with_ids: bool = True, err: bool = True) -> None:
@@ -55,7 +57,7 @@ class Interview:
         One by one, the run goes on after each answer, since a vouch may settle the calls that follow.
         """
         first = pending[0]
-        if first.in_doubt or (first.schema is not None and not self._takes_answers):
+        if first.in_doubt or first.wants_result or (first.schema is not None and not self._takes_answers):
             return {}
         if first.id in self._numbers:
             return self._in_turn(first)

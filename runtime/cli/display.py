@@ -255,6 +255,8 @@ class RunDisplay:
 
     def _answer(self, event: kinds.Answered) -> None:
         call, said = QuestionId.parse(event.key).call, kinds.said(event)
+        if QuestionId.parse(event.key).of_caller and said == "granted":  # It is shown as any tool's result is.
+            return
         if self._question:
             asked = self._question.values
             self._remark(call, ("asked, in UNTRUSTED words:", "bad") if asked.get("untrusted") else ("asked:", "faint"))

@@ -93,4 +93,5 @@ def pending(request: ApprovalRequest) -> Document:
         "in_doubt": request.in_doubt,
         "schema": request.schema,
         "untrusted": request.untrusted,
+        "wants_result": request.wants_result,
     }

@@ -30,13 +30,15 @@ def show_request(request: ApprovalRequest, *, err: bool = True) -> None:
     call = f"`{request.tool}` (line {request.line})"
     if request.in_doubt:
         terminal.write(("!!! IN DOUBT !!!", "alarm"), (f" {call} MAY ALREADY HAVE HAPPENED", "bad"), err=err)
+    elif request.wants_result:
+        terminal.write(("Result needed", "doubt"), f" from the program that runs {call}", err=err)
     else:
         terminal.write(("Approval needed", "doubt"), f" for {call}", err=err)
     show_arguments(request, err=err)
     if request.in_doubt:
         warning = "It began, and its end was not seen. Find out whether it took effect before you answer."
         terminal.write("  ", (warning, "bad"), err=err)
-    else:
+    elif not request.wants_result:
         show_reason(request, err=err)
 
 

@@ -48,6 +48,7 @@ from bactrian.runs import lifecycle
 app = typer.Typer()
 
 _Request = Annotated[str, typer.Argument(metavar="ID", help="A request's id; or a run's, for whatever it waits on.")]
+_RESULT_HINT = "the program that runs the tool gives it; `runs deny` stops the run"
 _By = Annotated[str | None, typer.Option(metavar="NAME", help="Who answers. By default, your login name.")]
 
 
@@ -73,6 +74,8 @@ def approve_call(
     if changes and (every or done or vouch is not None):
         raise SetupError("`--set` does not go with `--all`, `--done` or `--vouch`")
     journal, request = _waiting(open_runs(context), name, ahead_too=every)
+    if request.wants_result:
+        raise SetupError(f"the run waits on the result of `{request.tool}`, which cannot be approved", _RESULT_HINT)
     if request.schema is not None:
         hint = f"answer it with `{command(context, f'runs answer {request.id} VALUE')}`"
         raise SetupError("the run waits on a question, which cannot be approved", hint)
@@ -133,6 +136,8 @@ def answer_question(
     At a terminal, leave out VALUE to be asked. Put `--` before a value that begins with `-`.
     """
     journal, request = _waiting(open_runs(context), name)
+    if request.wants_result:
+        raise SetupError(f"the run waits on the result of `{request.tool}`, not on a question", _RESULT_HINT)
     if request.schema is None:
         raise SetupError("the run waits on a call, not on a question", "use `runs approve` or `runs deny`")
     questions.show_request(request)

@@ -95,6 +95,8 @@ def _source(source: Mapping[str, Any]) -> Html:
 def approval_rows(journal: Journal) -> Iterator[list[Child]]:
     still_open = {question.sequence for question in open_questions(journal)}
     for question in journal.every(kinds.ASK):
+        if question.details.get("wants_result"):
+            continue
         is_open = question.sequence in still_open
         key, answer = QuestionId.parse(question.key).call, first_answer(journal, question)
         said: list[Child] = [badge(verdict_of(answer, is_open=is_open))]

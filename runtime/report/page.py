@@ -98,9 +98,10 @@ def _overview(journal: Journal, run: Run) -> Html:
 
 def _waiting(question: kinds.Question) -> Html:
     details = question.details
+    awaited = "its result" if details.get("wants_result") else "a person"
     return tag(
         "div",
-        tag("b", f"Line {details['line']}: `{details['tool']}` is waiting for a person"),
+        tag("b", f"Line {details['line']}: `{details['tool']}` is waiting for {awaited}"),
         tag("div", wording(question.values)),
         tag("pre", clipped(question.values["reason"], _MESSAGE_LENGTH)),
         css="notice doubt",

@@ -53,7 +53,7 @@ def _spans(journal: Journal, outline: Outline) -> Iterator[Span]:
             result = journal.find(kinds.RESULT, key) if event is journal.find(kinds.DECISION, key) else None
             call = tag("a", tag("code", event.details["tool"]), f" {key}", href=f"#call-{key}")
             yield Span(now, at(result or event), [call, f": {verdict}"], tone(verdict))
-        elif kinds.ASK.matches(event):
+        elif kinds.ASK.matches(event) and not event.details.get("wants_result"):
             answer = first_answer(journal, event)
             said = verdict_of(answer, is_open=event.sequence in still_open)
             yield Span(now, at(answer or event), f"A person is asked: {said}", "doubt")

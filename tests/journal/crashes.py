@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import ClassVar
 
-from bactrian import Amend, Answer, Refuse, Untrusted
+from bactrian import Amend, Answer, Refuse, Tool, Untrusted
 from bactrian.journal.approvals import leave_answers
 from bactrian.quarantine import Completion
 from bactrian.testing import ScriptedQuarantine
@@ -151,6 +151,39 @@ class Batched(Story):
         for kind in ("ask", "answer"):
             keys = [event.key for event in agent._setup.store.events(run_id) if event.kind == kind]
             assert len(keys) == len(set(keys)) == 3 + len(self.doubts)
+
+
+class HandedOut(Story):
+    """The caller runs the tools, and notes each call that it has made. None is handed out under a second id."""
+
+    effects = 0
+    plan = "a, b = rate(), rate()\npay('gas', a)\nnote('between')\npay('gas', a + b)\nprint('paid')"
+
+    def agent(self, url):
+        def tool(name, **types):
+            properties = {each: {"type": kind} for each, kind in types.items()}
+            return Tool.from_schema(name, "", {"type": "object", "properties": properties, "required": [*types]})
+
+        tools = [tool("rate"), tool("pay", to="string", amount="integer"), tool("note", text="string")]
+        return self.tools.agent(url, "read rate\nallow pay, note", tools=tools)
+
+    def serve(self, agent, run):
+        while run.pending:
+            call = run.pending[-1]
+            if call.tool != "rate" and not any(call.id in line for line in self.tools.effects):
+                with self.tools.ledger.open("a") as file:
+                    print(call.id, *call.arguments.values(), file=file)
+            run = agent.resume(run.id, {call.id: Answer(2)})
+        return run
+
+    def tell(self, agent):
+        return self.serve(agent, agent.execute(self.plan))
+
+    def finish(self, agent, runs):
+        (run_id,) = runs
+        run = self.serve(agent, agent.resume(run_id))
+        assert (run.status, run.output, run.usage.tool_calls) == ("completed", "paid\n", 5), run.error
+        assert [line.partition(" ")[2] for line in self.tools.effects] == ["gas 2", "between", "gas 4"]
 
 
 class Amended(Story):

@@ -15,7 +15,19 @@ from bactrian.journal.engines import open_engine
 from bactrian.journal.stores import MemoryStore
 from bactrian.testing import ScriptedPlanner
 from tests.journal.bank import POLICY, answer, die, execute_sql, fork
-from tests.journal.crashes import Abandoned, Amended, Batched, Replanned, Served, Stepped, Stored, Talked, approver, at
+from tests.journal.crashes import (
+    Abandoned,
+    Amended,
+    Batched,
+    HandedOut,
+    Replanned,
+    Served,
+    Stepped,
+    Stored,
+    Talked,
+    approver,
+    at,
+)
 
 
 def stories(quick, *others):
@@ -67,7 +79,7 @@ def finish(story, agent):
     return story.doubts
 
 
-@pytest.mark.parametrize("kind", [Replanned, Stepped, Batched, Amended, Served, Stored, Talked, Abandoned])
+@pytest.mark.parametrize("kind", [Replanned, Stepped, Batched, HandedOut, Amended, Served, Stored, Talked, Abandoned])
 def test_a_process_killed_at_any_moment_repeats_and_loses_nothing(kind, slow_url, tmp_path):
     story, doubts = kind(tmp_path / "story"), Counter()
     agent = story.agent(slow_url)
