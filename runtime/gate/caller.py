@@ -48,7 +48,7 @@ def hand_out(run: RunState, key: QuestionId, action: Action) -> kinds.Question:
         "expires": None,  # Time says nothing of whether the call was made.
         "wants_result": True,
     }
-    values: kinds.QuestionValues = {"arguments": sent_arguments(action.tool, action.arguments()), "reason": _REASON}
+    values: kinds.QuestionValues = {"arguments": sent_arguments(action.tool, action.sent()), "reason": _REASON}
     return run.journal.write(kinds.ASK.new(key, details, values))
 
 

@@ -181,7 +181,7 @@ def _once(run: RunState, action: Action, began: Future[float]) -> Any:
         if not is_async:  # Otherwise this only makes the coroutine.
             _begin(began)
         if action.tool:
-            return call_function(action.tool, run.context(), {**action.arguments(), **action.key_field})
+            return call_function(action.tool, run.context(), {**action.sent(), **action.key_field})
         return action.perform(action)
 
     if timeout or is_async:
