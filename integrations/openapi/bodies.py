@@ -24,10 +24,12 @@ class Body:
     media: str
     fields: Mapping[str, Slot]
 
-    def write(self, value: Any) -> tuple[str, bytes]:
-        """The content type and the data."""
+    def write(self, value: Any) -> tuple[str, bytes] | None:
+        """The content type and the data. Only JSON can say null."""
         if is_json(self.media):
             return self.media, json.dumps(value).encode()
+        if value is None:
+            return None
         if self.media not in (FORM, MULTIPART):
             media, data = _file(self.media, value)
             return f"{media}; charset=utf-8" if media.startswith("text/") and isinstance(value, str) else media, data

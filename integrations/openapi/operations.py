@@ -163,14 +163,17 @@ class Api:
             contents.setdefault("application/json" if is_any or media.endswith("/*+json") else media, content)
         return contents
 
-    def _output(self, definition: dict[str, Any]) -> dict[str, Any]:
+    def _output(self, definition: dict[str, Any]) -> dict[str, Any] | None:
         schemas = []
-        for status, response in member(definition, "responses", dict).items():
-            if str(status).startswith("2"):
-                contents = self._contents(self._object(response))
-                found = (content.get("schema", True) for media, content in contents.items() if is_json(media))
-                schemas.append(next(found, {"type": "null"} if str(status) == "204" else True))
-        return {"anyOf": schemas or [True]}
+        try:
+            for status, response in member(definition, "responses", dict).items():
+                if str(status).startswith("2"):
+                    contents = member(self._object(response), "content", dict)
+                    found = (self._object(contents[media]) for media in contents if is_json(media) or media == "*/*")
+                    schemas.append(next(found, {}).get("schema", {"type": "null"} if str(status) == "204" else True))
+        except SchemaError:
+            return None  # The type of a result only informs the planner.
+        return {"anyOf": schemas} if schemas else None
 
 
 def _styled(place: str, name: str, described: dict[str, Any]) -> Slot:

@@ -12,7 +12,6 @@ fully decoded, and what could move it is refused rather than escaped:
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
@@ -33,11 +32,11 @@ def fill_path(template: str, method: str, values: Mapping[Slot, Any], routes: Ma
     for pattern, text in zip(patterns, filled, strict=True):
         if "{" in pattern and not all(map(_is_one_segment, text.split("/"))):
             raise ValueError(f"`{pattern}` cannot be empty, `.` or `..`, nor hold a slash or a control character")
-    segments = [_decoded(segment).partition(";")[0].strip() for segment in path.rstrip("/").split("/")]
+    segments = [re.split("[;?#]", _decoded(segment))[0].strip() or segment for segment in path.rstrip("/").split("/")]
     spans = [index for index, text in enumerate(filled) if "/" in text]
     for other, methods in routes.items() if values else ():
         is_served = spans or method in methods or (method == "HEAD" and "GET" in methods)
-        if is_served and _matches(other, segments, spans) and _says_more(other, template):
+        if is_served and _matches(other, segments, spans) and _fixed_parts(other) - _fixed_parts(template):
             raise ValueError(f"these values would turn `{template}` into `{other}`, which is another operation")
     return path
 
@@ -78,11 +77,14 @@ def _matches(template: str, segments: list[str], spans: list[int]) -> bool:
 
 
 def _fits(pattern: str, segment: str) -> bool:
-    if "{" not in pattern:
+    if not PLACEHOLDER.search(pattern):
         return pattern.casefold() == segment.casefold()
-    return bool(re.fullmatch(".+".join(map(re.escape, PLACEHOLDER.split(pattern)[::2])), segment, re.IGNORECASE))
+    first, *middle, last = map(re.escape, PLACEHOLDER.split(pattern)[::2])
+    # Atomic groups keep the time linear, however many placeholders the segment has.
+    return bool(re.fullmatch(first + "".join(f"(?>.+?{text})" for text in middle) + f".+{last}", segment, re.I))
 
 
-def _says_more(other: str, template: str) -> bool:
-    theirs, ours = (Counter(re.findall(r"\w+|/(?!$)", PLACEHOLDER.sub(" ", each))) for each in (other, template))
-    return bool(theirs - ours)
+def _fixed_parts(template: str) -> set[tuple[int, str]]:
+    """What a template says of a path: that each of its segments is there, and the words that stand in it."""
+    patterns = PLACEHOLDER.sub(" ", template).rstrip("/").split("/")
+    return {(index, word) for index, pattern in enumerate(patterns) for word in ["", *re.findall(r"\w+", pattern)]}

@@ -28,7 +28,7 @@ class Recorder(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.requests.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
         reply = self.server.replies.pop(0) if self.server.replies else "204 OK\r\n\r\n"
-        self.wfile.write((reply and f"HTTP/1.0 {reply}".encode()) or b"")
+        self.wfile.write(f"HTTP/1.0 {reply}".encode() if reply else b"")
 
     do_POST = do_GET
 
@@ -233,13 +233,21 @@ def test_a_template_can_say_that_it_spans_segments(server, template):
     "name",
     [
         *("a/../b", "a/.", "/a", "a/", "a//b", "a/..;x/b", "a\\b", "a%2fb", "a/%25252e%25252e", "a/\u2025", "a/\n"),
-        *("a/lock", "a/b/LOCK", "a/%6cock", "a/lock;x", "all", "a.zip"),
+        *("a/lock", "a/b/LOCK", "a/%6cock", "a/lock;x", "a/lock?x", "all", "a.zip"),
     ],
 )
 def test_a_path_value_cannot_leave_its_place(server, name):
     with pytest.raises(ValueError, match=r"cannot be empty|another operation"):
         asyncio.run(tools(server, BRANCHES, operations=["op"])[0].function(name))
     assert server.requests == []
+
+
+def test_a_route_with_the_same_words_in_other_places_is_another_operation(server):
+    assert "another operation" in refusal(server, post("/a/{x}/b") | {"/a/b/{y}": {"post": {}}}, "'b'")
+
+
+def test_a_faulty_response_costs_only_the_type_of_the_result(server):
+    assert sent(server, post(responses={"200": {"$ref": "#/no"}})).path == "/x"
 
 
 @pytest.mark.parametrize(
