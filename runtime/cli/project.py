@@ -24,6 +24,7 @@ _TOP = {
     "quarantine_model": dict,
     "limits": dict,
     "fleet": dict,
+    "gateway": dict,
 }
 _MODEL = {
     "name": str,
@@ -37,6 +38,8 @@ _MODEL = {
 }
 _SERVER = {"command": str, "args": list[str], "env": dict[str, str], "cwd": str, "url": str, "headers": dict[str, str]}
 _FLEET = {"address": str, "namespace": str, "queue": str, "concurrency": int}
+_GATEWAY = {"lock": str, "max_bytes": int, "repeat_seconds": float, "users": dict}
+_USER = {"token_env": str, "role": str, "approves": bool}
 _LIMITS = {limit.name: limit.type for limit in fields(Limits)}
 _TOP_HINTS = {
     **dict.fromkeys(_MODEL, "it belongs under [model]"),
@@ -81,6 +84,7 @@ def read_project(file: Path) -> Settings:
         limits=_limits(top.within("limits")),
         store=_store(top),
         fleet=_fleet(top.within("fleet")),
+        gateway=_gateway(top.within("gateway")),
     )
 
 
@@ -180,3 +184,16 @@ def _fleet(table: Table) -> dict[str, Any]:
     if table.values.get("concurrency", 1) < 1:
         table.fail("concurrency", "must be 1 or more")
     return table.values
+
+
+def _gateway(table: Table) -> dict[str, Any]:
+    table.check(_GATEWAY, _TABLE_HINTS)
+    for key in ("max_bytes", "repeat_seconds"):
+        if not table.values.get(key, 1) > 0:
+            table.fail(key, "must be more than zero")
+    users = table.within("users")
+    for user in map(users.within, users.values):
+        user.check(_USER, {"token": "keep the token in an environment variable, and name that with `token_env`"})
+        if not _VARIABLE_NAME.fullmatch(user.values.get("token_env", "")):
+            user.fail("token_env", "must name an environment variable, in capitals", "the token does not go here")
+    return table.values | {"lock": _path(table, "lock")}

@@ -55,7 +55,7 @@ def build_agent(
     except ValueError as error:
         raise SetupError(str(error)) from None
     if settings.model or settings.quarantine_model:
-        _require_prices(settings)
+        require_prices(settings)
         open_store(settings.store)
     planner, quarantine = load_models(settings)
     return Agent(
@@ -71,7 +71,7 @@ def build_agent(
     )
 
 
-def _require_prices(settings: Settings) -> None:
+def require_prices(settings: Settings) -> None:
     for model in filter(None, (settings.model, settings.quarantine_model)):
         is_priced = model.is_local or model.arguments.keys() >= {"input_price", "output_price"}
         if math.isfinite(settings.limits.cost) and not is_priced:

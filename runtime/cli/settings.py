@@ -40,6 +40,8 @@ class Settings:
     """With none, runs are kept in memory."""
     fleet: Mapping[str, Any] = field(default_factory=dict)
     """The arguments of `Fleet` and of its `serve`."""
+    gateway: Mapping[str, Any] = field(default_factory=dict)
+    """Arguments of `openai_app`, and under `users` each one's `token_env`, `role` and `approves`."""
 
     def without_models(self) -> "Settings":
         return replace(self, model=None, quarantine_model=None)

@@ -15,6 +15,7 @@ _KINDS: Mapping[Any, str] = {
     str: "text in quotes",
     int: "a whole number",
     float: "a number",
+    bool: "true or false",
     dict: "a table",
     list[str]: 'a list of texts, as in ["a", "b"]',
     dict[str, str]: "a table of texts",
@@ -83,7 +84,7 @@ def _is_a(value: Any, kind: Any) -> bool:
     if container in (list, dict):
         members = value.values() if isinstance(value, dict) else value
         return isinstance(value, container) and all(_is_a(member, get_args(kind)[-1]) for member in members)
-    return not isinstance(value, bool) and isinstance(value, int | float if kind is float else kind)
+    return isinstance(value, bool) == (kind is bool) and isinstance(value, int | float if kind is float else kind)
 
 
 def _syntax_problem(text: str, error: Exception) -> Diagnostic:
