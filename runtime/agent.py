@@ -28,7 +28,6 @@ from bactrian.state.run_state import Setup
 from bactrian.streams import Stream, of_work
 from bactrian.threads import Flag, off_loop
 from bactrian.tools.registry import Authority, Toolbox
-from bactrian.tools.tool import Tool
 from bactrian.tools.wanted import Wanted
 
 
@@ -55,7 +54,7 @@ class Agent(RunReader):
     def __init__(
         self,
         *,
-        tools: Iterable[Tool | Callable[..., Any]],
+        tools: Iterable[object],
         policy: Policy,
         planner: Model | None = None,
         quarantine: Model | None = None,
@@ -78,7 +77,8 @@ class Agent(RunReader):
             raise TypeError("`policy` must be a `Policy`; make one with `Policy.load(path)` or `Policy.parse(text)`")
         for role, model in (("planner", planner), ("quarantine", quarantine)):
             if model is not None and not (hasattr(model, "complete") and hasattr(model, "name")):
-                raise TypeError(f"`{role}` must be a model, such as `OpenAIModel(name)`, not {type(model).__name__}")
+                examples = "`OpenAIModel(name)` or `PydanticAIModel(model)`"
+                raise TypeError(f"`{role}` must be a model, such as {examples}, not {type(model).__name__}")
         hooks = {"approver": approver, "review": review, "on_event": on_event, "deps": deps, "clock": clock}
         for role, hook in hooks.items():
             if hook is not None and not callable(hook):

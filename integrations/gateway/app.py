@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from bactrian.policies import Policy
 from bactrian.quarantine import Model
 from bactrian.results import ApprovalRequest, Run
 from bactrian.threads import beside_loop, off_loop
-from bactrian.tools.tool import Tool
+from bactrian.tools.foreign import as_tools
 
 _MODEL = {"id": "bactrian", "object": "model", "created": 0, "owned_by": "bactrian"}
 _PAGE = 100
@@ -35,7 +35,7 @@ def openai_app(
     *,
     policy: Policy,
     planner: Model,
-    tools: Iterable[Tool | Callable[..., Any]] = (),
+    tools: Iterable[object] = (),
     tokens: Mapping[str, Caller] | None = None,
     user: str | None = None,
     role: str | None = None,
@@ -54,8 +54,7 @@ def openai_app(
     if tokens is not None and (user, role) != (None, None):
         raise GatewayError("tokens name their own users and roles, so no other user or role can be given")
     access = Access(tokens, Caller(user, role))
-    own = [tool if isinstance(tool, Tool) else Tool(tool) for tool in tools]
-    toolsets = Toolsets(policy, own, None if lock is None else Path(lock), {"planner": planner, **options})
+    toolsets = Toolsets(policy, as_tools(tools), None if lock is None else Path(lock), {"planner": planner, **options})
     try:
         for caller in access.callers:
             toolsets.of({}).authority(caller)

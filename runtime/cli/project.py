@@ -32,11 +32,25 @@ _MODEL = {
     "api_key_env": str,
     "input_price": float,
     "output_price": float,
+    "cached_input_price": float,
+    "headers": dict[str, str],
     "timeout": float,
     "retries": int,
     "options": dict,
 }
-_SERVER = {"command": str, "args": list[str], "env": dict[str, str], "cwd": str, "url": str, "headers": dict[str, str]}
+_SERVER = {
+    "type": str,
+    "command": str,
+    "args": list[str],
+    "env": dict[str, str],
+    "envFile": str,
+    "cwd": str,
+    "url": str,
+    "headers": dict[str, str],
+    "oauth": dict,
+    "timeout": float,
+    "toolTimeouts": dict,
+}
 _FLEET = {"address": str, "namespace": str, "queue": str, "concurrency": int}
 _GATEWAY = {"lock": str, "max_bytes": int, "repeat_seconds": float, "users": dict}
 _USER = {"token_env": str, "role": str, "approves": bool}
@@ -54,7 +68,7 @@ _TABLE_HINTS = {
 }
 _SQLITE = "sqlite:///"
 _VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*")
-_REFERENCE = re.compile(r"\$\{\w+\}")
+_REFERENCE = re.compile(r"\$\{(?:env:|input:)?[\w-]+\}")
 _SECRET = r"(?:token|api.?key|(?<![a-z])key|secret|password|authorization|cookie)"
 _SECRET_NAME = re.compile(rf"{_SECRET}$", re.IGNORECASE)
 _SECRET_IN_URL = re.compile(rf"://[^/:@]*:(?!\$\{{)[^/@]+@|{_SECRET}=(?!\$\{{)", re.IGNORECASE)
@@ -123,20 +137,25 @@ def _model(top: Table, key: str, *, beside: ModelSettings | None = None) -> Mode
         table.fail("name", "is missing")
     given = dict(table.values)
     name, url, variable = given.pop("name"), given.pop("base_url", None), given.pop("api_key_env", None)
-    model = ModelSettings(name=name, base_url=url, api_key_env=variable, arguments=given)
+    headers = given.pop("headers", {})
+    model = ModelSettings(name=name, base_url=url, api_key_env=variable, headers=headers, arguments=given)
     if model.is_local:
         return _local_model(table, name)
     if variable and not _VARIABLE_NAME.fullmatch(variable):
         table.fail("api_key_env", "must name an environment variable, in capitals", "the key itself does not go here")
     if url and _SECRET_IN_URL.search(url):
         table.fail("base_url", "must not hold a secret", _TABLE_HINTS["api_key"])
+    _refuse_secrets(table.within("headers"))
     try:
         json.dumps(given, allow_nan=False)
-        OpenAIModel(name, base_url=url or "http://localhost", api_key="", **given)  # It only checks; it sends nothing.
+        # It only checks; it sends nothing.
+        OpenAIModel(name, base_url=url or "http://localhost", api_key="", headers=headers, **given)
     except (TypeError, ValueError) as error:
         top.fail(key, f"cannot be used: {error}")
-    if url is None and beside:  # Tool data must not go to another server because a line was left out.
-        return replace(model, base_url=beside.base_url, api_key_env=variable or beside.api_key_env)
+    # Tool data must not go to another server because a line was left out. Pydantic AI's models name their own.
+    if url is None and beside and not name.startswith("pydantic-ai:"):
+        headers = {**beside.headers, **headers}
+        return replace(model, base_url=beside.base_url, api_key_env=variable or beside.api_key_env, headers=headers)
     return model
 
 
@@ -158,17 +177,23 @@ def _server(table: Table) -> dict[str, Any]:
     given = table.values
     if ("command" in given) == ("url" in given):
         table.fail("command", "or `url` must be given, and not both")
-    for key in ("args", "env", "cwd") if "url" in given else ("headers",):
+    for key in ("args", "env", "envFile", "cwd") if "url" in given else ("headers", "oauth"):
         if key in given:
             table.fail(key, f"does not go with `{'url' if 'url' in given else 'command'}`")
-    for part in map(table.within, ("env", "headers")):
-        for name, value in part.values.items():
-            if _SECRET_NAME.search(name) and not _REFERENCE.search(value):
-                part.fail(name, "looks like a secret", _USE_A_REFERENCE)
+    for part in map(table.within, ("env", "headers", "oauth")):
+        _refuse_secrets(part)
     for key, texts in (("url", [given.get("url", "")]), ("args", given.get("args", []))):
         if any(map(_SECRET_IN_URL.search, texts)):
             table.fail(key, "looks as if it holds a secret", _USE_A_REFERENCE)
+    if file := _path(table, "envFile"):
+        given = given | {"envFile": str(file.absolute())}
     return given if "url" in given else given | {"cwd": str((_path(table, "cwd") or table.file.parent).absolute())}
+
+
+def _refuse_secrets(table: Table) -> None:
+    for name, value in table.values.items():
+        if _SECRET_NAME.search(name) and not _REFERENCE.search(str(value)):
+            table.fail(name, "looks like a secret", _USE_A_REFERENCE)
 
 
 def _limits(table: Table) -> Limits:

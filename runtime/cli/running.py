@@ -152,7 +152,9 @@ def suggest_answers(context: typer.Context, run: Run) -> None:
     for request in run.pending[:1]:
         approve = command(context, f"runs approve {request.id}")
         until = f" (by {request.expires.astimezone():%Y-%m-%d %H:%M})" if request.expires else ""
-        if request.schema is not None:
+        if request.wants_result:
+            terminal.note("The program that runs the tool gives its result.")
+        elif request.schema is not None:
             answer = command(context, f"runs answer {request.id} VALUE")
             suggest(f"To answer{until}, where VALUE is {questions.wanted(request)}", answer)
         elif request.in_doubt:

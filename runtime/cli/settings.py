@@ -15,6 +15,8 @@ class ModelSettings:
     name: str
     base_url: str | None = None
     api_key_env: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """A value may hold `${NAME}`, which is read from the environment when the model is loaded."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     """The rest of `OpenAIModel`'s: prices, patience and request options."""
 

@@ -9,6 +9,7 @@ from secrets import token_hex
 from typing import Any
 
 from bactrian.gate.amendments import require_fitting
+from bactrian.gate.caller import storable
 from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.interpreter.limits import Limits
 from bactrian.journal import kinds
@@ -176,7 +177,7 @@ def drive(
         session.take_up(resumption.stop, deps)
         if resumption.answers:  # An approval is not spent on a run that cannot go on.
             session.require_tools()
-            record_answers(journal, resumption.answers, partial(require_fitting, setup.toolbox))
+            record_answers(journal, storable(resumption.answers), partial(require_fitting, setup.toolbox))
         run = play(session)
         session.take_up(resumption.stop)  # If it is parked, it must not hold on to the deps.
         return identified(run, journal)
