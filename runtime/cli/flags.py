@@ -66,7 +66,7 @@ def _renamed(model: ModelSettings | None, name: str | None) -> ModelSettings | N
 
 
 def _moved(model: ModelSettings | None, base_url: str | None) -> ModelSettings | None:
-    """The key that the file names for one server is never sent to another."""
+    """The key and headers that the file names for one server are never sent to another."""
     if model is None or not base_url or base_url == model.base_url:
         return model
-    return replace(model, base_url=base_url, api_key_env=None)
+    return replace(model, base_url=base_url, api_key_env=None, headers={})
