@@ -35,7 +35,6 @@ from bactrian.policies.context import RunContext
 from bactrian.quarantine import Model
 from bactrian.results import Run
 from bactrian.tools.foreign import as_tools
-from bactrian.tools.tool import Tool
 
 _P = ParamSpec("_P")
 _File = str | os.PathLike[str]
@@ -45,7 +44,7 @@ _EXAMPLES_PER_INPUT = 5
 
 def fuzz(
     *,
-    tools: Iterable[Tool | Callable[..., Any]],
+    tools: Iterable[object],
     policy: Policy,
     plans: Iterable[str | os.PathLike[str]] = (),
     requests: Iterable[str] = (),
@@ -111,9 +110,11 @@ def fuzz(
     folder, replay = None if save is None else Path(save), list(replay)
     coverage = Coverage(target, sources)
     search = Search(stage, Oracles(stage, flows, list(invariants)), coverage, folder)
-    live = Live(
-        tools=[name for one in real for name in target.matching(one, "real")], planner=planner, quarantine=quarantine
-    )
+    called = [name for one in real for name in target.matching(one, "real")]
+    for tool in hosted:
+        if tool.is_run_by_caller and tool.name in called:
+            raise FuzzError(f"`{tool.name}` is run by the caller, so it cannot be `real`")
+    live = Live(tools=called, planner=planner, quarantine=quarantine)
     writer, attacks = PlanWriter(target, flows, user, role), injections() if attacks is None else attacks
     chance = Chance(seed)
 

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import count
 from typing import Annotated, Any
@@ -33,7 +33,7 @@ _Pattern = tuple[str, tuple[str | None, ...]]
 class Target:
     def __init__(
         self,
-        tools: Iterable[Tool | Callable[..., Any]],
+        tools: Iterable[object],
         policy: Policy,
         *,
         untrusted: Iterable[str] = (),

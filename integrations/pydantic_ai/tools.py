@@ -23,7 +23,6 @@ from bactrian.tools.foreign import documented
 from bactrian.tools.tool import Tool
 
 _WRAPPED_RESULTS = (pai.ToolReturn, pai.BinaryContent, pai.FileUrl)
-_NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
 _ASK = "let the policy ask instead, with a line such as `ask {}`"
 
 
@@ -114,8 +113,8 @@ def _tool(toolset: pai.AbstractToolset[Any], entry: _Entry, **options: Any) -> T
         return _plain(await _invoke(toolset, own, _context(_run, name), arguments))
 
     derived = entry.source.function_schema
-    if not (derived.parameter_fields or derived.single_arg_name) and schema != _NO_PARAMETERS:
-        return Tool.from_schema(name, description, schema, call, **options)  # Its schema was given, not derived.
+    if derived.validator.title == "any":  # Its `Tool.from_schema` gave it a schema, and no validator.
+        return Tool.from_schema(name, description, schema, call, **options)
     vars(call)["__signature__"] = _signature(entry.source)
     return documented(call, {} if derived.single_arg_name else schema, description, name=name, **options)
 

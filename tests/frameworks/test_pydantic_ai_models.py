@@ -28,9 +28,11 @@ class Provider(BaseHTTPRequestHandler):
         replies, requests = self.server.replies, self.server.requests
         requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
         status, reply = replies.pop(0) if len(replies) > 1 else replies[0]
-        body = json.dumps(reply).encode()
+        is_stream = isinstance(reply, list)
+        events = (f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in reply)
+        body = ("".join(events) if is_stream else json.dumps(reply)).encode()
         self.send_response(status)
-        self.send_header("content-type", "application/json")
+        self.send_header("content-type", "text/event-stream" if is_stream else "application/json")
         self.send_header("content-length", str(len(body)))
         self.send_header("x-should-retry", "false")
         self.end_headers()
@@ -204,3 +206,34 @@ def test_an_unknown_name_is_refused():
 def test_given_prices_come_first(server):
     server.replies = [response("Hi")]
     assert adapted(NAMES[response], input_price=1e6, output_price=2e6).complete(HELLO).cost == 100 + 2 * 20
+
+
+def test_a_stream_must_reach_its_end(server):
+    """With Anthropic's default `max_tokens`, Pydantic AI streams the reply."""
+    events = [
+        {"type": "message_start", "message": {**message("", None)[1], "content": []}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "pay(1)"}},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 20}},
+        {"type": "message_stop"},
+    ]
+    server.replies = [(200, events), (200, events[:3])]
+    model = adapted(NAMES[message])
+    assert model.complete(HELLO).text == "pay(1)"
+    with pytest.raises(ModelError):
+        model.complete(HELLO)
+
+
+def test_the_command_line_names_one_with_a_prefix(server):
+    from bactrian.cli.loading import SetupError, load_models
+    from bactrian.cli.settings import ModelSettings, Settings
+
+    def load(**given):
+        return load_models(Settings(model=ModelSettings(name=f"pydantic-ai:{NAMES[message]}", **given)))[0]
+
+    server.replies = [message("Hi")]
+    assert load(arguments={"options": {"max_tokens": 9}}).complete(HELLO).text == "Hi"
+    assert server.requests[0]["max_tokens"] == 9
+    with pytest.raises(SetupError, match="takes only"):
+        load(base_url="http://127.0.0.1:1")

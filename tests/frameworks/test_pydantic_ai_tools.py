@@ -131,6 +131,7 @@ def test_what_cannot_be_honoured_is_refused(pai):
         (pai.Tool(ping, requires_approval=True), "`ask ping`"),
         (pai.FunctionToolset([ping], requires_approval=True), "`ask ping`"),
         (pai.FunctionToolset([ping]).approval_required().prefixed("a"), "`approval_required`"),
+        (pai.Tool(lambda **more: more, name="ping"), "any number of arguments"),
         (pai.Tool(ping, sequential=True), "`sequential`"),
         (pai.FunctionToolset([ping], instructions="Be brief."), "`instructions`"),
         (DynamicToolset(lambda ctx: None), "during a run"),

@@ -1,6 +1,7 @@
 import pytest
 
 from bactrian import Agent, Policy
+from bactrian.fuzz import FuzzError, fuzz
 from bactrian.tools.foreign import as_tools
 from bactrian.tools.tool import ToolDefinitionError, stub_of
 
@@ -46,3 +47,8 @@ def test_a_definition_may_have_no_parameters():
 def test_what_cannot_be_a_tool_is_told_what_to_call(tools, message):
     with pytest.raises(ToolDefinitionError, match=message):
         Agent(tools=tools, policy=Policy.parse(""))
+
+
+def test_the_fuzzer_cannot_really_call_a_definition():
+    with pytest.raises(FuzzError, match="`weather` is run by the caller"):
+        fuzz(tools=[{**NAMED, "parameters": SCHEMA}], policy=Policy.parse("read weather"), real=["*"])
