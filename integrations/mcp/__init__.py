@@ -4,7 +4,7 @@ from bactrian.integrations import require_extra
 
 require_extra("mcp", "mcp")
 
-from bactrian.integrations.mcp.client import McpTools  # noqa: E402
-from bactrian.integrations.mcp.settings import McpError  # noqa: E402
+from bactrian.integrations.mcp.client import McpTools, PinnedTool, pinned_tools  # noqa: E402
+from bactrian.integrations.mcp.settings import McpError, McpWarning  # noqa: E402
 
-__all__ = ["McpError", "McpTools"]
+__all__ = ["McpError", "McpTools", "McpWarning", "PinnedTool", "pinned_tools"]

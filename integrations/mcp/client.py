@@ -1,37 +1,43 @@
 """The tools of MCP servers, as `Tool`s.
 
-Only a tool's name, description and schemas are used, and all are pinned. Its hints, such as `readOnlyHint`, and the
-server's instructions are dropped: what is a read, and what is trusted, is for the policy alone to say.
+Only a tool's name, description and schemas are used, and all are pinned. Its hints, such as `readOnlyHint`, are only
+recorded, and the server's instructions are dropped: what is a read, and what is trusted, only the policy says.
 """
 
 import asyncio
-import json
 import os
 import re
-from base64 import b64decode
 from collections import Counter
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
-from mcp import types
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.validators import validator_for
 
-from bactrian.integrations.json_schema import tool_from_schema
+from bactrian.integrations.lock import Listing
 from bactrian.integrations.mcp.connection import Connection
-from bactrian.integrations.mcp.lock import hold_to_lock
-from bactrian.integrations.mcp.settings import McpError, read_servers
+from bactrian.integrations.mcp.listing import warn_left_out
+from bactrian.integrations.mcp.lock import hold_to_lock, read_lock
+from bactrian.integrations.mcp.results import ATTACHMENTS, error_text, value_of, value_schema
+from bactrian.integrations.mcp.settings import Configuration, McpError, Source, warn
 from bactrian.interpreter.errors import ToolError
-from bactrian.quarantine.attachments import media_type
+from bactrian.policies.built_in import reserved
 from bactrian.tools.annotations import ToolDefinitionError, as_identifier
 from bactrian.tools.tool import Tool
+
+_Offer = tuple[str, str]
+"""A server's name, and its own name for a tool."""
 
 
 class McpTools:
     """Connects to the servers for the length of a `with` block, in which `tools` serves `run` and `arun` alike.
 
-    `servers` is the path of an `mcpServers` JSON file, or that mapping. `lock` is where the tools are pinned on first
+    `servers` is the path of a host's JSON file of servers, or its data. `lock` is where the tools are pinned on first
     use; for `mcp.json` it is `mcp.lock` by default. Changed tools raise `McpError`, unless `update_lock` accepts them.
     """
 
@@ -42,11 +48,8 @@ class McpTools:
         lock: str | os.PathLike[str] | None = None,
         update_lock: bool = False,
     ) -> None:
-        source = servers if isinstance(servers, Mapping) else Path(servers)
-        self._servers = read_servers(source)
-        if lock is None and not isinstance(source, Path):
-            raise McpError("servers given as a mapping need `lock=`, the file in which to pin their tools")
-        self._lock = source.with_suffix(".lock") if lock is None and isinstance(source, Path) else Path(lock or "")
+        source, self._lock = _files(servers, lock)
+        self._servers = Configuration(source).servers()
         self._update_lock = update_lock
         self._tools: list[Tool] | None = None
 
@@ -65,14 +68,52 @@ class McpTools:
             portal = stack.enter_context(start_blocking_portal(name="bactrian-mcp"))
             stack.callback(portal.call, _close, connections)
             portal.call(_open, connections)
-            hold_to_lock(self._lock, {each.name: each.listing for each in connections}, update=self._update_lock)
-            self._tools = [_tool(portal, *offer, name) for name, offer in _named(connections).items()]
+            listings = {each.name: each.listing for each in connections}
+            hints = {each.name: each.hints for each in connections}
+            hold_to_lock(self._lock, listings, update=self._update_lock, hints=hints)
+            by_name = {each.name: each for each in connections}
+            made = _tools(listings, lambda server, tool: partial(_call, portal, by_name[server], tool))
+            self._tools = list(made.values())
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._tools = None
         self._stack.close()
+
+
+@dataclass(frozen=True, slots=True)
+class PinnedTool:
+    tool: Tool
+    """It has the name and types of the live tool, and cannot be called."""
+    server: str
+    hints: Mapping[str, bool]
+    """What the server claims, such as `readOnlyHint`."""
+
+
+def pinned_tools(
+    servers: str | os.PathLike[str] | Mapping[str, Any], *, lock: str | os.PathLike[str] | None = None
+) -> list[PinnedTool]:
+    """The tools that `McpTools` would give, made from the lock. It starts no server and reads no variable."""
+    source, path = _files(servers, lock)
+    names, (listings, hints) = Configuration(source).entries, read_lock(path)
+    for name in names:
+        if name not in listings:
+            raise McpError(f"the MCP server `{name}` is not pinned in `{path}`; run `bactrian pin`")
+        if name not in hints:
+            warn(f"`{path}` lacks the hints of `{name}` and the order of its parameters; `bactrian pin` adds them")
+    made = _tools({name: listings[name] for name in names}, lambda server, tool: partial(_refuse, server))
+    return [PinnedTool(tool, server, hints.get(server, {}).get(name, {})) for (server, name), tool in made.items()]
+
+
+def _files(
+    servers: str | os.PathLike[str] | Mapping[str, Any], lock: str | os.PathLike[str] | None
+) -> tuple[Source, Path]:
+    if not isinstance(servers, Mapping):
+        return Path(servers), Path(servers).with_suffix(".lock") if lock is None else Path(lock)
+    if lock is None:
+        raise McpError("servers given as a mapping need `lock=`, the file in which to pin their tools")
+    return servers, Path(lock)
 
 
 async def _open(connections: list[Connection]) -> None:
@@ -83,86 +124,66 @@ async def _close(connections: list[Connection]) -> None:
     await asyncio.gather(*(connection.close() for connection in connections))
 
 
-def _named(connections: list[Connection]) -> dict[str, tuple[Connection, str]]:
-    """Names collide if plans would spell them alike. All that collide are prefixed, so none can pose as another."""
-    offers = [(connection, tool) for connection in connections for tool in connection.listing]
-    uses = Counter(_spelling(tool) for _, tool in offers)
-    named: dict[str, tuple[Connection, str]] = {}
-    owners: dict[str, str] = {}
-    for connection, tool in offers:
-        prefix = re.sub(r"\W", "_", connection.name)
-        name = f"{prefix}_{tool}" if uses[_spelling(tool)] > 1 else tool
-        owner = f"{tool!r} of `{connection.name}`"
-        if (first := owners.setdefault(_spelling(name), owner)) != owner:
-            raise McpError(f"the MCP tools {first} and {owner} would both be called `{_spelling(name)}`")
-        named[name] = connection, tool
-    return named
+async def _call(portal: BlockingPortal, connection: Connection, tool: str, /, **arguments: Any) -> Any:
+    try:
+        answer = portal.start_task_soon(connection.call, tool, arguments)
+    except RuntimeError:
+        raise McpError(f"`{tool}` was called after its `with McpTools(...)` block had ended") from None
+    result = await asyncio.wrap_future(answer)
+    if result.is_error:
+        raise ToolError(connection.settings.redact(error_text(result)))
+    return value_of(result, connection.listing[tool]["outputSchema"])
+
+
+async def _refuse(server: str, /, **arguments: Any) -> Any:
+    raise McpError(f"this tool was made from the lock file, and the MCP server `{server}` is not connected")
+
+
+def _tools(listings: Mapping[str, Listing], function: Callable[[str, str], Callable[..., Any]]) -> dict[_Offer, Tool]:
+    names, tools = _names(listings), {}
+    for server, listing in listings.items():
+        for tool, pinned in listing.items():
+            try:
+                if (server, tool) in names:
+                    tools[server, tool] = _tool(names[server, tool], pinned, function(server, tool))
+            except ToolDefinitionError as error:
+                warn_left_out(server, tool, str(error))
+    return tools
+
+
+def _tool(name: str, pinned: Mapping[str, Any], function: Callable[..., Any]) -> Tool:
+    description, output = pinned["description"], pinned["outputSchema"]
+    try:
+        if output:  # The SDK would find this out only after the call has had its effect.
+            validator_for({"$schema": str(output.get("$schema"))}, Draft202012Validator).check_schema(output)
+    except (SchemaError, RecursionError) as error:
+        raise ToolDefinitionError(f"its output schema is not valid: {str(error).splitlines()[0]:.200}") from None
+    returns = value_schema(output)
+    if returns.get("type") == "object":
+        description += f"\nAny files or links sent beside the result are listed under its key {ATTACHMENTS!r}."
+    return Tool.from_schema(name, description, pinned["inputSchema"], function, output=returns)
+
+
+def _names(listings: Mapping[str, Listing]) -> dict[_Offer, str]:
+    """Names collide if plans would spell them alike. Those of different servers are all prefixed, as are our own.
+
+    Where two still collide, a prefixed name wins, so that no tool can pose as another server's. Then a name that needs
+    no respelling wins. The order in which a server lists its tools decides nothing.
+    """
+    uses = Counter(spelling for listing in listings.values() for spelling in set(map(_spelling, listing)))
+    uses.update([name for name in uses if name == "print" or reserved(name)])
+    wanted = {
+        (server, tool): re.sub(r"\W", "_", server) + f"_{tool}" if uses[_spelling(tool)] > 1 else tool
+        for server, listing in listings.items()
+        for tool in listing
+    }
+    owners: dict[str, _Offer] = {}
+    for offer in sorted(wanted, key=lambda each: (wanted[each] == each[1], _spelling(each[1]) != each[1], each)):
+        spelling = _spelling(wanted[offer])
+        if (owner := owners.setdefault(spelling, offer)) != offer:
+            warn_left_out(*offer, f"{owner[1]!r:.80} of `{owner[0]}` is called `{spelling:.80}` too")
+    return {offer: wanted[offer] for offer in owners.values()}
 
 
 def _spelling(name: str) -> str:
     return as_identifier(name) if re.match(r"\w", name) else name
-
-
-def _tool(portal: BlockingPortal, connection: Connection, remote_name: str, name: str) -> Tool:
-    pinned = connection.listing[remote_name]
-    output = pinned["outputSchema"]
-    inner = _wrapped_schema(output) if output else None
-
-    async def call(arguments: dict[str, Any]) -> Any:
-        try:
-            answer = portal.start_task_soon(connection.call, remote_name, arguments)
-        except RuntimeError:
-            raise McpError(f"`{name}` was called after its `with McpTools(...)` block had ended") from None
-        result = await asyncio.wrap_future(answer)
-        if result.is_error:
-            raise ToolError(_text(result))
-        if not output:
-            return _content(result)
-        return result.structured_content if inner is None else result.structured_content["result"]
-
-    returns = inner if inner is not None else output or {"type": "string"}
-    try:
-        return tool_from_schema(
-            call, name=name, schema=pinned["inputSchema"], description=pinned["description"], result_schema=returns
-        )
-    except ToolDefinitionError as error:
-        raise McpError(f"the MCP server `{connection.name}` offers a tool that cannot be used: {error}") from None
-
-
-def _wrapped_schema(output: dict[str, Any]) -> dict[str, Any] | None:
-    """The schema of the value, if a server has wrapped it as `{"result": value}` to make an object of it."""
-    match output:
-        case {"type": "object", "properties": {"result": dict(inner), **others}, "required": ["result"]} if not others:
-            return inner | {key: output[key] for key in ("$defs", "definitions") if key in output}
-    return None
-
-
-def _content(result: types.CallToolResult) -> str | bytes | list[str | bytes]:
-    """Its text; or a lone image or PDF as bytes; or, if it has more than that, each part in order."""
-    parts = [_attachment(block) or _block_text(block) for block in result.content]
-    if all(isinstance(part, str) for part in parts):
-        return _text(result)
-    return parts[0] if len(parts) == 1 else parts
-
-
-def _attachment(block: types.ContentBlock) -> bytes | None:
-    match block:
-        case types.ImageContent(data=text) | types.EmbeddedResource(resource=types.BlobResourceContents(blob=text)):
-            with suppress(ValueError):
-                return data if media_type(data := b64decode(text)) else None
-    return None
-
-
-def _text(result: types.CallToolResult) -> str:
-    if not result.content and result.structured_content is not None:
-        return json.dumps(result.structured_content)
-    return "\n".join(map(_block_text, result.content))
-
-
-def _block_text(block: types.ContentBlock) -> str:
-    match block:
-        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
-            return text
-        case types.ResourceLink(uri=uri):
-            return str(uri)
-    return f"[{block.type} left out]"

@@ -57,7 +57,7 @@ def mcp_server(
             if not answers:
                 return _result(run, reveal_untrusted)
         tries = Counter[str]()
-        while run.pending and not run.pending[0].in_doubt and _can_ask(context):
+        while run.pending and not (run.pending[0].in_doubt or run.pending[0].wants_result) and _can_ask(context):
             first = run.pending[0]
             if calls_again:
                 form = types.ElicitRequestFormParams(

@@ -5,6 +5,7 @@ import inspect
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -65,7 +66,9 @@ def open_servers(settings: Settings, *, update_lock: bool = False) -> Iterator[l
     servers = settings.mcp if isinstance(settings.mcp, Path) else {"mcpServers": settings.mcp}
     with ExitStack() as stack:
         try:
-            session = stack.enter_context(McpTools(servers, lock=settings.mcp_lock, update_lock=update_lock))
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: terminal.note(f"warning: {message}")
+                session = stack.enter_context(McpTools(servers, lock=settings.mcp_lock, update_lock=update_lock))
         except McpError as error:
             hint = "to accept them, run `bactrian pin`, with the same `--config` or `--mcp`"
             raise SetupError(str(error), hint if str(error).startswith("MCP tools have changed") else None) from None

@@ -1,4 +1,4 @@
-"""The examples in docs/integrations.md, with scripted planners, and loopback in place of each remote address."""
+"""The examples in the docs of integrations, with scripted planners, and loopback in place of each remote address."""
 
 import re
 import shutil
@@ -13,7 +13,8 @@ from bactrian.testing import ScriptedPlanner
 
 pytestmark = pytest.mark.integration
 ROOT = Path(__file__).parents[2]
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/integrations.md").read_text("utf-8"), re.DOTALL)
+MANUAL = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("integrations.md", "mcp.md"))
+EXAMPLES = set(re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL))
 
 
 @pytest.fixture(autouse=True)

@@ -200,7 +200,7 @@ def test_a_lock_that_does_not_fit_is_refused_and_kept(tmp_path, content, message
         ("npx", "must map each server's name to its settings"),
         ({}, "`shop`: give either `command` or `url`"),
         ({"command": "a", "args": "b"}, "`shop.args`: Input should be a valid list"),
-        ({"type": "sse", "url": "http://127.0.0.1:9"}, "`shop.type`"),
+        ({"type": "ws", "url": "http://127.0.0.1:9"}, "`shop.type`"),
         ({"command": "a", "env": {"KEY": "${BACTRIAN_UNSET}"}}, "`shop.env.KEY`: .* `BACTRIAN_UNSET` is not set"),
         ({"url": "http://127.0.0.1:9", "headers": {"Key": "secret\n"}}, "`shop`: the header `Key` must be printable"),
         ({"command": "./no-such-server"}, "`shop` cannot be used: .*no-such-server"),
