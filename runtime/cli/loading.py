@@ -22,6 +22,7 @@ from bactrian.grammar.files import MAX_FILE_BYTES, decode_source, read_source
 from bactrian.models import OpenAIModel, local_model
 from bactrian.policies import Policy, ToolSignature
 from bactrian.quarantine import Model
+from bactrian.tools.foreign import as_tools
 from bactrian.tools.registry import policy_signature
 from bactrian.tools.tool import Tool
 
@@ -101,8 +102,7 @@ def _load_modules(settings: Settings) -> Host:
             raise SetupError(f"`TOOLS` in {name} must be a list of functions")
         if not listed and not own_facts and not own_deps:
             raise SetupError(f"{name} has no tools", "define public functions there, or list them in `TOOLS`")
-        for given in listed:
-            tool = given if isinstance(given, Tool) else Tool(given)
+        for tool in as_tools(listed):
             if tools.setdefault(tool.name, tool) is not tool:
                 raise SetupError(f"two tools are called `{tool.name}`", "rename one with `Tool(function, name=...)`")
     return Host(list(tools.values()), facts, deps)
@@ -159,11 +159,28 @@ def _load_model(model: ModelSettings) -> Model:
         terminal.note(f"Starting the local model.{notice}")
         with terminal.stdout_reserved():
             return local_model(model.name)
+    if model.name.startswith("pydantic-ai:"):
+        return _pydantic_ai_model(model)
     key = _secret(model.api_key_env, f"the model `{model.name}`") if model.api_key_env else None
     try:
         return OpenAIModel(model.name, base_url=model.base_url, api_key=key, **model.arguments)
     except ValueError as error:
         raise SetupError(str(error).replace("`base_url`", "`--base-url`")) from None
+
+
+def _pydantic_ai_model(model: ModelSettings) -> Model:
+    from bactrian.integrations.pydantic_ai import PydanticAIModel
+
+    given = dict(model.arguments)
+    if model.base_url or model.api_key_env or given.keys() - {"options", "timeout", "input_price", "output_price"}:
+        raise SetupError(
+            f"`{model.name}` takes only `options`, `timeout`, `input_price` and `output_price`",
+            "its address and key come from its provider's own environment variables",
+        )
+    try:
+        return PydanticAIModel(model.name.partition(":")[2], settings=given.pop("options", None), **given)
+    except ValueError as error:
+        raise SetupError(str(error)) from None
 
 
 def _secret(variable: str, user: str) -> str:
