@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import os
+import re
 import sys
 import traceback
 import warnings
@@ -161,9 +162,14 @@ def _load_model(model: ModelSettings) -> Model:
             return local_model(model.name)
     if model.name.startswith("pydantic-ai:"):
         return _pydantic_ai_model(model)
-    key = _secret(model.api_key_env, f"the model `{model.name}`") if model.api_key_env else None
+    user = f"the model `{model.name}`"
+    key = _secret(model.api_key_env, user) if model.api_key_env else None
+    headers = {
+        name: re.sub(r"\$\{(\w+)\}", lambda reference: _secret(reference[1], user), value)
+        for name, value in model.headers.items()
+    }
     try:
-        return OpenAIModel(model.name, base_url=model.base_url, api_key=key, **model.arguments)
+        return OpenAIModel(model.name, base_url=model.base_url, api_key=key, headers=headers, **model.arguments)
     except ValueError as error:
         raise SetupError(str(error).replace("`base_url`", "`--base-url`")) from None
 
