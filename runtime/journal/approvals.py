@@ -74,12 +74,16 @@ def open_questions(journal: Journal) -> list[Question]:
             ahead = {key: each for key, each in ahead.items() if key.plan == call.plan and key.number > passed}
     questions = [own] if own and kinds.ASK.matches(own) else []
     if questions and questions[0].details.get("wants_result"):
-        began = max(plan.sequence for plan in journal.every(kinds.PLAN))
-        questions = [
-            each for each in journal.every(kinds.ASK) if each.sequence > began and "wants_result" in each.details
-        ]
+        questions = _awaited_results(journal)
     questions += [ahead[key] for key in sorted(ahead, key=attrgetter("number"))]
     return [question for question in questions if not answer_to(journal, question)]
+
+
+def _awaited_results(journal: Journal) -> list[Question]:
+    """Of the latest plan. A result is asked for only once under each key, so any answer with that key is to it."""
+    began, answered = journal.every(kinds.PLAN)[-1].sequence, {answer.key for answer in journal.every(kinds.ANSWER)}
+    unanswered = (each for each in journal.every(kinds.ASK) if each.key not in answered)
+    return [each for each in unanswered if each.sequence > began and "wants_result" in each.details]
 
 
 def answer_to(journal: Journal, question: Question) -> Answered | None:
