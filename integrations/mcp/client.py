@@ -8,7 +8,7 @@ import asyncio
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -23,7 +23,7 @@ from bactrian.integrations.lock import Listing
 from bactrian.integrations.mcp.connection import Connection
 from bactrian.integrations.mcp.listing import warn_left_out
 from bactrian.integrations.mcp.lock import hold_to_lock, read_lock
-from bactrian.integrations.mcp.results import ATTACHMENTS, error_text, value_of, value_schema
+from bactrian.integrations.mcp.results import error_text, value_of, value_schema
 from bactrian.integrations.mcp.settings import Configuration, McpError, Source, warn
 from bactrian.interpreter.errors import ToolError
 from bactrian.policies.built_in import reserved
@@ -72,7 +72,8 @@ class McpTools:
             hints = {each.name: each.hints for each in connections}
             hold_to_lock(self._lock, listings, update=self._update_lock, hints=hints)
             by_name = {each.name: each for each in connections}
-            made = _tools(listings, lambda server, tool: partial(_call, portal, by_name[server], tool))
+            attached = {name: settings.attachments for name, settings in self._servers.items()}
+            made = _tools(listings, attached, lambda server, tool: partial(_call, portal, by_name[server], tool))
             self._tools = list(made.values())
             self._stack = stack.pop_all()
         return self
@@ -102,7 +103,8 @@ def pinned_tools(
             raise McpError(f"the MCP server `{name}` is not pinned in `{path}`; run `bactrian pin`")
         if name not in hints:
             warn(f"`{path}` lacks the hints of `{name}` and the order of its parameters; `bactrian pin` adds them")
-    made = _tools({name: listings[name] for name in names}, lambda server, tool: partial(_refuse, server))
+    attached = {name: entry.get("attachments", ()) for name, entry in names.items()}
+    made = _tools({name: listings[name] for name in names}, attached, lambda server, tool: partial(_refuse, server))
     return [PinnedTool(tool, server, hints.get(server, {}).get(name, {})) for (server, name), tool in made.items()]
 
 
@@ -132,35 +134,38 @@ async def _call(portal: BlockingPortal, connection: Connection, tool: str, /, **
     result = await asyncio.wrap_future(answer)
     if result.is_error:
         raise ToolError(connection.settings.redact(error_text(result)))
-    return value_of(result, connection.listing[tool]["outputSchema"])
+    return value_of(result, connection.listing[tool]["outputSchema"], attach=tool in connection.settings.attachments)
 
 
 async def _refuse(server: str, /, **arguments: Any) -> Any:
     raise McpError(f"this tool was made from the lock file, and the MCP server `{server}` is not connected")
 
 
-def _tools(listings: Mapping[str, Listing], function: Callable[[str, str], Callable[..., Any]]) -> dict[_Offer, Tool]:
+def _tools(
+    listings: Mapping[str, Listing],
+    attached: Mapping[str, Collection[str]],
+    function: Callable[[str, str], Callable[..., Any]],
+) -> dict[_Offer, Tool]:
     names, tools = _names(listings), {}
     for server, listing in listings.items():
         for tool, pinned in listing.items():
             try:
                 if (server, tool) in names:
-                    tools[server, tool] = _tool(names[server, tool], pinned, function(server, tool))
+                    attach = tool in attached[server]
+                    tools[server, tool] = _tool(names[server, tool], pinned, function(server, tool), attach=attach)
             except ToolDefinitionError as error:
                 warn_left_out(server, tool, str(error))
     return tools
 
 
-def _tool(name: str, pinned: Mapping[str, Any], function: Callable[..., Any]) -> Tool:
+def _tool(name: str, pinned: Mapping[str, Any], function: Callable[..., Any], *, attach: bool) -> Tool:
     description, output = pinned["description"], pinned["outputSchema"]
     try:
         if output:  # The SDK would find this out only after the call has had its effect.
             validator_for({"$schema": str(output.get("$schema"))}, Draft202012Validator).check_schema(output)
     except (SchemaError, RecursionError) as error:
         raise ToolDefinitionError(f"its output schema is not valid: {str(error).splitlines()[0]:.200}") from None
-    returns = value_schema(output)
-    if returns.get("type") == "object":
-        description += f"\nAny files or links sent beside the result are listed under its key {ATTACHMENTS!r}."
+    returns = value_schema(output, attach=attach)
     return Tool.from_schema(name, description, pinned["inputSchema"], function, output=returns)
 
 

@@ -48,8 +48,9 @@ class Connection:
                 if not self._adapt():
                     raise
                 await self.close()
-        for tool in sorted(self.settings.tool_timeouts.keys() - self.listing.keys()):
-            warn(f"`{self.name}.toolTimeouts.{tool}` has no effect, since the MCP server has no such tool")
+        for key, tools in (("toolTimeouts", self.settings.tool_timeouts), ("attachments", self.settings.attachments)):
+            for tool in sorted(set(tools) - self.listing.keys()):
+                warn(f"`{self.name}.{key}.{tool}` has no effect, since the MCP server has no such tool")
 
     def _adapt(self) -> bool:
         """Hosts' files need not say that a server wants OAuth or the older transport. Its refusal does."""

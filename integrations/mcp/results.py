@@ -1,6 +1,7 @@
 """What a plan gets of a tool's result. The output schema decides the type, so that the stub can state it."""
 
 import json
+import logging
 from base64 import b64decode
 from contextlib import suppress
 from typing import Any
@@ -9,28 +10,32 @@ from mcp import types
 
 from bactrian.quarantine.attachments import media_type
 
-ATTACHMENTS = "_attachments"
-"""The key under which a structured result lists the files and links that came beside it."""
+_ATTACHMENTS = "_attachments"
+"""The field for the files and links beside a structured result. The host must ask for it, because a policy that trusts
+all of a result but some fields would trust a new one."""
 
 Part = str | bytes
 
 
-def value_schema(output: dict[str, Any] | None) -> dict[str, Any]:
-    inner = _wrapped(output) if output else None
-    return inner if inner is not None else output or {"type": "string"}
+def value_schema(output: dict[str, Any] | None, *, attach: bool) -> dict[str, Any]:
+    if not output:
+        return {"type": "string"}
+    if attach:
+        field = {"type": "array", "description": "Files and links sent with the result, as text or bytes."}
+        return output | {"properties": output.get("properties", {}) | {_ATTACHMENTS: field}}
+    return output if (inner := _wrapped(output)) is None else inner
 
 
-def value_of(result: types.CallToolResult, output: dict[str, Any] | None) -> Any:
+def value_of(result: types.CallToolResult, output: dict[str, Any] | None, *, attach: bool) -> Any:
     if not output:
         return _joined(_parts(result))
-    value = result.structured_content if _wrapped(output) is None else result.structured_content["result"]
     # With a schema, the text blocks are the same result over again, for clients that read nothing else.
     beside = [_part(block) for block in result.content if not isinstance(block, types.TextContent)]
-    if beside and isinstance(value, dict):
-        return {ATTACHMENTS: beside} | value
-    if beside and isinstance(value, str):
-        return _joined([value, *(part for part in beside if part != value)])
-    return value
+    if attach and isinstance(result.structured_content, dict):
+        return result.structured_content | {_ATTACHMENTS: beside}
+    if beside:
+        logging.getLogger("bactrian").warning("files beside an MCP result were left out; see the setting `attachments`")
+    return result.structured_content if _wrapped(output) is None else result.structured_content["result"]
 
 
 def error_text(result: types.CallToolResult) -> str:

@@ -86,6 +86,7 @@ class ServerSettings(_Section):
     oauth: OAuthSettings | bool | None = Field(default=None, validation_alias=AliasChoices("oauth", "auth"))
     timeout: _Seconds = 300
     tool_timeouts: dict[str, _Seconds] = {}
+    attachments: list[str] = []
     _secrets: set[str] = set()
 
     @model_validator(mode="after")

@@ -129,7 +129,7 @@ def test_a_secret_that_a_server_repeats_is_not_shown(mcp, tmp_path):
         (None, [text("a"), text("b")], {"result": ["a", "b"]}, "a\nb"),
         (None, [PNG], {"a": 1}, [b"\x89PNG\r\n\x1a\n", '{"a": 1}']),
         (None, [blob("é,b".encode()), LINK, blob(b"\xff\0")], None, "é,b\nfile:///a\n[resource left out]"),
-        (OBJECT, [text("1 row")], {"a": 1}, {"a": 1}),
+        (OBJECT, [text("1 row")], {"a": 1}, {"a": 1, "_attachments": []}),
         (OBJECT, [blob(b"a,b"), PNG], {"a": 1}, {"a": 1, "_attachments": ["a,b", b"\x89PNG\r\n\x1a\n"]}),
     ],
 )
@@ -139,7 +139,7 @@ def test_no_data_of_a_result_is_lost(mcp, output, content, structured, expected)
     from bactrian.integrations.mcp.results import value_of
 
     result = types.CallToolResult.model_validate({"content": content, "structuredContent": structured})
-    assert value_of(result, output) == expected
+    assert value_of(result, output, attach=True) == expected
 
 
 def test_a_bad_tool_costs_only_itself(mcp, tmp_path):
@@ -154,12 +154,24 @@ def test_a_bad_tool_costs_only_itself(mcp, tmp_path):
         tool(""),
         tool("get-it"),
     ]
-    attached = tool("get_it", outputSchema=OBJECT, reply={"content": [LINK], "structuredContent": {}})
-    servers = mcp.McpTools({"s": serving(*bad, tool("f"), tool("f"), attached, tool("print"))}, lock=tmp_path / "lock")
+    servers = mcp.McpTools(
+        {"s": serving(*bad, tool("f"), tool("f"), tool("get_it"), tool("print"))}, lock=tmp_path / "lock"
+    )
     with pytest.warns(mcp.McpWarning, match="left out") as caught, servers:
-        run = execute(servers.tools, "print(get_it()['_attachments'], s_print())")
+        run = execute(servers.tools, "print(get_it(), s_print())")
         assert [each.name for each in servers.tools] == ["get_it", "s_print"]
-    assert (run.output, len(caught)) == ("['file:///a'] print\n", len(bad) + 1)
+    assert (run.output, len(caught)) == ("get_it print\n", len(bad) + 1)
+
+
+def test_files_beside_a_structured_result_are_a_field_that_the_host_asks_for(mcp, tmp_path):
+    output = OBJECT | {"properties": {"id": {"type": "integer"}}}
+    tools = [
+        tool(name, outputSchema=output, reply={"content": [LINK], "structuredContent": {"id": 1}}) for name in "ab"
+    ]
+    policy = Policy.parse("read a, b\nsource a, b: trusted\nsource b._attachments: untrusted")
+    with mcp.McpTools({"s": serving(*tools, attachments=["b"])}, lock=tmp_path / "lock") as servers:
+        run = Agent(tools=servers.tools, policy=policy).execute("print(a())\nprint(b()['_attachments'])")
+    assert [(text, label.trusted) for text, label in run.pieces] == [("{'id': 1}\n", True), ("['file:///a']\n", False)]
 
 
 def test_no_tool_takes_the_prefixed_name_of_another(mcp, tmp_path):
