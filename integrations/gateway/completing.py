@@ -1,8 +1,7 @@
 """Answers one chat request: finds or begins its run, carries that as far as it goes, and says where it stands.
 
-A request that ends in tool results belongs to the run that their ids name. One that ends in a user's message is a
-repeat if its key has an entry. Otherwise it carries on the run before it, if that was waiting for a person, or begins
-the next turn.
+A request that has ids after the user's last message belongs to the run that they name. Any other is a repeat if its key
+has an entry. Otherwise it carries on the run before it, if that was waiting for a person, or begins the next turn.
 
 INVARIANT once: a call's id follows from its run and its place there, and a request keeps its run once that has had an
 effect. So an effect has one id. That its result has come is noted before it is used, and it is then never handed out.
@@ -61,9 +60,9 @@ class Completion:
         self._last = chat.exchanges[-1]
 
     def reply(self) -> Reply:
-        if self._last.results:
-            turn, entry = next(iter(self._directory.named_in(self._last)), None), None
-        else:
+        turn = next(iter(self._directory.named_in(self._last)), None)
+        entry = None
+        if turn is None and not self._last.results:
             entry = self._entry()
             turn = self._directory.turn(entry.run_id, entry.conversation)
         if turn is None:
@@ -75,7 +74,7 @@ class Completion:
         run = self._advance(turn, self._last, entry.answers if entry else "")
         is_repeat = bool(entry and entry.begins and before and before.status in ENDED and self._has_effects(before))
         reply = self._handed_out(turn, run) or Reply(run, replies.text_of(run, is_repeat=is_repeat))
-        self._remember(turn, reply)
+        self._remember(turn, reply, is_own=entry is not None)
         return reply.since(before.usage if before else Usage())
 
     def _entry(self) -> Entry:
@@ -196,9 +195,10 @@ class Completion:
             problem = f"the run {turn.run_id} needs the tool `{request.tool}` as it was when the run began"
             raise ApiError(problem, "tools_changed", param="tools")
 
-    def _remember(self, turn: Turn, reply: Reply) -> None:
+    def _remember(self, turn: Turn, reply: Reply, *, is_own: bool) -> None:
+        """Ids can stand under any message, so they never make a run the answer to one."""
         directory, run = self._directory, reply.run
-        if not self._last.results or directory.noted(turn, self._last.words) is not None:
+        if is_own or directory.noted(turn, self._last.words) is not None:
             questions = (each.id for each in run.pending[:1] if each.schema is not None and not each.wants_result)
             directory.remember(turn, self._last, reply.text or "", next(questions, ""))
         if not reply.calls:

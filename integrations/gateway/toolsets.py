@@ -71,9 +71,8 @@ class Toolsets:
         """Each tool by itself, since clients bring different sets. One that nobody may call is shown to no planner."""
         if self._lock is None:
             return
-        roles = [None, *toolbox.rulebook.roles]
-        usable = [name for name in definitions if any(toolbox.rulebook.usable(name, None, role) for role in roles)]
-        named = {*usable, *(definitions.keys() & self._stand_ins.keys())}
+        rules = toolbox.storage.binding.rules
+        named = [name for name in definitions if any(rule.grants or rule.offers_ask for rule in rules[name])]
         listings = {f"client tool {name}": {name: definitions[name]} for name in named}
         try:
             with self._pinning:
