@@ -50,6 +50,7 @@ _SERVER = {
     "oauth": dict,
     "timeout": float,
     "toolTimeouts": dict,
+    "attachments": list[str],
 }
 _FLEET = {"address": str, "namespace": str, "queue": str, "concurrency": int}
 _GATEWAY = {"lock": str, "max_bytes": int, "repeat_seconds": float, "users": dict}
