@@ -158,15 +158,15 @@ class Configuration:
         return {name: self._server(name, entry, variables) for name, entry in self.entries.items()}
 
     def _server(self, name: str, entry: Mapping[str, Any], variables: Variables) -> ServerSettings:
-        # Some hosts name a method in `auth`. Here a server that wants OAuth gets it unasked.
-        named_method = isinstance(entry.get("auth"), str)
-        if named_method:
-            self._warn(_no_effect(f"{name}.auth", "auth", ()))
-        given = {key: value for key, value in entry.items() if not (named_method and key == "auth")}
         try:
-            server = ServerSettings.model_validate(given, context=variables)
+            server = ServerSettings.model_validate(dict(entry), context=variables)
         except ValidationError as error:
             problem = error.errors()[0]  # Not the error's own text, which quotes values and so secrets.
+            setting = problem["loc"][0] if problem["loc"] else None
+            if setting == "timeout" or (setting == "auth" and not isinstance(entry["auth"], Mapping)):
+                # Other hosts have other forms of these two, such as "30s" and "bearer".
+                self._warn(f"`{name}.{setting}` has no effect, since Bactrian does not know this form of it")
+                return self._server(name, {key: entry[key] for key in entry if key != setting}, variables)
             key = ".".join(str(step) for step in [name, *problem["loc"]] if "[" not in str(step))
             raise self._error(key, problem["msg"].removeprefix("Value error, ")) from None
         for remark in _remarks(name, server):
