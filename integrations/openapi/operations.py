@@ -101,6 +101,9 @@ class Api:
             slot = replace(_styled(place, name, parameter), media=media, spans_segments=spans)
             schema = member(self._object(holder), "schema", dict) or {"type": "string"}
             note = {"description": parameter["description"]} if "description" in parameter else {}
+            if self._types.flatten(schema).get("default") is not None:
+                # Null cannot be written here, so the server would act on a default that the policy had not judged.
+                schema = {"not": {"type": "null"}} | schema
             yield _Input(slot, schema | note, is_required)
 
     def _body(self, operation: Operation) -> tuple[Body | None, list[_Input]]:

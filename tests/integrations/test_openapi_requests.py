@@ -135,6 +135,15 @@ def test_parameter_styles(server, place, style, explode, value, written):
     assert {"header": request.headers["c"], "cookie": request.headers["cookie"]}.get(place, request.path) == written
 
 
+def test_none_in_a_query_does_not_hide_the_default_from_the_policy(server):
+    parameter = {"name": "scope", "in": "query", "schema": {"type": ["string", "null"], "default": "all"}}
+    policy = Policy.parse('allow op\ndeny op when scope == "all"')
+    agent = Agent(tools=tools(server, post(parameters=[parameter])), policy=policy)
+    for scope in (None, "mine"):
+        agent.execute(f"op(scope={scope!r})")
+    assert [request.path for request in server.requests] == ["/x?scope=mine"]
+
+
 def test_a_parameter_can_be_json(server):
     parameter = {"name": "c", "in": "query", "content": {"application/json": {"schema": {"type": "object"}}}}
     assert unquote(sent(server, post(parameters=[parameter]), "c={'a': [1]}").path) == '/x?c={"a":[1]}'
