@@ -15,9 +15,10 @@ from bactrian.cli import app, project
 PACKAGE = Path(bactrian.__file__).parent
 MODULES = """
     api fuzz fuzz.strategies grammar models quarantine streams testing updates integrations.agentdojo
-    integrations.autogen integrations.browser integrations.crewai integrations.fleet integrations.langchain
+    integrations.autogen integrations.anthropic integrations.browser integrations.crewai integrations.fleet integrations.gateway
+    integrations.langchain
     integrations.langgraph integrations.mcp integrations.mcp.server integrations.openai_agents integrations.openapi
-    integrations.otel integrations.sandbox
+    integrations.otel integrations.pydantic_ai integrations.sandbox
 """
 _MADE_BY_US = ("Policy", "Stream")
 _SHARED_BASES = ("RunReader",)
