@@ -5,7 +5,7 @@ import re
 import types
 import typing
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from datetime import date, datetime, timedelta
 from enum import Enum
 from functools import partial
@@ -94,18 +94,20 @@ def fields_of(cls: Any) -> dict[str, Any]:
     if issubclass(cls, BaseModel):
         cls.model_rebuild()
         return {name: info.annotation for name, info in cls.model_fields.items()}
+    if hasattr(cls, "__field_descriptions__"):  # It was made from a JSON schema, so there is no text to evaluate.
+        return {name: bare(annotation) for name, annotation in cls.__annotations__.items()}
     hints = typing.get_type_hints(cls, localns={cls.__name__: cls})
     return {name: hints.get(name, Any) for name in field_names(mirror(cls))}
 
 
-def classes_in(annotation: Any, place: str) -> dict[type, None]:
+def classes_in(annotation: Any, place: str, known: Container[type] = ()) -> dict[type, None]:
     found: dict[type, None] = {}
     pending = [annotation]
     while pending:
         for part in parts_of(pending.pop(0)):
             if (
                 isinstance(part, type)
-                and part not in (*found, BaseModel)
+                and not (part in found or part in known or part is BaseModel)
                 and (issubclass(part, Enum) or can_mirror(part))
             ):
                 found[part] = None

@@ -27,7 +27,7 @@ from bactrian.tools.annotations import (
 )
 from bactrian.tools.ranking import Ranking, in_turns
 from bactrian.tools.registry import Authority, Toolbox
-from bactrian.tools.tool import Tool, describe_types
+from bactrian.tools.tool import Tool, classes_among, describe_types
 
 SIZE = 24_000
 """In characters, as are the sizes below."""
@@ -83,7 +83,7 @@ class Catalog:
 
     @cached_property
     def _classes(self) -> dict[type, str]:
-        return {cls: as_identifier(cls.__name__) for tool in self._tools for cls in tool._classes}
+        return {cls: as_identifier(cls.__name__) for cls in classes_among(self._tools)}
 
     @cached_property
     def _ranking(self) -> Ranking:
@@ -155,6 +155,9 @@ class Catalog:
         for name, each in self._toolbox.signature(tool).parameters.items():
             if each.kind is each.KEYWORD_ONLY and "*," not in lines:
                 lines.append("*,")
+            if each.kind is each.VAR_KEYWORD:
+                lines.append(f"**{name}: Any,")
+                continue
             default = "" if each.default is each.empty else f" = {show_default(each.default)}"
             note = field_note(tool._inputs[name].info) if name in tool._inputs else ""
             lines.append(f"{name}: {spell_as_held(each.annotation)}{default},{note and f'  # {note}'}")

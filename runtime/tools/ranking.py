@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import zip_longest
 
-from bactrian.tools.tool import Tool
+from bactrian.tools.tool import Tool, parameter_names
 
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_\u3040-\u9fff]+")  # Chinese and Japanese have no spaces.
@@ -57,7 +57,7 @@ def in_turns(rankings: Iterable[Sequence[Tool]]) -> list[Tool]:
 
 def _weighted(tool: Tool) -> Iterator[tuple[str, float]]:
     summary, _, rest = tool.description[:_LONGEST_TEXT].partition("\n")
-    rest = " ".join([rest, *tool.signature.parameters])
+    rest = " ".join([rest, *parameter_names(tool)])
     for text, weight in ((tool.name, _NAME), (summary, _SUMMARY), (rest, _REST)):
         yield from ((word, weight) for word in dict.fromkeys(words(text)))
 

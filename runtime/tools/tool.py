@@ -37,7 +37,8 @@ from bactrian.tools.annotations import (
     spell_as_held,
 )
 from bactrian.tools.returns import Converter, converter
-from bactrian.tools.schemas import SchemaError, SchemaTooLarge, SchemaTypes
+from bactrian.tools.schema_function import SchemaFunction
+from bactrian.tools.schemas import SchemaError, SchemaTypes
 
 _HIDDEN_PARAMETER = "idempotency_key"
 _NAME = re.compile(r"\w[\w.:/-]{0,127}")
@@ -47,8 +48,8 @@ _ERRORS_SHOWN = 3
 @dataclass(frozen=True, slots=True)
 class _Input:
     info: FieldInfo
-    validator: TypeAdapter[Any]
-    is_lazy: bool
+    validate: Callable[[Any], Any]
+    is_lazy: bool = False
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -66,14 +67,10 @@ class Tool:
     timeout: float | None
     retries: int
     idempotent: bool
-    signature: inspect.Signature
-    returns: Any
     is_async: bool
     takes_idempotency_key: bool
     is_run_by_caller: bool
     _host: HostFunction
-    _inputs: Mapping[str, _Input]
-    _classes: tuple[type, ...]
 
     def __init__(
         self,
@@ -97,9 +94,28 @@ class Tool:
             raise ToolDefinitionError(f"tool `{name}`: `timeout` must be a positive number of seconds, or None")
         if not isinstance(retries, int) or retries < 0:
             raise ToolDefinitionError(f"tool `{name}`: `retries` must be a whole number, 0 or more")
-        code = inner if inspect.isroutine(inner) else type(inner).__call__
+        runs = unwrap_partials(function.function or print)[0] if isinstance(function, SchemaFunction) else inner
+        code = runs if inspect.isroutine(runs) else type(runs).__call__
         if inspect.isasyncgenfunction(code):
             raise ToolDefinitionError(f"tool `{name}` is an async generator; collect its items and return a list")
+        vars(self).update(
+            function=function,
+            name=name,
+            identifier=as_identifier(name),
+            description=inspect.cleandoc((inner.__doc__ or code.__doc__ or "") if description is None else description),
+            timeout=timeout,
+            retries=retries,
+            idempotent=idempotent,
+            is_async=inspect.iscoroutinefunction(runs) or inspect.iscoroutinefunction(code),
+            takes_idempotency_key=False,
+            is_run_by_caller=isinstance(function, SchemaFunction) and function.function is None,
+        )
+        if not isinstance(function, SchemaFunction):
+            self._read_function(code, bound)
+
+    def _read_function(self, code: Any, bound: Iterable[str]) -> None:
+        """At once, so that a mistake shows where the tool is made. What a schema says is read when it is needed."""
+        function, name = self.function, self.name
         try:
             written = inspect.signature(function)
         except (TypeError, ValueError):
@@ -123,19 +139,9 @@ class Tool:
                     f"tool `{name}` returns a `{part.__name__}`, which a plan cannot hold; {advice_for(part)}"
                 )
         vars(self).update(
-            function=function,
-            name=name,
-            identifier=as_identifier(name),
-            description=inspect.cleandoc((inner.__doc__ or code.__doc__ or "") if description is None else description),
-            timeout=timeout,
-            retries=retries,
-            idempotent=idempotent,
             # `Field(...)` lets a required parameter follow an optional one, which Python's own check refuses.
             signature=inspect.Signature(parameters, return_annotation=returns, __validate_parameters__=False),
-            returns=returns,
-            is_async=inspect.iscoroutinefunction(inner) or inspect.iscoroutinefunction(code),
             takes_idempotency_key=_HIDDEN_PARAMETER in written.parameters and _HIDDEN_PARAMETER not in bound,
-            is_run_by_caller=False,
             _host=host,
             _inputs=inputs,
             _classes=tuple(classes),
@@ -154,27 +160,43 @@ class Tool:
         retries: int = 0,
         idempotent: bool = False,
     ) -> "Tool":
-        """A tool whose parameters are the properties of a JSON schema."""
+        """A tool whose parameters are the properties of a JSON schema. A bad schema raises `ToolDefinitionError`.
+
+        `function`, sync or async, gets the arguments that a plan gave, as JSON keywords under the schema's own names.
+        With none, the caller runs the tool. `output` is the schema of the result, which informs the planner and is
+        not enforced. Tools whose schemas lie in one document share its `types`.
+        """
+        if function is not None and not callable(function):
+            raise ToolDefinitionError(f"tool {name!r:.80}: `function` must be a function or None, not {function!r:.80}")
         try:
-            shared, types = types, types or SchemaTypes(parameters, prefix=name)
-            try:
-                if output is None:
-                    returns = Any
-                elif shared:
-                    returns = types.annotation(output, f"{name} result")
-                else:
-                    returns = types.within(output).annotation(output, "Result")
-            except SchemaTooLarge:
-                returns = Any
-            typed = types.typed(function or dict, parameters, returns)
+            typed = SchemaFunction(str(name), parameters, function, output, types)
         except SchemaError as error:
             raise type(error)(f"the schema of tool {name!r:.80}: {error}") from None
-        tool = Tool(typed, name=name, description=description, timeout=timeout, retries=retries, idempotent=idempotent)
-        vars(tool)["is_run_by_caller"] = function is None
-        return tool
+        return Tool(typed, name=name, description=description or "", timeout=timeout, retries=retries, idempotent=idempotent)
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    @property
+    def returns(self) -> Any:
+        return self.signature.return_annotation
+
+    @cached_property
+    def _inputs(self) -> Mapping[str, _Input]:
+        schema = schema_of(self)
+        assert schema
+        return {
+            name: _Input(_field_info(each, each.annotation), partial(schema.validated, name))
+            for name, each in self.signature.parameters.items()
+        }
+
+    @cached_property
+    def _classes(self) -> tuple[type, ...]:
+        return tuple(classes_among([self]))
 
     @cached_property
     def _types(self) -> Mapping[str, type]:
@@ -182,10 +204,12 @@ class Tool:
 
     @cached_property
     def _converter(self) -> Converter | None:
-        return converter(self.returns)
+        return None if schema_of(self) else converter(self.returns)
 
     @cached_property
     def _attribute_names(self) -> frozenset[str]:
+        if schema_of(self):
+            return frozenset("*")  # Nothing holds a result to its schema.
         names = {
             name for cls in self._classes for name in (cls.__members__ if issubclass(cls, Enum) else fields_of(cls))
         }
@@ -194,6 +218,24 @@ class Tool:
         if any(map(is_open, annotations)) or any(map(may_have_more_fields, results)):
             names.add("*")
         return frozenset(names)
+
+
+def schema_of(tool: Tool) -> SchemaFunction | None:
+    return tool.function if isinstance(tool.function, SchemaFunction) else None
+
+
+def parameter_names(tool: Tool) -> list[str]:
+    """Without building their types."""
+    return schema.names if (schema := schema_of(tool)) else list(tool.signature.parameters)
+
+
+def classes_among(tools: Iterable[Tool]) -> dict[type, None]:
+    """The classes in these tools' signatures. Those that tools share are walked once."""
+    found: dict[type, None] = {}
+    for tool in tools:
+        for annotation in [*(each.annotation for each in tool.signature.parameters.values()), tool.returns]:
+            found |= classes_in(annotation, tool.name, found)
+    return found
 
 
 def classes_of(tool: Tool) -> list[type]:
@@ -218,7 +260,7 @@ def validated(tool: Tool, name: str, plan_value: Any) -> Any:
         raise TypeError(f"{tool.identifier}() got an unexpected keyword argument {name!r}")
     expected = tool._inputs[name]
     try:
-        value = export(plan_value, partial(expected.validator.validate_python, by_name=True))
+        value = export(plan_value, expected.validate)
         # A policy could not read an iterator without using it up.
         return settle(value) if expected.is_lazy else value
     except ValidationError as error:
@@ -231,13 +273,15 @@ def validated(tool: Tool, name: str, plan_value: Any) -> Any:
 
 
 def call_function(tool: Tool, context: RunContext[Any], arguments: dict[str, Any]) -> Any:
+    if schema_of(tool):
+        return tool.function(**arguments)
     positional = [name for name, each in tool.signature.parameters.items() if each.kind is Parameter.POSITIONAL_ONLY]
     return tool._host(context, *map(arguments.pop, positional), **arguments)
 
 
 def sent_arguments(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """What the caller of a run is handed for a tool that it runs: JSON, under the schema's own names."""
-    return dict(tool.function(**arguments))
+    return schema.as_sent(arguments) if (schema := schema_of(tool)) else dict(arguments)
 
 
 def as_promised(tool: Tool | None, result: Any) -> Any:
@@ -258,11 +302,21 @@ def default_may_vary(tool: Tool, name: str) -> bool:
 
 def interface_of(tool: Tool) -> str:
     """The names and types that a plan relies on. Journals keep a hash of this text, so its form must not change."""
+    if schema_of(tool):  # Its types are compared only if a plan names it.
+        return " ".join(parameter_names(tool))
     parts = {name: parameter.annotation for name, parameter in tool.signature.parameters.items()} | {"": tool.returns}
     for cls in tool._classes:
         members = dict.fromkeys(cls.__members__, None) if issubclass(cls, Enum) else fields_of(cls)
         parts |= {f"{cls.__name__}.{name}": annotation for name, annotation in members.items()}
     return "\n".join(f"{name}: {spell(annotation)}" for name, annotation in parts.items())
+
+
+def plan_signature(tool: Tool, added: Iterable[Parameter] = ()) -> inspect.Signature:
+    """As plans call it. The keys that a schema does not name are keywords like any other."""
+    parameters = dict(tool.signature.parameters)
+    rest = parameters.pop(schema.rest, None) if (schema := schema_of(tool)) and schema.rest else None
+    others = [Parameter(rest.name, Parameter.VAR_KEYWORD, annotation=Any)] if rest else []
+    return inspect.Signature([*parameters.values(), *added, *others], __validate_parameters__=False)
 
 
 def stub_of(tool: Tool, added: Iterable[Parameter] = ()) -> str:
@@ -271,7 +325,7 @@ def stub_of(tool: Tool, added: Iterable[Parameter] = ()) -> str:
         parameter.replace(
             annotation=Verbatim(spell_as_held(parameter.annotation)), default=show_default(parameter.default)
         )
-        for parameter in (*tool.signature.parameters.values(), *added)
+        for parameter in plan_signature(tool, added).parameters.values()
     ]
     signature = inspect.Signature(parameters, __validate_parameters__=False)
     head = f"def {tool.identifier}{signature} -> {spell_as_held(tool.returns)}:"
@@ -285,7 +339,7 @@ def stub_of(tool: Tool, added: Iterable[Parameter] = ()) -> str:
 
 def describe_types(tools: Iterable[Tool]) -> str:
     """The classes in these tools' signatures, once each, as a planner reads them."""
-    return "\n".join(map(describe_class, dict.fromkeys(cls for tool in tools for cls in tool._classes)))
+    return "\n".join(map(describe_class, classes_among(tools)))
 
 
 def _resolve(annotation: Any, code: Any, place: str) -> Any:
@@ -321,10 +375,7 @@ def _read_parameter(parameter: Parameter, annotation: Any, place: str) -> tuple[
     if any(part in (Callable, type) for part in parts_of(annotation)):
         raise ToolDefinitionError(f"{place} takes a function or a class, but plans pass only data; {advice}")
     try:
-        if parameter.default is Parameter.empty:
-            info = FieldInfo.from_annotation(annotation)
-        else:
-            info = FieldInfo.from_annotated_attribute(annotation, parameter.default)
+        info = _field_info(parameter, annotation)
         rules = [*info.metadata, *([_discriminator(info.discriminator)] if info.discriminator else [])]
         real: Any = Annotated[info.annotation, *rules] if rules else info.annotation
         validator = adapter(real) if isinstance(real, type) else TypeAdapter(real)
@@ -333,8 +384,14 @@ def _read_parameter(parameter: Parameter, annotation: Any, place: str) -> tuple[
     except Exception as error:
         reason = re.split(r"\. |\n", str(error))[0]
         raise ToolDefinitionError(f"{place} cannot be validated ({reason}); {advice}") from error
-    expected = _Input(info, validator, _is_lazy(validator.core_schema))
+    expected = _Input(info, partial(validator.validate_python, by_name=True), _is_lazy(validator.core_schema))
     return parameter.replace(annotation=annotation, default=default), expected
+
+
+def _field_info(parameter: Parameter, annotation: Any) -> FieldInfo:
+    if parameter.default is Parameter.empty:
+        return FieldInfo.from_annotation(annotation)
+    return FieldInfo.from_annotated_attribute(annotation, parameter.default)
 
 
 def _discriminator(choice: str | Discriminator) -> Discriminator:
