@@ -26,4 +26,4 @@ def tool_from_schema(
 
 class SchemaTypes(schemas.SchemaTypes):
     def tool(self, function: Any, *, name: str, schema: Any, description: str, returns: Any, timeout: Any) -> Tool:
-        return Tool(self.typed(_by_keywords(function), schema, returns), name=name, description=description)
+        return Tool.from_schema(name, description, schema, _by_keywords(function), types=self)

@@ -8,7 +8,6 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel
 
 from bactrian.integrations import require_extra
-from bactrian.integrations.json_schema import tool_from_schema
 from bactrian.tools.annotations import ToolDefinitionError
 from bactrian.tools.tool import Tool
 
@@ -28,15 +27,13 @@ def from_langchain(tool: BaseTool, *, timeout: float | None = None, retries: int
         raise ToolDefinitionError(f"expected a LangChain tool, not {type(tool).__name__}")
     invoke, model = _invoker(tool), tool.get_input_schema()
     if isinstance(tool, SimpleTool) and tool.args_schema is None:
-        function = tool_from_schema(
-            invoke, name=tool.name, schema={"properties": tool.args, "required": list(tool.args)}
-        ).function
+        function = _schema_function(tool, {"properties": tool.args, "required": list(tool.args)}, invoke)
     elif isinstance(tool.args_schema, Mapping):
-        function = tool_from_schema(invoke, name=tool.name, schema=tool.args_schema).function
+        function = _schema_function(tool, tool.args_schema, invoke)
     elif issubclass(model, BaseModel):
         function = _typed_function(tool, model, invoke)
     else:  # A model of pydantic 1.
-        function = tool_from_schema(invoke, name=tool.name, schema=model.schema()).function
+        function = _schema_function(tool, model.schema(), invoke)
     return Tool(
         function, name=tool.name, description=tool.description, timeout=timeout, retries=retries, idempotent=idempotent
     )
@@ -50,6 +47,16 @@ def _invoker(tool: BaseTool) -> _Invoke:
     if isinstance(tool, StructuredTool | SimpleTool):
         return tool.run if tool.coroutine is None else run_async
     return tool.run if type(tool)._arun is BaseTool._arun else run_async
+
+
+def _schema_function(tool: BaseTool, schema: Mapping[str, Any], invoke: _Invoke) -> Callable[..., Any]:
+    def call(**arguments: Any) -> Any:
+        return invoke(arguments)
+
+    async def call_async(**arguments: Any) -> Any:
+        return await invoke(arguments)
+
+    return Tool.from_schema(tool.name, "", schema, call_async if inspect.iscoroutinefunction(invoke) else call).function
 
 
 def _typed_function(tool: BaseTool, model: type[BaseModel], invoke: _Invoke) -> Callable[..., Any]:

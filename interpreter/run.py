@@ -48,6 +48,8 @@ class Environment:
     """Variables that are offered only to a plan that would be rejected without them, so no other can tell of them."""
     keeps_functions: bool = True
     """If not, a `def` leaves nothing to the next plan, as in the first release."""
+    find_type: Callable[[str], type | None] = lambda name: None
+    """For the types that are built only if a plan names them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +111,8 @@ def load_plan(source: str, environment: Environment) -> Plan | list[Diagnostic]:
     names, statements = define_again(tree, environment.names)
     scopes, inherited = Scopes(tree), frozenset(node for statement in statements for node in ast.walk(statement))
     free = {name for name, each in scopes.module.variables.items() if not each.bindings} - library.BUILTINS.keys()
-    names = {**{name: kept for name, kept in environment.secret.items() if name in free}, **names}
+    types = {name: cls for name in scopes.module.variables if (cls := environment.find_type(name))}
+    names = {**types, **{name: kept for name, kept in environment.secret.items() if name in free}, **names}
     known, fields, tools = {READER, *names}, environment.attributes, environment.signatures
     told = environment.names.keys() - environment.untold
     problems += check_plan(source, scopes, known, fields, tools, told=told, inherited=inherited)

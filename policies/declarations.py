@@ -40,10 +40,9 @@ class Declaration:
 
 def declare(statement: nodes.SourceStatement, path: nodes.Path, compiler: Compiler) -> Declaration:
     declared = Declaration(path.span, path.steps, pack=compiler.pack)
-    returns = compiler.tool.returns
     # A pack or a glob may not fit every tool, and a path that does not fit fails closed.
     loose = compiler.pack or isinstance(path.base, nodes.Glob)
-    compiler.own = Term(lambda scope: scope.part, Any if loose else follow(path, returns, path.steps))
+    compiler.own = Term(lambda scope: scope.part, Any if loose else follow(path, compiler.tool.returns, path.steps))
     if statement.condition:
         inner = SourceCompiler(compiler.known, compiler.tool, own=compiler.own, pack=compiler.pack)
         declared.when = compile_when(statement.condition, inner)

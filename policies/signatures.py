@@ -35,7 +35,7 @@ class Parameter:
     default: Any = inspect.Parameter.empty
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ToolSignature:
     name: str
     parameters: Mapping[str, Parameter] = field(default_factory=dict)

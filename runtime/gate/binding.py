@@ -9,6 +9,7 @@ from typing import Any
 
 from bactrian.gate.defaults import filled_defaults, restore_defaults, revived
 from bactrian.interpreter.host import Argument, Request
+from bactrian.interpreter.labels import join_all
 from bactrian.interpreter.values.to_host import clone, to_json
 from bactrian.journal import kinds
 from bactrian.journal.errors import StoreError
@@ -18,7 +19,7 @@ from bactrian.policies import Call
 from bactrian.policies.built_in import BuiltIn
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
-from bactrian.tools.tool import Tool, default_may_vary, default_of, validated
+from bactrian.tools.tool import Tool, default_may_vary, default_of, plan_signature, schema_of, validated
 
 
 def bind_tool(run: RunState, tool: Tool, request: Request, key: CallId, new: kinds.Amendment | None = None) -> Action:
@@ -27,7 +28,7 @@ def bind_tool(run: RunState, tool: Tool, request: Request, key: CallId, new: kin
     only_trusted = keywords.pop(narrowing, None) if narrowing else None
     if only_trusted and not isinstance(only_trusted.value, bool):
         raise TypeError(f"argument `{narrowing}` of `{tool.identifier}` must be True or False")
-    given = given_arguments(tool.signature, replace(request, keywords=keywords) if only_trusted else request)
+    given = _given_to(tool, replace(request, keywords=keywords) if only_trusted else request)
     decided, amendment = judged(run.journal, key), new
     if not new and decided and "amended" in decided.details:
         amendment = run.journal.values(decided, run.setup.toolbox.classes)["amendment"]
@@ -37,6 +38,17 @@ def bind_tool(run: RunState, tool: Tool, request: Request, key: CallId, new: kin
     action = _tool_action(run, tool, request, given, decided, _renewed(run, key) if new else ())
     action = replace(action, only_trusted=only_trusted, amendment=amendment) if only_trusted or amendment else action
     return replace(action, idempotency_key=_idempotency_key(run, key, action)) if tool.takes_idempotency_key else action
+
+
+def _given_to(tool: Tool, request: Request) -> dict[str, Argument]:
+    """The keywords that a schema admits but does not name become one argument, with all of their labels."""
+    if not (schema := schema_of(tool)) or not schema.rest:
+        return given_arguments(tool.signature, request)
+    given: dict[str, Any] = given_arguments(plan_signature(tool), request)
+    if others := given.pop(schema.rest, None):
+        label = join_all([request.spread, *(each.label for each in others.values())])
+        given[schema.rest] = Argument({key: each.value for key, each in others.items()}, label)
+    return given
 
 
 def _renewed(run: RunState, key: CallId) -> list[str]:
@@ -103,7 +115,23 @@ def _tool_action(
                 defaults[name] = {"whole": clone(argument.value)}
         if name not in defaults and (nested := filled_defaults(argument.value)):
             defaults[name] = {"nested": nested}
-    return Action(as_call(tool.name, request, arguments), tool=tool, defaults=defaults)
+    omitted = _omitted(tool, arguments, given)
+    return Action(as_call(tool.name, request, arguments), tool=tool, defaults=defaults, omitted=omitted)
+
+
+def _omitted(tool: Tool, arguments: Mapping[str, Argument], given: Collection[str]) -> frozenset[str]:
+    """A default is left to the tool, unless it has changed since it was judged."""
+    if not (schema := schema_of(tool)):
+        return frozenset()
+    values = {
+        name: each.value
+        for name, each in arguments.items()
+        if name in given or each.value not in (None, default_of(tool, name))
+    }
+    try:
+        return frozenset(arguments.keys() - schema.to_send(values))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"the arguments of `{tool.identifier}`: {error}") from None
 
 
 def _restore(

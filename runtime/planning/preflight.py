@@ -20,6 +20,7 @@ from bactrian.policies.calls import Verdict
 from bactrian.policies.conditions import CONTEXT
 from bactrian.results import ForeseenCall, Outlook
 from bactrian.tools.registry import Authority, Toolbox
+from bactrian.tools.tool import schema_of
 
 _Verdicts = Mapping[Verdict, Rule | None]
 
@@ -169,7 +170,10 @@ class _Judge:
         if self._past.plans:
             context = context._replace(most=context.most | FOREIGN)
         if tool := self._tools.get(call.tool):
-            return _bound(call, tool.signature) | {CONTEXT: context}
+            slots = _bound(call, tool.signature)
+            if (schema := schema_of(tool)) and schema.rest:
+                del slots[schema.rest]  # It gathers the other keywords, so nothing is assumed of it.
+            return slots | {CONTEXT: context}
         row = self._built_in.get(call.tool)
         return (_built_in_slots(call, row) if row else {}) | {CONTEXT: context}
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from inspect import Parameter, Signature
+from typing import Any
 
 from bactrian import policies
 from bactrian.grammar.diagnostics import suggest
 from bactrian.interpreter.host import ToolRef
 from bactrian.interpreter.run import Environment
+from bactrian.interpreter.values.records import mirror
 from bactrian.journal.events import digest
 from bactrian.policies.built_in import BuiltIn, reserved
 from bactrian.policies.narrowing import keyword_beside
@@ -17,7 +19,18 @@ from bactrian.policies.rulebook import Rulebook
 from bactrian.policies.storage import Storage
 from bactrian.tools.annotations import ToolDefinitionError
 from bactrian.tools.foreign import as_tools
-from bactrian.tools.tool import Tool, attribute_names_of, classes_of, interface_of, stub_of, types_of
+from bactrian.tools.lazy import Lazy
+from bactrian.tools.tool import (
+    Tool,
+    attribute_names_of,
+    classes_of,
+    interface_of,
+    parameter_names,
+    plan_signature,
+    schema_of,
+    stub_of,
+    types_of,
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,11 +45,24 @@ class Authority:
         return self.tools is None or tool in self.tools
 
 
+class _PolicySignature(policies.ToolSignature):
+    """Builds a type only if the policy reads it."""
+
+    def __init__(self, tool: Tool) -> None:
+        def parameter(name: str) -> policies.Parameter:
+            return policies.Parameter(
+                tool.signature.parameters[name].annotation, tool.signature.parameters[name].default
+            )
+
+        vars(self).update(name=tool.name, parameters=Lazy(lambda: parameter_names(tool), parameter), _tool=tool)
+
+    @property
+    def returns(self) -> Any:
+        return vars(self)["_tool"].returns
+
+
 def policy_signature(tool: Tool) -> policies.ToolSignature:
-    parameters = tool.signature.parameters.values()
-    return policies.ToolSignature(
-        tool.name, {each.name: policies.Parameter(each.annotation, each.default) for each in parameters}, tool.returns
-    )
+    return _PolicySignature(tool)
 
 
 class Toolbox:
@@ -81,15 +107,13 @@ class Toolbox:
 
     def narrowing_keyword(self, tool: Tool) -> str | None:
         """The keyword by which a plan asks for only the trusted members of a result, if the policy offers that."""
-        return keyword_beside(tool.signature.parameters) if self.rulebook.narrows(tool.name) else None
+        return keyword_beside(parameter_names(tool)) if self.rulebook.narrows(tool.name) else None
 
     def stub(self, tool: Tool) -> str:
         return stub_of(tool, self._added(tool))
 
     def signature(self, tool: Tool) -> Signature:
-        if not (added := self._added(tool)):
-            return tool.signature
-        return Signature([*tool.signature.parameters.values(), *added], __validate_parameters__=False)
+        return plan_signature(tool, self._added(tool))
 
     def _added(self, tool: Tool) -> list[Parameter]:
         keyword = self.narrowing_keyword(tool)
@@ -116,7 +140,8 @@ class Toolbox:
     def environment(self, authority: Authority, variables: Mapping[str, object] | None = None) -> Environment:
         tools = self.granted(authority)
         built_in = self._granted_built_in(authority)
-        names: dict[str, object] = {name: cls for tool in tools for name, cls in types_of(tool).items()}
+        typed = [tool for tool in tools if not schema_of(tool)]
+        names: dict[str, object] = {name: cls for tool in typed for name, cls in types_of(tool).items()}
         names |= variables or {}
         for name, row in built_in.items():
             storage = self.storage.names if row.has_sub_plan else ()
@@ -125,14 +150,18 @@ class Toolbox:
             has_effects, storage = self.rulebook.has_effects(tool.name), self.storage.written_by(tool.name)
             is_confined = tool.name in self.storage.confined
             names[tool.identifier] = ToolRef(tool.identifier, has_effects, storage=storage, is_confined=is_confined)
-        signatures = {name: row.spellings[name].signature for name, row in built_in.items()}
-        signatures |= {tool.identifier: self.signature(tool) for tool in tools}
+        callables = {*built_in, *(tool.identifier for tool in tools)}
+        signatures = Lazy(lambda: callables, self._signature_of)
         attributes = frozenset({"*"} if variables else ()).union(*(attribute_names_of(tool) for tool in tools))
-        return Environment(names, signatures, attributes)
+        return Environment(names, signatures, attributes, find_type=partial(_schema_class, tools))
+
+    def _signature_of(self, name: str) -> Signature:
+        return self.signature(self.tools[name]) if name in self.tools else self.built_in[name].spellings[name].signature
 
     @cached_property
-    def classes(self) -> dict[str, type]:
-        return {f"{tool.name} {n}": cls for tool in self.tools.values() for n, cls in enumerate(classes_of(tool))}
+    def classes(self) -> Mapping[str, type]:
+        found = cache(partial(_classes_by_tool, self.tools.values()))
+        return Lazy(found, lambda key: found()[key])
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
@@ -143,6 +172,23 @@ class Toolbox:
 
     def changed_since(self, recorded: Mapping[str, str]) -> set[str]:
         return {name for name, fingerprint in recorded.items() if self._fingerprints.get(name) != fingerprint}
+
+
+def _schema_class(tools: Iterable[Tool], name: str) -> type | None:
+    schemas = [schema for tool in tools if (schema := schema_of(tool)) and schema.types.may_name(name)]
+    return next((mirror(each.types.built()[name]) for each in reversed(schemas) if name in each.types.built()), None)
+
+
+def _classes_by_tool(tools: Iterable[Tool]) -> dict[str, type]:
+    """The classes of a document are listed once, under the first of its tools."""
+    found, documents = {}, set()
+    for tool in tools:
+        if not (schema := schema_of(tool)):
+            found |= {f"{tool.name} {n}": cls for n, cls in enumerate(classes_of(tool))}
+        elif schema.types not in documents:
+            documents.add(schema.types)
+            found |= {f"{tool.name} {name}": mirror(cls) for name, cls in schema.types.built().items()}
+    return found
 
 
 def _require(kind: str, names: Iterable[str], known: Collection[str]) -> None:

@@ -7,6 +7,7 @@ schema admits other keys, one more parameter holds them all, so that a policy se
 import copy
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property
 from inspect import Parameter, Signature
 from keyword import iskeyword
 from types import NoneType
@@ -14,6 +15,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
+from bactrian.policies.context import HostFunction, RunContext
 from bactrian.tools.schema_document import HOLD_OTHERS, MAX_PARTS, MAX_TEXT, SchemaError, member
 from bactrian.tools.schema_validation import conform
 from bactrian.tools.schemas import SchemaTypes, properties_of, union
@@ -53,9 +55,21 @@ class SchemaFunction:
         self.types.defer(self._build)
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        """For the host's own code, outside any run."""
+        return self._callable(**self.as_sent(self.__signature__.bind(*positional, **named).arguments))
+
+    def call(self, context: RunContext[Any], arguments: Mapping[str, Any]) -> Any:
+        return self._host(context, **self.as_sent(arguments))
+
+    @property
+    def _callable(self) -> Callable[..., Any]:
         if self.function is None:
             raise TypeError(f"`{self.__name__}` has no function: the caller runs it")
-        return self.function(**self.as_sent(self.__signature__.bind(*positional, **named).arguments))
+        return self.function
+
+    @cached_property
+    def _host(self) -> HostFunction:
+        return HostFunction(self._callable)
 
     @property
     def __signature__(self) -> Signature:
@@ -65,7 +79,7 @@ class SchemaFunction:
     def as_sent(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Under the schema's own names."""
         named = {self._keys[word]: value for word, value in arguments.items() if word != self.rest}
-        return {**(self.rest and arguments.get(self.rest) or {}), **named}
+        return {**((self.rest and arguments.get(self.rest)) or {}), **named}
 
     def validated(self, word: str, value: Any) -> Any:
         """One argument as JSON. Raises `TypeError` or `ValueError`."""

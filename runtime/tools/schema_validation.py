@@ -286,5 +286,7 @@ def _describe(problem: Any) -> str:
     elif keyword in (*_KEPT, "const"):
         text = f"must meet `{keyword}`: {json.dumps(wanted, default=str, ensure_ascii=False):.300}"
     else:
-        text = {"oneOf": "fits more than one alternative", None: "is not allowed"}.get(keyword, f"must meet `{keyword}`")
+        text = {"oneOf": "fits more than one alternative", None: "is not allowed"}.get(
+            keyword, f"must meet `{keyword}`"
+        )
     return ": ".join([*map(str, problem.absolute_path), text])

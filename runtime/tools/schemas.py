@@ -168,7 +168,9 @@ class SchemaTypes(SchemaDocument):
         properties = properties_of(flat)
         for key, schema in properties.items():
             annotation = self._whole(schema, key, parents)
-            cls.__annotations__[key] = annotation if key in cls.__required_keys__ else cast(Any, NotRequired)[annotation]
+            cls.__annotations__[key] = (
+                annotation if key in cls.__required_keys__ else cast(Any, NotRequired)[annotation]
+            )
         cls.__field_descriptions__ = {key: self.description(schema) for key, schema in properties.items()}
 
 
@@ -191,5 +193,3 @@ def _bounded(annotation: Any, flat: Mapping[str, Any], keywords: Mapping[str, st
 
 def _camel_case(text: str) -> str:
     return "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", text))
-
-

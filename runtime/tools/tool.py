@@ -172,7 +172,9 @@ class Tool:
             typed = SchemaFunction(str(name), parameters, function, output, types)
         except SchemaError as error:
             raise type(error)(f"the schema of tool {name!r:.80}: {error}") from None
-        return Tool(typed, name=name, description=description or "", timeout=timeout, retries=retries, idempotent=idempotent)
+        return Tool(
+            typed, name=name, description=description or "", timeout=timeout, retries=retries, idempotent=idempotent
+        )
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
@@ -273,8 +275,8 @@ def validated(tool: Tool, name: str, plan_value: Any) -> Any:
 
 
 def call_function(tool: Tool, context: RunContext[Any], arguments: dict[str, Any]) -> Any:
-    if schema_of(tool):
-        return tool.function(**arguments)
+    if schema := schema_of(tool):
+        return schema.call(context, arguments)
     positional = [name for name, each in tool.signature.parameters.items() if each.kind is Parameter.POSITIONAL_ONLY]
     return tool._host(context, *map(arguments.pop, positional), **arguments)
 

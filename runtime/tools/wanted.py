@@ -3,12 +3,13 @@
 import ast
 import dataclasses
 import json
+from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum
 from inspect import Parameter, Signature
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel, RootModel, TypeAdapter
 from typing_extensions import is_typeddict
@@ -60,7 +61,7 @@ class Wanted:
         return replace(
             environment,
             names={**environment.names, **types_of(self._tool), **tools, self.name: ending},
-            signatures={**environment.signatures, self.name: self.signature},
+            signatures=ChainMap({self.name: self.signature}, cast(dict[str, Any], environment.signatures)),
             attributes={*environment.attributes, *attribute_names_of(self._tool)},
         )
 
