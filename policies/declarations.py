@@ -67,7 +67,7 @@ def declare(statement: nodes.SourceStatement, path: nodes.Path, compiler: Compil
                     fail(attribute, f"`{name}` is said of a tool, not of a part of its result")
                 if statement.condition:
                     fail(attribute, f"`{name}` is said of every call of a tool", "put it on a line without `when`")
-                if name == "append_only" and not kinds(returns) <= {"list", "any"}:
+                if name == "append_only" and not kinds(returns := compiler.tool.returns) <= {"list", "any"}:
                     fail(attribute, f"`append_only` needs a list, but `{compiler.tool.name}` gives {describe(returns)}")
                 declared.independent |= name == "independent"
                 declared.append_only |= name == "append_only"

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
-from bactrian.policies.context import HostFunction, RunContext
+from bactrian.policies.context import HostFunction, RunContext, unwrap_partials
 from bactrian.tools.schema_document import HOLD_OTHERS, MAX_PARTS, MAX_TEXT, SchemaError, member
 from bactrian.tools.schema_validation import conform
 from bactrian.tools.schemas import SchemaTypes, properties_of, union
@@ -90,7 +90,7 @@ class SchemaFunction:
         return conform(value, self._properties[self._keys[word]], self.types)
 
     def to_send(self, given: Mapping[str, Any]) -> set[str]:
-        """Which of these validated arguments are sent. Raises `TypeError` or `ValueError` if they do not go together."""
+        """Which of these validated arguments are sent. Raises as `validated` does if they do not go together."""
         sent = {word: value for word, value in given.items() if value is not None or self._takes_null(word)}
         conform(self.as_sent(sent), self._schema, self.types, convert=False)
         return set(sent)
@@ -106,7 +106,10 @@ class SchemaFunction:
         others = conform(value, {"type": ["object", "null"]}, self.types)
         # A policy's rule on a parameter must not be passed by another spelling of it. Some servers ignore case.
         declared = {spelling.casefold(): word for word, key in self._keys.items() for spelling in (word, key)}
+        bound = unwrap_partials(self.function)[1]
         for key in others or ():
+            if key in bound:
+                raise TypeError(f"{key!r} cannot be given")
             if key.casefold() in declared:
                 raise TypeError(f"{key!r} must be given as `{declared[key.casefold()]}`")
         return others

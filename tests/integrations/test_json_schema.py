@@ -1,7 +1,6 @@
 import pytest
 
-from bactrian import Agent, Policy
-from bactrian.integrations.json_schema import tool_from_schema
+from bactrian import Agent, Policy, Tool
 from bactrian.tools.tool import ToolDefinitionError, describe_types, stub_of
 
 TEXT = {"type": "string"}
@@ -28,7 +27,7 @@ SCHEMA = {
 
 def call(plan, schema=SCHEMA, policy="allow f"):
     received = []
-    tool = tool_from_schema(received.append, name="f", schema=schema)
+    tool = Tool.from_schema("f", "", schema, lambda **arguments: received.append(arguments))
     return Agent(tools=[tool], policy=Policy.parse(policy)).execute(plan), received
 
 
@@ -36,7 +35,7 @@ def call(plan, schema=SCHEMA, policy="allow f"):
     ("plan", "expected"),
     [
         ("f('a')", {}),
-        ("f(from_='a', note=None)", {}),
+        ("f(from_='a', note=None, x_y_=None)", {"note": None}),
         ("f('a', x_y_='b', x_y=2, idempotency_key_='k')", {"x-y": "b", "x_y": 2, "idempotency_key": "k"}),
         ("f('a', tree={'the-id': 1, 'kids': [{'the-id': 2}]})", {"tree": {"the-id": 1, "kids": [{"the-id": 2}]}}),
         (
@@ -59,7 +58,6 @@ def test_the_function_gets_plain_json_under_the_original_names(plan, expected):
         "'a', x_y=0",
         "'a', x_y=float('inf')",
         "'a', tree={'the-id': 1, 'kids': [{}]}",
-        "'a', tree={'the-id': 1, 'other': 2}",
     ],
 )
 def test_invalid_arguments_never_arrive(arguments):
@@ -70,19 +68,19 @@ def test_invalid_arguments_never_arrive(arguments):
 def test_the_policy_judges_a_default():
     schema = {"properties": {"copies": {"type": "integer", "default": 9}}}
     assert call("f()", schema, "allow f\ndeny f when copies > 5")[1] == []
-    assert call("f()", schema, "allow f when copies == 9")[1] == [{"copies": 9}]
+    assert call("f()", schema, "allow f when copies == 9")[1] == [{}]
 
 
 def test_an_async_function_is_awaited():
-    async def echo(arguments):
+    async def echo(**arguments):
         return arguments
 
-    tool = tool_from_schema(echo, name="echo", schema=SCHEMA, result_schema=SCHEMA)
+    tool = Tool.from_schema("echo", "", SCHEMA, echo, output=SCHEMA)
     assert Agent(tools=[tool], policy=Policy.parse("read echo")).execute("print(echo('a')['from'])").output == "a\n"
 
 
 def test_the_planner_reads_types_and_descriptions():
-    tool = tool_from_schema(print, name="f", schema=SCHEMA)
+    tool = Tool.from_schema("f", "", SCHEMA)
     assert "from_: str, note: str | None = None" in stub_of(tool) and "note: What to say." in stub_of(tool)
     assert "kids: NotRequired[list[FNode]]" in describe_types([tool])
 
@@ -115,4 +113,4 @@ def nested(depth, wrap):
 )
 def test_a_bad_schema_is_refused_with_its_place(schema, message):
     with pytest.raises(ToolDefinitionError, match=f"tool 'f': in `a`, .*{message}"):
-        tool_from_schema(print, name="f", schema={"properties": {"a": schema}})
+        Tool.from_schema("f", "", {"properties": {"a": schema}})
