@@ -91,7 +91,9 @@ def _tool_action(
     decided: kinds.Decided | None,
     renewed: Collection[str],
 ) -> Action:
-    arguments = {}
+    arguments, labels = {}, {name: each.label for name, each in given.items()}
+    if schema := schema_of(tool):
+        given = {name: each for name, each in given.items() if not schema.is_left_out(name, each.value)}
     for name in tool.signature.parameters:
         if name in given:
             argument, value = given[name], validated(tool, name, given[name].value)
@@ -99,7 +101,7 @@ def _tool_action(
             same = argument.members and isinstance(value, list | tuple) and list(value) == list(argument.value)
             arguments[name] = Argument(value, argument.label, argument.members if same else None)
         else:
-            arguments[name] = Argument(default_of(tool, name), request.spread)
+            arguments[name] = Argument(default_of(tool, name), labels.get(name, request.spread))
     if decided:
         try:
             _restore(run, tool, arguments, given, decided, renewed)

@@ -95,8 +95,11 @@ class SchemaFunction:
         conform(self.as_sent(sent), self._schema, self.types, convert=False)
         return set(sent)
 
+    def is_left_out(self, word: str, value: Any) -> bool:
+        """`None` means that, for an optional parameter that cannot be null."""
+        return value is None and self._keys.get(word) not in self._required and not self._takes_null(word)
+
     def _takes_null(self, word: str) -> bool:
-        """If not, `None` is the default that the stub shows, and means that the argument is left out."""
         try:
             return word != self.rest and conform(None, self._properties[self._keys[word]], self.types) is None
         except (TypeError, ValueError):

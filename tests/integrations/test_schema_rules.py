@@ -88,7 +88,10 @@ def test_a_pattern_gets_only_so_much_time(keyword):
 
 
 def test_the_arguments_may_be_one_of_several_objects():
-    start, stop = record("do", "script", do={"const": "start"}, script=TEXT), record("id", do={"const": "stop"}, id=TEXT)
+    start, stop = (
+        record("do", "script", do={"const": "start"}, script=TEXT),
+        record("id", do={"const": "stop"}, id=TEXT),
+    )
     agent, sent = agent_for({"oneOf": [start, stop]})
     agent.execute("f(do='stop', id='1')")
     assert "the arguments of `f`" in agent.execute("f(do='start', id='1')").error.message
@@ -99,7 +102,7 @@ OPEN = record(**{"reply-to": TEXT}) | {"additionalProperties": TEXT}
 
 
 def test_the_policy_sees_the_keys_that_a_schema_does_not_name():
-    agent, sent = agent_for(OPEN, "allow f when args is trusted")
+    agent, sent = agent_for(OPEN, "allow f when trusted(args)")
     assert agent.execute("f(colour='red', extra='x')").error is None
     for plan in ("f(colour=note)", "f(**{note: 'red'})", "f(colour=[])"):
         assert agent.execute(plan, inputs={"note": Untrusted("blue")}).status != "completed"
@@ -121,6 +124,7 @@ EDIT = record(owner={"type": ["string", "null"]}, copies={"type": "integer", "de
     ("plan", "answer", "expected"),
     [
         ("f()", True, {}),
+        ("f(copies=None)", True, {}),
         ("f(owner=None)", True, {"owner": None}),
         ("f(copies=9)", True, {"copies": 9}),
         ("f()", Amend(owner=None), {"owner": None}),
