@@ -33,6 +33,8 @@ from bactrian.threads import Flag
 
 _PATIENCE_SECONDS = 120
 _POLL_SECONDS = 0.05
+_RETRY_SECONDS = 3600
+"""A retry that comes later than this is of another request, whose first try never arrived."""
 _TRIES = 3
 _EARLIER_SHOWN = 20
 _EARLIER = (
@@ -88,7 +90,7 @@ class Completion:
         age, info = time.time() - entry.made, self._store.info(entry.run_id)
         if info is None:  # It is about to begin, or was pruned.
             return self._directory.turn(entry.run_id, entry.conversation) is not None
-        if info.status not in ENDED or self._repeats.is_retry:
+        if info.status not in ENDED or (self._repeats.is_retry and age < _RETRY_SECONDS):
             return True
         return age < self._repeats.within and (not entry.begins or self._has_effects(self._agent.get(info.id)))
 
@@ -102,7 +104,7 @@ class Completion:
         *earlier, _ = self._chat.exchanges
         parent = self._directory.behind(earlier[-1]) if earlier else None
         if parent and self._goes_on(parent, earlier[-1]):
-            question = self._directory.noted(parent, earlier[-1].words) or ""
+            question = self._directory.question(parent, earlier[-1])
             return Entry(run_id=parent.run_id, conversation=parent.conversation, begins=False, answers=question)
         # A request that is refused must leave nothing behind.
         self._toolsets.of(self._chat.tools)

@@ -62,6 +62,11 @@ class Entry:
     made: float = field(default_factory=time.time)
 
 
+def _places(exchange: Exchange, reply: str) -> list[str]:
+    """Names for a message, the most exact first. Its words may come twice, and a client may edit all around them."""
+    return [exchange.thread + reply, exchange.words + reply, exchange.thread, exchange.words]
+
+
 class Directory:
     """As one caller sees it."""
 
@@ -122,8 +127,14 @@ class Directory:
     def remember(self, turn: Turn, exchange: Exchange, text: str, question: str) -> None:
         """That this message was answered by this run, with this text, which asked the question that has this id."""
         keys = self.key("reply", exchange.thread, reply_digest(text)), self.key("thread", exchange.thread)
-        self.note(turn, exchange.words, question)
+        for name in _places(exchange, reply_digest(text)):
+            self.note(turn, name, question)
         self._slots.put(_INDEX, dict.fromkeys(keys, turn.run_id))
+
+    def question(self, turn: Turn, exchange: Exchange) -> str:
+        """The id of the question that the reply to this message asked, if any."""
+        notes = (self.noted(turn, name) for name in _places(exchange, exchange.reply))
+        return next((each for each in notes if each is not None), "")
 
     def note(self, turn: Turn, name: str, text: str = "") -> None:
         self._slots.put(turn.conversation, {f"gateway {turn.run_id} {name}": text})

@@ -54,6 +54,7 @@ def _standing(run: Run) -> Iterator[str]:
         if (choices := request.schema.get("enum")) or request.schema.get("type") != "string":
             shape = json.dumps(choices or request.schema, ensure_ascii=False)
             yield visible(f"Answer with {'one of' if choices else 'JSON that fits'} {shape}.")
+        yield f"The run {run.id} is waiting for your answer."  # The id finds it, whatever else the client changes.
     elif request:
         wait = "may have been made, and a person must find out" if request.in_doubt else "needs approval"
         yield (

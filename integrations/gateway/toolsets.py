@@ -6,6 +6,7 @@ different clients bring them.
 """
 
 import json
+import logging
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
@@ -27,6 +28,7 @@ from bactrian.tools.registry import Authority, Toolbox
 from bactrian.tools.tool import Tool
 
 _KEPT = 32
+_log = logging.getLogger("bactrian")
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,9 @@ class Toolsets:
             problems = "; ".join(each.message for each in error.diagnostics)
             raise ApiError(f"the tools do not fit the policy: {problems}", "policy_mismatch", param="tools") from None
         self._pin(definitions, toolbox)
+        if definitions and absent:
+            names = ", ".join(f"`{name}`" for name in absent)
+            _log.warning("the policy names tools that a client lacks; check that none is misspelt: %s", names)
         granted = [name for name in toolbox.granted_names(Authority()) if name not in absent]
         return Toolset(replace(self.agent._setup, toolbox=toolbox), granted)
 

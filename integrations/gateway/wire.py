@@ -11,8 +11,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NoReturn
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
+from bactrian.interpreter.values.to_host import given_as_json
 from bactrian.journal.events import digest
 
 _RUN_ID = re.compile(r"\b(?:call_|run )([0-9a-f]{16})")
@@ -28,7 +29,15 @@ class ApiError(Exception):
         self.code, self.status, self.param, self.may_pass = code, status, param, may_pass
 
 
-class _Part(BaseModel):
+class _Fields(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: object) -> object:
+        """Clients in typed languages write null for each field that they do not use."""
+        return {name: it for name, it in given.items() if it is not None} if isinstance(given, dict) else given
+
+
+class _Part(_Fields):
     type: str
     text: str = ""
     image_url: dict[str, Any] = {}
@@ -43,7 +52,7 @@ class _Call(BaseModel):
     id: str
 
 
-class _Message(BaseModel):
+class _Message(_Fields):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Annotated[list[_Part], BeforeValidator(_as_parts)] = []
     tool_calls: list[_Call] | None = None
@@ -65,7 +74,7 @@ class _Tool(BaseModel):
     function: _Function
 
 
-class _Body(BaseModel):
+class _Body(_Fields):
     """What is not listed, such as `temperature`, is about a model that the client does not choose, and is ignored."""
 
     messages: list[_Message] = Field(min_length=1)
@@ -188,16 +197,17 @@ def _refuse(param: str, message: str) -> NoReturn:
 
 
 def _exchanges(messages: list[_Message]) -> list[Exchange]:
-    exchanges: list[Exchange] = []
+    """A client that cuts a long history short may have kept only calls and results, whose ids still find the run."""
     thread = ""
+    exchanges = [cut_off := Exchange(_Message(role="user"), thread)]
     for message in messages:
         if message.role in ("system", "developer", "user"):
             thread = digest(thread + message.model_dump_json())
             if message.role == "user":
                 exchanges.append(Exchange(message, thread))
-        elif exchanges:
+        else:
             exchanges[-1].add(message)
-    return exchanges
+    return exchanges[1:] or (exchanges if cut_off.results else [])
 
 
 def reply_digest(text: str) -> str:
@@ -217,7 +227,7 @@ def parse_json(text: str | bytes) -> Any:
 def as_data(text: str) -> Any:
     """A tool's result. Text such as the version `1.10` stays text, since as a number it would read otherwise."""
     try:
-        value = parse_json(text)
-    except ValueError:
+        given_as_json(value := parse_json(text))
+    except (ValueError, TypeError):  # Refusing what is too deep would let an outsider stall the run.
         return text
     return value if isinstance(value, Mapping | list | str) or json.dumps(value) == text.strip() else text
