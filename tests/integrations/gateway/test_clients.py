@@ -71,11 +71,17 @@ def test_openai_in_python(url, office, streams):
         client.chat.completions.create(model="any", messages=messages, n=2)
 
 
+@pytest.fixture(scope="module")
+def node_client(tmp_path_factory):
+    folder = shutil.copytree(NODE, tmp_path_factory.mktemp("node"), dirs_exist_ok=True)
+    subprocess.run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder, check=True, timeout=120)
+    return folder / "client.js"
+
+
 @pytest.mark.integration
-@pytest.mark.skipif(not (shutil.which("node") and (NODE / "node_modules").exists()), reason=f"run `npm ci` in {NODE}")
 @pytest.mark.parametrize("mode", ["whole", "stream"])
-def test_openai_in_node(url, mode):
-    printed = subprocess.check_output(["node", NODE / "client.js", url, MAIL, mode], timeout=60)
+def test_openai_in_node(url, node_client, mode):
+    printed = subprocess.check_output(["node", node_client, url, MAIL, mode], timeout=60)
     assert json.loads(printed) == {"calls": [["inbox", {}], ["send", THANKS]], "text": "Sent\n"}
 
 
