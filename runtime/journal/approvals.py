@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any
@@ -232,11 +233,19 @@ def _check_amendment(journal: Journal, question: Question, answer: Amend, fits: 
         fits(tool, changes)
 
 
-def _check_value(answer: object, advice: str) -> None:
+def _check_result(value: Any) -> None:
+    """The journal keeps JSON, in which an unknown object or an iterator would be only a description of itself."""
+    kept = given_as_json(value)
+    with suppress(Exhausted):  # The run applies its own limit.
+        if to_json(adopt(value, Limits().memory)[0]) != kept:
+            raise TypeError("JSON cannot hold all of it; give plain data, such as a list in place of an iterator")
+
+
+def _check_value(answer: object, advice: str, check: Callable[[Any], object] = given_as_json) -> None:
     if answer is not False and not isinstance(answer, Answer):
         raise ValueError(f"this request {advice}, or False to stop the run")
     try:
-        given_as_json(answer and answer.value)
+        check(answer and answer.value)
     except TypeError as error:
         raise ValueError(f"the answer cannot be taken: {error}") from None
 
@@ -247,7 +256,7 @@ def check_answer(journal: Journal, question: Question, answer: object, fits: Fit
         return
     if question.details.get("wants_result"):
         if not isinstance(answer, Failure):
-            _check_value(answer, "wants a tool's result: give it `Answer(result)`, an exception")
+            _check_value(answer, "wants a tool's result: give it `Answer(result)`, an exception", _check_result)
     elif question.details.get("wants_answer"):
         _check_value(answer, "is a question: give it `Answer(value)`")
     elif isinstance(answer, Amend):
