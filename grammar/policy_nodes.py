@@ -167,6 +167,17 @@ class RuleStatement(Node):
 
 
 @dataclass(frozen=True, slots=True)
+class NeverStatement(Node):
+    """An invariant: no such call is allowed or can be approved. If `unasked`, none is allowed without a person."""
+
+    tools: tuple[Name | Glob, ...]
+    unasked: bool
+    roles: tuple[Name, ...]
+    condition: Node | None
+    because: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class Let(Node):
     name: Name
     parameters: tuple[Name, ...]

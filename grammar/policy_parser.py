@@ -20,8 +20,8 @@ MAX_DEPTH = 60
 QUOTED = r"""`[^`\n]+`|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 
 _LAYOUT = re.compile(rf"({QUOTED})|(?:\s|#[^\n]*)+")
-_STATEMENTS = ("source", "lower", "storage", "read", "allow", "ask", "deny", "let", "role", "include", "test")
-_KEYWORDS = (*_STATEMENTS, "when", "else", "because", "for", "with", "and", "or", "not", "in", "except")
+_STATEMENTS = ("source", "lower", "storage", "read", "allow", "ask", "deny", "never", "let", "role", "include", "test")
+_KEYWORDS = (*_STATEMENTS, "unasked", "when", "else", "because", "for", "with", "and", "or", "not", "in", "except")
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", '"': '"', "'": "'"}
 _TERMINALS = {"NAME": "a name", "STRING": "a string", "NUMBER": "a number"}
 _HINTS = {
@@ -83,7 +83,7 @@ class _Builder:
                 return first
             case "verb" | "operator":
                 return " ".join(parts)
-            case "else_ask":
+            case "else_ask" | "unasked":
                 return True
             case "every":
                 return None
@@ -138,6 +138,9 @@ class _Builder:
             case "rule":
                 verb, tools, roles, condition, else_ask, because = parts
                 return nodes.RuleStatement(span, verb, tools, roles or (), condition, bool(else_ask), because)
+            case "never":
+                tools, unasked, roles, condition, because = parts
+                return nodes.NeverStatement(span, tools, bool(unasked), roles or (), condition, because)
             case "let":
                 return nodes.Let(span, first, parts[1] or (), parts[2])
             case "role":

@@ -40,6 +40,18 @@ class BoundRule:
     pack: bool
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Invariant:
+    """A `never` statement as it applies to one tool. It takes no part in a decision."""
+
+    written: nodes.NeverStatement
+    tool: str
+    condition: Condition | None
+    """It is read as that of a `deny` rule would be."""
+    roles: frozenset[str]
+    pack: bool
+
+
 class Binding:
     """Collects every error, and goes on with the next statement."""
 
@@ -58,6 +70,9 @@ class Binding:
         self.rules: dict[str, list[BoundRule]] = {name: [] for name in self.tools}
         self.declarations: dict[str, list[Declaration]] = {name: [] for name in self.tools}
         self.lowerings: dict[str, Lowering] = {}
+        self.invariants: list[Invariant] = []
+        self.known_to_invariants = Definitions(self.tools, self.built_in, self.known.lets, facts)
+        """Kept apart, so that no run keeps a total or a result for the sake of a `never`."""
         for statement in statements:
             if isinstance(statement.node, nodes.RuleStatement):
                 with self.collecting():
@@ -66,6 +81,9 @@ class Binding:
                 self._add_source(statement.node, statement.pack)
             elif isinstance(statement.node, nodes.LowerStatement):
                 self._add_lowering(statement.node, statement.pack)
+            elif isinstance(statement.node, nodes.NeverStatement):
+                with self.collecting():
+                    self._add_invariant(statement.node, statement.pack)
         self.parts = {name: sources.build(name, found) for name, found in self.declarations.items()}
         self.narrowed: dict[str, sources.Part] = {}
         """For each `append_only` tool, what labels its trusted members when they are asked for alone."""
@@ -116,17 +134,12 @@ class Binding:
         if node.else_ask and not granting:
             fail(node, f"`else ask` cannot follow `{node.verb}`", "only `allow` and `read` rules take it")
         roles = self.check_roles(node.roles)
-        named: list[str] = []
-        for written in node.tools:
-            with self.collecting():
-                named += self.known.matching(written, lenient=pack)
+        named = self._named(node.tools, pack)
         for name, row in self.built_in.items():
             if node.verb == "read" and name in named and row.has_effects:
                 fail(node, f"`{name}` can have effects, so it is not a read", f"write `allow {name}`")
         # A glob restricts the built-in tools like any other, but never grants them.
-        globs = [written.name for written in node.tools if isinstance(written, nodes.Glob) and not granting]
-        restricted = [name for name in self.built_in if any(fnmatchcase(name, glob) for glob in globs)]
-        tools = list(dict.fromkeys(named + restricted))
+        tools = list(dict.fromkeys(named if granting else named + self._built_in_under(node.tools)))
         rule = Rule(text=node.span.text, file=node.span.file, line=node.span.line)
         peers = self._copies(node) if pack else tools
         for tool in tools:
@@ -139,9 +152,30 @@ class Binding:
                     BoundRule(rule, node, condition, roles, granting, asks, examined, uses_results, pack)
                 )
 
-    def _copies(self, node: nodes.RuleStatement) -> list[str]:
-        """The tools of every renamed copy of a pack's rule, so that they share one total."""
-        rules = [one.node for one in self.statements if isinstance(one.node, nodes.RuleStatement)]
+    def _add_invariant(self, node: nodes.NeverStatement, pack: bool) -> None:
+        roles = self.check_roles(node.roles)
+        tools = list(dict.fromkeys(self._named(node.tools, pack) + self._built_in_under(node.tools)))
+        peers = self._copies(node) if pack else tools
+        for tool in tools:
+            with self.collecting():
+                compiler = Compiler(self.known_to_invariants, self.tools[tool], peers=peers, pack=pack)
+                condition = compiler.condition(node.condition, {}, doubt=True) if node.condition else None
+                self.invariants.append(Invariant(node, tool, condition, roles, pack))
+
+    def _named(self, tools: Iterable[nodes.Name | nodes.Glob], pack: bool) -> list[str]:
+        named: list[str] = []
+        for written in tools:
+            with self.collecting():
+                named += self.known.matching(written, lenient=pack)
+        return named
+
+    def _built_in_under(self, tools: Iterable[nodes.Name | nodes.Glob]) -> list[str]:
+        globs = [written.name for written in tools if isinstance(written, nodes.Glob)]
+        return [name for name in self.built_in if any(fnmatchcase(name, glob) for glob in globs)]
+
+    def _copies(self, node: nodes.RuleStatement | nodes.NeverStatement) -> list[str]:
+        """The tools of every renamed copy of a pack's statement, so that they share one total."""
+        rules = [one.node for one in self.statements if isinstance(one.node, type(node))]
         names = [name for rule in rules if rule.span.place == node.span.place for name in rule.tools]
         return sorted({tool for name in names for tool in self.known.matching(name, lenient=True)})
 

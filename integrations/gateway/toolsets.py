@@ -107,7 +107,7 @@ def _within(parts: Iterable[object]) -> Iterator[nodes.Node]:
 
 def _tools_in(node: nodes.Node) -> Iterable[nodes.Node | None]:
     match node:
-        case nodes.RuleStatement() | nodes.LowerStatement():
+        case nodes.RuleStatement() | nodes.NeverStatement() | nodes.LowerStatement():
             return node.tools
         case nodes.SourceStatement():
             return [path.base for path in node.paths]

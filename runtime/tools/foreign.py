@@ -86,4 +86,5 @@ def _defined(given: Mapping[str, Any]) -> Tool:
         raise ToolDefinitionError(
             f"tool `{name}` has `{min(map(str, unknown))}` but no `parameters` or `input_schema`; {_ADVICE}"
         )
-    return Tool.from_schema(name, description, schemas[0] if schemas else {}, output=definition.get("output_schema"))
+    parameters = schemas[0] if schemas else {"properties": {}}
+    return Tool.from_schema(name, description, parameters, output=definition.get("output_schema"))
