@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from bactrian.models.replies import AT_LIMIT
 from bactrian.quarantine.model import says_too_long
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
@@ -53,7 +54,8 @@ def count_tokens(body: str) -> Tokens:
 def first_choice(body: str) -> tuple[str, str | None, str | None]:
     """The text without its reasoning parts, the finish reason and any refusal. Raises one of `MALFORMED`."""
     choice = json.loads(body)["choices"][0]
-    finish = choice.get("finish_reason")
+    # A router may say `stop` for whatever its provider said.
+    finish = "length" if _reasons(choice) & AT_LIMIT else choice.get("finish_reason")
     message = (choice.get("message") or {}) if finish else choice["message"]
     content = message.get("content")
     parts = [{"type": "text", "text": content or ""}] if isinstance(content, str | None) else content
@@ -101,10 +103,14 @@ def _error(reply: Any) -> Any:
 
 def _is_broken_off(reply: Any) -> bool:
     choice = _at(reply, "choices", 0)
-    if reason := _at(choice, "finish_reason"):
-        return reason in _BROKEN_OFF or _at(choice, "native_finish_reason") in _BROKEN_OFF
+    if _at(choice, "finish_reason"):
+        return not _reasons(choice).isdisjoint(_BROKEN_OFF)
     # When Ollama gives up half-way, it has neither a reason nor counts.
     return isinstance(choice, dict) and "finish_reason" in choice and _at(reply, "usage", "total_tokens") == 0
+
+
+def _reasons(choice: Any) -> set[str]:
+    return {str(_at(choice, key)).lower() for key in ("finish_reason", "native_finish_reason")}
 
 
 def _parse(body: str) -> Any:

@@ -41,8 +41,14 @@ class Endpoint:
 
     def redact(self, text: str) -> str:
         for secret in self._secrets:
-            text = text.replace(secret, "***")
+            text = re.sub("".join(map(_in_url, secret)), "***", text)
         return text
+
+
+def _in_url(character: str) -> str:
+    """A pattern for it as it stands, or escaped: servers quote the address that they were asked for."""
+    escaped = "".join(f"%{byte:02x}" for byte in character.encode(errors="replace"))
+    return f"(?:(?i:{escaped})|{'[ +]' if character == ' ' else re.escape(character)})"
 
 
 def _can_be_sent(text: str) -> bool:

@@ -12,7 +12,7 @@ from bactrian.quarantine.model import Completion, InputTooLong, Message, ModelEr
 from bactrian.quarantine.text import without_reasoning
 
 _FINISHED = {"stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed"}
-_AT_LIMIT = {"length", "model_length", "max_tokens", "model_context_window_exceeded"}
+AT_LIMIT = {"length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
 _FILTERED = ("content_filter", "refusal", "safety", "recitation")
 _FENCE = re.compile(r"^ *(?:```|~~~)|```\w*\s*$", re.MULTILINE)
 
@@ -33,7 +33,7 @@ def require_complete(who: str, reply: Completion, finish_reason: str | None, mes
     reason = (finish_reason or "").lower()
     if reason.startswith(_FILTERED):
         raise ModelError(f"{who} refused to answer (content filter)", spent=reply)
-    if reason in _AT_LIMIT:
+    if reason in AT_LIMIT:
         raise ModelError(f"{who} was cut off at its token limit; ask for less, or raise the limit", spent=reply)
     if reason and reason not in _FINISHED:
         raise ModelError(f"{who} did not finish its reply ({reason[:40]!r}); try again", spent=reply)
