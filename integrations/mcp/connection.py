@@ -84,7 +84,8 @@ class Connection:
             raise McpError(f"the MCP server `{self.name}` refused `{tool}`: {self._reason(error)}") from None
         except MCPError as error:
             lost = isinstance(error, ConnectionClosedError)
-            if not lost and not (self.settings.url and error.code in _UNCLEAR_OVER_HTTP):
+            gave_up = error.code == types.REQUEST_TIMEOUT  # A proxy says so of the server behind it.
+            if not (lost or gave_up or (self.settings.url and error.code in _UNCLEAR_OVER_HTTP)):
                 raise ToolError(self.settings.redact(str(error))) from None
             if client is self._client and (lost or error.code == types.INVALID_REQUEST):
                 self._release.set()
@@ -151,6 +152,8 @@ class Connection:
             if response.is_error:
                 self._statuses.add(response.status_code)
                 log.write(f"HTTP {response.status_code} ".encode())
+            if response.is_server_error:  # The SDK would go by the code in a JSON body, which may read as a refusal.
+                response.headers.pop("content-type", None)
 
         def allow_time(seconds: float) -> None:
             if deadline := starting.when():

@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx2
 
-from bactrian.integrations.openapi.styles import Slot, as_text, is_json, pairs, urlencoded
+from bactrian.integrations.openapi.styles import Slot, as_text, is_json, pairs, require_free, urlencoded
 from bactrian.quarantine.attachments import media_type
 
 FORM, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
@@ -35,6 +35,8 @@ class Body:
             return f"{media}; charset=utf-8" if media.startswith("text/") and isinstance(value, str) else media, data
         if not isinstance(value, dict):
             raise TypeError("the body of a form must be a dictionary")
+        for key in value.keys() - self.fields.keys():
+            require_free(key, "body", self.fields)
         taken = {*self.fields, *value}
         fields = [(self.fields.get(name, Slot("field", name)), item) for name, item in value.items()]
         if self.media == FORM:

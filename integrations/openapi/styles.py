@@ -67,8 +67,7 @@ def pairs(slot: Slot, value: Any, taken: Collection[str]) -> list[Pair]:
     items = items_of(slot, value)
     if slot.explode and isinstance(value, dict) and not slot.media:
         for key in value:
-            if (stem := key.partition("[")[0]) != slot.name and (key in taken or stem in taken):
-                raise ValueError(f"`{slot.name}` cannot have the key `{key}`, which is another parameter")
+            require_free(key, slot.name, set(taken) - {slot.name})
         return [(key, [] if item is None else [as_text(item)]) for key, item in value.items()]
     if slot.explode and items:
         return [(slot.name, [item]) for item in items]
@@ -76,6 +75,12 @@ def pairs(slot: Slot, value: Any, taken: Collection[str]) -> list[Pair]:
     if slot.style in _DELIMITERS and isinstance(value, list | dict) and any(slot.delimiter in item for item in items):
         raise ValueError(f"an item of `{slot.name}` cannot hold {slot.delimiter!r}, which separates the items")
     return [(slot.name, items)]
+
+
+def require_free(key: str, holder: str, taken: Collection[str]) -> None:
+    """Servers may ignore case, read `to[]` as `to`, and take `_method` for the request's method."""
+    if {key.casefold(), key.partition("[")[0].casefold()} & {"_method", *map(str.casefold, taken)}:
+        raise ValueError(f"`{holder}` cannot have the key `{key}`, which is another parameter")
 
 
 def _nested(name: str, value: Any) -> Iterator[Pair]:

@@ -110,6 +110,10 @@ def _tool_action(
         except Exception as error:
             problem = f"a default of `{tool.name}` on line {request.line} no longer fits its type"
             raise run.journal.mismatch(problem) from error
+    if schema and (chosen := schema.chosen_defaults({name: arguments[name].value for name in given})):
+        # The other arguments choose these, so they have all of their labels, and change with an amendment.
+        label = join_all([request.spread, *labels.values()])
+        arguments |= {name: Argument(value, label) for name, value in chosen.items()}
     defaults: dict[str, Any] = {}
     for name, argument in arguments.items():
         if name not in given and default_may_vary(tool, name):

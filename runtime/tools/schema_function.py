@@ -31,7 +31,7 @@ class SchemaFunction:
         flat = self.types.flatten(schema)
         if flat.get("type", "object") != "object":
             raise SchemaError("the arguments must be described by a schema of type `object`")
-        alternatives = list(self._alternatives())
+        self._choices = alternatives = list(self._alternatives())
         self._required = set(flat["required"]) - self.types.read_only(flat)
         self._properties = _properties(flat, alternatives)
         self._keys = _parameter_names(self._properties)
@@ -98,6 +98,24 @@ class SchemaFunction:
     def is_left_out(self, word: str, value: Any) -> bool:
         """`None` means that, for an optional parameter that cannot be null."""
         return value is None and self._keys.get(word) not in self._required and not self._takes_null(word)
+
+    def chosen_defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """For each omitted parameter whose default is in alternatives, that of the one that `given` fits, or None."""
+        sent, found = self.as_sent(given), dict[str, Any]()
+        for word, key in self._keys.items() if self._choices else ():
+            if word in given or self.__signature__.parameters[word].default is not None:
+                continue
+            for choice in self._choices:
+                try:
+                    default = self.validated(word, self.types.flatten(choice["properties"][key])["default"])
+                    found.setdefault(word, None)
+                    conform(sent, choice, self.types, convert=False)
+                except (KeyError, TypeError, ValueError, SchemaError):
+                    continue
+                if found[word] not in (None, default):
+                    raise TypeError(f"give `{word}` to `{self.__name__}`: its schema has several defaults for it")
+                found[word] = default
+        return found
 
     def _takes_null(self, word: str) -> bool:
         try:
@@ -170,7 +188,7 @@ def _properties(flat: Mapping[str, Any], alternatives: list[dict[str, Any]]) -> 
     for key, schemas in others.items():
         schemas = [each for each in schemas if each is not True] or [True]
         defaults = [each["default"] for each in schemas if isinstance(each, Mapping) and "default" in each]
-        agreed = {"default": defaults[0]} if defaults and defaults.count(defaults[0]) == len(defaults) else {}
+        agreed = {"default": defaults[0]} if defaults and defaults.count(defaults[0]) == len(schemas) else {}
         own[key] = schemas[0] if len(schemas) == 1 else {"anyOf": schemas, **agreed}
     return own
 

@@ -87,6 +87,7 @@ class _Check:
         self._document = document
         self._steps, self._seconds = _STEPS, _MATCHING_SECONDS
         self._keys: dict[str, None] = {}
+        self._declared: set[str] = set()
         self._takes_bytes = False
         self._names: dict[tuple[int, frozenset[str]], str] = {}
         self._definitions: dict[str, Any] = {}
@@ -199,6 +200,8 @@ class _Check:
     def _rewrite_object(self, schema: Mapping[str, Any], new: dict[str, Any], excused: frozenset[str]) -> None:
         # Only the keys that the value has matter, which spares most of a large schema.
         declared = member(schema, "properties", dict)
+        self._declared.update(declared)
+        new["tests"].append(partial(self._spelling, declared))
         properties = {key: self._rewrite(each) for key, each in declared.items() if key in self._keys}
         for pattern, each in member(schema, "patternProperties", dict).items():
             rewritten = self._rewrite(each)
@@ -212,6 +215,14 @@ class _Check:
             for key, each in member(schema, keyword, dict).items()
         }
         new["dependentRequired"] = member(schema, "dependentRequired", dict)
+
+    def _spelling(self, declared: Mapping[str, Any], _: Any, value: Any) -> Iterator[Any]:
+        """A server that ignores case would take `TO` for the `to` that a policy judged. No alternative excuses it."""
+        others = {key.casefold() for key in value.keys() - self._declared} if isinstance(value, dict) else ()
+        for key in declared if others else ():
+            if key.casefold() in others:
+                raise ValueError(f"a key must be spelt `{key:.80}`")
+        return iter(())
 
     def _discriminate(self, schema: Mapping[str, Any], new: dict[str, Any], excused: frozenset[str]) -> None:
         """A value whose tag names a schema must meet that one, whether or not it also meets others."""
