@@ -1,10 +1,13 @@
 """The text of a first policy for a set of tools."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from textwrap import fill, indent
 
 from bactrian.policies.built_in import TABLE, reserved
 from bactrian.policies.signatures import ToolSignature, fields, follow, kinds
+from bactrian.policies.tooling.fitting_packs import Fit, fitting_packs
 from bactrian.policies.tooling.lint import is_destination
 from bactrian.policies.values import quote
 
@@ -24,32 +27,99 @@ _BUILT_IN_NOTES = (
 )
 
 
-def starter_policy(signatures: Iterable[ToolSignature]) -> str:
-    """A policy that allows no tool unasked, with suggestions as comments."""
-    tools = [tool for tool in signatures if not reserved(tool.name)]
-    sections = ["\n".join([*_suggestions(tool), f"ask {quote(tool.name)}\n"]) for tool in tools]
-    verdicts = dict.fromkeys((quote(tool.name) for tool in tools), "ask")
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The MCP server that a tool is from, and what that server claims of it."""
+
+    server: str
+    hints: Mapping[str, bool]
+
+
+class Starter:
+    """What can be suggested for some tools."""
+
+    def __init__(self, signatures: Iterable[ToolSignature], origins: Mapping[str, Origin]) -> None:
+        self._tools = [tool for tool in signatures if not reserved(tool.name)]
+        self._origins = origins
+        servers = {name: origin.server for name, origin in origins.items()}
+        self.packs = {fit.pack: fit for fit in fitting_packs(self._tools, servers)}
+        self.read_only: dict[str, list[ToolSignature]] = {}
+        """By server, the tools that it says change nothing."""
+        for tool in self._tools:
+            if (origin := origins.get(tool.name)) and origin.hints.get("readOnlyHint") is True:
+                self.read_only.setdefault(origin.server, []).append(tool)
+
+    def policy(self, packs: Collection[str] = (), believed: Collection[str] = ()) -> str:
+        """Allows no tool unasked, except by the packs and the servers' hints that a person has accepted."""
+        sections = [self._pack(fit, is_accepted=name in packs) for name, fit in self.packs.items()]
+        settled = {tool for name in packs for tool in self.packs[name].tools.values()}
+        for server in believed:
+            reads = [tool for tool in self.read_only[server] if tool.name not in settled]
+            settled |= {tool.name for tool in reads}
+            rules = "".join(f"{self._hinted_rule(tool)}\n" for tool in reads)
+            sections.append(f"# The MCP server {server!a} says that these change nothing.\n{rules}")
+        asked = [tool for tool in self._tools if tool.name not in settled]
+        sections += ["\n".join([*self._suggestions(tool), f"ask {quote(tool.name)}\n"]) for tool in asked]
+        ending = _ending(asked, self._tools, "no other tool" if settled else "no tool")
+        header = _HEADER + ("# The packs and hints that you accepted are the exception.\n" if settled else "")
+        return "\n".join([header, *sections, *ending])
+
+    def _pack(self, fit: Fit, *, is_accepted: bool) -> str:
+        tools = fill(f"The pack `{fit.pack}` has rules for {', '.join(map(quote, fit.tools.values()))}.", 118)
+        if is_accepted:
+            return f"{indent(tools, '# ')}\n{fit.include}\n"
+        advice = f"If they do what it expects, write this policy again with `--pack {fit.pack}`, which adds:"
+        return indent(f"{tools}\n{advice}\n  {fit.include}\n", "# ")
+
+    def _hinted_rule(self, tool: ToolSignature) -> str:
+        """Unless a server says otherwise, a tool may reach the outside, and take its arguments there."""
+        if self._origins[tool.name].hints.get("openWorldHint") is False or not tool.parameters:
+            return _read_rule(tool)
+        return f"read {quote(tool.name)} when public({_names(['args'], tool)}) else ask"
+
+    def _suggestions(self, tool: ToolSignature) -> Iterator[str]:
+        name, origin = quote(tool.name), self._origins.get(tool.name)
+        yield f"# {name}({', '.join(map(quote, tool.parameters))})"
+        hint = origin.hints.get("readOnlyHint") if origin else None
+        if hint is True:
+            yield "# Its server says that it changes nothing. If you believe that:"
+            yield f"#   {self._hinted_rule(tool)}"
+        elif hint is None and _READS.match(tool.name):
+            caveat = " (a URL leaves the house, so it must hold no secret)" if _links(tool) else ""
+            yield f"# If it changes nothing{caveat}:"
+            yield f"#   {_read_rule(tool)}"
+        else:
+            yield "# If the user's request alone should be able to make this call:"
+            yield f"#   allow {name} when trusted({_names(['args', 'context'], tool)}) else ask"
+            return
+        yield from _sources(tool)
+
+
+def _ending(asked: Sequence[ToolSignature], tools: Sequence[ToolSignature], which: str) -> list[str]:
+    """The harmless built-in calls, and a test."""
+    sections, names = [], {tool.name for tool in tools}
+    verdicts = dict.fromkeys((quote(tool.name) for tool in asked), "ask")
     # A tool of the host's keeps its name, so a rule for that name would let the tool run unasked.
-    harmless = [row.name for row in TABLE if row.needs_grant and not row.has_effects and row.name not in verdicts]
+    harmless = [row.name for row in TABLE if row.needs_grant and not row.has_effects and row.name not in names]
     if harmless:
         notes = [note for note in _BUILT_IN_NOTES if any(f"`{name}`" in note for name in harmless)]
         sections.append(f"{''.join(notes)}allow {', '.join(harmless)}\n")
         verdicts |= dict.fromkeys(harmless, "allow")
     calls = "".join(f"    {name}() is {verdict}\n" for name, verdict in verdicts.items())
-    sections.append(f'test "no tool runs without approval" {{\n{calls}}}\n')
-    return "\n".join([_HEADER, *sections])
+    return [*sections, f'test "{which} runs without approval" {{\n{calls}}}\n']
 
 
-def _suggestions(tool: ToolSignature) -> Iterator[str]:
+def _links(tool: ToolSignature) -> list[str]:
+    return [key for key, parameter in tool.parameters.items() if is_destination(key, parameter, read=True)]
+
+
+def _read_rule(tool: ToolSignature) -> str:
+    links = ", ".join(map(_argument, _links(tool)))
+    return f"read {quote(tool.name)}" + (f" when public({links})" if links else "")
+
+
+def _sources(tool: ToolSignature) -> Iterator[str]:
     name = quote(tool.name)
-    yield f"# {name}({', '.join(map(quote, tool.parameters))})"
-    if not _READS.match(tool.name):
-        yield "# If the user's request alone should be able to make this call:"
-        yield f"#   allow {name} when trusted({_names(['args', 'context'], tool)}) else ask"
-        return
-    links = [key for key, parameter in tool.parameters.items() if is_destination(key, parameter, read=True)]
-    yield "# If it changes nothing" + (" (a URL leaves the house, so it must hold no secret):" if links else ":")
-    yield f"#   read {name}" + (f" when public({', '.join(map(_argument, links))})" if links else "")
     listed = kinds(tool.returns) == {"list"}
     record = follow(tool.returns, (None,)) if listed else tool.returns
     known = fields(record) if isinstance(record, type) and kinds(record) == {"record"} else {}
@@ -58,7 +128,7 @@ def _suggestions(tool: ToolSignature) -> Iterator[str]:
         if listed:
             yield f"#   source {name}: untrusted, common_readers"
         yield f"#   source {name}{'[*]' if listed else ''}: untrusted, readers({', '.join(readers)})"
-    elif not links:
+    elif not _links(tool):
         yield "# Only if no outsider can write any of its result:"
         yield f"#   source {name}: trusted, private"
 

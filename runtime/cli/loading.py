@@ -9,7 +9,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
@@ -36,6 +36,8 @@ class Host:
     facts: dict[str, Callable[..., Any]]
     deps: Callable[..., Any] | None = None
     """As for `Agent`."""
+    origins: Mapping[str, tuple[str, Mapping[str, bool]]] = field(default_factory=dict)
+    """For each tool that was read from the lock, its server and that server's hints."""
 
     @property
     def signatures(self) -> list[ToolSignature]:
@@ -49,10 +51,29 @@ class Host:
 def open_host(settings: Settings) -> Iterator[Host]:
     host = _load_modules(settings)
     with open_servers(settings) as served:
-        if shared := {tool.name for tool in host.tools} & {tool.name for tool in served}:
-            hint = "rename the module's with `Tool(function, name=...)`"
-            raise SetupError(f"a module and an MCP server both have a tool called `{min(shared)}`", hint)
-        yield replace(host, tools=[*host.tools, *served])
+        yield _joined(host, served)
+
+
+def described_host(settings: Settings) -> Host:
+    """For work that calls no MCP tool. Those come from the lock, so a server is started only if it was never pinned."""
+    host = _load_modules(settings)
+    if not settings.mcp:
+        return host
+    with _using_mcp() as mcp:
+        try:
+            pinned = mcp.pinned_tools(_servers(settings), lock=settings.mcp_lock)
+        except mcp.McpError:  # Starting the servers pins them, or says what else is wrong.
+            with open_servers(settings), warnings.catch_warnings(action="ignore"):
+                pinned = mcp.pinned_tools(_servers(settings), lock=settings.mcp_lock)
+    origins = {each.tool.name: (each.server, each.hints) for each in pinned}
+    return replace(_joined(host, [each.tool for each in pinned]), origins=origins)
+
+
+def _joined(host: Host, served: list[Tool]) -> Host:
+    if shared := {tool.name for tool in host.tools} & {tool.name for tool in served}:
+        hint = "rename the module's with `Tool(function, name=...)`"
+        raise SetupError(f"a module and an MCP server both have a tool called `{min(shared)}`", hint)
+    return replace(host, tools=[*host.tools, *served])
 
 
 @contextmanager
@@ -61,20 +82,31 @@ def open_servers(settings: Settings, *, update_lock: bool = False) -> Iterator[l
     if not settings.mcp:
         yield []
         return
+    with ExitStack() as stack:
+        with _using_mcp() as mcp:
+            session = mcp.McpTools(_servers(settings), lock=settings.mcp_lock, update_lock=update_lock)
+            tools = stack.enter_context(session).tools
+        yield tools
+
+
+def _servers(settings: Settings) -> Path | dict[str, Any]:
+    return settings.mcp if isinstance(settings.mcp, Path) else {"mcpServers": settings.mcp}
+
+
+@contextmanager
+def _using_mcp() -> Iterator[ModuleType]:
+    """The integration, whose warnings and errors become those of the command."""
     try:
-        from bactrian.integrations.mcp import McpError, McpTools
+        from bactrian.integrations import mcp
     except ModuleNotFoundError as error:
         raise SetupError(str(error)) from None
-    servers = settings.mcp if isinstance(settings.mcp, Path) else {"mcpServers": settings.mcp}
-    with ExitStack() as stack:
-        try:
-            with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: terminal.note(f"warning: {message}")
-                session = stack.enter_context(McpTools(servers, lock=settings.mcp_lock, update_lock=update_lock))
-        except McpError as error:
-            hint = "to accept them, run `bactrian pin`, with the same `--config` or `--mcp`"
-            raise SetupError(str(error), hint if str(error).startswith("MCP tools have changed") else None) from None
-        yield session.tools
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: terminal.note(f"warning: {message}")
+            yield mcp
+    except mcp.McpError as error:
+        hint = "to accept them, run `bactrian pin`, with the same `--config` or `--mcp`"
+        raise SetupError(str(error), hint if str(error).startswith("MCP tools have changed") else None) from None
 
 
 def _load_modules(settings: Settings) -> Host:

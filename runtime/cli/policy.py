@@ -1,5 +1,6 @@
 """`policy check`, `policy test` and `policy init`."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from bactrian.cli import documents, options, terminal
 from bactrian.cli.display import count
 from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import read_settings
-from bactrian.cli.loading import open_host
+from bactrian.cli.loading import described_host
 from bactrian.cli.settings import Settings
 from bactrian.grammar.errors import PolicyError
 from bactrian.policies.tooling.cases import run_policy_tests
@@ -34,11 +35,11 @@ def check_policy_file(
     """Report errors, and rules that look unsafe."""
     settings = read_settings(context)
     path = _chosen(file, settings)
-    with open_host(settings) as host:
-        try:
-            found = check_policy(host.policy(path), host.signatures)
-        except PolicyError as error:
-            found = list(error.diagnostics)
+    host = described_host(settings)
+    try:
+        found = check_policy(host.policy(path), host.signatures)
+    except PolicyError as error:
+        found = list(error.diagnostics)
     errors = sum(diagnostic.severity == "error" for diagnostic in found)
     ok = not (found if strict else errors)
     if as_json:
@@ -63,7 +64,8 @@ def test_policy(
     """Run the policy's tests, and list the rules that they miss."""
     settings = read_settings(context)
     path = _chosen(file, settings)
-    with open_host(settings) as host, terminal.stdout_reserved():
+    host = described_host(settings)
+    with terminal.stdout_reserved():
         report = run_policy_tests(host.policy(path), host.signatures)
     if as_json:
         tests = [
@@ -90,15 +92,26 @@ def start_policy(
     config: options.Config = None,
     tools: options.Tools = None,
     mcp: options.Mcp = None,
+    pack: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Accept a pack that it proposes.")] = None,
+    believe: Annotated[
+        list[str] | None, typer.Option(metavar="SERVER", help="Accept an MCP server's word on which tools only read.")
+    ] = None,
 ) -> None:
-    """Write a first policy, in which every call needs approval."""
-    from bactrian.policies.tooling.starter import starter_policy
+    """Write a first policy, in which every call needs approval, with suggestions."""
+    from bactrian.policies.tooling.starter import Origin, Starter
 
     settings = read_settings(context)
     if not (settings.tools or settings.mcp):
         raise SetupError("a policy is written for some tools", "add `--tools MODULE` or `--mcp FILE`")
-    with open_host(settings) as host:
-        text = starter_policy(host.signatures)
+    host = described_host(settings)
+    starter = Starter(host.signatures, {name: Origin(*origin) for name, origin in host.origins.items()})
+    packs = _accepted("--pack", pack or [], starter.packs)
+    believed = _accepted("--believe", believe or [], starter.read_only)
+    text = starter.policy(packs, believed)
+    for name in sorted(starter.packs.keys() - packs):
+        terminal.note(f"The pack `{name}` fits {count(len(starter.packs[name].tools), 'tool')}: see `--pack`.")
+    for name in sorted(starter.read_only.keys() - believed):
+        terminal.note(f"`{name}` calls {count(len(starter.read_only[name]), 'tool')} read-only: see `--believe`.")
     if file is None:
         terminal.write(text, end="")
         return
@@ -110,6 +123,15 @@ def start_policy(
     except OSError as error:
         raise SetupError(f"cannot write {file}: {str(error.strerror).lower()}") from None
     terminal.note(f"Wrote {file}.")
+
+
+def _accepted(flag: str, given: list[str], proposed: Collection[str]) -> list[str]:
+    for name in given:
+        if name not in proposed:
+            raise SetupError(
+                f"`{flag} {name}` is not proposed for these tools", f"it takes: {', '.join(proposed) or 'nothing'}"
+            )
+    return list(dict.fromkeys(given))
 
 
 def _chosen(file: Path | None, settings: Settings) -> Path:

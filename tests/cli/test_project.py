@@ -106,7 +106,9 @@ def test_the_model_gets_its_key_and_prices(bactrian, monkeypatch):
     assert "`BIG_KEY` is not set" in bactrian("run seven").stderr
     monkeypatch.setenv("BIG_KEY", "k")
     assert bactrian("run seven").stdout == "7\n"
-    assert made == [{"base_url": "http://127.0.0.1:9/v1", "api_key": "k", "headers": {}, "input_price": 2, "output_price": 8}]
+    assert made == [
+        {"base_url": "http://127.0.0.1:9/v1", "api_key": "k", "headers": {}, "input_price": 2, "output_price": 8}
+    ]
     assert "the model `other` has no prices" in bactrian("run seven --model other").stderr
 
 

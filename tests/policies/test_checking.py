@@ -5,7 +5,7 @@ from bactrian.policies import Policy, ToolSignature
 from bactrian.policies.policy import bind_policy, digest_of
 from bactrian.policies.tooling.cases import run_policy_tests
 from bactrian.policies.tooling.checking import check_policy
-from bactrian.policies.tooling.starter import starter_policy
+from bactrian.policies.tooling.starter import Starter
 from tests.policies.office import TOOLS, verdict
 
 
@@ -201,7 +201,7 @@ def test_tests_report_failures_and_uncovered_rules():
 @pytest.mark.parametrize("taken", [(), ("observe",), ("ask_user",), ("observe", "ask_user")])
 def test_the_starter_policy_lets_plans_look_and_ask_unless_a_tool_has_the_name(taken):
     tools = [ToolSignature(name, {}) for name in ("act", *taken)]
-    text = starter_policy(tools)
+    text = Starter(tools, {}).policy()
     rulebook = bind_policy(Policy.parse(text), tools)
     for name in ("observe", "ask_user"):
         assert verdict(rulebook, name) == ("ask" if name in taken else "allow")
@@ -216,7 +216,7 @@ def test_allowing_a_built_in_call_that_has_no_effects_draws_no_warning():
 
 
 def test_the_starter_policy_is_safe_and_its_suggestions_fit():
-    text = starter_policy(TOOLS.values())
+    text = Starter(TOOLS.values(), {}).policy()
     assert problems(text) == []
     report = run_policy_tests(Policy.parse(text), TOOLS.values())
     assert report.ok and not report.uncovered
