@@ -87,7 +87,7 @@ def test_every_page_of_tools_is_listed_under_its_own_name(shop):
         ("book()['price'] * 2", "19.0"),
         ("titles()", "['Dune', 'Emma']"),
         ("page()", "Buy Emma!\n[image left out]"),
-        ("echo_back(from_='a', dry_run=True)", '{"from": "a", "dry-run": true, "limit": 5}'),
+        ("echo_back(from_='a', dry_run=True)", '{"from": "a", "dry-run": true}'),
     ],
 )
 def test_results_arrive_as_plain_untrusted_data(shop, call, printed):

@@ -69,4 +69,4 @@ def test_a_person_accepts_them_by_name(pinned):
         'get_refund(order="7") is ask',
     )
     assert tested.exit_code == 0, tested.output
-    assert "`--pack git` is not proposed" in str(bactrian("policy", "init", "--pack", "git").exception)
+    assert "`--pack git` is not proposed" in bactrian("policy", "init", "--pack", "git").stderr
