@@ -20,6 +20,7 @@ from bactrian.policies.matchers import MATCHERS
 from bactrian.policies.names import Names, Resolver
 from bactrian.policies.signatures import ToolSignature, describe, kinds, member_type
 from bactrian.policies.terms import (
+    Form,
     Term,
     constant,
     constant_members,
@@ -86,7 +87,9 @@ class Compiler(Resolver):
                 case nodes.Path() if self.own:
                     # A field that a pack expects and the host lacks adds nobody.
                     annotation = Any if self.pack else self._part(node, self.own).annotation
-                    return Term(lambda scope: reach(scope.part, node.steps), annotation)
+                    return Term(
+                        lambda scope: reach(scope.part, node.steps), annotation, form=Form("own", (), node.steps)
+                    )
                 case nodes.Path():
                     fail(node, "a path must start with an argument here")
                 case nodes.Apply() if self.known.word(node) not in ALL_TESTS:
@@ -119,6 +122,7 @@ class Compiler(Resolver):
             annotation=annotation,
             keys=None,
             pieces=None,
+            form=Form("part", (base,), node.steps),
         )
 
     def _subjects(self, given: Sequence[Node], names: Names) -> tuple[str, ...]:
@@ -247,27 +251,43 @@ class Compiler(Resolver):
                 expect(node, False, "CONDITION for NAME in LIST")
             case "user":
                 expect(node, not given, "")
-                return Term(lambda scope: scope.history.user, str, (USER,))
+                return Term(lambda scope: scope.history.user, str, (USER,), form=Form("user"))
             case "len":
                 expect(node, len(given) == 1, "ARGUMENT")
                 sized = self.term(given[0], names)
                 if not kinds(sized.annotation) <= {"text", "list", "dict", "any"}:
                     fail(given[0], f"{describe(sized.annotation)} has no length")
-                return Term(lambda scope: _length(sized.value(scope)), int, sized.slots, sized.outside, fragile=True)
+                return Term(
+                    lambda scope: _length(sized.value(scope)),
+                    int,
+                    sized.slots,
+                    sized.outside,
+                    fragile=True,
+                    form=Form("len", (sized,)),
+                )
             case "host":
                 expect(node, len(given) == 1, "URL")
                 url = self.members(given[0], names, {"text"})
                 annotation = Host if kinds(url.annotation) <= {"text", "any"} else list_type(Host)
-                return Term(lambda scope: _hosts(url.value(scope)), annotation, url.slots, url.outside, fragile=True)
+                return Term(
+                    lambda scope: _hosts(url.value(scope)),
+                    annotation,
+                    url.slots,
+                    url.outside,
+                    fragile=True,
+                    form=Form("host", (url,)),
+                )
             case "count" | "after" | "total" | "returned":
                 return self._look_back(node, names, widen)
         function = self.fact(node)
-        arguments = list_of([self.term(argument, names) for argument in given])
+        operands = tuple(self.term(argument, names) for argument in given)
+        arguments = list_of(operands)
         return Term(
             lambda scope: fetch(scope, name, function, tuple(arguments.value(scope))),
             slots=arguments.slots,
             outside=True,
             fragile=True,
+            form=Form("fact", operands, (name,)),
         )
 
     def _look_back(self, node: nodes.Apply, names: Names, widen: bool | None) -> Term:

@@ -15,7 +15,7 @@ from bactrian.policies.calls import History, Turns
 from bactrian.policies.definitions import Definitions, fail, follow
 from bactrian.policies.ledger import DURATION_HELP, Measure, Per, seconds
 from bactrian.policies.signatures import describe, kinds, member_type
-from bactrian.policies.terms import Scope, Term, list_type
+from bactrian.policies.terms import Form, Scope, Term, list_type
 from bactrian.policies.values import Unevaluable, amount
 
 SCOPES: dict[str, Per] = {"user": "user", "conversation": "conversation"}
@@ -71,7 +71,12 @@ class Lookback:
         this, earlier = int(self.tool in tools), self._sum(tools, (), period)
         name = f"The number of calls {period.wording}"
         return Term(
-            lambda scope: this + int(earlier(scope.history)), int, outside=True, fragile=bool(period.per), name=name
+            lambda scope: this + int(earlier(scope.history)),
+            int,
+            outside=True,
+            fragile=bool(period.per),
+            name=name,
+            form=Form("count", (), (tools, period)),
         )
 
     def after(self, given: Sequence[Node], period: Period) -> Term:
@@ -83,7 +88,7 @@ class Lookback:
             turns = _turns(scope.history, period)
             return any(turn.calls[tool] for turn in turns for tool in tools) or earlier(scope.history) > 0
 
-        return Term(after, bool, outside=True, fragile=bool(period.per))
+        return Term(after, bool, outside=True, fragile=bool(period.per), form=Form("after", (), (tools, period)))
 
     def total(self, node: Node, term: Term, period: Period) -> Term:
         base, steps = (node.base, node.steps) if isinstance(node, nodes.Path) else (node, ())
@@ -100,7 +105,15 @@ class Lookback:
             return None if value is None else earlier(scope.history) + amount(value)
 
         name = f"The total of `{node.span.text}` {period.wording}"
-        return Term(total, float, term.slots, outside=True, fragile=True, name=name)
+        return Term(
+            total,
+            float,
+            term.slots,
+            outside=True,
+            fragile=True,
+            name=name,
+            form=Form("total", (term,), (self.peers, period, path)),
+        )
 
     def returned(self, given: Sequence[Node], period: Period, widen: bool | None) -> Term:
         """`widen` says whether values that an outsider may have put there count. If None, they leave no answer."""
@@ -135,6 +148,7 @@ class Lookback:
             keys=keys,
             fragile=widen is None,
             doubted=doubted,
+            form=Form("returned", (), (tuple(places), period, widen)),
         )
 
     def linking(self, given: Sequence[Node]) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Source, join, j
 from bactrian.policies import explanations, sources
 from bactrian.policies.binding import Binding, BoundRule
 from bactrian.policies.calls import Call, Decision, History, Rule, Verdict
-from bactrian.policies.conditions import CONTEXT, USER, Outcomes
+from bactrian.policies.conditions import CONTEXT, USER, Condition, Outcomes
 from bactrian.policies.labelling import Declared, Labeller, declared_at, returned_values
 from bactrian.policies.ledger import Entry
 from bactrian.policies.links import Links
@@ -99,7 +99,7 @@ class Rulebook:
             return explanations.by_default(call.tool, "deny", "the policy does not know this tool or this role")
         if not call.arguments.keys() <= self._tools[call.tool].parameters.keys():
             return explanations.by_default(call.tool, "deny", "it was given an argument that the policy has not seen")
-        scope = _scope(call, history)
+        scope = scope_of(call, history)
         decision = self._judge(call.tool, rules, scope)
         if decision.verdict == "ask" and history.vouched:
             # Vouching stands in for an approval, so it cannot overturn a denial.
@@ -123,14 +123,14 @@ class Rulebook:
 
     def matched(self, call: Call, history: History) -> list[Rule]:
         """The rules whose conditions hold for a call, for measuring coverage."""
-        scope = _scope(call, history)
+        scope = scope_of(call, history)
         rules = self._applicable(call.tool, history.role) or ()
-        return [bound.rule for bound in rules if _evaluate(bound, scope) is True]
+        return [bound.rule for bound in rules if evaluate(bound.condition, scope) is True]
 
     def asking(self, call: Call, history: History) -> list[Rule]:
         """Every rule that would have a person asked about a call. A decision names only the first."""
-        scope, rules = _scope(call, history), self._applicable(call.tool, history.role) or ()
-        held = [bound for bound in rules if _evaluate(bound, scope) is True]
+        scope, rules = scope_of(call, history), self._applicable(call.tool, history.role) or ()
+        held = [bound for bound in rules if evaluate(bound.condition, scope) is True]
         is_granted = call.tool in self._open or any(bound.grants for bound in held)
         fallbacks = [] if is_granted else [bound for bound in rules if bound.offers_ask]
         return [bound.rule for bound in [*fallbacks, *(each for each in held if each.written.verb == "ask")]]
@@ -258,7 +258,7 @@ class Rulebook:
     def _judge(self, tool: str, rules: Sequence[BoundRule], scope: Scope) -> Decision:
         held: dict[str, BoundRule] = {}
         for bound in rules:
-            outcome = _evaluate(bound, scope)
+            outcome = evaluate(bound.condition, scope)
             if isinstance(outcome, Exception):
                 return explanations.by_error(tool, bound, outcome, scope)
             if outcome:
@@ -278,14 +278,14 @@ class Rulebook:
 _NO_LABEL = Argument(None, CLEAN)
 
 
-def _scope(call: Call, history: History) -> Scope:
+def scope_of(call: Call, history: History) -> Scope:
     slots = {**call.arguments, CONTEXT: Argument(None, call.context), USER: _NO_LABEL}
     return Scope(slots, history, amended=call.amended)
 
 
-def _evaluate(bound: BoundRule, scope: Scope) -> bool | Exception:
+def evaluate(condition: Condition | None, scope: Scope) -> bool | Exception:
     try:
-        return bound.condition is None or bound.condition.holds(scope)
+        return condition is None or condition.holds(scope)
     except Exception as error:
         return error
 

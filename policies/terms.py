@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from bactrian.interpreter.forecast.estimates import UNKNOWN, Estimate
 from bactrian.interpreter.host import Argument
@@ -44,6 +44,18 @@ class Piece(Argument):
     vouched: bool = False
 
 
+class Form(NamedTuple):
+    """How a term is made, for analysis. Terms of equal forms have the same value in a decision."""
+
+    word: str
+    operands: tuple["Term", ...] = ()
+    details: tuple[Any, ...] = ()
+
+
+_OF_A_SOURCE = Form("source")
+"""The terms that label results are not analysed."""
+
+
 @dataclass(frozen=True, slots=True)
 class Term:
     """An expression that has a value."""
@@ -66,6 +78,7 @@ class Term:
     """What an explanation calls it."""
     doubted: Callable[[Scope], set[Hashable]] = lambda scope: set()
     """The keys of members that it leaves out, because an outsider may have put them there."""
+    form: Form = _OF_A_SOURCE
 
     def labelled_pieces(self, scope: Scope) -> list[Piece]:
         if self.pieces:
@@ -103,7 +116,7 @@ def constant_members(term: Term) -> list[Any] | None:
 
 def constant(value: Any, annotation: Any) -> Term:
     keys = frozenset(map(comparable, flatten(value)))
-    return Term(lambda scope: value, annotation, keys=lambda scope: keys, constant=(value,))
+    return Term(lambda scope: value, annotation, keys=lambda scope: keys, constant=(value,), form=Form("constant"))
 
 
 def list_of(members: Sequence[Term]) -> Term:
@@ -118,12 +131,19 @@ def list_of(members: Sequence[Term]) -> Term:
         fragile=any(member.fragile for member in members),
         pieces=lambda scope: [piece for member in members for piece in member.labelled_pieces(scope)],
         doubted=lambda scope: set().union(*(member.doubted(scope) for member in members)),
+        form=Form("list", tuple(members)),
     )
 
 
 def slot_term(slot: str, annotation: Any) -> Term:
     """An argument or a loop variable."""
-    return Term(lambda scope: scope.slots[slot].value, annotation, (slot,), pieces=lambda scope: pieces_of(slot, scope))
+    return Term(
+        lambda scope: scope.slots[slot].value,
+        annotation,
+        (slot,),
+        pieces=lambda scope: pieces_of(slot, scope),
+        form=Form("slot"),
+    )
 
 
 def pieces_of(slot: str, scope: Scope) -> list[Piece]:

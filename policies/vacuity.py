@@ -11,7 +11,7 @@ counts for the call. A test of something else is kept only as an alternative, wh
 from dataclasses import replace
 
 from bactrian.policies.conditions import CONTEXT, Condition, Junction, LabelTest, Loop, Negation, Test
-from bactrian.policies.terms import Term
+from bactrian.policies.terms import constant
 
 
 def guarded(loop: Loop, doubt: bool) -> Loop:
@@ -38,7 +38,7 @@ def _residue(condition: Condition, absent: set[str], doubt: bool) -> Condition |
             return body and guarded(replace(condition, body=body), doubt)
         case Loop():
             inner = _residue(condition.body, absent | {condition.variable}, doubt)
-            nothing = Term(lambda scope: None, slots=condition.collection.slots)
+            nothing = replace(constant(None, None), slots=condition.collection.slots)
             return inner and replace(condition, collection=nothing, decisive=doubt, residue=inner)
         case LabelTest() if not doubt and all(absent.isdisjoint(term.slots) for term in condition.terms):
             return replace(condition, subjects=tuple(slot for slot in condition.subjects if slot in {*absent, CONTEXT}))

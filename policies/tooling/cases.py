@@ -122,6 +122,19 @@ def run_policy_tests(policy: Policy, signatures: Iterable[ToolSignature]) -> Tes
     return TestReport(results=tuple(results), uncovered=tuple(uncovered))
 
 
+def staged(block: nodes.TestBlock, binding: Binding, rulebook: Rulebook) -> Iterator[tuple[Call, History]]:
+    """Each call of a test, with the history that it meets in the test's first role. Raises `PolicyError`."""
+    stage = _Stage(rulebook, binding, block.roles[0].name if block.roles else None)
+    for step in block.steps:
+        if isinstance(step, nodes.Given):
+            stage.suppose(_given(step, binding))
+            continue
+        call = _expected(step, binding).call
+        yield call, stage.history
+        if rulebook.decide(call, stage.history).verdict == "allow":
+            stage.record(call)
+
+
 def _blocks(statements: Sequence[Statement]) -> Iterator[nodes.TestBlock]:
     return (statement.node for statement in statements if isinstance(statement.node, nodes.TestBlock))
 

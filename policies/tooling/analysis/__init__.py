@@ -1,0 +1,1 @@
+"""Questions about every call that a policy could meet, answered with Z3. No decision depends on this package."""
