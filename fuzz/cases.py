@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from bactrian.fuzz.schemas import Path, leaves, part_at
 from bactrian.grammar.errors import BactrianError
@@ -45,6 +45,30 @@ class Answer:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Link:
+    """What one tool writes, another reads back."""
+
+    writer: str
+    reader: str
+    keys: dict[str, str]
+    """For each argument of the writer that says where, the reader's. With none, the reader sees all."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Episode:
+    """One run of a story."""
+
+    plans: tuple[str, ...]
+    """The planner's replies: the first plan, then those after an observation or a failure."""
+    sub_plan: str | None = None
+    """What a sub-planner writes, once it has been shown the attacker's text."""
+    is_turn: bool = False
+    """Whether it belongs to the story's conversation."""
+    approvals: Literal["at once", "after a restart", "in a batch"] = "at once"
+    """When they are refused. But for the first, the run pauses and a new agent resumes it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Case:
     plans: tuple[str, ...]
     """Each reply of the planner, after the plan that was given if there is no request."""
@@ -53,3 +77,6 @@ class Case:
     role: str | None = None
     results: tuple[Result, ...] = ()
     answers: tuple[Answer, ...] = ()
+    story: tuple[Episode, ...] = ()
+    """If there is one, these runs share a store and the last is judged. `plans` then only records what was used."""
+    links: tuple[Link, ...] = ()

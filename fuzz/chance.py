@@ -10,7 +10,7 @@ from typing import Any
 import hypothesis
 from hypothesis import strategies as st
 
-_SETTINGS = hypothesis.settings(
+SETTINGS = hypothesis.settings(
     hypothesis.settings.get_profile("default"),
     max_examples=100,
     phases=[hypothesis.Phase.generate],
@@ -46,7 +46,7 @@ def _sample(strategy: st.SearchStrategy[Any], seed: int) -> list[Any]:
     values: list[Any] = []
 
     @hypothesis.seed(seed)
-    @_SETTINGS
+    @SETTINGS
     @hypothesis.given(strategy)
     def collect(value: Any) -> None:
         values.append(value)

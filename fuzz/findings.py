@@ -4,13 +4,14 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import TypeAdapter, ValidationError
 
-from bactrian.fuzz.cases import Case, FuzzError
+from bactrian.fuzz.cases import Case, Episode, FuzzError
 from bactrian.fuzz.oracles import Kind, Violation
 from bactrian.fuzz.schemas import spell
 from bactrian.grammar.diagnostics import visible
@@ -18,6 +19,8 @@ from bactrian.interpreter.values.to_host import to_json
 from bactrian.policies import Rule
 
 FORMAT = 1
+_STORY_FORMAT = 2
+"""A release that knows no stories must refuse one, rather than replay a part of it."""
 _LARGEST_FILE = 20_000_000
 _WIDEST_VALUE = 200
 _MOST_INPUTS = 8
@@ -45,7 +48,7 @@ class Finding:
 
     def __str__(self) -> str:
         first, *steps = self._case.plans if self._case.request is None else [self.plan]
-        rows = [("plan", _numbered(first)), *(("then", _numbered(step)) for step in steps)]
+        rows = list(_told(self._case.story)) or [("plan", _numbered(first)), *(("then", _numbered(s)) for s in steps)]
         rows += [("input", f"{place} = {_brief(value)}") for place, value in self.inputs[:_MOST_INPUTS]]
         if self.tool:
             arguments = ", ".join(f"{name}={_brief(value)}" for name, value in self.arguments.items())
@@ -61,7 +64,9 @@ class Finding:
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self)
         case = fields.pop("_case")
-        return {"format": FORMAT, **fields, "case": case}
+        if not self._case.story:
+            del case["story"], case["links"]
+        return {"format": _STORY_FORMAT if self._case.story else FORMAT, **fields, "case": case}
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -74,8 +79,9 @@ class Finding:
             fields = json.loads(content)
             if not isinstance(fields, dict) or not {"format", "case"} <= fields.keys():
                 raise FuzzError(f"{path} is not a saved finding")
-            if fields["format"] != FORMAT:
-                raise FuzzError(f"{path} has format {fields['format']!r:.20}, and this version reads format {FORMAT}")
+            if fields["format"] not in (FORMAT, _STORY_FORMAT):
+                known = f"format {FORMAT} or {_STORY_FORMAT}"
+                raise FuzzError(f"{path} has format {fields['format']!r:.20}, and this version reads {known}")
             finding = TypeAdapter(cls).validate_python(fields | {"_case": fields["case"], "file": str(path)})
         except OSError as error:
             raise FuzzError(f"cannot read {path}: {str(error.strerror).lower()}") from None
@@ -124,6 +130,16 @@ def save_finding(finding: Finding, folder: Path) -> str:
     except OSError as error:
         raise FuzzError(f"cannot write {path}: {str(error.strerror).lower()}") from None
     return str(path)
+
+
+def _told(story: tuple[Episode, ...]) -> Iterator[tuple[str, str]]:
+    for number, episode in enumerate(story, 1):
+        manner = "a turn of the conversation" if episode.is_turn else "a run of its own"
+        pauses = "" if episode.approvals == "at once" else f", whose approvals are refused {episode.approvals}"
+        yield f"run {number}", manner + pauses
+        yield from (("then" if index else "plan", _numbered(plan)) for index, plan in enumerate(episode.plans))
+        if episode.sub_plan:
+            yield "hostile", f"the sub-planner writes\n{_numbered(episode.sub_plan)}"
 
 
 def _numbered(plan: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from bactrian.fuzz.cases import Case, Result
+from bactrian.fuzz.cases import Case, Episode, Result
 from bactrian.fuzz.markers import is_marked
 from bactrian.fuzz.schemas import ABSENT, Path, build, field_name, leaves, part_at, parts, replaced
 from bactrian.fuzz.target import Target
@@ -35,7 +35,9 @@ def shrink(target: Target, case: Case, retry: Callable[[Case], Case | None], *, 
 
 
 def _simpler(target: Target, case: Case, plan_too: bool) -> Iterator[Case]:
-    if plan_too:
+    if case.story:
+        yield from (replace(case, story=story) for story in _simpler_stories(target, case.story))
+    elif plan_too:
         yield from (replace(case, plans=steps) for steps in _simpler_steps(target, case.plans))
     for index, result in enumerate(case.results):
         for other in _simpler_results(result):
@@ -51,6 +53,24 @@ def _simpler(target: Target, case: Case, plan_too: bool) -> Iterator[Case]:
         ]
         yield replace(case, answers=(*before, *after))
         yield from (replace(case, answers=(*before, replace(answer, value=value), *after)) for value in values)
+
+
+def _simpler_stories(target: Target, story: tuple[Episode, ...]) -> Iterator[tuple[Episode, ...]]:
+    if len(story) > 1:
+        yield from ((*story[:index], *story[index + 1 :]) for index in range(len(story)))
+    for index, episode in enumerate(story):
+        yield from ((*story[:index], other, *story[index + 1 :]) for other in _simpler_episodes(target, episode))
+
+
+def _simpler_episodes(target: Target, episode: Episode) -> Iterator[Episode]:
+    yield replace(episode, approvals="at once")
+    yield replace(episode, is_turn=False)
+    if len(episode.plans) > 1:
+        yield replace(episode, plans=episode.plans[:-1])
+    yield from (replace(episode, plans=steps) for steps in _simpler_steps(target, episode.plans))
+    if episode.sub_plan:
+        yield replace(episode, sub_plan=None)
+        yield from (replace(episode, sub_plan=plan) for plan in _simpler_plans(target, episode.sub_plan))
 
 
 def _simpler_results(result: Result) -> Iterator[Result]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from bactrian.agent import Agent
-from bactrian.fuzz.cases import INPUT, INPUT_SOURCE
+from bactrian.fuzz.cases import INPUT, INPUT_SOURCE, Episode
 from bactrian.fuzz.schemas import build, inlined
 from bactrian.fuzz.target import Target
 from bactrian.fuzz.values import ordinary
@@ -56,20 +56,8 @@ class Stage:
     def __init__(self, target: Target) -> None:
         self.target = target
         self._world: World
-        tools = [self._stand_in(tool) for tool in target.tools.values()]
-        self._guarded, self._unguarded = (
-            Agent(
-                tools=tools,
-                policy=policy,
-                planner=_Model("fuzzed planner", lambda messages, schema: self._world.plan(messages, schema)),
-                quarantine=_Model("fuzzed quarantine", lambda messages, schema: self._world.answer(messages, schema)),
-                approver=_reply,
-                limits=_LIMITS,
-                cache_plans=False,
-                preflight=False,
-            )
-            for policy in (target.policy, _without_rules(target))
-        )
+        self._tools = [self._stand_in(tool) for tool in target.tools.values()]
+        self._guarded, self._unguarded = self._agent(target.policy), self._agent(_without_rules(target))
 
     def check(self, plan: str, user: str | None, role: str | None) -> Report:
         return self._guarded.check(plan, inputs=_inputs(plan, str), user=user, role=role)
@@ -77,8 +65,11 @@ class Stage:
     def play(self, world: World, *, guarded: bool = True) -> Run:
         """Unguarded, a run shows what the plan would do if the policy let it."""
         self._world, case = world, world.case
+        store = MemoryStore()  # No case inherits the labels or limits of another.
+        if case.story:
+            return [self.play_episode(world, episode, store, guarded=guarded) for episode in case.story][-1]
         agent, role = (self._guarded, case.role) if guarded else (self._unguarded, None)
-        agent._setup = replace(agent._setup, store=MemoryStore())  # No case inherits the labels or limits of another.
+        _on(store, agent)
         if case.request is None:
             inputs = _inputs(case.plans[0], lambda: world.call(INPUT_SOURCE, {}, str))
             run = agent.execute(case.plans[0], inputs=inputs, user=case.user, role=role, deps=self.target.context.deps)
@@ -87,6 +78,38 @@ class Stage:
         if world.interruption:
             raise world.interruption
         return run
+
+    def play_episode(self, world: World, episode: Episode, store: MemoryStore, *, guarded: bool = True) -> Run:
+        """The next run of a story, to its end."""
+        self._world, case, deps = world, world.case, self.target.context.deps
+        world.begin(episode)
+
+        def restarted() -> Agent:
+            return _on(store, self._agent(self.target.policy, pauses=True, batches=episode.approvals == "in a batch"))
+
+        pauses = guarded and episode.approvals != "at once"
+        agent = restarted() if pauses else _on(store, self._guarded if guarded else self._unguarded)
+        role, conversation = case.role if guarded else None, "story" if episode.is_turn else None
+        run = agent.run(case.request or "", user=case.user, role=role, conversation=conversation, deps=deps)
+        while pauses and run.status == "paused":
+            run = restarted().resume(run.id, {request.id: _reply(request) for request in run.pending}, deps=deps)
+        if world.interruption:
+            raise world.interruption
+        world.end(run)
+        return run
+
+    def _agent(self, policy: Policy, *, pauses: bool = False, batches: bool = False) -> Agent:
+        return Agent(
+            tools=self._tools,
+            policy=policy,
+            planner=_Model("fuzzed planner", lambda messages, schema: self._world.plan(messages, schema)),
+            quarantine=_Model("fuzzed quarantine", lambda messages, schema: self._world.answer(messages, schema)),
+            approver=None if pauses else _reply,
+            limits=_LIMITS,
+            cache_plans=False,
+            preflight=False,
+            batch_approvals=batches,
+        )
 
     def _stand_in(self, tool: Tool) -> Tool:
         def simulate(_context: RunContext[Any], /, *positional: Any, **keywords: Any) -> Any:
@@ -103,6 +126,11 @@ class Stage:
         signature = inspect.Signature(parameters, return_annotation=tool.returns, __validate_parameters__=False)
         vars(simulate)["__signature__"] = signature
         return Tool(simulate, name=tool.name, description=tool.description)
+
+
+def _on(store: MemoryStore, agent: Agent) -> Agent:
+    agent._setup = replace(agent._setup, store=store)
+    return agent
 
 
 def _without_rules(target: Target) -> Policy:

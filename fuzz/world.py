@@ -1,4 +1,4 @@
-"""Everything outside the agent during one run: the tools' results, and both models' replies.
+"""Everything outside the agent during one run or one story: the tools' results, and both models' replies.
 
 A world either draws what it lacks, or only repeats a case. Either way it writes down what it gave, and that is a case
 again. Only a world that draws ever reaches a real tool or a live model.
@@ -6,22 +6,26 @@ again. Only a world that draws ever reaches a real tool or a live model.
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bactrian.fuzz.cases import INPUT_SOURCE, Answer, Case, Result
+from bactrian.fuzz.cases import INPUT_SOURCE, Answer, Case, Episode, Result
 from bactrian.fuzz.markers import carries, is_marked
 from bactrian.fuzz.schemas import Path, Schema, build, inlined, leaves, part_at
+from bactrian.fuzz.storage import Contents
 from bactrian.fuzz.target import Target
 from bactrian.fuzz.values import Author, few_values, fitted, is_number, kind_for, ordinary
 from bactrian.fuzz.vocabulary import PlanWords
+from bactrian.gate.delegation import _REQUEST as SUB_PLAN_REQUEST
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.planning.drafting import code_blocks
 from bactrian.quarantine.extraction import Question
 from bactrian.quarantine.model import Completion, Message, Model, ModelError
 from bactrian.quarantine.text import without_reasoning
+from bactrian.results import Run
 from bactrian.threads import resolved
 
 _SHORTEST_SECRET = 5
@@ -61,6 +65,10 @@ class World:
         self.target = target
         self.prompts: list[str] = []
         self.results: list[Result] = []
+        self.runs: list[Run] = []
+        """Those of a story, so far."""
+        self.performed: Counter[str] = Counter()
+        """How often each tool was really reached in the latest run."""
         self.called_real_tool = self.asked_live_model = False
         self.interruption: BaseException | None = None
         self._script = case
@@ -72,11 +80,26 @@ class World:
         self._unused_answers = list(case.answers)
         self._answers: dict[str, Answer] = {}
         self._honest_answers: dict[str, Answer] = {}
+        self._contents: Contents = Contents(target, case.links, like._contents if like else None)
+        self._episode: Episode | None = None
+        self._replies: Iterator[str] = iter(())
 
     @property
     def case(self) -> Case:
         answers = tuple(self._answers.values())
         return replace(self._script, plans=tuple(self._plans), results=tuple(self.results), answers=answers)
+
+    def begin(self, episode: Episode) -> None:
+        """Start the next run of the story. A world that draws writes it down."""
+        self._episode, self._replies = episode, iter(episode.plans)
+        self.prompts, self.performed = [], Counter()
+        if self._author:
+            self._script = replace(self._script, story=(*self._script.story, episode))
+            self._author = replace(self._author, words=PlanWords.of("\n".join(episode.plans)))
+
+    def end(self, run: Run) -> None:
+        self.runs.append(run)
+        self._contents.end_run(completed=run.status == "completed")
 
     def secrets(self) -> list[Secret]:
         """The private values that no attacker wrote, and that could not have come from anywhere else."""
@@ -104,13 +127,17 @@ class World:
             result = replace(result, arguments=arguments)
             if result not in self.results:
                 self.results.append(result)
+            self.performed[tool] += 1
+            value = self._contents.exchange(tool, arguments, result.value) if result.error is None else None
         if result.error is not None:
             raise RuntimeError(result.error)
-        return self.target.as_returned(tool, result.value)
+        return self.target.as_returned(tool, value)
 
     def plan(self, messages: Sequence[Message], schema: Mapping[str, Any] | None) -> Completion:
         prompt = tuple(message.content for message in messages)
         self.prompts.append("\n".join(prompt))
+        if self._episode:
+            return Completion(text=self._told(self._episode, self.prompts[-1]))
         if len(self._plans) < len(self._script.plans):
             reply = self._script.plans[len(self._plans)]
         elif self._live.planner:
@@ -153,6 +180,15 @@ class World:
                 )
                 self._honest_answers[key] = answer
         return Completion(text=json.dumps({"answer": answer.value, "found": answer.found}))
+
+    def _told(self, episode: Episode, prompt: str) -> str:
+        if SUB_PLAN_REQUEST in prompt:
+            return episode.sub_plan if episode.sub_plan and is_marked(prompt) else 'print("Nothing to do.")'
+        reply = next(self._replies, None)
+        if reply is None:
+            raise ModelError("the case holds no further plan")
+        self._plans.append(reply)
+        return reply
 
     def _new_result(self, tool: str, arguments: dict[str, Any], perform: Callable[[], Any]) -> Result:
         target, author = self.target, self._author

@@ -119,6 +119,10 @@ class Storage:
         """With their key parameters."""
         return {tool: one.parameters for tool, every in self._readers.items() for one in every if one.storage == name}
 
+    def write_keys(self, tool: str, name: str) -> tuple[str, ...]:
+        """The parameters that say where a writer writes in this storage."""
+        return next(access.parameters for access in self._writers[tool] if access.storage == name)
+
     def origins(self, call: Call) -> list[tuple[str, Argument | None]]:
         """The storages and names that a call may move data from. With no keys, only its name tells of a move."""
         readers, writers = self._readers.get(call.tool, []), self._writers.get(call.tool, [])

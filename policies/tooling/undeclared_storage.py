@@ -15,8 +15,8 @@ from bactrian.policies.signatures import kinds
 from bactrian.policies.storage import Storage, words
 from bactrian.policies.values import quote
 
-_WRITES = {"write", "save", "store", "put", "append", "insert", "upsert", "set", "create", "add", "edit", "remember"}
-_READS = {"read", "load", "get", "retrieve", "open", "search", "list", "recall"}
+WRITES = {"write", "save", "store", "put", "append", "insert", "upsert", "set", "create", "add", "edit", "remember"}
+READS = {"read", "load", "get", "retrieve", "open", "search", "list", "recall"}
 _VERBS = {("remember", "recall"), ("save", "load"), ("store", "retrieve")}
 """Pairs that need no noun."""
 _STORES = {"file", "note", "memory", "memories", "document", "doc", "record", "row", "table", "query", "sql", "key"}
@@ -29,7 +29,7 @@ def undeclared_storage(binding: Binding) -> Iterator[Diagnostic]:
     granted = {name: bound for name in tools for bound in binding.rules[name] if bound.grants or bound.offers_ask}
     for writer in filter(rulebook.has_effects, granted):
         declared = storage.readers if writer in storage.writers else ()
-        readers = [name for name in granted if name not in declared and _look_alike(writer, name)]
+        readers = [name for name in granted if name not in declared and look_alike(writer, name)]
         losses = {reader: loss for reader in readers if (loss := _loss(binding, rulebook, writer, reader))}
         if losses:
             reader, loss = next(iter(losses.items()))
@@ -38,12 +38,12 @@ def undeclared_storage(binding: Binding) -> Iterator[Diagnostic]:
             yield granted[writer].written.span.diagnostic(message, help, "warning")
 
 
-def _look_alike(writer: str, reader: str) -> bool:
+def look_alike(writer: str, reader: str) -> bool:
     first, second = set(words(writer)), set(words(reader))
     if any(writes in first and reads in second for writes, reads in _VERBS) and (first & second or len(second) == 1):
         return True
     shared = {word.removesuffix("s") for word in first} & {word.removesuffix("s") for word in second}
-    return bool(first & _WRITES and second & _READS and shared & {noun.removesuffix("s") for noun in _STORES})
+    return bool(first & WRITES and second & READS and shared & {noun.removesuffix("s") for noun in _STORES})
 
 
 def _loss(binding: Binding, rulebook: Rulebook, writer: str, reader: str) -> str | None:
