@@ -1,7 +1,7 @@
 """Reads what earlier turns stored, and only as far as a plan or the policy asks for it."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -23,7 +23,7 @@ GONE = Kept(DROPPED, LabelTree(CLEAN))
 
 
 class Recall:
-    def __init__(self, archive: Archive, snapshot: Snapshot, classes: dict[str, type]) -> None:
+    def __init__(self, archive: Archive, snapshot: Snapshot, classes: Mapping[str, type]) -> None:
         self.archive, self.snapshot, self._classes = archive, snapshot, classes
         self.calls = Counter(snapshot.calls)
         self.new_fields: dict[str, list[str]] = {}

@@ -181,7 +181,7 @@ def _schema_class(tools: Iterable[Tool], name: str) -> type | None:
 
 def _classes_by_tool(tools: Iterable[Tool]) -> dict[str, type]:
     """The classes of a document are listed once, under the first of its tools."""
-    found, documents = {}, set()
+    found, documents = dict[str, type](), set()
     for tool in tools:
         if not (schema := schema_of(tool)):
             found |= {f"{tool.name} {n}": cls for n, cls in enumerate(classes_of(tool))}

@@ -108,7 +108,8 @@ class _Check:
         if problem.validator != "type" or not isinstance(problem.instance, str | bytes | int | float):
             return
         holder = whole = [self.value]
-        *path, last = 0, *problem.absolute_path
+        steps: list[Any] = [0, *problem.absolute_path]
+        *path, last = steps
         for step in path:
             holder = holder[step]
         kinds = {*problem.validator_value, *(["integer"] if "number" in problem.validator_value else [])}
@@ -192,7 +193,8 @@ class _Check:
                 new[exclusive] = new.pop(bound)
         if isinstance(pattern := schema.get("pattern"), str):
             new["tests"].append(_test(str, partial(self._matches, pattern), f"must match {pattern!r:.200}"))
-        if type(unit := schema.get("multipleOf")) in (int, float) and 0 < unit < math.inf:
+        unit: Any = schema.get("multipleOf")
+        if type(unit) in (int, float) and 0 < unit < math.inf:
             # The library divides floats, and so finds that 19.99 is no multiple of 0.01.
             is_multiple = partial(_is_multiple, Fraction(str(unit)))
             new["tests"].append(_test(int | float, is_multiple, f"must be a multiple of {unit}"))
@@ -230,8 +232,11 @@ class _Check:
         listed = [each for key in choices for each in schema[key] if isinstance(each, Mapping) and "$ref" in each]
         references = {each["$ref"].rpartition("/")[2]: each["$ref"] for each in listed}
         references |= member(schema["discriminator"], "mapping", dict)
-        cases, tagged = [], lambda names: {"type": "object", "required": [tag], "properties": {tag: {"enum": names}}}
-        known = []
+
+        def tagged(names: list[str]) -> dict[str, Any]:
+            return {"type": "object", "required": [tag], "properties": {tag: {"enum": names}}}
+
+        cases, known = [], []
         for name, reference in references.items():
             with suppress(SchemaError):  # The tag is then judged as if there were no mapping.
                 path = reference if "/" in str(reference) else f"#/components/schemas/{reference}"
