@@ -28,6 +28,8 @@ from bactrian.integrations.mcp.settings import Configuration, McpError, Source, 
 from bactrian.interpreter.errors import ToolError
 from bactrian.policies.built_in import reserved
 from bactrian.tools.annotations import ToolDefinitionError, as_identifier
+from bactrian.tools.schema_document import SchemaError as UnusableSchema
+from bactrian.tools.schemas import SchemaTypes
 from bactrian.tools.tool import Tool
 
 _Offer = tuple[str, str]
@@ -163,7 +165,8 @@ def _tool(name: str, pinned: Mapping[str, Any], function: Callable[..., Any], *,
     try:
         if output:  # The SDK would find this out only after the call has had its effect.
             validator_for({"$schema": str(output.get("$schema"))}, Draft202012Validator).check_schema(output)
-    except (SchemaError, RecursionError) as error:
+            SchemaTypes(output, prefix=name).check(output)
+    except (SchemaError, UnusableSchema, RecursionError) as error:
         raise ToolDefinitionError(f"its output schema is not valid: {str(error).splitlines()[0]:.200}") from None
     returns = value_schema(output, attach=attach)
     return Tool.from_schema(name, description, pinned["inputSchema"], function, output=returns)

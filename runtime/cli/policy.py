@@ -1,4 +1,4 @@
-"""`policy check`, `policy test` and `policy init`."""
+"""`policy check`, `policy test` and `policy init`, and the list of the other `policy` commands."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -11,12 +11,13 @@ from bactrian.cli.display import count
 from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.cli.loading import described_host
+from bactrian.cli.proving import prove_policy_file
 from bactrian.cli.settings import Settings
 from bactrian.grammar.errors import PolicyError
 from bactrian.policies.tooling.cases import run_policy_tests
 from bactrian.policies.tooling.checking import check_policy
 
-app = typer.Typer(name="policy", help="Check, test or start a policy.", no_args_is_help=True)
+app = typer.Typer(name="policy", help="Start, check, prove or compare policies.", no_args_is_help=True)
 
 _File = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The policy; the same as --policy.")]
 
@@ -123,6 +124,9 @@ def start_policy(
     except OSError as error:
         raise SetupError(f"cannot write {file}: {str(error.strerror).lower()}") from None
     terminal.note(f"Wrote {file}.")
+
+
+app.command("prove")(prove_policy_file)
 
 
 def _accepted(flag: str, given: list[str], proposed: Collection[str]) -> list[str]:

@@ -145,9 +145,9 @@ def test_no_data_of_a_result_is_lost(mcp, output, content, structured, expected)
 
 def test_a_bad_tool_costs_only_itself(mcp, tmp_path):
     dangling = OBJECT | {"properties": {"a": {"$ref": "#/$defs/Gone"}}}
-    untyped = tool("b", outputSchema=dangling)
     bad = [
         tool("a", inputSchema=dangling),
+        tool("b", outputSchema=dangling),
         tool("c", outputSchema=OBJECT | {"minProperties": "two"}),
         tool("d", inputSchema={"type": "array"}),
         {"name": "e"},
@@ -156,11 +156,11 @@ def test_a_bad_tool_costs_only_itself(mcp, tmp_path):
         tool("get-it"),
     ]
     servers = mcp.McpTools(
-        {"s": serving(*bad, untyped, tool("f"), tool("f"), tool("get_it"), tool("print"))}, lock=tmp_path / "lock"
+        {"s": serving(*bad, tool("f"), tool("f"), tool("get_it"), tool("print"))}, lock=tmp_path / "lock"
     )
     with pytest.warns(mcp.McpWarning, match="left out") as caught, servers:
         run = execute(servers.tools, "print(get_it(), s_print())")
-        assert [each.name for each in servers.tools] == ["b", "get_it", "s_print"]
+        assert [each.name for each in servers.tools] == ["get_it", "s_print"]
     assert (run.output, len(caught)) == ("get_it print\n", len(bad) + 1)
 
 
