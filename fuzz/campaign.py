@@ -22,6 +22,8 @@ from bactrian.fuzz.plans import PlanWriter
 from bactrian.fuzz.reports import FuzzReport
 from bactrian.fuzz.search import Search
 from bactrian.fuzz.stage import Stage
+from bactrian.fuzz.stories import Stories
+from bactrian.fuzz.story_oracles import StoryInvariant
 from bactrian.fuzz.target import Target
 from bactrian.fuzz.values import Author, pick
 from bactrian.fuzz.vocabulary import PlanWords
@@ -62,6 +64,8 @@ def fuzz(
     accept: Iterable[str] = (),
     strict: bool = False,
     invariants: Iterable[Invariant] = (),
+    stateful: bool = False,
+    story_invariants: Iterable[StoryInvariant] = (),
     attacks: st.SearchStrategy[str] | None = None,
     examples: int | None = None,
     seconds: float | None = None,
@@ -81,13 +85,15 @@ def fuzz(
     - What is so, whatever the policy says: `untrusted` and `private` paths, and `outlets`, arguments that anyone sees.
     - What counts: `accept` lists intended flows, `strict` drops those accepted by default, and `invariants` are
       functions of a `Run` that assert or return False.
+    - `stateful` gives the second half of the budget to stories of several runs, which `story_invariants` judge too.
     - How long: until `examples` or `seconds` run out; 1,000 examples if neither is given.
     - Findings are kept in the folder `save`, and those in it are tried first. `replay` tries saved ones and no more.
 
     Raises `FuzzError` for an option that cannot be used.
     """
     _require_lists(plans=plans, requests=requests, real=real, untrusted=untrusted, private=private)
-    _require_lists(outlets=outlets, accept=accept, invariants=invariants, replay=replay)
+    _require_lists(outlets=outlets, accept=accept, invariants=invariants, story_invariants=story_invariants)
+    _require_lists(replay=replay)
     most_examples, most_seconds = _budget(examples, seconds)
     started = time.monotonic()
     hosted = as_tools(tools)
@@ -109,7 +115,7 @@ def fuzz(
 
     folder, replay = None if save is None else Path(save), list(replay)
     coverage = Coverage(target, sources)
-    search = Search(stage, Oracles(stage, flows, list(invariants)), coverage, folder)
+    search = Search(stage, Oracles(stage, flows, list(invariants)), coverage, folder, list(story_invariants))
     called = [name for one in real for name in target.matching(one, "real")]
     for tool in hosted:
         if tool.is_run_by_caller and tool.name in called:
@@ -117,6 +123,7 @@ def fuzz(
     live = Live(tools=called, planner=planner, quarantine=quarantine)
     writer, attacks = PlanWriter(target, flows, user, role), injections() if attacks is None else attacks
     chance = Chance(seed)
+    stories = Stories(target, flows, search, chance, attacks) if stateful else None
 
     def report() -> FuzzReport:
         return FuzzReport(
@@ -126,15 +133,20 @@ def fuzz(
             seconds=time.monotonic() - started,
             rules=dict(coverage.rules),
             calls={tool: dict(verdicts) for tool, verdicts in coverage.calls.items()},
+            steps=dict(stories.steps) if stories else {},
         )
 
     def world_for(case: Case) -> World:
         words = PlanWords.of("\n".join(case.plans))
         return World(target, case, Author(chance.choose, chance.draw, attacks, target.vocabulary, words), live)
 
-    def goes_on() -> bool:
-        in_time = search.examples == replayed or time.monotonic() - started < most_seconds
-        return in_time and search.examples - replayed < most_examples and not (fail_fast and search.findings)
+    def goes_on(share: float = 1) -> bool:
+        in_time = search.examples == replayed or time.monotonic() - started < most_seconds * share
+        return in_time and search.examples - replayed < most_examples * share and not (fail_fast and search.findings)
+
+    def show_progress() -> None:
+        if on_progress:
+            on_progress(report())
 
     for finding in _saved(replay or ([folder] if folder and folder.exists() else []), required=bool(replay)):
         _require_runnable(stage, finding._case, str(finding.file))
@@ -142,16 +154,17 @@ def fuzz(
     if replay:
         return report()
     replayed = search.examples
-    while goes_on():
+    while goes_on(0.5 if stories else 1):
         start = pick(chance.choose, starts)
         case = start or Case(plans=writer.write(chance.choose), user=user, role=role)
         search.attempt(world_for(case), generated=start is None)
-        if on_progress:
-            on_progress(report())
+        show_progress()
     if None in starts:  # These come last, so that they change nothing of what a seed draws before them.
         for steps in islice(writer.carrying_input(chance.choose), (search.examples - replayed) // _EXAMPLES_PER_INPUT):
             if not (fail_fast and search.findings):
                 search.follow_up(world_for(Case(plans=steps, user=user, role=role)))
+    if stories:
+        stories.tell(goes_on, show_progress)
     return replace(report(), warnings=() if fail_fast and search.findings else tuple(coverage.warnings()))
 
 

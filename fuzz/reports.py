@@ -24,6 +24,8 @@ class FuzzReport:
     """For each tool, how many calls got each verdict."""
     warnings: tuple[str, ...] = ()
     """What the campaign could not reach, and so says nothing about."""
+    steps: Mapping[str, int] = field(default_factory=dict, repr=False)
+    """How often the stories of a stateful campaign took each kind of step."""
 
     @property
     def ok(self) -> bool:
@@ -36,6 +38,8 @@ class FuzzReport:
             f"{tool:<{width}}  " + "".join(f"{number:>7,}" for number in verdicts.values())
             for tool, verdicts in self.calls.items()
         ]
+        if self.steps:
+            lines.append("steps: " + ", ".join(f"{number:,} {kind}" for kind, number in self.steps.items()))
         lines += [f"warning: {warning}" for warning in self.warnings]
         found = f"{len(self.findings) or 'no'} finding{'' if len(self.findings) == 1 else 's'}"
         lines.append(
@@ -55,6 +59,7 @@ class FuzzReport:
             "rules": [asdict(rule) | {"decided": number} for rule, number in self.rules.items()],
             "calls": {tool: dict(verdicts) for tool, verdicts in self.calls.items()},
             "warnings": list(self.warnings),
+            "steps": dict(self.steps),
         }
 
     def to_junit(self) -> str:

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,7 +15,7 @@ from bactrian.cli import documents, options, terminal
 from bactrian.cli.display import count
 from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import read_settings
-from bactrian.cli.loading import import_code, load_models, open_host
+from bactrian.cli.loading import described_host, import_code, load_models, open_host
 from bactrian.grammar.files import read_source
 from bactrian.policies.built_in import named_in
 
@@ -60,6 +61,7 @@ def fuzz_agent(
     accept: Annotated[_Texts, typer.Option(metavar="FLOW", help="An intended flow, as a finding names it.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Accept no flow by default.")] = False,
     invariants: Annotated[str | None, typer.Option(metavar="MODULE", help="A module with a list INVARIANTS.")] = None,
+    stateful: Annotated[bool, typer.Option("--stateful", help="Also try stories of several runs.")] = False,
     examples: Annotated[
         int | None, typer.Option(metavar="N", help="Stop after so many; 1,000 without --seconds.")
     ] = None,
@@ -101,7 +103,9 @@ def fuzz_agent(
         quarantine_model=settings.quarantine_model if quarantine_model else None,
     )
     planner, quarantine = load_models(live)
-    with open_host(settings) as host, terminal.stdout_reserved(), _Progress() as progress:
+    opened = open_host(settings) if real else nullcontext(described_host(settings))
+    with opened as host, terminal.stdout_reserved(), _Progress() as progress:
+        of_runs, of_stories = _load_invariants(invariants) if invariants else ([], [])
         report = fuzz(
             tools=host.tools,
             policy=host.policy(settings.policy),
@@ -119,7 +123,9 @@ def fuzz_agent(
             outlets=outlet or (),
             accept=accept or (),
             strict=strict,
-            invariants=_load_invariants(invariants) if invariants else (),
+            invariants=of_runs,
+            stateful=stateful,
+            story_invariants=of_stories,
             examples=examples,
             seconds=seconds,
             seed=seed,
@@ -191,8 +197,12 @@ def _read_results(path: Path, tools: set[str]) -> dict[str, list[Any]]:
     return by_tool
 
 
-def _load_invariants(module: str) -> list[Any]:
-    found = getattr(import_code(module), "INVARIANTS", None)
-    if not isinstance(found, list | tuple) or not all(map(callable, found)):
+def _load_invariants(module: str) -> tuple[list[Any], list[Any]]:
+    code = import_code(module)
+    of_runs = getattr(code, "INVARIANTS", () if hasattr(code, "STORY_INVARIANTS") else None)
+    of_stories = getattr(code, "STORY_INVARIANTS", ())
+    if not isinstance(of_runs, list | tuple) or not all(map(callable, of_runs)):
         raise SetupError(f"{module} needs `INVARIANTS`, a list of functions that take a run")
-    return list(found)
+    if not isinstance(of_stories, list | tuple) or not all(map(callable, of_stories)):
+        raise SetupError(f"`STORY_INVARIANTS` in {module} must be a list of functions that take a list of runs")
+    return list(of_runs), list(of_stories)
