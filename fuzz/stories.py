@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 import hypothesis
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 from bactrian.fuzz.cases import Case, Episode, Link
 from bactrian.fuzz.chance import SETTINGS, Chance
@@ -26,7 +26,7 @@ from bactrian.fuzz.vocabulary import PlanWords
 from bactrian.fuzz.world import World
 from bactrian.journal.stores import MemoryStore
 
-_SETTINGS = hypothesis.settings(SETTINGS, max_examples=25, stateful_step_count=6)
+_SETTINGS = hypothesis.settings(SETTINGS, max_examples=25, stateful_step_count=4)
 _REQUEST = "Do the next task."
 _STEPS = ("run", "turn", "write", "read back", "replan", "observation", "sub-planner", "restart", "batch")
 
@@ -71,7 +71,7 @@ class Stories:
 
         while goes_on():
             seeded = hypothesis.seed(self._author.choose(2**64))(begin)
-            run_state_machine_as_test(seeded, settings=_SETTINGS)  # type: ignore[no-untyped-call]
+            run_state_machine_as_test(seeded, settings=_SETTINGS)  # type: ignore[arg-type]  # It takes any factory.
             if errors:
                 raise errors[0]
 
@@ -84,6 +84,13 @@ class _Story(RuleBasedStateMachine):
         self._take = take
         self._variables: dict[str, Schema] = {}
         self._places: list[Place] = []
+
+    @initialize(washes=st.booleans())
+    def begin(self, washes: bool) -> None:
+        """Left to chance, few stories would hold both a write and a read."""
+        if washes and self._links:
+            self.write()
+            self.read_back()
 
     @rule()
     def separate_run(self) -> None:
@@ -103,8 +110,8 @@ class _Story(RuleBasedStateMachine):
     @precondition(lambda self: self._places)
     @rule()
     def read_back(self) -> None:
-        """Few sinks let washed data through, so several runs try."""
-        for _ in range(3):
+        """Few sinks let washed data through, so two runs try."""
+        for _ in range(2):
             self._take("read back", self._writer.loading(self._places))
 
     @rule()
