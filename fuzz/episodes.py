@@ -104,8 +104,12 @@ class _StoryDraft(_Draft):
         key = {name: self._constant(schemas[name], name) for name in link.keys}
         values = {name: repr(value) for name, value in key.items()}
         free = [name for name in schemas if name not in key]
+        like = next((value for value in key.values() if isinstance(value, str)), None)
+        if like and self._choose(2):  # A wrong key shows only if the policy can tell its value from the true key's.
+            texts = (name for name in free if schemas[name].get("type") == "string" and not few_values(schemas[name]))
+            values |= {name: repr(fitted(schemas[name], f"{like}2")) for name in texts}
         if free and self._data:
-            name = pick(self._choose, free)
+            name = pick(self._choose, free + 3 * [name for name in free if kind_for(schemas[name], name) == "prose"])
             values[name] = self._derived(schemas[name], name)
         self._lines.append(self._call_with(link.writer, values))
         return key
