@@ -23,6 +23,7 @@ from bactrian.runs import lifecycle
 from bactrian.runs.inputs import Inputs, record_inputs
 from bactrian.runs.lifecycle import Resumption, Task
 from bactrian.runs.reading import RunReader
+from bactrian.runs.shadow import Shadow
 from bactrian.scheduler import Bound, idle
 from bactrian.state.run_state import Setup
 from bactrian.streams import Stream, of_work
@@ -49,6 +50,7 @@ class Agent(RunReader):
     - `drafts` above 1 has the planner write up to that many plans, and takes the one with the best forecast.
     - `preflight=False` skips the flow forecast, never the gate.
     - `max_runs` is how many calls of `arun` and `aresume` may be under way at once. Further ones queue, in order.
+    - `shadow_policy` decides nothing. Where it would have judged a call otherwise, the journal gets a `shadow` event.
     """
 
     def __init__(
@@ -72,9 +74,12 @@ class Agent(RunReader):
         preflight: bool = True,
         batch_approvals: bool = False,
         max_runs: int = 1000,
+        shadow_policy: Policy | None = None,
     ) -> None:
-        if not isinstance(policy, Policy):
-            raise TypeError("`policy` must be a `Policy`; make one with `Policy.load(path)` or `Policy.parse(text)`")
+        for role, rules in (("policy", policy), ("shadow_policy", policy if shadow_policy is None else shadow_policy)):
+            if not isinstance(rules, Policy):
+                advice = "make one with `Policy.load(path)` or `Policy.parse(text)`"
+                raise TypeError(f"`{role}` must be a `Policy`; {advice}")
         for role, model in (("planner", planner), ("quarantine", quarantine)):
             if model is not None and not (hasattr(model, "complete") and hasattr(model, "name")):
                 examples = "`OpenAIModel(name)` or `PydanticAIModel(model)`"
@@ -106,6 +111,9 @@ class Agent(RunReader):
             cache_plans=cache_plans,
             batch_approvals=batch_approvals,
         )
+        if shadow_policy:
+            toolbox = Toolbox(self._setup.toolbox.tools.values(), shadow_policy)
+            self._setup = replace(self._setup, shadow=Shadow(replace(self._setup, toolbox=toolbox)))
 
     def run(
         self,

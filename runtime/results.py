@@ -54,6 +54,8 @@ class ToolCall:
     """The reason that came with a `Refuse`."""
     amended: tuple[str, ...] = ()
     """The arguments that a person changed."""
+    shadow: Decision | None = None
+    """The verdict and rule of the shadow policy, if its verdict was another."""
     _result: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
 
     @property

@@ -61,6 +61,7 @@ def build_agent(
     return Agent(
         tools=host.tools,
         policy=policy,
+        shadow_policy=host.policy(settings.shadow_policy) if settings.shadow_policy else None,
         planner=planner,
         quarantine=quarantine,
         limits=settings.limits,

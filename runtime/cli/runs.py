@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bactrian.cli import audit, batches, documents, options, steering, terminal
+from bactrian.cli import audit, batches, documents, options, rollout, steering, terminal
 from bactrian.cli.display import RunDisplay, spending, toned, warn_of_doubts
 from bactrian.cli.errors import SetupError
 from bactrian.cli.running import suggest_answers, suggest_next
@@ -20,6 +20,8 @@ from bactrian.journal.storage import QUEUED, RUNNING
 app = typer.Typer(name="runs", help="Look at, answer, resume and audit stored runs.", no_args_is_help=True)
 app.add_typer(steering.app)
 app.add_typer(audit.app)
+app.command("rules")(rollout.rank_rules)
+app.command("shadow")(rollout.list_shadowed)
 
 _MOST_LISTED = 10**9
 
@@ -68,8 +70,9 @@ def show_run(
     info = find_run(runs, name)
     journal = Journal.read(runs, info.id)
     run, state, given = stored_run(journal), state_of(info, journal), journal.first.values
+    shadowed = rollout.shadowed(journal)
     if as_json:
-        documents.write(**summary(runs, info) | documents.run(run) | {"status": state})
+        documents.write(**summary(runs, info) | documents.run(run) | {"status": state, "shadow": shadowed})
         return
     about = {"begun": _local(info.created), "for": given["user"], "in conversation": info.conversation}
     terminal.write((f"Run {run.id}", "strong"), *(f", {words} {value}" for words, value in about.items() if value))
@@ -83,6 +86,9 @@ def show_run(
         display.show_unmade()
     else:
         display.show_answered_ahead()
+    if shadowed:
+        terminal.write(("Shadow policy", "strong"))
+        rollout.show_comparisons(shadowed)
     if run.output:
         terminal.write(("Output", "strong"))
         terminal.quote(run.output)

@@ -101,6 +101,7 @@ def _serve_openai(settings: Settings, address: str, port: int, user: str | None,
         assert planner
         arguments |= {"limits": settings.limits, "store": settings.store, "instructions": settings.instructions}
         arguments |= {"quarantine": quarantine, "deps": host.deps, "tokens": tokens, "user": user, "role": role}
+        arguments["shadow_policy"] = host.policy(settings.shadow_policy) if settings.shadow_policy else None
         gateway = openai_app(policy=policy, planner=planner, tools=host.tools, **arguments)
         terminal.note(f"Serving OpenAI's chat API at /v1 on {address}, port {port}. Ctrl-C stops it.")
         uvicorn.Server(uvicorn.Config(gateway, log_level="warning", timeout_graceful_shutdown=5)).run([listener])

@@ -34,6 +34,7 @@ class Settings:
     """A file of `mcpServers`, or the servers by name."""
     mcp_lock: Path | None = None
     policy: Path | None = None
+    shadow_policy: Path | None = None
     instructions: str | None = None
     model: ModelSettings | None = None
     quarantine_model: ModelSettings | None = None

@@ -14,7 +14,7 @@ from bactrian.policies import Decision
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
 
-_REPEATS = "another turn of this conversation, which overlaps this one, has made this very call or is making it"
+REPEATS = "another turn of this conversation, which overlaps this one, has made this very call or is making it"
 
 
 class Amended(Exception):
@@ -36,7 +36,7 @@ def authorize(run: RunState, key: CallId, action: Action, request: Request, has_
         run.note(key, action, decision)
         if decision.verdict == "deny":
             run.conclude(key, "denied")
-            if decision.blind == _REPEATS:  # A replan would learn what the other turn gave its tools.
+            if decision.blind == REPEATS:  # A replan would learn what the other turn gave its tools.
                 raise Blocked(f"`{action.call.tool}` would repeat an effect", decision, by_policy=False)
             if action.amendment:  # The planner did not write this call, so it has nothing to mend.
                 raise Blocked(f"the policy denied `{action.call.tool}` as amended", decision, by_policy=False)
@@ -51,7 +51,7 @@ def authorize(run: RunState, key: CallId, action: Action, request: Request, has_
         if not begun:
             run.budget.check()
         if has_effects and not begun and run.claims and (rival := run.claims.rival(key, action, request)):
-            repeats = Decision(verdict="deny", explanation=f"{_REPEATS}: see the run `{rival}`", blind=_REPEATS)
+            repeats = Decision(verdict="deny", explanation=f"{REPEATS}: see the run `{rival}`", blind=REPEATS)
             write_decision(run, key, action, repeats)
             continue
         # INVARIANT limits: the ledger may have moved on while a person thought, or another run may have been quicker.

@@ -171,6 +171,7 @@ class Gate:
             return self._batch.add(key, action, request, has_effects=has_effects, is_conducted=bool(conduct))
         if has_effects or conduct or self._rulebook.uses_history(tool):
             request.settle()
+        run.on_call(key, action, request)
 
         while True:
             with charged(request):

@@ -30,7 +30,7 @@ class StorageUse:
 
     def __init__(self, run: RunState, key: CallId, call: Call, request: Request) -> None:
         self._run, self._key, self._call, self._request = run, key, call, request
-        self._saved = run.journal.store.labels
+        self._saved = run.saved_labels
         self._mover = f"{run.journal.run_id}/{key}"
         self.footprint = run.setup.toolbox.storage.footprint(call)
         self._touched = dict.fromkeys((*self.footprint.reads, *self.footprint.writes))
@@ -56,15 +56,20 @@ class StorageUse:
             saved = Label(saved.origins, saved.readers, saved.tags, (Source(name, "", 0, saved),))
         return join(saved, self._decided(self._touched))
 
+    def end_move(self, saved: Label | None = None) -> None:
+        """If the call moved or copied data, give its destination what was `saved` for that."""
+        if self.footprint.carries:
+            self._save(label_at(self._saved, self._touched, mover=self._mover) if saved is None else saved)
+            self._saved.end_move(self._mover)
+
     def _look_up(self, *, in_doubt: bool) -> Label:
         journal = self._run.journal
         with interrupting():
             saved = label_at(self._saved, self._touched, mover=self._mover)
             if journal.ended:  # An earlier turn, from before the storage was declared.
                 return saved
-            if self.footprint.carries and not in_doubt:  # A move in doubt may still be under way.
-                self._save(saved)
-                self._saved.end_move(self._mover)
+            if not in_doubt:  # A move in doubt may still be under way.
+                self.end_move(saved)
         journal.write(kinds.STORED.new(self._key, {}, {"label": label_fields(saved)}))
         return saved
 

@@ -313,7 +313,7 @@ class Journal:
             set_payload(event, Stored(self.store.payload, self.run_id, event.sequence, event.values_hash))
         else:
             set_payload(event, payload)
-            self._held += len(payload)
+            self._held += 0 if event.kind == kinds.SHADOW else len(payload)
 
     def require_staying(self) -> None:
         if self.is_leaving():

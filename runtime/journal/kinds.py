@@ -376,6 +376,30 @@ class Reuse(TypedDict):
     """The earlier call whose result stands for this one."""
 
 
+class Judgement(TypedDict):
+    verdict: Verdict
+    rule: Fields | None
+
+
+class Comparison(TypedDict):
+    """A decision, beside that of a candidate policy."""
+
+    tool: str
+    line: int
+    amended: list[str]
+    old: Judgement
+    new: Judgement | None
+    problem: str | None
+    """Why there is no `new`, or why it may be wrong."""
+
+
+class Shadowed(Comparison):
+    policy: str
+    """The digest of the shadow policy."""
+
+
+SHADOW = Kind[CallId, Shadowed, Nothing]("shadow")
+"""A shadow policy judged the call otherwise, or could not judge it. It is only ever shown."""
 DECISION = Kind[CallId, DecisionDetails, DecisionValues]("decision")
 """A call that has not begun is judged again on a resume, so the last one counts."""
 PREVIEW = Kind[CallId, DecisionDetails, DecisionValues]("preview")

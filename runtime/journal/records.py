@@ -143,6 +143,16 @@ def recorded_decision(event: kinds.Decided) -> Decision:
     )
 
 
+def shadow_decision(journal: Journal, key: CallId) -> Decision | None:
+    """What a shadow policy said of the call as it now stands, if that differs."""
+    event = journal.find(kinds.SHADOW, key)
+    decided, new = event and journal.find(kinds.DECISION, key), event and event.details["new"]
+    if not (event and decided and new) or event.details["amended"] != decided.details.get("amended", []):
+        return None
+    rule = Rule(**new["rule"]) if new["rule"] else None
+    return None if new["verdict"] == decided.details["verdict"] else Decision(verdict=new["verdict"], rule=rule)
+
+
 def label_fields(label: Label) -> kinds.StoredLabel:
     readers = None if label.readers is None else sorted(label.readers)
     return {"origins": sorted(label.origins), "readers": readers, "tags": sorted(label.tags)}
@@ -331,6 +341,7 @@ def _stored_call(journal: Journal, key: CallId, *, is_under_way: bool) -> ToolCa
         line=decided.details["line"],
         decision=recorded_decision(decided),
         outcome=outcome,
+        shadow=shadow_decision(journal, key),
         _result=partial(recorded_value, result) if result else None,
         **answer_fields(journal, key),
     )

@@ -21,16 +21,16 @@ from bactrian.interpreter.labels import Label, join, join_all
 from bactrian.interpreter.run import Environment, Glance, Outcome, Plan, run_plan
 from bactrian.journal import kinds
 from bactrian.journal.errors import StoreError, Unreplayable
-from bactrian.journal.ids import FIRST_PLAN, PlanId
+from bactrian.journal.ids import FIRST_PLAN, CallId, PlanId
 from bactrian.journal.journal import Interrupted, Journal, JournalFull, interrupting
-from bactrian.journal.records import ending_fields, label_fields
+from bactrian.journal.records import ending_fields, label_fields, shadow_decision
 from bactrian.planning import accounts
 from bactrian.planning.briefing import Brief
 from bactrian.planning.drafting import plan_message
 from bactrian.planning.plans import NoPlan, Setting, is_of_first_release, obtain_plan, was_redrafted
 from bactrian.planning.preflight import Past
 from bactrian.quarantine import Message
-from bactrian.results import Run, Status
+from bactrian.results import Run, Status, ToolCall
 from bactrian.runs.archive import Archive
 from bactrian.runs.conversations import Conversation
 from bactrian.runs.inputs import Inputs, clash
@@ -88,7 +88,7 @@ class Session:
             raise
         except Halt as halt:
             self._conclude(*_ending(halt, Diagnostic(message=str(halt))))
-        run = self.so_far()
+        run = self._shadowed()
         self._write_ending(run, turn, is_whole=is_whole)
         first, drafted = self._journal.find(kinds.PLAN, FIRST_PLAN), self._journal.find(kinds.PLANNING, FIRST_PLAN)
         cache_key = first.values.get("cache_key") if first and drafted else None
@@ -104,10 +104,26 @@ class Session:
         recall = self._journal.find(kinds.RECALL)
         return replace(
             self._transcript.completing(self._result),
-            calls=tuple(self._run.calls.values()),
+            calls=self._calls(),
             usage=self._run.budget.usage,
             lost_variables=tuple(recall.values["lost"]) if recall else (),
         )
+
+    def _calls(self) -> tuple[ToolCall, ...]:
+        journal, calls = self._journal, self._run.calls
+        shadowed = {CallId.parse(event.key) for event in journal.every(kinds.SHADOW)}
+        return tuple(
+            replace(call, shadow=shadow_decision(journal, key)) if key in shadowed else call
+            for key, call in calls.items()
+        )
+
+    def _shadowed(self) -> Run:
+        """The run as it pauses or ends. The shadow's time is not in its usage."""
+        run = self.so_far()
+        if self._setup.shadow is None:
+            return run
+        self._setup.shadow(self._journal, self._run.context.deps)
+        return replace(run, calls=self._calls())
 
     def _take_turn(self) -> Turn:
         conversation = self._conversation
@@ -116,10 +132,14 @@ class Session:
         if recall := self._journal.find(kinds.RECALL):
             name, waiting = conversation.archive.name, conversation.snapshot.open.keys()
             self._run.claims = Claims(self._journal, name, recall.values["number"], waiting)
+        return self._among_others(turn)
+
+    def _among_others(self, turn: Turn) -> Turn:
+        if recall := self._journal.find(kinds.RECALL):
             turn.lost |= dict.fromkeys(name for name in recall.values["lost"] if name in turn.names)
             turn.unreadable.update(recall.values.get("unreadable", ()))
             turn.recall.new_fields |= recall.values.get("new_fields", {})
-        for _, request, changes in conversation.overlapping:
+        for _, request, changes in self._conversation.overlapping:
             self._run.history.requests = [*self._run.history.requests, request]
             turn.has_seen_data |= changes.shows_data
         return turn
@@ -145,6 +165,14 @@ class Session:
                 if not isinstance(interruption.cause, Unreplayable):
                     raise interruption.cause from None  # The store may come back, so nothing is lost yet.
         return None
+
+    def rehearse(self, archive: Archive, snapshot: Snapshot, attach: Callable[[RunState], None]) -> Changes | None:
+        """Replay a journal that has ended, from a snapshot that need not be its own. None if it stops short."""
+        self.require_tools()
+        attach(self._run)
+        self._conversation.snapshot = snapshot
+        turn = self._among_others(self._begin_from(archive, snapshot))
+        return turn.changes(results_of(self._run.history)) if self._work(turn) else None
 
     def _write_ending(self, run: Run, turn: Turn | None, *, is_whole: bool) -> None:
         details, values = ending_fields(run, replayable=is_whole)
@@ -270,7 +298,7 @@ class Session:
         """Write what the plan's ending here would. It is done on copies, since the plan is to go on."""
         turn.ran(plan, replace(outcome, world=join(outcome.world, unmade)))
         self._take(plan.source, outcome, turn.decided_by)
-        self._write_ending(run := self.so_far(), turn, is_whole=False)
+        self._write_ending(run := self._shadowed(), turn, is_whole=False)
         return run
 
     def _make_room(self, holding: Holding, turn: Turn, outcome: Outcome) -> None:

@@ -9,6 +9,10 @@ from typing import Any
 from bactrian.interpreter.values.to_host import adopt, to_json
 
 
+def fact_key(name: str, arguments: tuple[Any, ...]) -> str:
+    return f"{name}{json.dumps(to_json(arguments))}"
+
+
 class Facts:
     def __init__(self, memory: int) -> None:
         self._memory = memory
@@ -17,7 +21,7 @@ class Facts:
         self._is_labelling = False
 
     def fetch(self, name: str, arguments: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
-        asked = f"{name}{json.dumps(to_json(arguments))}"
+        asked = fact_key(name, arguments)
         failed = f"{asked} failed"
         # A result is labelled by one answer to each fact, and a replay by the same, even if that was a failure.
         known = ChainMap(self._known, self._new if self._is_labelling else {})

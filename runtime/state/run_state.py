@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Protocol
 
+from bactrian.interpreter.host import Request
 from bactrian.interpreter.limits import Limits
 from bactrian.interpreter.values.to_host import adopt
 from bactrian.journal import kinds
@@ -44,21 +45,23 @@ class Prompt(Protocol):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Setup:
     toolbox: Toolbox
-    planner: Model | None
-    quarantine: Model | None
+    planner: Model | None = None
+    quarantine: Model | None = None
     prompt: Prompt
-    approver: Callable[[ApprovalRequest], Any] | None
-    review: Callable[[Report], Any] | None
-    on_event: Callable[[Event], object] | None
-    clock: Callable[[], datetime]
+    approver: Callable[[ApprovalRequest], Any] | None = None
+    review: Callable[[Report], Any] | None = None
+    on_event: Callable[[Event], object] | None = None
+    clock: Callable[[], datetime] = datetime.now
     store: Store
     limits: Limits
-    preflight: bool
-    drafts: int
-    cache_plans: bool
-    batch_approvals: bool
-    make_deps: Callable[[RunContext[None]], Any] | None
+    preflight: bool = True
+    drafts: int = 1
+    cache_plans: bool = True
+    batch_approvals: bool = False
+    make_deps: Callable[[RunContext[None]], Any] | None = None
     instructions: str = ""
+    shadow: Callable[[Journal, object], None] | None = None
+    """Is given the journal and the deps of a run that is about to pause or end."""
 
     def now(self) -> datetime:
         moment = self.clock()
@@ -95,6 +98,9 @@ class RunState:
         self.planner = setup.planner and MeteredModel(setup.planner, self.budget)
         self.quarantine = setup.quarantine and MeteredModel(setup.quarantine, self.budget)
         self.ledger = RunLedger(journal, authority.user, setup.clock)
+        self.saved_labels = journal.store.labels
+        self.on_call: Callable[[CallId, Action, Request], None] = lambda key, action, request: None
+        """Sees each call as it is about to be judged."""
         self._facts = Facts(setup.limits.memory)
         self.history = History(
             user=authority.user,
