@@ -112,8 +112,9 @@ class Agent(RunReader):
             batch_approvals=batch_approvals,
         )
         if shadow_policy:
-            toolbox = Toolbox(self._setup.toolbox.tools.values(), shadow_policy)
-            self._setup = replace(self._setup, shadow=Shadow(replace(self._setup, toolbox=toolbox)))
+            shadow = Shadow(self._setup, list(self._setup.toolbox.tools.values()), shadow_policy)
+            shadow.candidate()  # For its errors.
+            self._setup = replace(self._setup, shadow=shadow)
 
     def run(
         self,

@@ -22,6 +22,7 @@ from bactrian.integrations.gateway.wire import ApiError, Definitions
 from bactrian.integrations.lock import Changed, hold_to_lock
 from bactrian.policies import Policy, built_in
 from bactrian.policies.definitions import WORDS
+from bactrian.runs.shadow import Shadow
 from bactrian.state.run_state import Setup
 from bactrian.tools.annotations import ToolDefinitionError
 from bactrian.tools.registry import Authority, Toolbox
@@ -44,8 +45,11 @@ class Toolsets:
     def __init__(self, policy: Policy, own: list[Tool], lock: Path | None, options: dict[str, Any]) -> None:
         self._policy, self._own, self._lock = policy, own, lock
         self._stand_ins = _stand_ins(policy, {tool.name for tool in own})
+        self._shadow_policy: Policy | None = options.pop("shadow_policy", None)
         self.agent = Agent(tools=[*own, *self._stand_ins.values()], policy=policy, **options)
         """Has the models, the limits and the store that every set shares."""
+        if shadow := self._shadow(own):
+            shadow.candidate()  # For its errors.
         self._pinning = threading.Lock()
         self._cached = lru_cache(_KEPT)(self._build)
 
@@ -70,7 +74,13 @@ class Toolsets:
             names = ", ".join(f"`{name}`" for name in absent)
             _log.warning("the policy names tools that a client lacks; check that none is misspelt: %s", names)
         granted = [name for name in toolbox.granted_names(Authority()) if name not in absent]
-        return Toolset(replace(self.agent._setup, toolbox=toolbox), granted)
+        return Toolset(replace(self.agent._setup, toolbox=toolbox, shadow=self._shadow([*self._own, *tools])), granted)
+
+    def _shadow(self, tools: list[Tool]) -> Shadow | None:
+        """It has stand-ins of its own. No client is turned away because its tools do not fit the shadow."""
+        if (policy := self._shadow_policy) is None:
+            return None
+        return Shadow(self.agent._setup, [*tools, *_stand_ins(policy, {tool.name for tool in tools}).values()], policy)
 
     def _pin(self, definitions: Definitions, toolbox: Toolbox) -> None:
         """Each tool by itself, since clients bring different sets. One that nobody may call is shown to no planner."""

@@ -77,6 +77,7 @@ def _call(call: ToolCall) -> Document:
         "verdict": call.decision.verdict,
         "rule": rule(call.decision.rule),
         "explanation": call.decision.explanation,
+        "shadow": call.shadow and {"verdict": call.shadow.verdict, "rule": rule(call.shadow.rule)},
         "outcome": call.outcome,
         "result": to_json(call.result),
     }

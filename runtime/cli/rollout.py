@@ -13,7 +13,7 @@ from bactrian.cli.display import count, toned
 from bactrian.cli.documents import Document
 from bactrian.cli.errors import SetupError
 from bactrian.cli.flags import read_settings
-from bactrian.cli.loading import open_host
+from bactrian.cli.loading import described_host
 from bactrian.cli.stored import open_runs
 from bactrian.journal import kinds
 from bactrian.journal.errors import StoreError
@@ -83,7 +83,8 @@ def replay_policy(
     """List the stored calls that a candidate policy would have judged otherwise."""
     settings, runs = read_settings(context), open_runs(context)
     selection = _Selection(runs, since, limit)
-    with open_host(settings) as host, terminal.stdout_reserved():
+    host = described_host(settings)
+    with terminal.stdout_reserved():
         toolbox = Toolbox(host.tools, host.policy(new))
         candidate = Candidate(Setup(toolbox=toolbox, prompt=PlannerPrompt(None), store=runs, limits=settings.limits))
         rows = selection.rows(

@@ -145,8 +145,8 @@ def recorded_decision(event: kinds.Decided) -> Decision:
 
 def shadow_decision(journal: Journal, key: CallId) -> Decision | None:
     """What a shadow policy said of the call as it now stands, if that differs."""
-    event = journal.find(kinds.SHADOW, key)
-    decided, new = event and journal.find(kinds.DECISION, key), event and event.details["new"]
+    event, decided = journal.find(kinds.SHADOW, key), journal.find(kinds.DECISION, key)
+    new = event.details["new"] if event else None
     if not (event and decided and new) or event.details["amended"] != decided.details.get("amended", []):
         return None
     rule = Rule(**new["rule"]) if new["rule"] else None

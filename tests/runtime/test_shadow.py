@@ -109,7 +109,7 @@ def test_a_storage_that_only_the_candidate_has_carries_labels_from_earlier_runs_
 
 
 def test_a_total_that_only_the_candidate_has_counts_earlier_runs_and_books_nothing():
-    capped = TRUSTING + "deny pay when total(pay.amount, per=user) > 100\n"
+    capped = TRUSTING + "deny pay when total(amount, per=user) > 100\n"
     desk = Desk(shadow=capped)
     runs = [desk.agent.execute("pay(60)", user=user) for user in ("ann", "bob", "ann")]
     assert desk.made == [60, 60, 60]
