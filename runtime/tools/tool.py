@@ -43,6 +43,7 @@ from bactrian.tools.schemas import SchemaError, SchemaTypes
 _HIDDEN_PARAMETER = "idempotency_key"
 _NAME = re.compile(r"\w[\w.:/-]{0,127}")
 _ERRORS_SHOWN = 3
+_FOREIGN = ". Another library's tool goes in `tools=` as it is, or to its `from_` function in `bactrian.integrations`"
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +84,7 @@ class Tool:
         idempotent: bool = False,
     ) -> None:
         if not callable(function) or isinstance(function, type):
-            raise ToolDefinitionError(f"a tool must be a function, not {function!r:.80}; pass the function itself")
+            raise ToolDefinitionError(f"a tool must be a function, not {function!r:.80}; pass the function itself{_FOREIGN}")
         inner, bound = unwrap_partials(function)
         name = getattr(inner, "__name__", type(inner).__name__) if name is None else name
         if not isinstance(name, str) or not _NAME.fullmatch(name) or not as_identifier(name).isidentifier():
@@ -119,7 +120,7 @@ class Tool:
         try:
             written = inspect.signature(function)
         except (TypeError, ValueError):
-            raise ToolDefinitionError(f"tool `{name}` has no signature; wrap it in a typed function") from None
+            raise ToolDefinitionError(f"tool `{name}` has no signature; wrap it in a typed function{_FOREIGN}") from None
 
         host, parameters, inputs = HostFunction(function), [], {}
         classes: dict[type, None] = {}
