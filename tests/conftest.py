@@ -14,6 +14,13 @@ def pytest_collection_finish():
     gc.freeze()  # Otherwise every full collection walks thousands of test items.
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _frozen_heap():
+    """The same for what earlier tests have imported and cached."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def _own_store(monkeypatch, tmp_path_factory, request):
     """No test, nor any process that it starts, touches the runs of whoever is testing."""

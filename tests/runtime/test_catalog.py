@@ -5,7 +5,6 @@ import pytest
 from pydantic import BaseModel, Field
 
 from bactrian import Agent, Limits, Policy, Tool
-from bactrian.integrations.json_schema import tool_from_schema
 from bactrian.planning.briefing import MOST_LOOKUPS
 from bactrian.testing import ScriptedPlanner
 from bactrian.tools import registry
@@ -112,7 +111,7 @@ def test_a_conversation_keeps_the_tools_of_its_earlier_turns():
 def test_a_huge_tool_is_cut_and_its_parts_can_be_asked_for():
     wide = {"properties": {f"part{n}": {"type": "string", "description": "long " * 90} for n in range(200)}}
     schema = {"properties": {"zone": {"enum": [f"zone, {n}]" for n in range(400)]}, "box": wide}}
-    tool = tool_from_schema(print, name="ship", schema=schema, description="Ships. " * 9_000)
+    tool = Tool.from_schema("ship", "Ships. " * 9_000, schema, print)
     _, prompts = planned("Ship it", "find_tools('ship.zone', 'ShipBox.part199')", DONE, tools=[tool])
     assert "'zone, 0]'" in prompts[0] and "class ShipBox(" in prompts[0]
     for cut in ("'zone, 399]'", "part199: NotRequired[str]  # long"):
@@ -140,7 +139,7 @@ def test_descriptions_of_nested_fields_reach_the_planner():
     def nested(text):
         return {"properties": {"rows": {"items": {"properties": {"n": {"type": "integer", "description": text}}}}}}
 
-    bill = tool_from_schema(print, name="bill", schema=nested("in pence"), result_schema=nested("in\nyen"))
+    bill = Tool.from_schema("bill", "", nested("in pence"), print, output=nested("in\nyen"))
     _, [prompt] = planned("hi", DONE, tools=[lines, bill])
     for text in ("net in cents", "tax in cents", "in grams", "in inches", "in feet", "in pence", "in yen"):
         assert f"  # {text}\n" in prompt
