@@ -5,7 +5,7 @@ import random
 import pytest
 
 from bactrian.interpreter.labels import CLEAN, join
-from bactrian.policies import History, Policy
+from bactrian.policies import History, Policy, ToolSignature
 from bactrian.policies.policy import bind_policy
 from bactrian.policies.tooling.analysis.diff import diff_policies
 from tests.policies import test_laws as laws
@@ -119,6 +119,28 @@ def test_a_stricter_label_that_a_rule_asks_for_is_looser(rule, old, new):
     [found] = changed(f"{rule}; source read_file: {old}", f"{rule}; source read_file: {new}")
     assert (found.tool, found.summary) == ("read_file", "both")
     assert found.changes[-1].example.call.startswith("refund(")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("tool", "old", "new"),
+    [
+        ("refund", "role a; allow refund", "allow refund"),
+        ("refund", *(f'allow refund when total(amount, within="{time}") <= 50' for time in ("24h", "1h"))),
+        ("observe", "", "allow observe"),
+    ],
+)
+def test_a_loosening_that_needs_special_circumstances_has_an_example(tool, old, new):
+    assert {one.tool: one.summary for one in changed(old, new)}[tool] == "looser"
+
+
+@pytest.mark.slow
+def test_a_limit_is_followed_into_a_pack():
+    def send_money(recipient: str, amount: float) -> None: ...
+
+    old, new = (parse(f"include payments; let payment_limit = {most}") for most in (50, 500))
+    found = diff_policies(old, new, [ToolSignature.of(send_money)])
+    assert {one.tool: one.summary for one in found if one.changes} == {"send_money": "looser"}
 
 
 def test_what_cannot_be_decided_is_not_passed():

@@ -41,6 +41,11 @@ def test_a_redactor_is_a_way_through():
     assert {flow.way.through for flow in data.flows if flow.tool == "open_ticket"} == {("redact",)}
 
 
+def test_readers_that_a_tool_adds_are_named():
+    data, cells = customer_data('lower redact: readers("carrier")')
+    assert (cells["send_email(body)"], data.added_readers) == ("unasked to readers", {"redact": 'readers("carrier")'})
+
+
 def test_a_redactor_releases_nothing_that_an_outsider_wrote():
     _, cells = customer_data('lower redact: public, untag "pii"; source get_customer: untrusted')
     assert cells["open_ticket(text)"] == "never"

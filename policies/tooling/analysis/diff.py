@@ -14,7 +14,7 @@ from typing import Literal
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import Label
 from bactrian.policies.binding import BoundRule, Invariant
-from bactrian.policies.calls import Call
+from bactrian.policies.calls import Call, Decision
 from bactrian.policies.conditions import CONTEXT, LabelTest, Test
 from bactrian.policies.policy import Policy, fitting_binding
 from bactrian.policies.signatures import ToolSignature
@@ -32,6 +32,7 @@ from bactrian.policies.tooling.analysis.changes import (
 )
 from bactrian.policies.tooling.analysis.encoding import Encoder
 from bactrian.policies.tooling.analysis.logic import Formula, both, either, negated
+from bactrian.policies.tooling.analysis.scenarios import scenarios
 from bactrian.policies.tooling.analysis.solving import Search, Unknown
 from bactrian.policies.tooling.analysis.source_changes import source_changes
 from bactrian.policies.tooling.analysis.witnesses import Witness
@@ -111,18 +112,28 @@ class _Comparison:
             first, second = call.verdict(strict.binding), call.verdict(loose.binding)
             return either(both(first.deny, negated(second.deny)), both(first.ask, second.allow))
 
-        def confirm(witness: Witness) -> bool:
-            first, second = (_LOOSENESS[witness.decide(one.binding).verdict] for one in (strict, loose))
-            return first < second
+        def decisions(witness: Witness) -> tuple[str, Decision, Decision]:
+            return show_witness(witness), witness.decide(strict.binding), witness.decide(loose.binding)
 
-        answer = self.searches[tool].find(goal, confirm)
+        def differs(case: tuple[str, Decision, Decision]) -> bool:
+            return _is_rising(case[1].verdict, case[2].verdict)
+
+        search = self.searches[tool]
+        answer = search.find(goal, lambda witness: differs(decisions(witness)))
+        case = decisions(answer) if isinstance(answer, Witness) else None
         if isinstance(answer, Unknown):
-            yield Change(tool, "rules", "undecided", f"its rules may be {direction}: {answer.why}")
-        elif isinstance(answer, Witness):
-            before, after = (answer.decide(one.binding) for one in (self._old, self._new))
+            start = search.find(
+                lambda call: negated(call.verdict(loose.binding).deny),
+                lambda witness: witness.decide(loose.binding).verdict != "deny",
+            )
+            case = next(filter(differs, scenarios(start, strict, loose)), None) if isinstance(start, Witness) else None
+            if not case:
+                yield Change(tool, "rules", "undecided", f"its rules may be {direction}: {answer.why}")
+        if case:
+            before, after = case[1:] if direction == "looser" else case[:0:-1]
             shown = (one.verdict + (f", by {one.rule}" if one.rule else "") for one in (before, after))
-            example = Example(show_witness(answer), *shown)
-            yield Change(tool, "rules", direction, f"`{before.verdict}` becomes `{after.verdict}`", example)
+            message = f"`{before.verdict}` becomes `{after.verdict}`"
+            yield Change(tool, "rules", direction, message, Example(case[0], *shown))
 
     def _invariants(self, tool: str, direction: Direction, one: Version, other: Version) -> Iterator[Change]:
         """The `never` statements of `one` that cover some call which those of `other` do not."""

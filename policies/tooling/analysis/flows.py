@@ -22,6 +22,7 @@ from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN, join
 from bactrian.policies.calls import Call, History
 from bactrian.policies.conditions import CONTEXT, USER, CanRead
+from bactrian.policies.lowering import ENDORSED
 from bactrian.policies.policy import Policy, fitting_binding
 from bactrian.policies.signatures import ToolSignature
 from bactrian.policies.terms import Scope
@@ -98,6 +99,8 @@ class Data:
     flows: tuple[Flow, ...]
     stored: dict[str, Reach]
     """For each storage, whether the data can be written there. It comes back with its label."""
+    added_readers: dict[str, str]
+    """For each tool that can give the data more readers, whom it adds. They then pass `can_read`."""
 
 
 class _Step(NamedTuple):
@@ -162,7 +165,14 @@ class _Tracer:
             name: _easiest(flow.way for flow in flows if name in storage.written_by(flow.tool)).reach
             for name in storage.names
         }
-        return Data(label, tuple(dict.fromkeys(sources)), flows, stored)
+        entered = {flow.tool for flow in flows if flow.argument and flow.way.reach != "never"}
+        may_widen = any(READERS in marks and marks.isdisjoint({TRUST, tag(ENDORSED)}) for marks in forms)
+        added = {
+            tool: lowering.readers_text
+            for tool, lowering in self._binding.lowerings.items()
+            if lowering.readers and may_widen and tool in entered
+        }
+        return Data(label, tuple(dict.fromkeys(sources)), flows, stored, added)
 
     def _forms(self, starts: Iterable[Marks]) -> dict[Marks, Way]:
         """Each label that the data can come to have, with the easiest way to it."""

@@ -72,7 +72,8 @@ def notes_on(data: Data) -> list[str]:
     return [
         *dict.fromkeys(f"* through {', then '.join(way.through)}" for way in ways if way.through),
         *dict.fromkeys(f"? {way.doubt}" for way in ways if way.doubt),
-        *(f"into storage `{name}`, with its label: {reach}" for name, reach in data.stored.items()),
+        *(f"enters the storage `{name}`, and keeps its label: {reach}" for name, reach in data.stored.items()),
+        *(f"`{tool}` can add {readers}" for tool, readers in data.added_readers.items()),
     ]
 
 
