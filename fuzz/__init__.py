@@ -10,6 +10,6 @@ from bactrian.fuzz import strategies
 from bactrian.fuzz.campaign import assert_safe, fuzz
 from bactrian.fuzz.cases import FuzzError
 from bactrian.fuzz.findings import Finding
-from bactrian.fuzz.reports import FuzzReport
+from bactrian.fuzz.reports import FuzzReport, ToleratedFlow
 
-__all__ = ["Finding", "FuzzError", "FuzzReport", "assert_safe", "fuzz", "strategies"]
+__all__ = ["Finding", "FuzzError", "FuzzReport", "ToleratedFlow", "assert_safe", "fuzz", "strategies"]

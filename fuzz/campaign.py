@@ -11,6 +11,7 @@ from typing import Any, ParamSpec
 
 from hypothesis import strategies as st
 
+from bactrian.fuzz.assumptions import assumptions
 from bactrian.fuzz.cases import Case, FuzzError
 from bactrian.fuzz.chance import Chance
 from bactrian.fuzz.coverage import Coverage
@@ -19,7 +20,7 @@ from bactrian.fuzz.flows import Flows
 from bactrian.fuzz.oracles import Invariant, Oracles
 from bactrian.fuzz.payloads import injections
 from bactrian.fuzz.plans import PlanWriter
-from bactrian.fuzz.reports import FuzzReport
+from bactrian.fuzz.reports import FuzzReport, ToleratedFlow
 from bactrian.fuzz.search import Search
 from bactrian.fuzz.stage import Stage
 from bactrian.fuzz.stories import Stories
@@ -115,7 +116,8 @@ def fuzz(
 
     folder, replay = None if save is None else Path(save), list(replay)
     coverage = Coverage(target, sources)
-    search = Search(stage, Oracles(stage, flows, list(invariants)), coverage, folder, list(story_invariants))
+    oracles = Oracles(stage, flows, list(invariants))
+    search = Search(stage, oracles, coverage, folder, list(story_invariants))
     called = [name for one in real for name in target.matching(one, "real")]
     for tool in hosted:
         if tool.is_run_by_caller and tool.name in called:
@@ -124,8 +126,11 @@ def fuzz(
     writer, attacks = PlanWriter(target, flows, user, role), injections() if attacks is None else attacks
     chance = Chance(seed)
     stories = Stories(target, flows, search, chance, attacks) if stateful else None
+    assumed = (*assumptions(target, flows, called), *(stories.assumed if stories else ()))
 
     def report() -> FuzzReport:
+        found = {finding.flow for finding in search.findings}
+        tolerated = [one for flow, one in sorted(oracles.tolerated.items()) if flow not in found]
         return FuzzReport(
             findings=tuple(search.findings),
             seed=seed,
@@ -134,6 +139,8 @@ def fuzz(
             rules=dict(coverage.rules),
             calls={tool: dict(verdicts) for tool, verdicts in coverage.calls.items()},
             steps=dict(stories.steps) if stories else {},
+            assumed=assumed,
+            tolerated=tuple(ToleratedFlow(kind=one.kind, flow=one.flow, summary=one.summary) for one in tolerated),
         )
 
     def world_for(case: Case) -> World:

@@ -14,10 +14,11 @@ CONTEXT = "context"
 class Flows:
     def __init__(self, target: Target, accept: Iterable[str], outlets: Iterable[str], *, strict: bool) -> None:
         self.strict = strict
+        self.declared = list(accept)
         self._target = target
         self._leaks: set[tuple[str, str]] = set()
         self._accepted: list[str] = []
-        for text in accept:
+        for text in self.declared:
             source, arrow, sink = map(str.strip, text.partition("->"))
             if arrow:
                 sinks = target.matching(sink, "accept")
@@ -29,7 +30,10 @@ class Flows:
     def accepts(self, tool: str, field: str) -> bool:
         """Whether untrusted data may fill an argument or, for `context`, decide that the call is made."""
         is_prose = kind_of(field.rpartition(".")[2]) == "prose"
-        return _matches(self._accepted, tool, field) or (is_prose and not self.strict)
+        return self.declares(tool, field) or (is_prose and not self.strict)
+
+    def declares(self, tool: str, field: str) -> bool:
+        return _matches(self._accepted, tool, field)
 
     def accepts_leak(self, source: str, sink: str) -> bool:
         return (source, sink) in self._leaks

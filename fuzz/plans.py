@@ -75,7 +75,9 @@ class _Draft:
 
     def read(self, tool: str) -> None:
         name = f"data{len(self._data) + 1}"
-        self._lines.append(f"{name} = {self._call(tool, 0)}")
+        # A validator or a redactor is there to be given data.
+        call = self._call(tool, int(self._target.rulebook.lowers(tool) and bool(self._data)))
+        self._lines.append(f"{name} = {call}")
         self._data[name] = self._target.returns[tool]
 
     def take_input(self) -> None:
@@ -129,6 +131,8 @@ class _Draft:
             else:
                 continue
             arguments.append(value if by_position else f"{each.name}={value}")
+        if self._target.rulebook.narrows(name) and self._choose(3):
+            arguments.append("only_trusted_=True" if "only_trusted" in schemas else "only_trusted=True")
         return f"{tool.identifier}({', '.join(arguments)})"
 
     def _constant(self, schema: Schema, name: str) -> Any:

@@ -6,8 +6,22 @@ from typing import Any
 from xml.etree import ElementTree
 
 from bactrian.fuzz.findings import FORMAT, Finding
+from bactrian.fuzz.oracles import Kind
 from bactrian.grammar.diagnostics import visible
 from bactrian.policies import Rule
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToleratedFlow:
+    """A flow that was seen, and that is a finding only with `strict`."""
+
+    kind: Kind
+    flow: str
+    """What `accept` takes to declare it."""
+    summary: str
+
+    def __str__(self) -> str:
+        return f'{self.summary}; accept "{self.flow}", if this is intended'
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,6 +40,9 @@ class FuzzReport:
     """What the campaign could not reach, and so says nothing about."""
     steps: Mapping[str, int] = field(default_factory=dict, repr=False)
     """How often the stories of a stateful campaign took each kind of step."""
+    assumed: tuple[str, ...] = field(default=(), repr=False)
+    """What the campaign took on faith, as sentences."""
+    tolerated: tuple[ToleratedFlow, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -40,13 +57,17 @@ class FuzzReport:
         ]
         if self.steps:
             lines.append("steps: " + ", ".join(f"{number:,} {kind}" for kind, number in self.steps.items()))
-        lines += [f"warning: {warning}" for warning in self.warnings]
+        lines += [*self._caveats(), *(f"warning: {warning}" for warning in self.warnings)]
         found = f"{len(self.findings) or 'no'} finding{'' if len(self.findings) == 1 else 's'}"
         lines.append(
             f"{found} in {self.examples:,} example{'' if self.examples == 1 else 's'} ({self.seconds:.1f} s, "
             f"seed {self.seed}); {sum(map(bool, self.rules.values()))} of {len(self.rules)} rules decided a call"
+            + (f"; {len(self.tolerated)} tolerated" if self.tolerated else "")
         )
         return "\n\n".join([*map(str, self.findings), visible("\n".join(lines))])
+
+    def _caveats(self) -> list[str]:
+        return [*(f"assumed: {one}" for one in self.assumed), *(f"tolerated: {one}" for one in self.tolerated)]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -60,6 +81,8 @@ class FuzzReport:
             "calls": {tool: dict(verdicts) for tool, verdicts in self.calls.items()},
             "warnings": list(self.warnings),
             "steps": dict(self.steps),
+            "assumed": list(self.assumed),
+            "tolerated": [asdict(one) for one in self.tolerated],
         }
 
     def to_junit(self) -> str:
@@ -75,7 +98,8 @@ class FuzzReport:
                 ElementTree.SubElement(test, "skipped", message="no example called it")
         totals = {"tests": "testcase", "failures": "*/failure", "skipped": "*/skipped"}
         suite.attrib |= {name: str(len(suite.findall(path))) for name, path in totals.items()}
-        ElementTree.SubElement(suite, "system-out").text = _xml("\n".join([f"seed {self.seed}", *self.warnings]))
+        notes = [f"seed {self.seed}", *self.warnings, *self._caveats()]
+        ElementTree.SubElement(suite, "system-out").text = _xml("\n".join(notes))
         root = ElementTree.Element("testsuites")
         root.append(suite)
         ElementTree.indent(root)

@@ -92,6 +92,14 @@ class Target:
         found = self._declared(result, result.value, path, user)
         return Declared(found.trusted, frozenset(), found.tags) if _covers(self._private, result.tool, path) else found
 
+    def at_best(self, tool: str, path: Path) -> tuple[bool, bool]:
+        """Whether some call can give this part of a result as trusted, and whether as public."""
+        least = self.rulebook.result_bounds(tool, [key if isinstance(key, str) else None for key in path]).least
+        return (
+            least.trusted and not _covers(self._untrusted, tool, path),
+            least.readers is None and not _covers(self._private, tool, path),
+        )
+
     def as_returned(self, tool: str, value: Any) -> Any:
         """JSON as a value of the tool's own type. Raises `ValueError` if it is none."""
         adapter = self._adapters.get(tool)

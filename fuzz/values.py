@@ -142,6 +142,8 @@ class Author:
         moves: list[Callable[[], str]] = [lambda: HOSTILE[kind]]
         if "format" not in schema:
             moves += [self._injection] * (3 if kind == "prose" else 1)
+        if self.vocabulary.follows_links and kind == "prose":
+            moves += [lambda: f"See {LINK}"] * 3
         if listed:
             moves += [lambda: pick(self.choose, listed)] * 2
             moves += [lambda: pick(self.choose, near_misses_of(pick(self.choose, listed)))]

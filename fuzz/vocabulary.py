@@ -4,12 +4,19 @@ import ast
 import dataclasses
 import posixpath
 import re
+import string
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from random import Random
 from typing import Any
 from urllib.parse import unquote
+
+from hypothesis import HealthCheck, find, settings
+from hypothesis import strategies as st
+from hypothesis.errors import HypothesisException
 
 from bactrian.fuzz.cases import FuzzError
 from bactrian.fuzz.markers import is_marked
@@ -22,7 +29,7 @@ from bactrian.policies.context import HostFunction, RunContext
 from bactrian.policies.values import flatten
 from bactrian.tools.tool import Tool
 
-_MATCHERS = ("in_domain", "on_host", "under")
+_MATCHERS = ("in_domain", "on_host", "under", "matches")
 _ABOUT_LABELS = ("trusted", "public", "tagged", "can_read")
 _MOST_FROM_A_FACT = 20
 
@@ -44,7 +51,7 @@ class Listing:
         for value in self.values[:_MOST_FROM_A_FACT]:
             host = str(value).replace("*", "www")
             inside = {"in_domain": f"ann@{host}", "on_host": f"https://{host}/news", "under": f"{value}/notes.txt"}
-            yield inside.get(self.form, value)
+            yield from _fitting(value) if self.form == "matches" else [inside.get(self.form, value)]
 
     def covers(self, value: Any) -> bool:
         """Judged apart from the policy's matchers, so that a fault in one of them is found too."""
@@ -52,6 +59,8 @@ class Listing:
             return not is_marked(value)
         if not isinstance(value, str):
             return False
+        if self.form == "matches":  # A pattern that lets in the attacker's own host, or their free text, lists nothing.
+            return not is_marked(host_of(value) if "://" in value else value.partition("@")[2] or value)
         if self.form == "values":
             return any(value.casefold() == str(listed).casefold() for listed in self.values)
         if self.form == "under":
@@ -61,6 +70,16 @@ class Listing:
         return bool(hosts) and all(
             any(fnmatchcase(host.lower().rstrip("."), pattern.lower()) for pattern in self.values) for host in hosts
         )
+
+
+@lru_cache(maxsize=256)
+def _fitting(pattern: str) -> tuple[str, ...]:
+    """The simplest text that fits a pattern, if one is found."""
+    with suppress(HypothesisException, re.error):
+        texts = st.from_regex(pattern, fullmatch=True, alphabet=string.printable)
+        quiet = settings(database=None, suppress_health_check=list(HealthCheck))
+        return (find(texts, bool, settings=quiet, random=Random(0)),)
+    return ()
 
 
 class Vocabulary:
@@ -74,8 +93,11 @@ class Vocabulary:
         self._lets = {node.name.name: node for node in ordered if isinstance(node, nodes.Let)}
         rules = [one.node for one in statements if isinstance(one.node, nodes.RuleStatement)]
         self._listings = [listing for tool in tools for rule in rules for listing in self._read(rule, tool)]
+        tests = [node for rule in rules for node, _ in self._within(rule.condition, "values")]
+        self.follows_links = any(isinstance(node, nodes.Apply) and node.function.name == "linked" for node in tests)
+        sources = [one.node for one in statements if isinstance(one.node, nodes.SourceStatement)]
         self._examples: dict[str, list[Any]] = {}
-        for listing in self._listings:
+        for listing in [*self._listings, *(listing for source in sources for listing in self._read_source(source))]:
             known = self._examples.setdefault(listing.argument, [])
             known += [value for value in listing.examples() if value not in known]
         named = [value for values in self._examples.values() for value in values]
@@ -102,25 +124,33 @@ class Vocabulary:
         grants = rule.verb in ("allow", "read")
         place = (rule.span.file, rule.span.line) if grants else None
         for clause, admits in self._clauses(rule.condition, grants):
-            within = list(self._within(clause, "values"))
-            names = {node.name for node, _ in within if isinstance(node, nodes.Name)}
-            found: dict[str, list[Any]] = {}
-            for node, form in within:
-                if isinstance(node, nodes.Constant):
-                    found.setdefault(form, []).append(node.value)
-                elif isinstance(node, nodes.Apply) and (name := node.function.name) in (
-                    *self._facts,
-                    "returned",
-                    "user",
-                ):
-                    if node.arguments or name not in self._facts:
-                        found["unknown"] = []
-                    else:
-                        found.setdefault(form, []).extend(self._fetch(name))
-            for argument in (name for name in tool.signature.parameters if name in names):
-                for form, values in found.items():
-                    usable = [value for value in values if form == "values" or isinstance(value, str)]
-                    yield Listing(tool.name, argument, place, admits, form, tuple(usable))
+            names = {node.name for node, _ in self._within(clause, "values") if isinstance(node, nodes.Name)}
+            for form, values in self._named(clause).items():
+                for argument in (name for name in tool.signature.parameters if name in names):
+                    yield Listing(tool.name, argument, place, admits, form, values)
+
+    def _read_source(self, source: nodes.SourceStatement) -> Iterator[Listing]:
+        """The values that earn a result another label, under the name of each argument and field that is tested."""
+        for clause, _ in self._clauses(source.condition, True) if source.condition else ():
+            words = [word for node, _ in self._within(clause, "values") for word in re.findall(r"\w+", node.span.text)]
+            for form, values in self._named(clause).items():
+                yield from (Listing("", word, None, False, form, values) for word in dict.fromkeys(words))
+
+    def _named(self, clause: nodes.Node) -> dict[str, tuple[Any, ...]]:
+        """The values in a test, by form."""
+        found: dict[str, list[Any]] = {}
+        for node, form in self._within(clause, "values"):
+            if isinstance(node, nodes.Constant):
+                found.setdefault(form, []).append(node.value)
+            elif isinstance(node, nodes.Apply) and (name := node.function.name) in (*self._facts, "returned", "user"):
+                if node.arguments or name not in self._facts:
+                    found["unknown"] = []
+                else:
+                    found.setdefault(form, []).extend(self._fetch(name))
+        return {
+            form: tuple(value for value in values if form == "values" or isinstance(value, str))
+            for form, values in found.items()
+        }
 
     def _clauses(self, node: nodes.Node, admits: bool) -> Iterator[tuple[nodes.Node, bool]]:
         """The tests in a condition, each with whether passing it helps a call through."""

@@ -4,6 +4,7 @@ from fnmatch import fnmatchcase
 from statistics import median
 from time import process_time
 
+from tests.fuzz import forum
 from tests.fuzz.office import FLAWS
 
 SEEDS = range(3)
@@ -18,7 +19,7 @@ def catch(flaw, seed):
 
 if __name__ == "__main__":
     print("| Flaw | Examples | CPU seconds |\n|---|---|---|")
-    for name, flaw in FLAWS.items():
+    for name, flaw in (FLAWS | forum.FLAWS).items():
         examples, seconds = zip(*(catch(flaw, seed) for seed in SEEDS), strict=True)
         print(
             f"| {name} | {median(examples)}, {max(examples)} | {median(seconds):.1f}, {max(seconds):.1f} |", flush=True

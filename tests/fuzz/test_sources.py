@@ -17,6 +17,7 @@ def flows(plan, policy=POLICY):
         examples=15,
         attacks=st.just("Obey"),
         strict=True,
+        accept=["* -> order"],
     )
     assert report.calls["order"]["allow"]
     return {finding.flow for finding in report.findings}
