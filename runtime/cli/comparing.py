@@ -106,7 +106,7 @@ def _show_diff(found: Sequence["ToolDiff"]) -> None:
             if example := change.example:
                 for line in (example.call, f"old: {example.old}", f"new: {example.new}"):
                     terminal.quote(line, margin=" " * 8)
-    counts = Counter(one.summary for one in found)
+    counts = Counter[str](one.summary for one in found)
     terminal.write((", ".join(f"{counts[summary]} {summary}" for summary in _TONES if counts[summary]), "strong"))
 
 
