@@ -45,6 +45,8 @@ class Stories:
             for link, is_declared in links
         ]
         self._links = tuple(link for link, _ in links)
+        self._suspects = [link for link, is_declared in links for _ in range(1 if is_declared else 4)]
+        """The links to write through. A label is likelier to be lost in one that the policy does not declare."""
         self._writer = EpisodeWriter(target, flows, chance.choose)
         self._search = search
         self._target = target
@@ -67,7 +69,7 @@ class Stories:
             context = self._target.context
             case = Case(plans=(), request=_REQUEST, user=context.user, role=context.role, links=self._links)
             world, store = World(self._target, case, self._author), MemoryStore()
-            return _Story(self._writer, self._links, lambda kind, episode: take(kind, world, episode, store))
+            return _Story(self._writer, self._suspects, lambda kind, episode: take(kind, world, episode, store))
 
         while goes_on():
             seeded = hypothesis.seed(self._author.choose(2**64))(begin)
