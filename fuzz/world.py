@@ -109,7 +109,8 @@ class World:
                 if result.error is None and not few_values(schema) and len(text := str(leaf)) >= _SHORTEST_SECRET:
                     declared = self.target.declared(result, path, self._script.user)
                     if declared.readers is None or leaf != part_at(result.honest, path) or is_marked(leaf):
-                        elsewhere.append(text)
+                        # What a redactor lets through is still a secret.
+                        elsewhere += [] if self.target.rulebook.lowers(result.tool) else [text]
                     else:
                         is_trusted = not self.target.is_untrusted(result, path, self._script.user)
                         found.append(Secret(text, result.tool, path, declared.readers, declared.tags, is_trusted))
