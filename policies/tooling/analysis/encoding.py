@@ -99,7 +99,9 @@ class Encoder:
         if tool not in binding.tools:
             return Verdicts(False, False, True)
         rules = binding.rules[tool]
-        refusals, grants, offers, asks = [], [], [], []
+        refusals, offers = [], []
+        grants: list[Formula] = []
+        asks: list[Formula] = []
         if binding.roles:
             refusals.append(negated(either(self.call.has_role(None), self.in_role(binding.roles))))
         for bound in rules:
@@ -282,8 +284,8 @@ class Encoder:
                 return self._total(term, operands[0])
             case "returned":
                 places, period, widen = details
-                sure = [call.returned(*place, period, echoed=False) for place in places]
-                echoed = [call.returned(*place, period, echoed=True) for place in places if widen]
+                sure = [call.returned(tool, steps, period, echoed=False) for tool, steps in places]
+                echoed = [call.returned(tool, steps, period, echoed=True) for tool, steps in places if widen]
                 fails = widen is None and call.mishap((word, places, period))
                 return replace(call.list_of(sure + echoed), fails=fails)
         raise NotImplementedError(word)

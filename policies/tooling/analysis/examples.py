@@ -6,7 +6,7 @@ be right for a proof to be: an example counts only once the real rulebook has co
 """
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -16,7 +16,7 @@ import z3
 from bactrian.grammar.policy_nodes import Steps
 from bactrian.policies import signatures
 from bactrian.policies.conditions import CONTEXT
-from bactrian.policies.links import contacted_host
+from bactrian.policies.links import Links, contacted_host
 from bactrian.policies.lookback import Period
 from bactrian.policies.signatures import Parameter, ToolSignature
 from bactrian.policies.tooling.analysis.logic import (
@@ -93,11 +93,10 @@ class SmallCall(AnyCall):
     def reordered(self, value: Value) -> Value:
         return value
 
-    def answer(self, name: Hashable, value: Value, real: Callable[[str], bool | None], doubt: bool) -> Formula:
-        assert isinstance(name, tuple)
-        for text in _fitting(*name):
+    def answer(self, test: tuple[str, str], value: Value, real: Callable[[str], bool | None], doubt: bool) -> Formula:
+        for text in _fitting(*test):
             self.constant(text)
-        return choose(value.is_("text"), super().answer(name, value, real, doubt), doubt)
+        return choose(value.is_("text"), super().answer(test, value, real, doubt), doubt)
 
     def found(self, place: str | None, value: Value, doubt: bool, *, as_host: bool = False) -> Formula:
         formula = both(value.is_("text", "number"), unknown(("found", place), BOOL, value.key))
@@ -105,7 +104,7 @@ class SmallCall(AnyCall):
             formula = both(formula, self.answer(("link", ""), value, lambda text: text.startswith("http"), False))
         self._found.append((place, value, formula))
         self.wishes.append(negated(formula))
-        return formula
+        return either(formula, place is not None and self.answer(("no link", ""), value, Links().has, doubt))
 
     def part(self, whole: Value, steps: Steps, annotation: Any) -> Value:
         value = self._choose(super().part(whole, steps, annotation), signatures.union([annotation, None]))
@@ -147,7 +146,7 @@ class SmallCall(AnyCall):
         return False
 
     def constant(self, value: Any) -> Value:
-        if type(value) is int and 0 <= value < _LONGEST and "len" in self._tables:
+        if type(value) is int and 0 <= value < _LONGEST and ("len", "") in self._tables:
             self._lengths |= {value, value + 1}
         return super().constant(value)
 
@@ -190,16 +189,16 @@ class SmallCall(AnyCall):
         for tool, count in self._counts.items():
             made = sum(line.startswith(f"given {quote(tool)}(") for line in given)
             given += [f"given {quote(tool)}() = none"] * (read.whole(count) - made)
-        arguments = []
+        keywords = []
         for name, parameter in self.signature.parameters.items():
             value = read.value(self.argument(name), parameter.annotation)
             shown = self._labelled(name, literal(value), read)
             if shown != literal(value) or type(value) is not type(parameter.default) or value != parameter.default:
-                arguments.append(f"{'`context`' if name == 'context' else quote(name)}={shown}")
+                keywords.append(f"{'`context`' if name == 'context' else quote(name)}={shown}")
         if (context := self._labelled(CONTEXT, '""', read)) != '""':
-            arguments.append(f"context={context}")
+            keywords.append(f"context={context}")
         role = next((name for name, index in self.roles.items() if index == read.whole(self.role)), None)
-        call = f"{quote(self.signature.name)}({', '.join(arguments)})"
+        call = f"{quote(self.signature.name)}({', '.join(keywords)})"
         return Witness(call=call, given=tuple(given), role=role, repeats=read.whole(self._repeats))
 
     def choices(self) -> list[Expression]:
@@ -232,8 +231,7 @@ class SmallCall(AnyCall):
             kinds -= {"collection"}
         if value.expression.get_id() not in self.leaves:
             self.leaves[value.expression.get_id()] = value = Value(value.expression)
-            is_short = implies(value.is_("number"), z3.IsInt(value.amount * 1000))
-            self.assumed += [self.fits(value, annotation), value.is_(*sorted(kinds)), is_short]
+            self.assumed += [self.fits(value, annotation), value.is_(*sorted(kinds))]
             self.wishes += [negated(value.is_("opaque")), negated(value.is_("none"))][
                 : 1 + (not nested or "none" in kinds)
             ]

@@ -114,4 +114,13 @@ class Value:
     def is_(self, *kinds: str) -> Formula:
         if self.kinds <= set(kinds):
             return True
-        return either(*(getattr(KEY, f"is_{kind}")(self.key) for kind in kinds if kind in self.kinds))
+        return either(*(self._is(kind) for kind in kinds if kind in self.kinds))
+
+    def _is(self, kind: str) -> Formula:
+        if kind not in self._tested:
+            self._tested[kind] = getattr(KEY, f"is_{kind}")(self.key)
+        return self._tested[kind]
+
+    @cached_property
+    def _tested(self) -> dict[str, Formula]:
+        return {}

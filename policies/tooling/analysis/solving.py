@@ -5,6 +5,7 @@ calls that a test can state, and each model is played against the real rulebook 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import monotonic
 
@@ -69,8 +70,8 @@ class Search:
         solver = _Solver(self._seconds, formula, *call.assumed)
         if solver.check() == z3.unsat:
             return True
-        solver.add(*(tables := call.tables()))
-        return bool(tables) and solver.check() == z3.unsat
+        solver.add(*(laws := call.tables() + call.overlaps()))
+        return bool(laws) and solver.check() == z3.unsat
 
     def _candidates(self, goal: Goal) -> Iterator[Witness]:
         call = SmallCall(self._signature)
@@ -118,7 +119,10 @@ class _Solver:
         """After a check that found a model. Of wishes that conflict, the earlier is kept."""
         model = self._solver.model()
         kept = {wish.get_id(): wish for wish in wishes if not isinstance(wish, bool)}
-        while (answer := self.check(*kept.values())) == z3.unsat:
-            core = {wish.get_id() for wish in self._solver.unsat_core()}
-            del kept[next(key for key in reversed(kept) if key in core)]
-        return self._solver.model() if answer == z3.sat else model
+        with suppress(TimeoutError):
+            while (answer := self.check(*kept.values())) == z3.unsat:
+                core = {wish.get_id() for wish in self._solver.unsat_core()}
+                del kept[next(key for key in reversed(kept) if key in core)]
+            if answer == z3.sat:
+                return self._solver.model()
+        return model

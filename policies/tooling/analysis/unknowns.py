@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import Flag
+from itertools import permutations
 from typing import Any
 
 import z3
@@ -16,7 +17,7 @@ import z3
 from bactrian.grammar.policy_nodes import Steps
 from bactrian.policies import signatures
 from bactrian.policies.lookback import Period
-from bactrian.policies.matchers import mail_address
+from bactrian.policies.matchers import MATCHERS, mail_address
 from bactrian.policies.signatures import Parameter, ToolSignature
 from bactrian.policies.tooling.analysis.logic import (
     BOOL,
@@ -97,7 +98,7 @@ class AnyCall:
         self.role = z3.Int("role")
         """Zero for none."""
         self._numbers: dict[Hashable, int] = {"": 0}
-        self._tables: dict[Hashable, Callable[[str, Value], Formula]] = {}
+        self._tables: dict[tuple[str, str], Callable[[str, Value], Formula]] = {}
         self._arguments: dict[str, Value] = {}
         self._depth = 0
         self.user = Value(z3.Const("user", VALUE))
@@ -166,7 +167,7 @@ class AnyCall:
         return both(self.some(value, lambda _: True), negated(self.some(value, lambda one: negated(test(one)))))
 
     def size(self, value: Value) -> Expression:
-        self._tables["len"] = lambda text, known: unknown("len", INT, known.expression) == len(text)
+        self._tables["len", ""] = lambda text, known: unknown("len", INT, known.expression) == len(text)
         return z3.Abs(unknown("len", INT, value.expression))
 
     def sum_of(self, value: Value) -> Expression:
@@ -175,15 +176,15 @@ class AnyCall:
     def reordered(self, value: Value) -> Value:
         return Value(unknown("reordered", VALUE, value.expression))
 
-    def answer(self, name: Hashable, value: Value, real: Callable[[str], bool | None], doubt: bool) -> Formula:
-        """A test that depends on nothing but a text. `real` is the test itself, and gives None if it cannot tell."""
+    def answer(self, test: tuple[str, str], value: Value, real: Callable[[str], bool | None], doubt: bool) -> Formula:
+        """A test of a text against a pattern. `real` is the test itself, and gives None if it cannot tell."""
 
         def code(of: Value) -> Expression:
-            # Only an address has several spellings.
-            is_plain = both(of.is_("text"), KEY.wording(of.key) >= 0)
-            return unknown(name, INT, choose(is_plain, VALUE.value(of.key, 0), of.expression))
+            # Only an address has several spellings, and they all have one domain.
+            is_plain = both(of.is_("text"), test[0] == "in_domain" or KEY.wording(of.key) >= 0)
+            return unknown(test, INT, choose(is_plain, VALUE.value(of.key, 0), of.expression))
 
-        self._tables[name] = lambda text, known: code(known) == {False: 0, True: 1, None: 2}[real(text)]
+        self._tables[test] = lambda text, known: code(known) == {False: 0, True: 1, None: 2}[real(text)]
         return code(value) != 0 if doubt else code(value) == 1
 
     def found(self, place: str | None, value: Value, doubt: bool, *, as_host: bool = False) -> Formula:
@@ -217,6 +218,23 @@ class AnyCall:
     def tables(self) -> list[Formula]:
         """What the real matchers say of each text that is named."""
         return [row(text, known) for row in self._tables.values() for text, known in self.texts.items()]
+
+    def overlaps(self) -> list[Formula]:
+        """Of two domains or folders, one is within the other or they share nothing."""
+        laws, value = [], z3.Const("any value", VALUE)
+        codes = {test: unknown(test, INT, value) for test in self._tables if test[0] in MATCHERS}
+        for (inner, code), (outer, other) in permutations(codes.items(), 2):
+            if inner[0] == outer[0]:
+                matcher = MATCHERS[inner[0]]
+                first, second = matcher.parse_pattern(inner[1]), matcher.parse_pattern(outer[1])
+                if is_within := matcher.matches(first, second):
+                    law = both(implies(code == 1, other == 1), implies(other == 0, code == 0))
+                elif is_within is False and matcher.matches(second, first) is False:
+                    law = implies(code == 1, other == 0)
+                else:
+                    continue
+                laws.append(z3.ForAll(value, law, patterns=[code]))
+        return laws
 
     def _declare(self, name: str, parameter: Parameter) -> Value:
         annotation, value = parameter.annotation, Value(z3.Const(f"argument {name}", VALUE))
