@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bactrian.cli import documents, options, terminal
+from bactrian.cli import comparing, documents, options, rollout, terminal
 from bactrian.cli.display import count
 from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import read_settings
@@ -142,3 +142,8 @@ def _chosen(file: Path | None, settings: Settings) -> Path:
     if path := file or settings.policy:
         return path
     raise SetupError("no policy is named", "give its file, and the tools with `--tools MODULE`")
+
+
+app.command("replay")(rollout.replay_policy)
+app.command("diff")(comparing.diff_policy)
+app.command("flows")(comparing.show_flows)
