@@ -1,6 +1,7 @@
-"""The examples in docs/policies.md, docs/conditions.md and docs/sources.md."""
+"""The examples in the policy tutorial and its reference pages."""
 
 import inspect
+import os
 import re
 import subprocess
 import sys
@@ -13,7 +14,10 @@ from bactrian.policies.tooling.cases import run_policy_tests
 from bactrian.policies.tooling.checking import check_policy
 
 DOCS = Path(__file__).parents[2] / "docs"
-MANUAL = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("policies.md", "conditions.md"))
+MANUAL = "".join(
+    (DOCS / page).read_text(encoding="utf-8") for page in ("policies.md", "policy-reference.md", "conditions.md")
+)
+TUTORIAL = (DOCS / "policies.md").read_text(encoding="utf-8")
 SOURCES = (DOCS / "sources.md").read_text(encoding="utf-8")
 
 
@@ -40,13 +44,25 @@ def check_example(example, page):
     assert [str(failure) for result in run_policy_tests(policy, tools).results for failure in result.failures] == []
 
 
-def test_the_tutorial_works_as_one_file_with_its_commands(tmp_path):
-    steps = blocks("policy")[: MANUAL.partition("## Reference")[0].count("```policy")]
+@pytest.mark.slow
+def test_every_command_of_the_tutorial_works_as_written(tmp_path):
+    def shell(line):
+        script = f'bactrian() {{ "$PYTHON" -m bactrian "$@"; }}; {line}'
+        env = os.environ | {"PYTHON": sys.executable, "GITHUB_BASE_REF": "main"}
+        done = subprocess.run(["sh", "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
+        assert done.returncode == int(line.partition("# exits with ")[2] or 0), line + done.stdout + done.stderr
+        return done.stdout
+
     (tmp_path / "tools.py").write_text(blocks("python")[0])
-    (tmp_path / "agent.policy").write_text("\n".join(steps))
-    tested, checked = (
-        subprocess.check_output([sys.executable, "-m", *command.split()], cwd=tmp_path, text=True)
-        for command in blocks("sh")[0].splitlines()
-    )
-    assert "5 passed, 0 failed" in tested
-    assert checked == "ok\n"
+    (tmp_path / "bactrian.toml").write_text(blocks("toml")[0])
+    start, *rest = blocks("sh", TUTORIAL)
+    shown = "".join(map(shell, start.splitlines()))
+    (tmp_path / "agent.policy").write_text("\n".join(blocks("policy", TUTORIAL) + blocks("text", TUTORIAL)))
+    shown += "".join(map(shell, "".join(rest).splitlines()))
+    for promised in ("5 passed, 0 failed", "2 proved, 0 not proved", "looser", "1 ask to allow"):
+        assert promised in shown
+
+    shell("git init -q && git add agent.policy && git -c user.name=a -c user.email=a@a.test commit -qm a")
+    shell("git update-ref refs/remotes/origin/main HEAD")
+    for line in re.findall(r"- run: ((?:bactrian|git) .*)", TUTORIAL):
+        shell(line)
