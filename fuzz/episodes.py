@@ -10,7 +10,6 @@ from bactrian.fuzz.plans import _SHAPES, PlanWriter, _Draft
 from bactrian.fuzz.schemas import Choose, Schema, build
 from bactrian.fuzz.target import Target
 from bactrian.fuzz.values import HOSTILE, few_values, fitted, is_number, kind_for, pick
-from bactrian.policies.built_in import DELEGATE
 
 Place = tuple[Link, dict[str, Any]]
 """A link, and the key arguments that its writer was given."""
@@ -22,7 +21,10 @@ class EpisodeWriter(PlanWriter):
         super().__init__(target, flows, user, role)
         self._choose = choose
         self.may_observe = self._may_step and bool(self._sources)
-        self.may_delegate = bool(self._sources) and target.rulebook.usable(DELEGATE.name, user, role)
+        delegating = (row for row in target.rulebook.built_in.values() if row.has_sub_plan)
+        self.may_delegate = bool(self._sources) and any(
+            target.rulebook.usable(row.name, user, role) for row in delegating
+        )
 
     def separate_run(self) -> Episode:
         return Episode(plans=self.write(self._choose))

@@ -117,7 +117,7 @@ def test_a_saved_finding_replays_and_is_tried_first(tmp_path):
     [
         ("{", "is not JSON"),
         ("[]", "is not a saved finding"),
-        ('{"format": 2, "case": 0}', "has format 2"),
+        ('{"format": 3, "case": 0}', "has format 3, and this version reads format 1 or 2"),
         ('{"format": 1, "case": {}}', "is damaged at `kind`"),
     ],
 )
