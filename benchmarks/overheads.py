@@ -61,7 +61,10 @@ def start_up() -> None:
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"XDG_DATA_HOME": folder}
         execute = [str(Path(sys.executable).with_name("bactrian")), "exec", "-"]
-        with_tools = [*execute, "--tools", str(WORKLOADS / "tools.py"), "--policy", str(WORKLOADS / "workloads.policy")]
+        tools, policy = Path(folder, "tools.py"), Path(folder, "tools.policy")
+        tools.write_text('def page(lines: int) -> str:\n    """A web page."""\n    return "item\\n" * lines\n')
+        policy.write_text("source page: untrusted, private\nread page\n")
+        with_tools = [*execute, "--tools", str(tools), "--policy", str(policy)]
 
         def seconds(command: list[str], plan: str = "") -> float:
             return best(

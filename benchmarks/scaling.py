@@ -11,7 +11,11 @@ from workloads import tools
 from bactrian import Agent, Policy
 
 WORKLOADS = Path(__file__).with_name("workloads")
-PLAIN = (WORKLOADS / "workloads.policy").read_text()
+PLAIN = """
+source inbox, page: untrusted, private
+read inbox, page
+allow deliver
+"""
 OWN_READERS = """
 source inbox: untrusted, public
 source inbox[*]: untrusted, readers(.sender, .recipient)
