@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from inspect import isabstract
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
-from itertools import chain
-from operator import is_
+from itertools import repeat
+from operator import attrgetter
 from pathlib import PurePath
 from types import EllipsisType, NoneType
 from typing import Any
@@ -21,6 +22,8 @@ from pydantic_core import MultiHostUrl, Url
 
 from bactrian.interpreter import services
 from bactrian.interpreter.errors import Exhausted
+from bactrian.interpreter.values import columns
+from bactrian.interpreter.values.columns import Column, Irregular
 from bactrian.interpreter.values.data_libraries import advice_for, as_plain, library_class
 from bactrian.interpreter.values.mappings import DefaultDict, DictView
 from bactrian.interpreter.values.opaque import Opaque
@@ -43,12 +46,9 @@ _STANDARD = ATOMS | {tuple, set, frozenset, PlanSet, PlanFrozenSet}
 MAX_DEPTH = 100
 _CONTAINER_BYTES = 64
 SLOT_BYTES = 32
-_TABLE_ROWS = 16
-_SIZERS: dict[type, Callable[[list[Any]], int]] = {
-    str: lambda texts: sum(map(len, texts)),
-    int: lambda numbers: sum(map(int.bit_length, numbers)) >> 3,
-}
 _CHARGE_EVERY = 1 << 16
+_CLONED_AT_ONCE = 8_000_000
+_LEAVES = (str, int, float, bytes, date, time, timedelta, Decimal)
 _KNOWN_AS_TEXT = (UUID, PurePath, Url, MultiHostUrl, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
 
 
@@ -104,6 +104,7 @@ class _Adopter:
     def __init__(self, limit: int) -> None:
         self.size = 0
         self.limit = limit
+        self.is_regular = True
 
     def run(self, value: object) -> Any:
         try:
@@ -140,41 +141,41 @@ class _Adopter:
         if kind is dict:
             return self.entries(value, depth + 1)
         if kind is list:
-            return self.table(value) or self.items(value, depth + 1)
+            return self.items(value, depth + 1)
         return self.other(value, depth + 1)
 
-    def table(self, rows: list[Any]) -> list[Any] | None:
-        """The usual large result, dictionaries of plain leaves, copied with no Python code run for each row."""
-        if len(rows) < _TABLE_ROWS or set(map(type, rows)) != {dict}:
+    def at_once(self, values: Column, depth: int) -> Column | None:
+        """Copies of all the values; or None, and then nothing has been counted."""
+        if not self.is_regular or depth + columns.DEEPEST >= MAX_DEPTH:
             return None
-        size = (_CONTAINER_BYTES + SLOT_BYTES) * len(rows) + SLOT_BYTES * sum(map(len, rows))
-        if self.size + size > self.limit:
+        copies: Column = []
+        size = 0
+        try:
+            for batch in columns.batches(values):
+                copier = _ColumnCopier(self.room() - size)
+                copies += copier.copy(batch, 0)
+                size += copier.size
+        except Exception:
+            self.is_regular = False  # Trying again at each level would multiply the work.
             return None
-        # What is checked is the copy, which no thread of the host can change.
-        copy = list(map(dict.copy, rows))
-        keys, cells = list(chain.from_iterable(copy)), list(chain.from_iterable(map(dict.values, copy)))
-        # Any stride covers every cell; the first row's width tends to give columns of one type.
-        width = len(copy[0]) or 1
-        # Rows nearly always share the very same key objects, and then one row's keys speak for all.
-        if len(keys) == width * len(copy) and all(map(is_, keys, keys[width:])):
-            keys = keys[:width]
-        for column in [keys, *(cells[start::width] for start in range(width))]:
-            kinds = set(map(type, column))
-            for kind in kinds - _SMALL:
-                if kind not in _SIZERS:
-                    return None
-                alike = column if len(kinds) == 1 else [cell for cell in column if type(cell) is kind]
-                size += _SIZERS[kind](alike)
+        self.grow_at_once(size)
+        return copies
+
+    def room(self) -> int:
+        return self.limit - self.size
+
+    def grow_at_once(self, size: int) -> None:
         self.grow(size)
-        return copy
 
     def entries(self, source: dict[Any, Any], depth: int, step: str = "[{!r:.40}]") -> dict[Any, Any]:
-        """The hot path of a large tool result, so the commonest leaves are handled in line."""
         size = _CONTAINER_BYTES + SLOT_BYTES * len(source)
         if self.size + size > self.limit:
             self.grow(size)
             size = 0
         copy = source.copy()
+        if len(copy) >= columns.WIDE and (both := self.at_once([*copy, *copy.values()], depth)):
+            self.size += size
+            return dict(zip(both[: len(copy)], both[len(copy) :], strict=True))
         plain_keys = True
         try:
             for key, item in copy.items():
@@ -196,18 +197,19 @@ class _Adopter:
         return copy if plain_keys else {self.copy(key, depth): item for key, item in copy.items()}
 
     def items(self, source: Iterable[Any], depth: int) -> list[Any]:
-        copy: list[Any] = []
         self.size += _CONTAINER_BYTES
+        if isinstance(source, list | tuple) and type(source) in (list, tuple) and len(source) >= columns.SHORTEST:
+            self.require_room(len(source))
+            if copies := self.at_once(list(source), depth):
+                self.grow(SLOT_BYTES * len(copies))
+                return copies
+        copy: list[Any] = []
         try:
             for item in source:
                 self.size += SLOT_BYTES
                 if self.size > self.limit:
                     self.overflow()
-                copy.append(
-                    self.entries(item, depth + 1)
-                    if type(item) is dict and depth < MAX_DEPTH
-                    else self.copy(item, depth)
-                )
+                copy.append(self.copy(item, depth))
         except _Refused as refusal:
             refusal.steps.append(f"[{len(copy)}]")
             raise
@@ -219,7 +221,7 @@ class _Adopter:
             if isinstance(value, list | dict | set | bytearray):
                 raise _Refused(f"the members of `{kind.__name__}` can be changed, so a plan cannot hold them")
             return value
-        if isinstance(value, Declared) or "__stand_in__" in vars(kind) or can_mirror(kind):
+        if _has_fields(kind):
             return self.record(value, depth)
         if kind not in _STANDARD and (name := library_class(kind)):
             return self.copy(as_plain(value, name, self.require_room), depth - 1)
@@ -243,18 +245,118 @@ class _Adopter:
         cls: Any = type(value) if isinstance(value, Declared) else mirror(type(value))
         if isinstance(value, tuple):
             return new_row(cls, self.items(value, depth))
-        given: frozenset[str] = frozenset()
-        if isinstance(value, Record):
-            fields, given = value.__dict__, value.__given__
-        elif isinstance(value, BaseModel):
-            held = value.__dict__
-            fields = {name: held[name] for name in cls.__shape__.fields if name in held}
-            if value.__pydantic_extra__:
-                fields |= {name: item for name, item in value.__pydantic_extra__.items() if name not in fields}
-            given = frozenset(value.__pydantic_fields_set__)
-        else:
-            fields = {name: getattr(value, name) for name in cls.__shape__.fields if hasattr(value, name)}
+        fields, given = _fields_of(value, cls)
         return new_record(cls, self.entries(fields, depth, ".{:.40}"), given)
+
+
+def _has_fields(kind: type) -> bool:
+    return issubclass(kind, Declared) or "__stand_in__" in vars(kind) or can_mirror(kind)
+
+
+def _fields_of(value: Any, cls: type[Record]) -> tuple[dict[str, Any], frozenset[str]]:
+    """The fields that a plan may see, and the names of those that were set explicitly."""
+    if isinstance(value, Record):
+        return value.__dict__, value.__given__
+    if not isinstance(value, BaseModel):
+        return {name: getattr(value, name) for name in cls.__shape__.fields if hasattr(value, name)}, frozenset()
+    held = value.__dict__
+    fields = {name: held[name] for name in cls.__shape__.fields if name in held}
+    if value.__pydantic_extra__:
+        fields |= {name: item for name, item in value.__pydantic_extra__.items() if name not in fields}
+    return fields, frozenset(value.__pydantic_fields_set__)
+
+
+class _ColumnCopier:
+    """Makes the same copies as `_Adopter`, a column at a time. It uses nothing up, so it may give up at any point.
+
+    It looks only at containers that it has already copied, which no thread of the host can change.
+    """
+
+    def __init__(self, room: int) -> None:
+        self.size = 0
+        self.room = room
+
+    def grow(self, size: int) -> None:
+        self.size += size
+        if self.size > self.room:
+            raise Irregular
+
+    def copy(self, values: Column, depth: int) -> Column:
+        if depth >= columns.DEEPEST:
+            raise Irregular
+        return columns.by_type(values, partial(self.alike, depth + 1))
+
+    def alike(self, depth: int, kind: Any, values: Column) -> Column:
+        if kind is str or kind is bytes:
+            self.grow(sum(map(len, values)))
+        elif kind is int:
+            self.grow(sum(map(int.bit_length, values)) >> 3)
+        elif kind is dict:
+            return self.dicts(values, depth)
+        elif kind is list or kind is tuple:
+            return self.sequences(kind, values, depth)
+        elif kind not in _SMALL:
+            return self.others(kind, values, depth)
+        return values
+
+    def sequences(self, make: Callable[[Any], Any], values: Column, depth: int) -> Column:
+        self.grow(_CONTAINER_BYTES * len(values) + SLOT_BYTES * sum(map(len, values)))
+        rows = list(map(make, values))
+        copies = columns.in_sequences(rows, partial(self.copy, depth=depth))
+        return copies if copies is rows or make is list else list(map(make, copies))
+
+    def dicts(self, values: Column, depth: int, only: tuple[str, ...] | None = None) -> Column:
+        """With `only`, each must have just those keys, in that order."""
+        self.grow(_CONTAINER_BYTES * len(values) + SLOT_BYTES * sum(map(len, values)))
+        rows = list(map(dict.copy, values))
+        keys, times = columns.text_keys(rows)
+        if only is not None and (tuple(keys), times) != (only, len(rows)):
+            raise Irregular
+        self.grow(times * sum(map(len, keys)))
+        return columns.in_dicts(rows, keys, partial(self.copy, depth=depth), in_place=True)
+
+    def others(self, kind: Any, values: Column, depth: int) -> Column:
+        if issubclass(kind, Enum) and not issubclass(kind, list | dict | set | bytearray):
+            return values
+        if kind is set or kind is frozenset:
+            members = map(in_order, self.sequences(list, values, depth))
+            return list(map(PlanSet if kind is set else PlanFrozenSet, members))
+        if issubclass(kind, Enum | Opaque | Iterator) or is_ours(kind):
+            raise Irregular
+        if _has_fields(kind):
+            return self.records(kind, values, depth)
+        if library_class(kind) or not (issubclass(kind, _LEAVES) or is_held_as_text(kind)):
+            raise Irregular
+        if kind is not Decimal and not (kind is datetime and _SMALL.issuperset(map(type, map(_zone, values)))):
+            values = list(map(plain_leaf, values))
+        self.grow(sum(map(type(values[0]).__sizeof__, values)))
+        return values
+
+    def records(self, kind: Any, values: Column, depth: int) -> Column:
+        cls = kind if issubclass(kind, Declared) else mirror(kind)
+        if issubclass(kind, tuple):
+            return self.sequences(partial(tuple.__new__, cls), values, depth)
+        names, only = cls.__shape__.names, None
+        given: Iterable[frozenset[str]] = repeat(frozenset())
+        if not issubclass(kind, BaseModel | Record):
+            fields = columns.as_dicts({name: list(map(attrgetter(name), values)) for name in names}, len(values))
+        elif issubclass(kind, Record) or any(map(attrgetter("__pydantic_extra__"), values)):
+            fields, given = map(list, zip(*map(_fields_of, values, repeat(cls)), strict=True))
+        else:
+            fields, only = list(map(vars, values)), names
+            given = _frozen(list(map(attrgetter("__pydantic_fields_set__"), values)))
+        return list(map(new_record, repeat(cls), self.dicts(fields, depth, only), given))
+
+
+_zone = attrgetter("tzinfo")
+
+
+def _frozen(sets: list[set[str]]) -> Iterable[frozenset[str]]:
+    """Equal sets share one copy, which would otherwise be larger than the record that it belongs to."""
+    if sets.count(sets[0]) == len(sets):
+        return repeat(frozenset(sets[0]))
+    copies = list(map(frozenset, sets))
+    return map(dict[frozenset[str], frozenset[str]]().setdefault, copies, copies)
 
 
 class _Cloner(_Adopter):
@@ -263,6 +365,12 @@ class _Cloner(_Adopter):
     def overflow(self) -> None:
         charge(size=self.size, steps=min(self.size // 8, _CHARGE_EVERY))
         self.size = 0
+
+    def room(self) -> int:
+        return _CLONED_AT_ONCE
+
+    def grow_at_once(self, size: int) -> None:
+        charge(size=size, steps=size // 8)
 
     def other(self, value: Any, depth: int) -> Any:
         kind = type(value)

@@ -6,20 +6,23 @@ JSON's own types stand for themselves. Any other value is an object whose key `$
 import json
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum, Flag
 from functools import partial, wraps
-from itertools import chain, repeat
+from itertools import repeat
+from operator import attrgetter, methodcaller
 from types import NoneType
 from typing import Any, ParamSpec, TypeVar
 from zoneinfo import ZoneInfo
 
 import pydantic_core
 
+from bactrian.interpreter.values import columns
+from bactrian.interpreter.values.columns import Column, Irregular
 from bactrian.interpreter.values.records import Record, Row, field_names, new_record, new_row
 from bactrian.interpreter.values.sets import PlanFrozenSet, PlanSet
 from bactrian.interpreter.values.to_host import to_json
@@ -53,6 +56,9 @@ _LEAVES: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] 
 _KINDS = {kind: name for name, kind in _COLLECTIONS.items()} | {leaf[0]: name for name, leaf in _LEAVES.items()}
 _SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 
+_iso = methodcaller("isoformat")
+_dumps = partial(json.dumps, separators=(",", ":"), default=_iso)
+
 Describe = Callable[[Any], tuple[str, list[Any]] | None]
 """Gives the kind and the parts of a value that the codec does not know, or None to leave it to the codec."""
 
@@ -71,40 +77,45 @@ def _at_any_depth(function: Callable[P, T]) -> Callable[P, T]:
 
 
 @_at_any_depth
-def encode(value: Any, describe: Describe = lambda value: None) -> str:
+def encode(value: Any, describe: Describe | None = None) -> str:
     """The text is ASCII, which every database can hold."""
     tagged = _tagged(value, describe)
-    with suppress(pydantic_core.PydanticSerializationError, UnicodeDecodeError):
-        return pydantic_core.to_json(tagged, inf_nan_mode="constants").decode("ascii")
+    with suppress(pydantic_core.PydanticSerializationError):
+        return pydantic_core.to_json(tagged, ensure_ascii=True, inf_nan_mode="constants").decode("ascii")
     try:
-        text = json.dumps(tagged, separators=(",", ":"))  # Several times slower, but it escapes the rest.
+        text = _dumps(tagged)  # Several times slower, but it takes surrogates.
     except ValueError:
-        text = json.dumps(tagged := _long_numbers_tagged(tagged), separators=(",", ":"))
+        text = _dumps(tagged := _long_numbers_tagged(tagged))
     # JSON would read two escaped surrogates in a row as one character.
-    if "\\ud" in text and _SURROGATE_PAIR.search(raw := json.dumps(tagged, ensure_ascii=False)):
+    if "\\ud" in text and _SURROGATE_PAIR.search(raw := json.dumps(tagged, ensure_ascii=False, default=_iso)):
         return json.dumps({"$": "unescaped", "parts": [b64encode(raw.encode(errors="surrogatepass")).decode()]})
     return text
 
 
-def _tagged(value: Any, describe: Describe) -> Any:
+def _tagged(value: Any, describe: Describe | None) -> Any:
     kind = type(value)
     if kind in _PLAIN:
         return value
     if kind is list:
-        return value if _is_flat(value) else list(map(_tagged, value, repeat(describe)))
+        if len(value) >= columns.SHORTEST:
+            with suppress(Irregular):
+                return [each for batch in columns.batches(value) for each in _all_tagged(batch, describe, 0)]
+        return list(map(_tagged, value, repeat(describe)))
     if kind is dict and "$" not in value and all(type(key) is str for key in value):
+        if len(value) >= columns.WIDE:
+            return dict(zip(value, _tagged(list(value.values()), describe), strict=True))
         return {key: item if type(item) in _PLAIN else _tagged(item, describe) for key, item in value.items()}
     head, parts = _taken_apart(value, describe)
     return head | {"parts": _tagged(parts, describe)}
 
 
-def _taken_apart(value: Any, describe: Describe) -> tuple[dict[str, str], list[Any]]:
+def _taken_apart(value: Any, describe: Describe | None) -> tuple[dict[str, str], list[Any]]:
     kind = type(value)
     if kind is dict:
         return {"$": "dict"}, list(map(list, value.items()))
     if name := _KINDS.get(kind):
         return {"$": name}, _LEAVES[name][1](value) if name in _LEAVES else list(value)
-    if described := describe(value):
+    if describe and (described := describe(value)):
         return {"$": described[0]}, described[1]
     if isinstance(value, Record):
         return {"$": "record", "class": remember(kind)}, [value.__dict__, sorted(value.__given__)]
@@ -117,20 +128,58 @@ def _taken_apart(value: Any, describe: Describe) -> tuple[dict[str, str], list[A
 
 def _long_numbers_tagged(tagged: Any) -> Any:
     """`json` refuses to write an integer of more than some hundreds or thousands of digits, as the host has chosen."""
-    if type(tagged) is list:
+    if type(tagged) in (list, tuple):
         return list(map(_long_numbers_tagged, tagged))
     if type(tagged) is dict:
         return dict(zip(tagged, map(_long_numbers_tagged, tagged.values()), strict=True))
     return {"$": "int", "parts": [hex(tagged)]} if type(tagged) is int and tagged.bit_length() > 2_000 else tagged
 
 
-def _is_flat(items: list[Any]) -> bool:
-    """Whether JSON can take a list as it is: plain leaves, or the usual table of them. Runs no Python per item."""
-    kinds = set(map(type, items))
-    if kinds != {dict}:
-        return kinds <= _PLAIN
-    keys, cells = set(chain.from_iterable(items)), chain.from_iterable(map(dict.values, items))
-    return "$" not in keys and set(map(type, keys)) <= {str} and _PLAIN.issuperset(map(type, cells))
+def _all_tagged(values: Column, describe: Describe | None, depth: int) -> Column:
+    """As `_tagged`, a column at a time."""
+    if depth >= columns.DEEPEST:
+        raise Irregular
+    inner = partial(_all_tagged, describe=describe, depth=depth + 1)
+
+    def alike(kind: Any, values: Column) -> Column:
+        if kind in _PLAIN:
+            return values
+        if kind is list:
+            return columns.in_sequences(values, inner)
+        if kind is dict:
+            keys, _ = columns.text_keys(values)
+            if "$" in keys:
+                raise Irregular
+            return columns.in_dicts(values, keys, inner, in_place=False)
+        name = _KINDS.get(kind)
+        if name in _COLLECTIONS:
+            return [{"$": name, "parts": parts} for parts in inner(list(map(list, values)))]
+        if kind is date:  # pydantic writes dates and times as `isoformat` does, only sooner.
+            return [{"$": name, "parts": (each,)} for each in values]
+        if kind is datetime:
+            zones = list(map(attrgetter("tzinfo"), values))
+            local = list(map(datetime.combine, values, map(datetime.time, values))) if any(zones) else values
+            parts = zip(local, inner(zones), map(attrgetter("fold"), values), strict=True)
+            return [{"$": name, "parts": each} for each in parts]
+        if kind is Decimal:
+            return [{"$": name, "parts": (each,)} for each in map(str, values)]
+        if describe and not name:  # It may depend on the order in which it meets the values.
+            raise Irregular
+        if issubclass(kind, Record | Row):
+            name, cls = "record" if issubclass(kind, Record) else "row", remember(kind)
+            return [{"$": name, "class": cls, "parts": parts} for parts in parts_of(kind, values)]
+        # Enum members and time zones are a few objects, each met many times.
+        once = {key: _tagged(value, describe) for key, value in dict(zip(map(id, values), values, strict=True)).items()}
+        return list(map(once.__getitem__, map(id, values)))
+
+    def parts_of(kind: type, values: Column) -> Iterable[Any]:
+        if issubclass(kind, Row):
+            return inner(list(map(list, values)))
+        given = list(map(attrgetter("__given__"), values))
+        in_order = {names: sorted(names) for names in set(given)}
+        return zip(inner(list(map(vars, values))), map(in_order.__getitem__, given), strict=True)
+
+    return columns.by_type(values, alike)
 
 
 @_at_any_depth

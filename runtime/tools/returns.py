@@ -12,8 +12,9 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import cache, partial
+from itertools import chain, repeat
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, NamedTuple, Union, get_args, get_origin
 
 from pydantic import BaseModel
 from typing_extensions import is_typeddict
@@ -23,8 +24,17 @@ from bactrian.interpreter.values.records import Declared, can_mirror
 from bactrian.interpreter.values.to_host import adapter
 from bactrian.tools.annotations import bare, fields_of
 
-Converter = Callable[[Any], Any]
 _WRITTEN_AS_TEXT = (datetime, date, time, timedelta, Decimal)
+_SCALARS = frozenset({str, int, float})
+
+
+class Converter(NamedTuple):
+    convert: Callable[[Any], Any]
+    spares: Callable[[list[Any]], bool] = lambda values: False
+    """Whether all of these values are right as they are. It answers for a whole column without a Python loop."""
+
+    def __call__(self, value: Any) -> Any:
+        return self.convert(value)
 
 
 def converter(annotation: Any, within: tuple[Any, ...] = ()) -> Converter | None:
@@ -41,23 +51,52 @@ def converter(annotation: Any, within: tuple[Any, ...] = ()) -> Converter | None
         return inner(choices[0]) if len(choices) == 1 else None
     if origin in (dict, Mapping):
         each = inner(arguments[-1]) if arguments else None
-        return partial(_as_mapping, each)
+        return Converter(partial(_as_mapping, each), partial(_spares_mappings, each))
     if origin is tuple and ... not in arguments:
-        return partial(_as_tuple, parts) if any(parts := list(map(inner, arguments))) else None
+        return Converter(partial(_as_tuple, parts)) if any(parts := list(map(inner, arguments))) else None
     if origin in (list, tuple, Sequence, Iterable, Iterator, Generator):
-        return partial(_as_items, each) if arguments and (each := inner(arguments[0])) else None
+        each = inner(arguments[0]) if arguments else None
+        return each and Converter(partial(_as_items, each), partial(_spares_items, each))
     if origin in _WRITTEN_AS_TEXT or (isinstance(origin, type) and issubclass(origin, Enum)):
-        return partial(_as_leaf, origin)
+        return Converter(partial(_as_leaf, origin), lambda values: _SCALARS.isdisjoint(map(type, values)))
     if origin is BaseModel or not can_mirror(origin):
         return None
     made = {name: converter(form, (*within, origin)) for name, form in fields_of(origin).items()}
     fields = {name: each for name, each in made.items() if each}
-    return partial(_as_typed_dict, tuple(made), fields) if is_typeddict(origin) else partial(_as_record, origin, fields)
+    if is_typeddict(origin):
+        return Converter(partial(_as_typed_dict, tuple(made), fields), partial(_spares_typed_dicts, fields))
+    return Converter(partial(_as_record, origin, fields), partial(_spares_records, origin, fields))
+
+
+def _are(values: list[Any], *kinds: type) -> bool:
+    return {NoneType, *kinds}.issuperset(map(type, values))
+
+
+def _spares_items(each: Converter, values: list[Any]) -> bool:
+    return _are(values, list, tuple) and each.spares(list(chain.from_iterable(filter(None, values))))
+
+
+def _spares_mappings(each: Converter | None, values: list[Any]) -> bool:
+    cells = chain.from_iterable(map(dict.values, filter(None, values)))
+    return _are(values, dict) and (not each or each.spares(list(cells)))
+
+
+def _spares_typed_dicts(fields: dict[str, Converter], values: list[Any]) -> bool:
+    return _are(values, dict) and all(
+        each.spares(list(map(dict.get, filter(None, values), repeat(name)))) for name, each in fields.items()
+    )
+
+
+def _spares_records(cls: type, fields: dict[str, Converter], values: list[Any]) -> bool:
+    unchecked = fields if dataclasses.is_dataclass(cls) else {}
+    return _are(values, cls) and all(
+        each.spares(list(map(getattr, values, repeat(name), repeat(None)))) for name, each in unchecked.items()
+    )
 
 
 def _as_leaf(cls: type, value: Any) -> Any:
     """A number is not taken for a time, nor are digits, since their unit would be a guess."""
-    if type(value) not in (str, int, float):
+    if type(value) not in _SCALARS:
         return value
     with suppress(ValueError):
         if cls is Decimal or issubclass(cls, Enum) or (type(value) is str and not value.replace(".", "").isdigit()):
@@ -69,8 +108,8 @@ def _as_items(each: Converter, value: Any) -> Any:
     if (name := library_class(type(value))) == "pandas.DataFrame":
         value = as_plain(value, name, lambda items: None)  # Its size is checked as the plan takes it.
     if type(value) in (list, tuple):
-        return type(value)(map(each, value))
-    return map(each, value) if isinstance(value, Iterator) else value
+        return value if each.spares(value) else type(value)(map(each.convert, value))
+    return map(each.convert, value) if isinstance(value, Iterator) else value
 
 
 def _as_tuple(parts: list[Converter | None], value: Any) -> Any:
@@ -81,7 +120,9 @@ def _as_tuple(parts: list[Converter | None], value: Any) -> Any:
 
 def _as_mapping(each: Converter | None, value: Any) -> Any:
     value = _columns(value)
-    return {key: each(item) for key, item in value.items()} if each and isinstance(value, Mapping) else value
+    if not each or not isinstance(value, Mapping) or _spares_mappings(each, [value]):
+        return value
+    return {key: each(item) for key, item in value.items()}
 
 
 def _as_typed_dict(names: tuple[str, ...], fields: dict[str, Converter], value: Any) -> Any:
