@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -38,12 +38,14 @@ from bactrian.journal.approvals import (
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
 from bactrian.journal.responses import Amend, Refuse, Response, signed
-from bactrian.journal.sql import SqlStore
 from bactrian.journal.storage import OPEN
 from bactrian.journal.waiting import wait
 from bactrian.policies import built_in
 from bactrian.results import ApprovalRequest, Run
 from bactrian.runs import lifecycle
+
+if TYPE_CHECKING:
+    from bactrian.journal.sql import SqlStore
 
 app = typer.Typer()
 
@@ -166,7 +168,7 @@ def deny_call(
 
 
 def _waiting(
-    runs: SqlStore, name: str, *, expired_too: bool = False, ahead_too: bool = False
+    runs: "SqlStore", name: str, *, expired_too: bool = False, ahead_too: bool = False
 ) -> tuple[Journal, ApprovalRequest]:
     """A run's id stands for the request at which the run stopped, so giving it twice does not answer two."""
     info = find_run(runs, name)
@@ -281,7 +283,7 @@ def wait_for_run(
     _show_awaited(context, runs, run, as_json=as_json)
 
 
-def _show_awaited(context: typer.Context, runs: SqlStore, run: Run, *, as_json: bool) -> NoReturn:
+def _show_awaited(context: typer.Context, runs: "SqlStore", run: Run, *, as_json: bool) -> NoReturn:
     display = RunDisplay(earlier=Journal.read(runs, run.id).events)
     raise typer.Exit(show_outcome(context, run, display, as_json=as_json))
 

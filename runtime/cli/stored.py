@@ -1,6 +1,6 @@
 """Finds runs in a store, and says what state they are in."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -11,17 +11,21 @@ from bactrian.journal import owners
 from bactrian.journal.approvals import as_request, current_question, open_questions
 from bactrian.journal.errors import StoreError
 from bactrian.journal.journal import Journal
-from bactrian.journal.sql import SqlStore
 from bactrian.journal.storage import DAMAGED, OPEN, RUNNING, RunInfo, Store
+
+if TYPE_CHECKING:
+    from bactrian.journal.sql import SqlStore
 
 _MATCHES_NAMED = 5
 
 
-def open_runs(context: typer.Context) -> SqlStore:
+def open_runs(context: typer.Context) -> "SqlStore":
+    from bactrian.journal.sql import SqlStore
+
     return SqlStore(options.store_url(read_settings(context).store))
 
 
-def find_run(store: SqlStore, name: str) -> RunInfo:
+def find_run(store: "SqlStore", name: str) -> RunInfo:
     """`name` is a run's id, the start of only one, or the id of one of its requests."""
     prefix = name.partition("-")[0]
     if exact := store.info(name) or store.info(prefix):
