@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cache, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bactrian.interpreter import library
 from bactrian.interpreter.analysis.inputs import Input
@@ -19,14 +19,21 @@ from bactrian.interpreter.analysis.resolve import COMPREHENSIONS, Variable, eval
 from bactrian.interpreter.analysis.write_sets import WriteSets
 from bactrian.interpreter.forecast.estimates import ANYTHING, FOREIGN, NO_READS, OPAQUE, UNKNOWN, Read, Reads, Sketch
 from bactrian.interpreter.forecast.flow import Flow
+from bactrian.interpreter.forecast.propagation import (
+    derived,
+    item_of,
+    joined_by,
+    most_of,
+    of_member,
+    step_into,
+    whole_of,
+)
 from bactrian.interpreter.host import ToolRef
-from bactrian.interpreter.library.entry import Entry, Module
+from bactrian.interpreter.library.entry import Module
 from bactrian.interpreter.monitor import joins_everything
 from bactrian.interpreter.run import Plan
-from bactrian.interpreter.values.records import Declared
 
 _SCALARS = (str, int, float, bool, type(None))
-_PATH_LENGTH = 6
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
@@ -94,7 +101,7 @@ class _Forecast:
             each for each in offered if each.name in plan.environment.names and not isinstance(offered[each], type)
         }
         # Whatever is handed a tool may call it, and so read anything.
-        given = {variable: OPAQUE if variable in hosted else _member(value) for variable, value in offered.items()}
+        given = {variable: OPAQUE if variable in hosted else of_member(value) for variable, value in offered.items()}
         inputs = {
             each: input_reads(plan.environment.inputs[each.name])
             for each in offered
@@ -142,7 +149,7 @@ class _Forecast:
             self._bind(target, sketch)
         elif isinstance(target, ast.Tuple | ast.List):
             for element in target.elts:
-                self._assign(element.value if isinstance(element, ast.Starred) else element, _derived(sketch))
+                self._assign(element.value if isinstance(element, ast.Starred) else element, derived(sketch))
         else:
             self._children(target)
 
@@ -180,12 +187,12 @@ class _Forecast:
 
     def visit_Import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
-            self._bind(alias, _member(library.imported(node, alias)))
+            self._bind(alias, of_member(library.imported(node, alias)))
 
     visit_ImportFrom = visit_Import
 
     def visit_ClassDef(self, node: ast.ClassDef) -> None:
-        self._bind(node, Sketch(_most(self.visit_all(evaluated_outside(node)))))
+        self._bind(node, Sketch(most_of(self.visit_all(evaluated_outside(node)))))
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.Lambda) -> None:
         self._children(node)
@@ -205,30 +212,32 @@ class _Forecast:
         operand = self.visit(node.operand)
         if isinstance(node.op, ast.USub) and type(operand.value) in (int, float):
             return operand._replace(value=-operand.value)
-        return _derived(operand)
+        return derived(operand)
 
     def visit_BinOp(self, node: ast.BinOp) -> Sketch:
         left, right = self.visit(node.left), self.visit(node.right)
         return Sketch(left.most | right.most, left.least | right.least, left.inside | right.inside)
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> Sketch:
-        return _derived(*self.visit_all(node.values))
+        return derived(*self.visit_all(node.values))
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> Sketch:
         parts = self.visit_all([node.value, node.format_spec])
-        return Sketch(_most(parts), parts[0].whole)
+        return Sketch(most_of(parts), parts[0].whole)
 
     def visit_Slice(self, node: ast.Slice) -> Sketch:
-        return _derived(*self.visit_all([node.lower, node.upper, node.step]))
+        return derived(*self.visit_all([node.lower, node.upper, node.step]))
 
     def visit_Starred(self, node: ast.Starred) -> Sketch:
-        return _derived(self.visit(node.value))
+        return derived(self.visit(node.value))
 
     def visit_List(self, node: ast.List | ast.Tuple | ast.Set) -> Sketch:
         items = self.visit_all(node.elts)
         plain = isinstance(node, ast.List) and all(type(item.value) in _SCALARS for item in items)
         each = reduce(frozenset.intersection, [item.least for item in items]) if items else NO_READS
-        return Sketch(_most(items), NO_READS, _whole(items), each, [item.value for item in items] if plain else UNKNOWN)
+        return Sketch(
+            most_of(items), NO_READS, whole_of(items), each, [item.value for item in items] if plain else UNKNOWN
+        )
 
     visit_Tuple = visit_Set = visit_List
 
@@ -237,27 +246,27 @@ class _Forecast:
         names = {entry[0].value for entry in entries if len(entry) == 2 and type(entry[0].value) is str}
         parts = [part for entry in entries for part in entry]
         # A later entry may replace an earlier one, unless the keys are known to differ.
-        return Sketch(_most(parts), inside=_whole(parts) if len(names) == len(entries) else NO_READS)
+        return Sketch(most_of(parts), inside=whole_of(parts) if len(names) == len(entries) else NO_READS)
 
     def visit_Subscript(self, node: ast.Subscript) -> Sketch:
         container, key = self.visit(node.value), self.visit(node.slice)
-        found = _derived(container, key)
+        found = derived(container, key)
         if type(key.value) is int:
-            return _step(found._replace(least=found.least | container.each), container.part, None)
-        return _step(found, container.part, key.value) if type(key.value) is str else found
+            return step_into(found._replace(least=found.least | container.each), container.part, None)
+        return step_into(found, container.part, key.value) if type(key.value) is str else found
 
     def visit_Attribute(self, node: ast.Attribute) -> Sketch:
         owner = self.visit(node.value)
-        found = _derived(owner)
+        found = derived(owner)
         if isinstance(owner.value, Module):
             with suppress(AttributeError):
-                return found._replace(value=_member(library.attribute(owner.value, node.attr)).value)
+                return found._replace(value=of_member(library.attribute(owner.value, node.attr)).value)
         if type(owner.value) is str and (method := library.method_of(owner.value, node.attr)):
             return found._replace(value=method) if joins_everything(method) else found
         # Keys such as dates have attributes too, so the item must be known to come from a list.
         if owner.part is None or not (owner.part in owner.least or owner.part in self.listed):
             return found
-        return found if library.entries_named(node.attr) else _step(found, owner.part, node.attr)
+        return found if library.entries_named(node.attr) else step_into(found, owner.part, node.attr)
 
     # Control flow
 
@@ -275,7 +284,7 @@ class _Forecast:
         return self._in_turn(self.visit(node.values[0]), node.values[1:])
 
     def visit_Compare(self, node: ast.Compare) -> Sketch:
-        return self._in_turn(_derived(self.visit(node.left), self.visit(node.comparators[0])), node.comparators[1:])
+        return self._in_turn(derived(self.visit(node.left), self.visit(node.comparators[0])), node.comparators[1:])
 
     def visit_Assert(self, node: ast.Assert) -> None:
         self._in_turn(self.visit(node.test), [node.msg] if node.msg else [])
@@ -306,7 +315,7 @@ class _Forecast:
 
         def visit_round() -> None:
             if isinstance(node, ast.For):
-                self._assign(node.target, _item(head))
+                self._assign(node.target, item_of(head))
                 self.visit_all(node.body)
                 return
             with self.flow.branch(self.visit(node.test)):
@@ -330,7 +339,7 @@ class _Forecast:
                     iterable = first
                     if clause is not node.generators[0]:
                         branches.enter_context(self.flow.branch(iterable := self.visit(clause.iter)))
-                    self._assign(clause.target, _item(iterable))
+                    self._assign(clause.target, item_of(iterable))
                     parts.append(iterable)
                     for test in clause.ifs:
                         parts.append(self.visit(test))
@@ -345,7 +354,7 @@ class _Forecast:
             return OPAQUE
         for variable in self.flow.loop(first, visit_round)[0]:  # Assigned by `:=`, and marked by every clause.
             self.flow.assign(variable, OPAQUE)
-        return Sketch(_most(parts), first.least, each=parts[-1].least if isinstance(node, ast.ListComp) else NO_READS)
+        return Sketch(most_of(parts), first.least, each=parts[-1].least if isinstance(node, ast.ListComp) else NO_READS)
 
     visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp
 
@@ -388,11 +397,11 @@ class _Forecast:
             else:
                 spread.append(self.visit(keyword.value))
         listed = [*positional, *keywords.values()]
-        most = _most([callee, *listed, *spread])
+        most = most_of([callee, *listed, *spread])
         if not isinstance(tool := callee.value, ToolRef):
             self.calls.pop(node, None)
-            return Sketch(most, callee.least | (NO_READS if spread else _joined_by(callee.value, positional, listed)))
-        flow, shared = self.flow, _most(spread)
+            return Sketch(most, callee.least | (NO_READS if spread else joined_by(callee.value, positional, listed)))
+        flow, shared = self.flow, most_of(spread)
 
         def now(sketch: Sketch) -> Sketch:
             return sketch if flow.deferred else sketch._replace(most=flow.resolve(sketch.most))
@@ -411,7 +420,7 @@ class _Forecast:
         flow.acted |= tool.has_effects
         if tool.name not in self.labelled:
             return OPAQUE
-        return now(Sketch(most | {Read(tool.name)}, _whole(listed) | {Read(tool.name)}, part=Read(tool.name)))
+        return now(Sketch(most | {Read(tool.name)}, whole_of(listed) | {Read(tool.name)}, part=Read(tool.name)))
 
 
 _VISITORS: dict[type, Callable[..., Sketch | None]] = {
@@ -419,45 +428,3 @@ _VISITORS: dict[type, Callable[..., Sketch | None]] = {
     for name, visit in vars(_Forecast).items()
     if name.startswith("visit_") and name != "visit_all"
 }
-
-
-def _member(value: object) -> Sketch:
-    return Sketch(value=value if isinstance(value, Entry | Module | type) else UNKNOWN)
-
-
-def _most(sketches: Iterable[Sketch]) -> Reads:
-    return NO_READS.union(*[sketch.most for sketch in sketches])
-
-
-def _whole(sketches: Iterable[Sketch]) -> Reads:
-    return NO_READS.union(*[sketch.whole for sketch in sketches])
-
-
-def _derived(*inputs: Sketch) -> Sketch:
-    """A value that surely joins the references of its inputs, and may join all that is in them."""
-    return Sketch(_most(inputs), NO_READS.union(*[sketch.least for sketch in inputs]))
-
-
-def _item(iterable: Sketch) -> Sketch:
-    """It may be a key, which lacks the label of `[*]`. That is only counted once a field of it is read."""
-    part = iterable.part and iterable.part._replace(path=(*iterable.part.path, None))
-    return Sketch(iterable.most, iterable.least | iterable.each, part=part)
-
-
-def _step(found: Sketch, part: Read | None, key: str | None) -> Sketch:
-    """Add what is declared one step further into a result. An index into an `_item` may be into a key's text."""
-    if part is None or len(part.path) >= _PATH_LENGTH or (key is None and part not in found.least):
-        return found
-    part = part._replace(path=(*part.path, key))
-    return found._replace(least=found.least | {part}, part=part)
-
-
-def _joined_by(callee: Any, positional: Sequence[Sketch], arguments: Sequence[Sketch]) -> Reads:
-    """What the result of a library function surely takes from its arguments."""
-    if isinstance(callee, type) and not issubclass(callee, Declared):
-        callee = library.constructor(callee)
-    if not isinstance(callee, Entry) or callee.prints:
-        return NO_READS
-    if not joins_everything(callee):
-        return positional[0].least if len(positional) == 1 else NO_READS
-    return _whole(arguments)
