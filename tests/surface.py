@@ -4,6 +4,7 @@ Names are read from the source, so that no extra need be installed.
 """
 
 import ast
+import os
 import re
 from pathlib import Path
 
@@ -20,6 +21,13 @@ MODULES = """
     integrations.langgraph integrations.mcp integrations.mcp.server integrations.openai_agents integrations.openapi
     integrations.otel integrations.pydantic_ai integrations.sandbox
 """
+TABLES = {
+    "model": project.ModelTable,
+    "mcp.NAME": project.ServerTable,
+    "fleet": project.FleetTable,
+    "gateway": project.GatewayTable,
+    "gateway.users.NAME": project.UserTable,
+}
 _MADE_BY_US = ("Policy", "Stream")
 _SHARED_BASES = ("RunReader",)
 
@@ -85,11 +93,12 @@ def surface():
     yield "\n# Commands"
     yield from commands(typer.main.get_command(app), ["bactrian"])
     yield "\n# bactrian.toml"
-    yield " ".join(project._TOP)
-    for name, keys in {"model": project._MODEL, "mcp.NAME": project._SERVER, "fleet": project._FLEET}.items():
-        yield f"[{name}] {' '.join(keys)}"
+    yield " ".join(project.ProjectFile.__annotations__)
+    for name, table in TABLES.items():
+        yield f"[{name}] {' '.join(table.__annotations__)}"
     yield "\n# Environment"
-    sources = " ".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
+    files = [Path(folder, name) for folder, _, names in os.walk(PACKAGE, followlinks=True) for name in names]
+    sources = " ".join(path.read_text("utf-8") for path in files if path.suffix == ".py")
     yield from sorted(set(re.findall(r'"(BACTRIAN_\w+)"', sources)))
 
 

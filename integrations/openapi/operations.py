@@ -13,7 +13,7 @@ from bactrian.integrations.openapi.requests import Endpoint
 from bactrian.integrations.openapi.server import Server
 from bactrian.integrations.openapi.styles import STYLES, Slot, is_json
 from bactrian.tools.schemas import SchemaError, SchemaTypes, member
-from bactrian.tools.tool import Tool
+from bactrian.tools.tool import Tool, schema_tool
 
 _PATH = re.compile(r"/(?:[\w.~!$&'()*+,;=:@/-]|\{[^{}/]+\})*")
 _RESERVED_HEADER = re.compile(
@@ -71,7 +71,7 @@ class Api:
             "required": [key for key, each in inputs.items() if each.is_required],
         }
         output = self._output(definition)
-        return Tool.from_schema(name, "\n".join(texts), parameters, call, output=output, types=self._types)
+        return schema_tool(name, "\n".join(texts), parameters, call, output, self._types)
 
     def _object(self, node: Any) -> dict[str, Any]:
         return object_at(node, self._document)

@@ -84,7 +84,9 @@ class Tool:
         idempotent: bool = False,
     ) -> None:
         if not callable(function) or isinstance(function, type):
-            raise ToolDefinitionError(f"a tool must be a function, not {function!r:.80}; pass the function itself{_FOREIGN}")
+            raise ToolDefinitionError(
+                f"a tool must be a function, not {function!r:.80}; pass the function itself{_FOREIGN}"
+            )
         inner, bound = unwrap_partials(function)
         name = getattr(inner, "__name__", type(inner).__name__) if name is None else name
         if not isinstance(name, str) or not _NAME.fullmatch(name) or not as_identifier(name).isidentifier():
@@ -120,7 +122,9 @@ class Tool:
         try:
             written = inspect.signature(function)
         except (TypeError, ValueError):
-            raise ToolDefinitionError(f"tool `{name}` has no signature; wrap it in a typed function{_FOREIGN}") from None
+            raise ToolDefinitionError(
+                f"tool `{name}` has no signature; wrap it in a typed function{_FOREIGN}"
+            ) from None
 
         host, parameters, inputs = HostFunction(function), [], {}
         classes: dict[type, None] = {}
@@ -156,7 +160,6 @@ class Tool:
         function: Callable[..., Any] | None = None,
         *,
         output: Mapping[str, Any] | None = None,
-        types: SchemaTypes | None = None,
         timeout: float | None = None,
         retries: int = 0,
         idempotent: bool = False,
@@ -165,17 +168,10 @@ class Tool:
 
         `function`, sync or async, gets the arguments that a plan gave, as JSON keywords under the schema's own names.
         With none, the caller runs the tool. `output` is the schema of the result, which informs the planner and is
-        not enforced. Tools whose schemas lie in one document share its `types`.
+        not enforced.
         """
-        if function is not None and not callable(function):
-            raise ToolDefinitionError(f"tool {name!r:.80}: `function` must be a function or None, not {function!r:.80}")
-        try:
-            typed = SchemaFunction(str(name), parameters, function, output, types)
-        except SchemaError as error:
-            raise type(error)(f"the schema of tool {name!r:.80}: {error}") from None
-        return Tool(
-            typed, name=name, description=description or "", timeout=timeout, retries=retries, idempotent=idempotent
-        )
+        options = {"timeout": timeout, "retries": retries, "idempotent": idempotent}
+        return schema_tool(name, description, parameters, function, output, None, **options)
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
@@ -221,6 +217,25 @@ class Tool:
         if any(map(is_open, annotations)) or any(map(may_have_more_fields, results)):
             names.add("*")
         return frozenset(names)
+
+
+def schema_tool(
+    name: str,
+    description: str,
+    parameters: Mapping[str, Any],
+    function: Callable[..., Any] | None,
+    output: Mapping[str, Any] | None,
+    types: SchemaTypes | None,
+    **options: Any,
+) -> Tool:
+    """`Tool.from_schema`, where tools whose schemas lie in one document can share its `types`."""
+    if function is not None and not callable(function):
+        raise ToolDefinitionError(f"tool {name!r:.80}: `function` must be a function or None, not {function!r:.80}")
+    try:
+        typed = SchemaFunction(str(name), parameters, function, output, types)
+    except SchemaError as error:
+        raise type(error)(f"the schema of tool {name!r:.80}: {error}") from None
+    return Tool(typed, name=name, description=description or "", **options)
 
 
 def schema_of(tool: Tool) -> SchemaFunction | None:

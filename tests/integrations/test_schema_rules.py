@@ -6,6 +6,7 @@ import pytest
 
 from bactrian import Agent, Amend, Policy, RunContext, Tool, Untrusted
 from bactrian.tools.schemas import SchemaTypes
+from bactrian.tools.tool import schema_tool
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
 
@@ -34,7 +35,7 @@ API = {
 
 def agent_for(schema, policy="allow f", types=None):
     sent = []
-    tool = Tool.from_schema("f", "", schema, lambda **arguments: sent.append(arguments), types=types)
+    tool = schema_tool("f", "", schema, lambda **arguments: sent.append(arguments), None, types)
     return Agent(tools=[tool], policy=Policy.parse(policy)), sent
 
 
