@@ -12,7 +12,7 @@ def send(to: str, body: str) -> None: ...
 
 
 def test_the_example_has_the_outlooks_in_its_comments():
-    rule, plan = re.search(r"With `(.*?)`.*?```python\n(.*?)```", MANUAL, re.DOTALL).groups()
+    rule, plan = re.search(r"With `(.*?)`.*?```py\n(.*?)```", MANUAL, re.DOTALL).groups()
     policy, quarantine = Policy.parse(f"read page  {rule}"), ScriptedQuarantine(lambda text, schema: "")
     report = Agent(tools=[page, send], policy=policy, quarantine=quarantine).check(plan)
     assert [call.outlook for call in report.forecast if call.tool == "send"] == re.findall("# (.*)", plan)
