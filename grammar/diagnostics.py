@@ -59,19 +59,12 @@ class Diagnostic:
         ]
 
 
-def diagnostic_at(
-    node: ast.AST,
-    source: str,
-    message: str,
-    *,
-    help: str | None = None,
-    severity: Literal["error", "warning"] = "error",
-) -> Diagnostic:
+def diagnostic_at(node: ast.AST, source: str, message: str, *, help: str | None = None) -> Diagnostic:
     """Point at an `ast` node of `source`; a node that spans lines is underlined on its first."""
     line: int = getattr(node, "lineno", 0)
     lines = _lines(source)
     if not 0 < line <= len(lines):
-        return Diagnostic(message=message, help=help, severity=severity)
+        return Diagnostic(message=message, help=help)
     text = lines[line - 1]
     start = _characters(text, getattr(node, "col_offset", 0))
     on_one_line = getattr(node, "end_lineno", None) == line
@@ -83,7 +76,6 @@ def diagnostic_at(
         end_column=end + 1,
         source_line=text,
         help=help,
-        severity=severity,
     )
 
 

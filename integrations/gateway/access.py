@@ -1,7 +1,6 @@
 """Who may call: the holders of tokens, or without any, the programs on this machine."""
 
 import hmac
-import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from starlette.requests import Request
 
 from bactrian.grammar.errors import BactrianError
 from bactrian.integrations.gateway.wire import ApiError
+from bactrian.integrations.loopback import is_loopback
 
 _TOKEN = re.compile(r"[!-~]{16,}")
 _HOST = re.compile(r"\[?(.*?)\]?(?::\d+)?")
@@ -64,10 +64,3 @@ def _require_local(request: Request) -> None:
     if not (is_near and host and is_loopback(host[1])) or "origin" in request.headers:
         problem = "with no tokens set up, only programs on this machine may call, and no web page"
         raise ApiError(problem, "not_local", status=403)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

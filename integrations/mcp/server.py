@@ -1,7 +1,6 @@
 """Offers an agent as one MCP tool, `do_task`, and puts approvals and questions to the caller's user."""
 
 import hmac
-import ipaddress
 import json
 import socket
 from collections import Counter
@@ -18,6 +17,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bactrian.agent import Agent
+from bactrian.integrations.loopback import is_loopback
 from bactrian.integrations.mcp import elicitation
 from bactrian.integrations.mcp.settings import McpError
 from bactrian.integrations.withholding import answer_for_model
@@ -115,17 +115,10 @@ def serve_http(server: MCPServer, *, host: str = "127.0.0.1", port: int = 8000, 
 
 
 def check_access(host: str, token: str | None, *, named: str) -> None:
-    if token is None and not _is_loopback(host):
+    if token is None and not is_loopback(host):
         raise McpError(f"`{host}` is not a loopback address, so serving on it needs a token: set `{named}`")
     if token is not None and len(token) < _SHORTEST_TOKEN:
         raise McpError(f"`{named}` must have at least {_SHORTEST_TOKEN} characters")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _requiring(token: str, app: ASGIApp) -> ASGIApp:

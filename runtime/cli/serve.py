@@ -16,6 +16,7 @@ from bactrian.cli.settings import Settings
 
 if TYPE_CHECKING:
     from bactrian.integrations.gateway import Caller
+from bactrian.integrations.loopback import is_loopback
 
 app = typer.Typer()
 
@@ -78,14 +79,14 @@ def serve(
 
 def _serve_openai(settings: Settings, address: str, port: int, user: str | None, role: str | None) -> None:
     try:
-        from bactrian.integrations.gateway import access, openai_app
+        from bactrian.integrations.gateway import openai_app
     except ModuleNotFoundError as error:
         raise SetupError(str(error)) from None
     import uvicorn
 
     arguments = dict(settings.gateway)
     tokens = _tokens(arguments.pop("users", {}))
-    if tokens is None and not access.is_loopback(address):
+    if tokens is None and not is_loopback(address):
         hint = "give each user a `token_env` under [gateway.users.NAME] in the project's file"
         raise SetupError(f"`{address}` is not a loopback address, so serving on it needs tokens", hint)
     if settings.policy is None:

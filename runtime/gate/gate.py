@@ -43,6 +43,7 @@ from bactrian.policies.values import exact
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
 from bactrian.tools.registry import Authority
+from bactrian.tools.tool import is_run_by_caller
 
 _UNTIMED = Limits(compute_seconds=math.inf)
 
@@ -300,7 +301,7 @@ class Gate:
         details: kinds.Attempt = {"tool": action.call.tool, "attempt": attempt + 1}
         if action.idempotency_key:
             details["idempotency_key"] = action.idempotency_key
-        if action.tool and action.tool.is_run_by_caller:
+        if action.tool and is_run_by_caller(action.tool):
             details["by_caller"] = True
         started = journal.write(kinds.START.new(key, details, {}))
         run.conclude(key, "in doubt")

@@ -12,13 +12,14 @@ from bactrian.journal.approvals import handed_out
 from bactrian.journal.ids import CallId, QuestionId
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
+from bactrian.tools.tool import is_run_by_caller
 
 
 def start_read(run: RunState, key: CallId, action: Action) -> Callable[[], Result]:
     """Returns the function that waits for the result, and records it."""
     if recorded := recorded_result(run, key):
         return lambda: recorded
-    if handed_out(run.journal, key) or (action.tool and action.tool.is_run_by_caller):
+    if handed_out(run.journal, key) or (action.tool and is_run_by_caller(action.tool)):
         question = hand_out(run, QuestionId(key, 1, of_caller=True), action)
         return lambda: replace(collect(run, question, action), in_doubt=False).recorded(run, key, action)
     work = run.overlap.add(lambda: read(run, action))

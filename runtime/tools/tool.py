@@ -242,6 +242,10 @@ def schema_of(tool: Tool) -> SchemaFunction | None:
     return tool.function if isinstance(tool.function, SchemaFunction) else None
 
 
+def is_run_by_caller(tool: Tool) -> bool:
+    return (schema := schema_of(tool)) is not None and schema.function is None
+
+
 def parameter_names(tool: Tool) -> list[str]:
     """Without building their types."""
     return schema.names if (schema := schema_of(tool)) else list(tool.signature.parameters)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from bactrian import Agent, Policy
 from bactrian.tools.foreign import as_tools
-from bactrian.tools.tool import ToolDefinitionError, stub_of
+from bactrian.tools.tool import ToolDefinitionError, is_run_by_caller, stub_of
 from tests.frameworks.office import output_of
 
 pytestmark = pytest.mark.frameworks
@@ -78,7 +78,7 @@ def test_toolsets_nest(pai):
     inner = pai.FunctionToolset([ping], timeout=7)
     outside = pai.ExternalToolset([pai.ToolDefinition(name="beep")])
     toolset = pai.CombinedToolset([inner.prefixed("a"), inner.renamed({"b": "ping"}).with_metadata(x=1), outside])
-    found = [(tool.name, tool.timeout, tool.is_run_by_caller) for tool in as_tools([toolset])]
+    found = [(tool.name, tool.timeout, is_run_by_caller(tool)) for tool in as_tools([toolset])]
     assert found == [("a_ping", 7, False), ("b", 7, False), ("beep", None, True)]
     assert printed("a_ping(), b()", toolset) == "pong pong"
 

@@ -3,7 +3,7 @@ import pytest
 from bactrian import Agent, Policy
 from bactrian.fuzz import FuzzError, fuzz
 from bactrian.tools.foreign import as_tools
-from bactrian.tools.tool import ToolDefinitionError, stub_of
+from bactrian.tools.tool import ToolDefinitionError, is_run_by_caller, stub_of
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 NAMED = {"name": "weather", "description": "Look at the sky."}
@@ -21,7 +21,7 @@ NAMED = {"name": "weather", "description": "Look at the sky."}
 )
 def test_a_definition_is_a_tool_that_the_caller_runs(definition):
     [tool] = as_tools([definition])
-    assert tool.is_run_by_caller
+    assert is_run_by_caller(tool)
     assert stub_of(tool) == 'def weather(city: str) -> Any:\n    """Look at the sky."""'
 
 
