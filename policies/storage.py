@@ -167,7 +167,7 @@ class Storage:
         rules = self.binding.rules
         idle = [tool for tool in tools if is_writer and any(bound.written.verb == "read" for bound in rules[tool])]
         if idle and isinstance(written, nodes.Name):
-            help = "writers stand before `->`, and take `allow` or `ask`"
+            help = "writing tools stand before `->`, and take `allow` or `ask`"
             fail(written, f"`{written.name}` is declared with `read`, so it cannot write to a storage", help)
         return [tool for tool in tools if tool not in idle]
 

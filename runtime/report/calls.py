@@ -8,59 +8,64 @@ from bactrian.journal import kinds
 from bactrian.journal.approvals import open_questions
 from bactrian.journal.ids import QuestionId
 from bactrian.journal.journal import Journal
+from bactrian.report.labelled_calls import MARKS, Described, LabelledCall, first_answer, sources, trust, verdict_of
 from bactrian.report.markup import Child, Html, badge, clipped, counted, preview, quoted, table, tag
-from bactrian.report.steps import MARKS, Described, Step, first_answer, sources, trust, verdict_of
 
 _FEW_CALLS = 100
 _VALUE_LENGTH, _VALUE_LENGTH_AMONG_MANY, _EXPLANATION_LENGTH = 4000, 400, 4000
 _MOST_OPEN = 10
 
 
-def list_calls(steps: Sequence[Step]) -> list[Html]:
-    opened = [step.key for step in steps if step.notable][-_MOST_OPEN:]
-    few = len(steps) <= _FEW_CALLS
+def list_calls(calls: Sequence[LabelledCall]) -> list[Html]:
+    opened = [labelled.key for labelled in calls if labelled.notable][-_MOST_OPEN:]
+    few = len(calls) <= _FEW_CALLS
 
-    def entries(chosen: Sequence[Step]) -> list[Html]:
-        return [_call(step, roomy=few or step.key in opened, opened=step.key in opened) for step in chosen]
+    def entries(chosen: Sequence[LabelledCall]) -> list[Html]:
+        return [
+            _call(labelled, roomy=few or labelled.key in opened, opened=labelled.key in opened) for labelled in chosen
+        ]
 
     if few:
-        return entries(steps)
-    routine = [step for step in steps if not step.notable]
+        return entries(calls)
+    routine = [labelled for labelled in calls if not labelled.notable]
     summary = tag("summary", f"{counted(len(routine), 'call')} allowed and done")
     folded = [tag("details", summary, entries(routine), css="fold")] if routine else []
-    return entries([step for step in steps if step.notable]) + folded
+    return entries([labelled for labelled in calls if labelled.notable]) + folded
 
 
-def _call(step: Step, *, roomy: bool, opened: bool) -> Html:
-    call, decision = step.call, step.call.decision
+def _call(labelled: LabelledCall, *, roomy: bool, opened: bool) -> Html:
+    call, decision = labelled.call, labelled.call.decision
     limit = _VALUE_LENGTH if roomy else _VALUE_LENGTH_AMONG_MANY
     summary = tag(
         "summary",
-        tag("span", str(step.key), css="faint"),
+        tag("span", str(labelled.key), css="faint"),
         tag("code", tag("b", call.tool)),
         tag("code", preview(dict(call.arguments), 120)[1:].removesuffix("}"), css="gist"),
         badge(decision.verdict),
         badge(call.outcome),
     )
     rows: list[list[Child]] = [
-        [tag("code", name), quoted(value, limit), describe(step.labels[name])] for name, value in call.arguments.items()
+        [tag("code", name), quoted(value, limit), describe(labelled.labels[name])]
+        for name, value in call.arguments.items()
     ]
-    if step.context:
-        rows.append(["Context", tag("span", "What decided that this line ran", css="faint"), describe(step.context)])
-    if step.result is not None:
-        failure = {name: step.result[name] for name in ("error", "limit", "arguments") if name in step.result}
-        value = quoted(failure or step.result["value"], limit)
-        part = "Error" if failure else "Shown to the planner" if step.is_observation else "Result"
-        rows.append([part, value, describe(step.result_label)])
-    place = tag("a", f"{step.plan_name}, line {call.line}", href=f"#line-{step.plan}-{call.line}")
-    caller = step.place.caller
+    if labelled.context:
+        rows.append(
+            ["Context", tag("span", "What decided that this line ran", css="faint"), describe(labelled.context)]
+        )
+    if labelled.result is not None:
+        failure = {name: labelled.result[name] for name in ("error", "limit", "arguments") if name in labelled.result}
+        value = quoted(failure or labelled.result["value"], limit)
+        part = "Error" if failure else "Shown to the planner" if labelled.is_observation else "Result"
+        rows.append([part, value, describe(labelled.result_label)])
+    place = tag("a", f"{labelled.plan_name}, line {call.line}", href=f"#line-{labelled.plan}-{call.line}")
+    caller = labelled.place.caller
     lent = [", in a function lent to ", tag("a", caller.name, href=f"#plan-{caller.key}")] if caller else None
     body = tag(
         "div",
         tag("pre", clipped(decision.explanation, _EXPLANATION_LENGTH), css="explanation"),
         table(("Part", "Value", "Label"), rows, "parts") if rows else None,
         tag("small", "Called from ", place, lent),
-        id=f"call-{step.key}",  # A link to the inside of a closed `details` opens it.
+        id=f"call-{labelled.key}",  # A link to the inside of a closed `details` opens it.
     )
     return tag("details", summary, body, css="call", open=opened)
 

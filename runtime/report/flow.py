@@ -13,8 +13,8 @@ from typing import Any
 from bactrian.grammar.diagnostics import visible
 from bactrian.interpreter.labels import quoted
 from bactrian.journal.ids import CallId, PlanId
+from bactrian.report.labelled_calls import MARKS, Described, LabelledCall, sources, trust
 from bactrian.report.markup import Html, clipped, counted, preview, tag, tone
-from bactrian.report.steps import MARKS, Described, Step, sources, trust
 
 _MOST_CARDS, _MOST_ARGUMENTS = 40, 8
 _WIDTH, _HEAD, _ROW, _GUTTER, _GAP, _LANE, _MARGIN = 300, 50, 26, 84, 22, 9, 4
@@ -62,8 +62,8 @@ class Arrow:
     path: str
 
 
-def draw_flow(steps: Sequence[Step], output: str, output_label: Described) -> list[Html]:
-    every = _cards(steps, output, output_label)
+def draw_flow(calls: Sequence[LabelledCall], output: str, output_label: Described) -> list[Html]:
+    every = _cards(calls, output, output_label)
     cards = _most_telling(every)
     lanes = _lay_out(cards)
     width = max(card.x for card in cards) + _WIDTH + _GUTTER // 2
@@ -82,12 +82,12 @@ def draw_flow(steps: Sequence[Step], output: str, output_label: Described) -> li
 _LEGEND = (("trusted", "solid"), ("untrusted", "dashed"))
 
 
-def _cards(steps: Sequence[Step], output: str, output_label: Described) -> list[Card]:
-    groups: dict[tuple[PlanId, int, str, str], list[Step]] = defaultdict(list)
-    for step in steps:
-        groups[step.plan, step.call.line, step.call.tool, step.call.outcome].append(step)
+def _cards(calls: Sequence[LabelledCall], output: str, output_label: Described) -> list[Card]:
+    groups: dict[tuple[PlanId, int, str, str], list[LabelledCall]] = defaultdict(list)
+    for labelled in calls:
+        groups[labelled.plan, labelled.call.line, labelled.call.tool, labelled.call.outcome].append(labelled)
     cards = {site: _card(group) for site, group in groups.items()}
-    by_call = {str(step.key): cards[site] for site, group in groups.items() for step in group}
+    by_call = {str(labelled.key): cards[site] for site, group in groups.items() for labelled in group}
     own = list(cards.values())
     if output:
         own.append(Card("Output", "what was printed", [_row("text", [(output, output_label)])], link="#output"))
@@ -119,29 +119,29 @@ def _cards(steps: Sequence[Step], output: str, output_label: Described) -> list[
     return [*elsewhere.values(), *own]
 
 
-def _card(group: Sequence[Step]) -> Card:
+def _card(group: Sequence[LabelledCall]) -> Card:
     first = group[0]
     # The arguments that other calls fed come first, if some must be left out.
     names = list(first.labels)
-    kept = sorted(names, key=lambda name: not any(step.labels.get(name) for step in group))[:_MOST_ARGUMENTS]
+    kept = sorted(names, key=lambda name: not any(labelled.labels.get(name) for labelled in group))[:_MOST_ARGUMENTS]
     rows = [
-        _row(name, [(step.call.arguments.get(name), step.labels.get(name)) for step in group])
+        _row(name, [(labelled.call.arguments.get(name), labelled.labels.get(name)) for labelled in group])
         for name in names
         if name in kept
     ]
-    if any(step.context for step in group):
+    if any(labelled.context for labelled in group):
         rows.append(_context_row(group))
     if first.result is not None:
-        results = [(step.result or {}, step.result_label) for step in group]
+        results = [(labelled.result or {}, labelled.result_label) for labelled in group]
         rows.append(_row("→", [(result.get("value", result.get("error")), label) for result, label in results]))
     place = f"{first.plan_name}, line {first.call.line}" + (f", {len(group):,} calls" if group[1:] else "")
     place += ", in a lent function" if first.place.caller else ""
     return Card(first.call.tool, place, rows, first.call.outcome, f"#call-{first.key}", first.notable)
 
 
-def _context_row(group: Sequence[Step]) -> Row:
+def _context_row(group: Sequence[LabelledCall]) -> Row:
     """A replan's context holds all that the plans before it read. Arrows for that would bury the rest."""
-    context, plan = _row("", [(None, step.context) for step in group]), group[0].plan.number
+    context, plan = _row("", [(None, labelled.context) for labelled in group]), group[0].plan.number
     own = [source for source in context.sources if source["call"] and CallId.parse(source["call"]).plan.number == plan]
     text = "why this line ran" if len(own) == len(context.sources) else "after an earlier plan"
     return Row("(context)", text, context.trust, own)

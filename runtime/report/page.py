@@ -14,8 +14,8 @@ from bactrian.journal.outline import Outline, PlanPlace
 from bactrian.journal.records import stored_run
 from bactrian.report.calls import approval_rows, describe, list_calls, moment, wording
 from bactrian.report.flow import draw_flow
+from bactrian.report.labelled_calls import LabelledCall, read_calls
 from bactrian.report.markup import Child, Html, badge, clipped, counted, quoted, table, tag, tone
-from bactrian.report.steps import Step, read_steps
 from bactrian.report.timeline import draw_timeline, duration
 from bactrian.results import Run
 
@@ -25,16 +25,16 @@ _TEXT_LENGTH, _MESSAGE_LENGTH = 20_000, 4000
 def render_report(journal: Journal) -> str:
     """The page runs no script and loads nothing. It holds the run's values, so guard it as you do the store."""
     run, outline = stored_run(journal), Outline(journal.events)
-    steps = read_steps(journal, run, outline)
+    calls = read_calls(journal, run, outline)
     ending = journal.ending
     output_label = ending.values.get("output_label") if ending else None
     approvals = list(approval_rows(journal))
     has_questions = any(event.details.get("wants_answer") for event in journal.every(kinds.ASK))
     asked = "Questions and approvals" if has_questions else "Approvals"
     sections: dict[str, tuple[str, Child]] = {
-        "flow": ("Data flow", draw_flow(steps, run.output, output_label) if steps else None),
-        "plans": ("Plans", list(_plans(journal, outline, steps))),
-        "calls": ("Decisions", list_calls(steps)),
+        "flow": ("Data flow", draw_flow(calls, run.output, output_label) if calls else None),
+        "plans": ("Plans", list(_plans(journal, outline, calls))),
+        "calls": ("Decisions", list_calls(calls)),
         "approvals": (asked, approvals and table(("Call", "Reason", "Answer"), approvals, "approvals")),
         "output": ("Output", run.output and [quoted(run.output, _TEXT_LENGTH), tag("div", describe(output_label))]),
         "timeline": ("Timeline", draw_timeline(journal, outline)),
@@ -108,18 +108,19 @@ def _waiting(question: kinds.Question) -> Html:
     )
 
 
-def _plans(journal: Journal, outline: Outline, steps: Sequence[Step]) -> Iterator[Html]:
-    calls: dict[tuple[PlanId, int], dict[str, list[Step]]] = defaultdict(lambda: defaultdict(list))
-    for step in steps:
+def _plans(journal: Journal, outline: Outline, calls: Sequence[LabelledCall]) -> Iterator[Html]:
+    by_line: dict[tuple[PlanId, int], dict[str, list[LabelledCall]]] = defaultdict(lambda: defaultdict(list))
+    for labelled in calls:
         # A sub-plan's error is observed on the line that raised it, which is not `done`.
-        outcome = "observed" if step.is_observation and step.call.outcome == "done" else step.call.outcome
-        calls[step.plan, step.call.line][outcome].append(step)
-    by_key = {step.key: step for step in steps}
+        outcome = "observed" if labelled.is_observation and labelled.call.outcome == "done" else labelled.call.outcome
+        by_line[labelled.plan, labelled.call.line][outcome].append(labelled)
+    by_key = {labelled.key: labelled for labelled in calls}
     for event in journal.every(kinds.PLAN):
         key = PlanId.parse(event.key)
         source = (event.values["source"] or "").replace("\r\n", "\n").replace("\r", "\n").rstrip()
         lines = [
-            _line(key, number, text, calls.get((key, number), {})) for number, text in enumerate(source.split("\n"), 1)
+            _line(key, number, text, by_line.get((key, number), {}))
+            for number, text in enumerate(source.split("\n"), 1)
         ]
         error, place = event.values["error"], outline.plan(key)
         yield tag(
@@ -132,8 +133,8 @@ def _plans(journal: Journal, outline: Outline, steps: Sequence[Step]) -> Iterato
         )
 
 
-def _observation(step: Step) -> Html:
-    view = (step.result or {}).get("value")
+def _observation(labelled: LabelledCall) -> Html:
+    view = (labelled.result or {}).get("value")
     shown = [tag("small", "Its planner was shown:"), quoted(view, _MESSAGE_LENGTH)]
     return tag("div", shown if view else tag("small", "Its planner was shown no values."), css="observation")
 
@@ -151,7 +152,7 @@ def _origin(journal: Journal, place: PlanPlace, plan: kinds.Planned) -> Child:
     return "from the cache" if plan.values.get("cache_key") else ""
 
 
-def _line(plan: PlanId, number: int, text: str, outcomes: dict[str, list[Step]]) -> Html:
+def _line(plan: PlanId, number: int, text: str, outcomes: dict[str, list[LabelledCall]]) -> Html:
     marks = [
         tag("a", badge(outcome), f" {len(group):,} calls" if group[1:] else "", href=f"#call-{group[0].key}")
         for outcome, group in outcomes.items()

@@ -10,8 +10,8 @@ from bactrian.journal.events import Event
 from bactrian.journal.ids import CallId, PlanId
 from bactrian.journal.journal import Journal
 from bactrian.journal.outline import Outline
+from bactrian.report.labelled_calls import first_answer, verdict_of
 from bactrian.report.markup import Child, Html, counted, table, tag, tone
-from bactrian.report.steps import first_answer, verdict_of
 
 _ROWS_AT_EACH_END = 30
 
@@ -28,8 +28,8 @@ def draw_timeline(journal: Journal, outline: Outline) -> Html:
     total = max((span.end for span in spans), default=0) or 1
     rows = [_row(span, total) for span in spans]
     if (hidden := len(rows) - 2 * _ROWS_AT_EACH_END) > 0:
-        rows[_ROWS_AT_EACH_END:-_ROWS_AT_EACH_END] = [["…", f"{counted(hidden, 'step')} left out", "", ""]]
-    return table(("At", "Step", "Took", ""), rows, "timeline")
+        rows[_ROWS_AT_EACH_END:-_ROWS_AT_EACH_END] = [["…", f"{counted(hidden, 'row')} left out", "", ""]]
+    return table(("At", "What", "Took", ""), rows, "timeline")
 
 
 def _spans(journal: Journal, outline: Outline) -> Iterator[Span]:

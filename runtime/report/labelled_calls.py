@@ -18,7 +18,7 @@ MARKS = {"trusted": "●", "untrusted": "▲", "unknown": "○"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Step:
+class LabelledCall:
     key: CallId
     call: ToolCall
     place: CallPlace
@@ -42,14 +42,14 @@ class Step:
         return self.call.outcome not in ("done", "reused") or self.call.decision.verdict != "allow"
 
 
-def read_steps(journal: Journal, run: Run, outline: Outline) -> list[Step]:
+def read_calls(journal: Journal, run: Run, outline: Outline) -> list[LabelledCall]:
     results = dict(result_labels(journal))
     decisions = {CallId.parse(event.key): event.values for event in journal.every(kinds.DECISION)}
-    steps = []
+    calls = []
     for (key, values), call in zip(decisions.items(), run.calls, strict=True):
         result = result_of(journal, key)
-        steps.append(
-            Step(
+        calls.append(
+            LabelledCall(
                 key=key,
                 call=call,
                 place=outline.call(key),
@@ -60,7 +60,7 @@ def read_steps(journal: Journal, run: Run, outline: Outline) -> list[Step]:
                 result_label=results.get(str(key)),
             )
         )
-    return steps
+    return calls
 
 
 def first_answer(journal: Journal, question: kinds.Question) -> kinds.Answered | None:
