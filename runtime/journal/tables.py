@@ -1,4 +1,14 @@
-"""The tables as the last migration leaves them. To change one, add a migration too."""
+"""The tables as the last migration leaves them. To change one, add a migration too.
+
+- `version` has one row: the number of migrations made. A store from a newer release is refused.
+- `runs` has each run, with its owner and lease, a hash of its user, and the count and last hash of its events.
+- `events` has each event of a journal. Its `payload` is `[salt, values]`, in the ASCII JSON of `codec.py`.
+- `plans` is the cache of plans.
+- `labels` has each label saved under a key of a storage. A key's label is the join of its rows.
+- `accounts` has each sum that a limit across runs reads, with its version. `entries` has what each call added to one.
+- `slots` has the parts of a conversation: its user, its latest state, each effect that a turn claimed, and each value
+  under its SHA-256. A turn's `recall` and `end` events hold those digests, so the hash chain covers its variables.
+"""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager

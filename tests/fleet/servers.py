@@ -1,4 +1,7 @@
-"""A throw-away Temporal server, and worker processes, all on loopback."""
+"""A throw-away Temporal server, and worker processes, all on loopback.
+
+`uv run --extra fleet pytest -m fleet` needs `temporal` on the `PATH`, and PostgreSQL's programs.
+"""
 
 import json
 import os

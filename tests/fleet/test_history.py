@@ -1,3 +1,5 @@
+"""The workflow is at version 1. Every release must replay the history that the first one wrote."""
+
 import asyncio
 from pathlib import Path
 

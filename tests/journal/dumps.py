@@ -1,5 +1,7 @@
 """Stores that earlier releases wrote, kept beside this file as SQL. None is ever to be made again.
 
+Every later release must open them, and resume their runs.
+
 Those packed with xz were written by commit 9a515f5, through the script of the same name. A `.postgres` one was written
 to PostgreSQL, and is the output of `pg_dump --inserts` without its settings and the name of its schema.
 """

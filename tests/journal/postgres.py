@@ -1,4 +1,7 @@
-"""A throw-away PostgreSQL cluster on loopback."""
+"""A throw-away PostgreSQL cluster on loopback, for `uv run --extra postgres pytest -m postgres`.
+
+`initdb` is looked for in `BACTRIAN_POSTGRES_BIN`, or else on the `PATH` and under `/usr/lib/postgresql`.
+"""
 
 import os
 import pwd

@@ -2,37 +2,18 @@ import base64
 import inspect
 import json
 import re
-from pathlib import Path
 
 import pytest
 
 from bactrian import Agent
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-@pytest.fixture
-def run_examples(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(page):
-        names = {}
-        for example in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL):
-            exec(example, names)
-        return names
-
-    return run
-
-
-@pytest.mark.parametrize(("page", "made"), [("agent.md", "outbox"), ("tools.md", "fetch"), ("looking.md", "forms")])
-def test_the_examples_run(run_examples, page, made):
-    assert run_examples(page)[made]
+from tests.test_docs import ROOT, run_examples
 
 
 @pytest.mark.integration
-def test_the_guide_builds_a_service(run_examples):
+def test_the_guide_builds_a_service(tmp_path, monkeypatch):
     from fastapi.testclient import TestClient
 
+    monkeypatch.chdir(tmp_path)
     names = run_examples("embedding.md")
 
     def post(who, path, **body):
@@ -51,5 +32,5 @@ def test_the_guide_builds_a_service(run_examples):
 
 
 def test_every_option_of_the_agent_is_described():
-    described = " ".join(re.findall(r"^\| (`.*?) \|", (DOCS / "agent.md").read_text("utf-8"), re.MULTILINE))
+    described = " ".join(re.findall(r"^\| (`.*?) \|", (ROOT / "docs/agent.md").read_text("utf-8"), re.MULTILINE))
     assert [name for name in inspect.signature(Agent).parameters if f"`{name}`" not in described] == []
