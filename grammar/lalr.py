@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _LAYOUT = "rows-1"  # names the form that `_analyse` returns
 _Row = dict[str, int]  # for each symbol, the state to go to, or `~n` to reduce by rule n
+_ALL: list[Any] = []  # stands for the children of a rule that keeps every symbol as it is
+_PLACED = frozenset(kind for kind in vars(ast).values() if isinstance(kind, type) and getattr(kind, "_attributes", ()))
 
 
 class _Reduction(NamedTuple):
@@ -44,8 +46,11 @@ class Parser:
         known = {**builders, "spliced": None, "only_child": lambda child: child}
         self._rows: list[_Row] = rows
         self._start = self._rows[start]
-        self._rules = [_Reduction(symbol, size, children, known[name]) for symbol, size, children, name in rules]
-        self._climbed: dict[tuple[int, int, str], _Row] = {}
+        self._rules = [
+            _Reduction(symbol, size, _ALL if children == [[at, False] for at in range(size)] else children, known[name])
+            for symbol, size, children, name in rules
+        ]
+        self._climbed: dict[tuple[int, str, str], _Row] = {}
 
     def parse(self, tokens: Sequence[Token]) -> Any:
         """Return what the builders make of `tokens`, or raise `UnexpectedToken` or a builder's `Refusal`."""
@@ -58,17 +63,27 @@ class Parser:
             kind = token.kind
             while (action := row.get(kind)) is not None and action < 0:
                 symbol, size, children, build = rules[~action]
-                if children is None:
-                    key = (id(stack[-2]), action, kind)
-                    row = stack[-1] = climbed.get(key) or climbed.setdefault(key, self._climb(stack[-2], symbol, kind))
-                    continue
                 base = len(values) - size
                 first = firsts[base] if size else token
-                value = _gather(children, values, base)
-                values[base:] = (value if build is None else _build(build, value, first, last),)
-                firsts[base:] = (first,)
-                row = rows[stack[base][symbol]]
-                stack[base + 1 :] = (row,)
+                if children is None:
+                    value = values[base]
+                else:
+                    value = values[base:] if children is _ALL else _gather(children, values, base)
+                    if build is not None:
+                        try:
+                            value = build(*value)
+                        except Refusal as refusal:
+                            refusal.at = refusal.at or place(ast.Pass(), first, last)
+                            raise
+                        if type(value) in _PLACED and "lineno" not in value.__dict__:
+                            _, _, value.lineno, value.col_offset, _, _ = first
+                            _, _, _, _, value.end_lineno, value.end_col_offset = last
+                key = (id(stack[base]), symbol, kind)
+                row = climbed.get(key) or climbed.setdefault(key, self._climb(stack[base], symbol, kind))
+                if size == 1:
+                    values[base], stack[-1] = value, row
+                else:
+                    values[base:], firsts[base:], stack[base + 1 :] = (value,), (first,), (row,)
             if action is None:
                 raise UnexpectedToken(position, self._expected(tokens[:position]))
             row = rows[action]
@@ -114,17 +129,6 @@ def _gather(children: list[tuple[int | None, bool]], values: list[Any], base: in
         else:
             gathered = values[base + position]  # reused, not copied, so that long lists take linear time
     return gathered
-
-
-def _build(build: Callable[..., Any], children: list[Any], first: Token, last: Token) -> Any:
-    try:
-        node = build(*children)
-    except Refusal as refusal:
-        refusal.at = refusal.at or place(ast.Pass(), first, last)
-        raise
-    if isinstance(node, ast.AST) and node._attributes and "lineno" not in node.__dict__:
-        place(node, first, last)  # type: ignore[type-var]
-    return node
 
 
 def _analyse(grammar: str) -> object:

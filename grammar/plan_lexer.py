@@ -8,8 +8,9 @@ The few words whose meaning needs more lookahead than LALR has are settled here,
 import keyword
 import re
 import unicodedata
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from bactrian.grammar.files import describe_stray
 from bactrian.grammar.plan_strings import unescape
@@ -21,14 +22,15 @@ MAX_FSTRINGS = 10
 
 _DIGITS = r"[0-9](?:_?[0-9])*+"
 _DECIMAL = rf"(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?{_DIGITS})?[jJ]?"
+_OPERATOR = r"\.\.\. | -> | != | (?:\*\*|//|<<|>>|[-+*/%@&|^<>=:])=? | [~,;.!]"
 _TOKEN = re.compile(
     rf"""[ \t\f]*+(?:
       (?P<string> (?i:[rubf]|r[bf]|[bf]r)? (?:'{{3}}|"{{3}}|'|") )
-    | (?P<name> [A-Za-z_\x80-\xff][A-Za-z0-9_\x80-\xff]* )
+    | (?P<number> 0[xX][0-9a-fA-F_]* | 0[oObB][0-9_]* | {_DECIMAL} )
+    | (?P<word> [A-Za-z_][A-Za-z0-9_]*+(?![\x80-\xff]) | {_OPERATOR} )
     | (?P<open> [(\[{{] )
     | (?P<close> [)\]}}] )
-    | (?P<number> 0[xX][0-9a-fA-F_]* | 0[oObB][0-9_]* | {_DECIMAL} )
-    | (?P<operator> \.\.\. | -> | != | (?:\*\*|//|<<|>>|[-+*/%@&|^<>=:])=? | [~,;.!] )
+    | (?P<name> [A-Za-z_\x80-\xff][A-Za-z0-9_\x80-\xff]* )
     | (?P<newline> (?:\#[^\n]*)?\n )
     | (?P<continuation> \\\n(?!\Z) )
     | (?P<stray> .|\Z )
@@ -45,6 +47,8 @@ _CLOSING_CURLY = {'"': re.compile(r"\xe2\x80\x9d(?!\w)"), "'": re.compile(r"\xe2
 _KEYWORDS = frozenset(keyword.kwlist)
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _FIELD_ENDS = frozenset({"=", "!", ":", ":=", "}"})
+_FORBIDDEN = re.compile(r"\x00|\xed[\xa0-\xbf].")
+_new_token: Callable[[tuple[Any, ...]], Token] = partial(tuple.__new__, Token)
 _BRACE_HELP = "close the field with `}`; for a literal brace write `{{` or `}}`"
 
 
@@ -71,7 +75,7 @@ class _Lexer:
         self.fstrings = 0
 
     def run(self) -> list[Token]:
-        if forbidden := re.search(r"\x00|\xed[\xa0-\xbf].", self.text):
+        if forbidden := _FORBIDDEN.search(self.text):
             self._take("", forbidden.start())
             raise _stray(self._take("", forbidden.end()))
         after_match = False
@@ -94,7 +98,8 @@ class _Lexer:
             self.line += text.count("\n")
             self.line_start = start + text.rindex("\n") + 1
         self.position = end
-        return Token(kind, text if text.isascii() else _decode(text), line, column, self.line, end - self.line_start)
+        text = text if text.isascii() else _decode(text)
+        return _new_token((kind, text, line, column, self.line, end - self.line_start))
 
     def _layout(self, kind: str) -> None:
         """Add a token without width at the end of the last one, so that no statement's place includes layout."""
@@ -105,6 +110,12 @@ class _Lexer:
         """Skip blank lines, then open or close blocks. Return whether there is another line."""
         match = _INDENTATION.match(self.text, self.position)
         assert match
+        if (
+            match.end() == self.position < len(self.text)
+            and len(self.indents) == 1
+            and self.text[self.position] != "\\"
+        ):
+            return True
         self._take("", match.start(1))
         at = self._take("", match.end())
         if self.position == len(self.text):
@@ -132,18 +143,18 @@ class _Lexer:
         """Scan a logical line or, given the depth of its brace, the expression of an f-string field."""
         text, tokens, brackets = self.text, self.tokens, self.brackets
         while True:
-            match = _TOKEN.match(text, self.position)
-            assert match and match.lastgroup
+            match: Any = _TOKEN.match(text, self.position)
             group = match.lastgroup
-            self.position, end = match.span(group)
-            word = match[group]
+            word, end = match[group], match.end()
+            self.position = start = end - len(word)
             if len(brackets) == field_depth and word in _FIELD_ENDS:
                 return
-            if group == "name":
-                token = self._take(word if word in _KEYWORDS else "NAME", end)
-                tokens.append(token if word.isascii() else _normalized_name(token))
-            elif group == "operator":
-                tokens.append(self._take(word, end))
+            if group == "word":  # Most tokens: they lie on one line and need no decoding.
+                kind = word if word in _KEYWORDS or not word.isidentifier() else "NAME"
+                self.position, line, margin = end, self.line, self.line_start
+                tokens.append(_new_token((kind, word, line, start - margin, line, end - margin)))
+            elif group == "name":
+                tokens.append(_normalized_name(self._take("NAME", end)))
             elif group == "open":
                 self._open()
             elif group == "close":
@@ -207,11 +218,11 @@ class _Lexer:
     def _fstring_parts(self, quote: str, *, raw: bool, spec_depth: int) -> None:
         pattern = _fstring_text(quote, raw, spec_depth > 0)
         while True:
-            token = self._take("FSTRING_TEXT", self._skip(pattern, self.position))
-            if token.text:
+            if (end := self._skip(pattern, self.position)) > self.position:
+                token = self._take("FSTRING_TEXT", end)
                 text = token.text.replace("{{", "{")
                 text = text.replace("}}", "}") if raw else unescape(text, at=token, in_fstring=True)
-                self.tokens.append(token._replace(text=text))
+                self.tokens.append(token if text == token.text else token._replace(text=text))
             if not self.text.startswith("{", self.position):
                 return
             self._field(quote, raw=raw, spec_depth=spec_depth)

@@ -20,6 +20,9 @@ _IN_FSTRING = re.compile(rf"\\({_TEXT_ESCAPES}|[^}}])|\}}\}}")
 def unescape(text: str, *, at: Token, in_fstring: bool = False, in_bytes: bool = False) -> str:
     """Replace backslash escapes, and in an f-string `}}`, which can only be told from the end of `\\N{...}` here."""
 
+    if "\\" not in text and "}}" not in text:
+        return text
+
     def replace(match: re.Match[str]) -> str:
         escape = match[1]
         if escape is None:
@@ -39,6 +42,8 @@ def unescape(text: str, *, at: Token, in_fstring: bool = False, in_bytes: bool =
 
 
 def strings(*literals: Token | ast.JoinedStr) -> ast.expr:
+    if len(literals) == 1 and isinstance(literals[0], Token):
+        return _constant(literals[0])
     pieces = [_constant(literal) if isinstance(literal, Token) else literal for literal in literals]
     if len({isinstance(piece, ast.Constant) and isinstance(piece.value, bytes) for piece in pieces}) > 1:
         raise Refusal("bytes and text literals cannot be joined", help="give both the prefix `b`, or neither")

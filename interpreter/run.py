@@ -29,6 +29,7 @@ from bactrian.interpreter.objects import Raised
 from bactrian.interpreter.printing import Printer, Reader
 
 _MESSAGE_LENGTH = 2_000
+_GLOBALS = {"__name__": "__main__", READER: READ_INPUT, **library.BUILTINS}
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +72,10 @@ class Plan:
     @property
     def predefined(self) -> dict[str, object]:
         """The globals that it mentions and need not assign."""
-        offered = {"__name__": "__main__", READER: READ_INPUT, **library.BUILTINS, **self.environment.names}
-        return {name: offered[name] for name in self.scopes.module.variables if name in offered}
+        offered, mentioned = self.environment.names, self.scopes.module.variables
+        return {
+            name: offered.get(name, _GLOBALS.get(name)) for name in mentioned if name in offered or name in _GLOBALS
+        }
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,7 +113,7 @@ def load_plan(source: str, environment: Environment) -> Plan | list[Diagnostic]:
     problems = bind_inputs(tree, source, environment.inputs)
     names, statements = define_again(tree, environment.names)
     scopes, inherited = Scopes(tree), frozenset(node for statement in statements for node in ast.walk(statement))
-    free = {name for name, each in scopes.module.variables.items() if not each.bindings} - library.BUILTINS.keys()
+    free = {name for name, each in scopes.module.variables.items() if not (each.bindings or name in library.BUILTINS)}
     types = {name: cls for name in scopes.module.variables if (cls := environment.find_type(name))}
     names = {**types, **{name: kept for name, kept in environment.secret.items() if name in free}, **names}
     known, fields, tools = {READER, *names}, environment.attributes, environment.signatures

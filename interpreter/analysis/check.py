@@ -22,7 +22,7 @@ from bactrian.interpreter.library.entry import Module
 from bactrian.interpreter.library.lookup import CLASS_NAME
 
 _MAX_PROBLEMS = 50
-_LOOPS, _LOOP_EXITS = (ast.For, ast.While), (ast.Break, ast.Continue)
+_LOOP_EXITS = (ast.Break, ast.Continue)
 _NO_IO = "a plan reaches the outside only through its tools"
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.With: ("`with`", f"use `try` and `finally`; {_NO_IO}"),
@@ -155,14 +155,17 @@ class _Checker:
     def visit(self, node: ast.AST, scope: Scope, *, in_loop: bool) -> None:
         if node in self._inherited:
             return
-        if type(node) in _UNSUPPORTED:
-            what, hint = _UNSUPPORTED[type(node)]
+        kind = type(node)
+        if kind in _UNSUPPORTED:
+            what, hint = _UNSUPPORTED[kind]
             self.refuse(node, f"{what} is not supported", hint)
-        elif not in_loop and type(node) in _LOOP_EXITS:
-            self.refuse(node, f"`{type(node).__name__.lower()}` is outside a loop")
-        elif rule := _RULES.get(type(node)):
+        elif not in_loop and kind in _LOOP_EXITS:
+            self.refuse(node, f"`{kind.__name__.lower()}` is outside a loop")
+        elif rule := _RULES.get(kind):
             rule(self, node, scope)
-        repeated = set(node.body) if isinstance(node, _LOOPS) else ()
+        if kind is ast.Name or kind is ast.Constant:
+            return
+        repeated = set(node.body) if type(node) is ast.For or type(node) is ast.While else ()
         for child in evaluated_outside(node):
             self.visit(child, scope, in_loop=in_loop or child in repeated)
         for child in evaluated_inside(node) if node in self._scopes.opened_by else ():
@@ -232,8 +235,8 @@ class _Checker:
 
     def _check_Call(self, node: ast.Call, scope: Scope) -> None:
         self._starrable.update(node.args)
-        names = [keyword.arg for keyword in node.keywords if keyword.arg]
-        self._refuse_repeats(node, names, "the argument")
+        if names := [keyword.arg for keyword in node.keywords if keyword.arg]:
+            self._refuse_repeats(node, names, "the argument")
         called = node.func.id if isinstance(node.func, ast.Name) else getattr(node.func, "attr", None)
         if called in ("namedtuple", "NamedTuple", "Enum", "IntEnum", "StrEnum"):
             self._fields.add("*")

@@ -9,7 +9,7 @@ foreseen stops the run (INVARIANT foreseen, in the monitor).
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from bactrian.interpreter import library
 from bactrian.interpreter.analysis.places import Outside, Place, Site, Write
@@ -202,7 +202,7 @@ class PointsTo:
         return self.held_by(function)
 
     def call_method(self, site: Site, receivers: Places, name: str, arguments: Arguments, writes: set[Write]) -> Places:
-        bound = replace(arguments, positional=[receivers, *arguments.positional])
+        bound = Arguments([receivers, *arguments.positional], arguments.keywords, arguments.anywhere, arguments.spread)
         kinds = {
             (entry.result, entry.shares, entry.mutates, entry.keeps, entry.calls): entry
             for entry in library.entries_named(name)
@@ -233,8 +233,9 @@ class PointsTo:
         if entry.result is Result.FROZEN and not entry.calls:
             return {self.frozen}
         self.store([site.made, site.inner], None, pool | {site.inner})
-        for place in (site.made, site.inner):
-            self.flow(place.factories, set().union(*(source.factories for source in pool)))
+        if factories := Places().union(*[source.factories for source in pool]):
+            self.flow(site.made.factories, factories)
+            self.flow(site.inner.factories, factories)
         if entry.result is Result.LAZY:
             self.make_lazy(site.made, site)
         if entry.nests:

@@ -12,8 +12,15 @@ from dataclasses import dataclass, field
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_LEAVES = (ast.Name, ast.Constant, ast.arg)
-_OPENERS = FUNCTIONS + COMPREHENSIONS
+_LEAVES = frozenset({ast.Name, ast.Constant, ast.arg})
+_OPENERS = frozenset(FUNCTIONS + COMPREHENSIONS)
+_IRREGULAR = _OPENERS | {ast.ClassDef, ast.AnnAssign}
+_CHILDREN = frozenset(
+    kind
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST) and (kind._fields or kind._attributes)
+)
+"""The kinds of node, but for operators and contexts."""
 _BINDERS = frozenset(
     {*FUNCTIONS, ast.ClassDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping, ast.alias, ast.arg}
 )
@@ -91,29 +98,30 @@ class Scopes:
         return self.module.add(name)
 
     def _visit(self, node: ast.AST, scope: Scope) -> None:
-        if isinstance(node, ast.Name):
-            self._mentions.append((node, node.id, scope, None if isinstance(node.ctx, ast.Load) else scope))
+        kind = type(node)
+        if type(node) is ast.Name:
+            self._mentions.append((node, node.id, scope, None if type(node.ctx) is ast.Load else scope))
             return
-        if isinstance(node, ast.Constant):
+        if kind is ast.Constant:
             return
-        if name := type(node) in _BINDERS and _bound_name(node):
+        if name := kind in _BINDERS and _bound_name(node):
             self._mentions.append((node, name, scope, scope))
-        if isinstance(node, ast.NamedExpr):
+        if type(node) is ast.NamedExpr:
             home = scope
             while isinstance(home.node, COMPREHENSIONS) and home.parent:
                 home = home.parent
             self._mentions.append((node.target, node.target.id, scope, home))
             self._visit(node.value, scope)
             return
-        if isinstance(node, ast.Call):
+        if type(node) is ast.Call:
             self.calls.append(node)
-        elif isinstance(node, (ast.Global, ast.Nonlocal)):
+        elif type(node) is ast.Global or type(node) is ast.Nonlocal:
             scope.declared.update(dict.fromkeys(node.names, node))
-        elif isinstance(node, (ast.Yield, ast.YieldFrom)):
+        elif kind is ast.Yield or kind is ast.YieldFrom:
             scope.is_generator = True
         for child in evaluated_outside(node):
             self._visit(child, scope)
-        if isinstance(node, _OPENERS):
+        if kind in _OPENERS:
             inner = self.opened_by[node] = Scope(node, scope, is_generator=isinstance(node, ast.GeneratorExp))
             for child in evaluated_inside(node):
                 self._visit(child, inner)
@@ -147,11 +155,18 @@ def defaults(arguments: ast.arguments) -> dict[ast.arg, ast.expr]:
 
 def evaluated_outside(node: ast.AST) -> list[ast.AST]:
     """The children that belong to the scope around `node`. Every later stage asks, so the node keeps the answer."""
-    if type(node) in _LEAVES:
+    kind = type(node)
+    if kind in _LEAVES:
         return []
-    children: list[ast.AST] | None = node.__dict__.get("_outside")
+    fields = node.__dict__
+    children: list[ast.AST] | None = fields.get("_outside")
     if children is None:
-        children = node.__dict__["_outside"] = [child for child in _outside(node) if child._fields or child._attributes]
+        children = fields["_outside"] = []
+        for child in _outside(node) if kind in _IRREGULAR else map(fields.get, node._fields):
+            if type(child) in _CHILDREN:
+                children.append(child)
+            elif type(child) is list:
+                children += [each for each in child if type(each) in _CHILDREN]
     return children
 
 
@@ -171,8 +186,6 @@ def _outside(node: ast.AST) -> Iterator[ast.AST]:
                 yield member.value if isinstance(member, ast.Assign) else member
     elif isinstance(node, ast.AnnAssign):
         yield from filter(None, (node.value, node.target))
-    else:
-        yield from ast.iter_child_nodes(node)
 
 
 def evaluated_inside(node: ast.AST) -> Iterator[ast.AST]:
@@ -192,7 +205,8 @@ def run_with(node: ast.AST) -> Iterator[ast.AST]:
     while waiting:
         node = waiting.pop()
         yield node
-        waiting += evaluated_outside(node)
-        if isinstance(node, COMPREHENSIONS) and not isinstance(node, ast.GeneratorExp):
+        if type(node) not in _LEAVES:
+            waiting += evaluated_outside(node)
+        if type(node) is ast.ListComp or type(node) is ast.SetComp or type(node) is ast.DictComp:
             waiting += evaluated_inside(node)
             yield node.generators[0]  # Its children are already on their way.

@@ -66,6 +66,12 @@ class WriteSets(PointsTo):
         self.spend(len(site.effects) + 10 * len(site.runs))
         return site
 
+    def may_change(self, node: ast.AST) -> bool:
+        """Whether any part of the plan could change the value of this expression, at any depth."""
+        is_method = isinstance(node, ast.Attribute) and node not in self.sites
+        places = self._children(node) if is_method else self._visit(node)
+        return any(place.written for place in self.reach(places))
+
     def region(
         self, nodes: Iterable[ast.AST], scope: Scope, spend: Callable[[int], object], *, escapes: bool
     ) -> Region:

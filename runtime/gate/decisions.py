@@ -1,7 +1,5 @@
 """Has the policy decide a call, and writes down what it said."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from time import thread_time
 
@@ -22,8 +20,9 @@ def decide(run: RunState, action: Action, request: Request, has_effects: bool) -
     rulebook = run.setup.toolbox.rulebook
     if rulebook.uses_ledger(action.call.tool):
         run.ledger.begin_decision()
+    call = replace(action.call, amended=action.amended) if action.amendment else action.call
     with charged(request):
-        decision = rulebook.decide(replace(action.call, amended=action.amended), run.history)
+        decision = rulebook.decide(call, run.history)
     risk = _risk_of_repeating(run, action) if has_effects else None
     if risk is None or decision.verdict == "deny":
         return decision
@@ -67,13 +66,15 @@ def write_decision(run: RunState, key: CallId, action: Action, decision: Decisio
     run.journal.write((kinds.PREVIEW if ahead else kinds.DECISION).new(key, details, values))
 
 
-@contextmanager
-def charged(request: Request) -> Iterator[None]:
+class charged:
     """For work that is the plan's, whether or not it succeeds. No tool or model may run inside."""
-    started = thread_time()
-    try:
-        yield
-    except Exception:
-        request.meter.charge(thread_time() - started)
-        raise
-    request.meter.charge(thread_time() - started)
+
+    def __init__(self, request: Request) -> None:
+        self._meter = request.meter
+
+    def __enter__(self) -> None:
+        self._started = thread_time()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None or isinstance(error, Exception):
+            self._meter.charge(thread_time() - self._started)

@@ -33,6 +33,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _PLAIN = frozenset({str, int, float, bool, NoneType})
+_TEXT = frozenset({str})
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": PlanSet, "frozenset": PlanFrozenSet}
 _LEAVES: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] = {
     "bytes": (bytes, lambda value: [b64encode(value).decode()], b64decode),
@@ -68,10 +69,11 @@ def _at_any_depth(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> T:
-        with suppress(RecursionError):
+        try:
             return function(*arguments, **keywords)
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(function, *arguments, **keywords).result()
+        except RecursionError:
+            with ThreadPoolExecutor(1) as thread:
+                return thread.submit(function, *arguments, **keywords).result()
 
     return call
 
@@ -80,10 +82,16 @@ def _at_any_depth(function: Callable[P, T]) -> Callable[P, T]:
 def encode(value: Any, describe: Describe | None = None) -> str:
     """The text is ASCII, which every database can hold."""
     tagged = _tagged(value, describe)
-    with suppress(pydantic_core.PydanticSerializationError):
-        return pydantic_core.to_json(tagged, ensure_ascii=True, inf_nan_mode="constants").decode("ascii")
     try:
-        text = _dumps(tagged)  # Several times slower, but it takes surrogates.
+        return pydantic_core.to_json(tagged, ensure_ascii=True, inf_nan_mode="constants").decode("ascii")
+    except pydantic_core.PydanticSerializationError:
+        return _encode_slowly(tagged)
+
+
+def _encode_slowly(tagged: Any) -> str:
+    """For what pydantic refuses: surrogates, and values that are very deep."""
+    try:
+        text = _dumps(tagged)
     except ValueError:
         text = _dumps(tagged := _long_numbers_tagged(tagged))
     # JSON would read two escaped surrogates in a row as one character.
@@ -97,11 +105,15 @@ def _tagged(value: Any, describe: Describe | None) -> Any:
     if kind in _PLAIN:
         return value
     if kind is list:
+        if _PLAIN.issuperset(map(type, value)):
+            return value
         if len(value) >= columns.SHORTEST:
             with suppress(Irregular):
                 return [each for batch in columns.batches(value) for each in _all_tagged(batch, describe, 0)]
         return list(map(_tagged, value, repeat(describe)))
-    if kind is dict and "$" not in value and all(type(key) is str for key in value):
+    if kind is dict and "$" not in value and _TEXT.issuperset(map(type, value)):
+        if _PLAIN.issuperset(map(type, value.values())):
+            return value
         if len(value) >= columns.WIDE:
             return dict(zip(value, _tagged(list(value.values()), describe), strict=True))
         return {key: item if type(item) in _PLAIN else _tagged(item, describe) for key, item in value.items()}
@@ -193,6 +205,8 @@ def decode(
 
     `tool` is where the value came from, which tells classes of one name apart. `makers` undo a `Describe`, by kind.
     """
+    if '"$"' not in text:
+        return _loads(text)
     known: dict[tuple[Any, ...], Any] = {}
 
     def class_of(name: str, fits: Callable[..., bool], *evidence: Any) -> Any:
@@ -233,10 +247,21 @@ def decode(
             return cls(parts[1]) if issubclass(cls, Flag) else cls[parts[0]]
         raise UnknownClass(name)
 
-    # `int` refuses more than 4,300 digits.
-    return json.loads(
-        text, object_hook=revive if '"$"' in text else None, parse_int=lambda digits: int(Decimal(digits))
-    )
+    return _loads(text, revive)
+
+
+def _loads(text: str, revive: Callable[[Any], Any] | None = None) -> Any:
+    try:
+        return json.loads(text, object_hook=revive)
+    except ValueError as error:  # `int` refuses more digits than the host has chosen, and `Decimal` does not.
+        if "int_max_str_digits" not in str(error):
+            raise
+    return json.loads(text, object_hook=revive, parse_int=lambda digits: int(Decimal(digits)))
+
+
+def is_as_shown(text: str) -> bool:
+    """Whether `to_json` would leave the decoded value of a short text as it is."""
+    return '"$"' not in text and "NaN" not in text and "Infinity" not in text
 
 
 def _for_showing(kind: str, parts: list[Any]) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from hashlib import sha256
-from secrets import token_hex
+from os import urandom
 from typing import Any
 
 from bactrian.interpreter.values.from_host import MAX_DEPTH
@@ -63,9 +63,10 @@ class Event:
         """Large ones are read from the database each time, which can raise `StoreError`."""
         values: Mapping[str, Any] | None = vars(self).get("_values")
         if values is None:
-            # What was accepted must be shown, however deep it lies in the event.
-            values = to_json(decoded(self), -2 * MAX_DEPTH)
-            if 0 < held_size(self) <= SMALL:
+            values, is_small = decoded(self), 0 < held_size(self) <= SMALL
+            if not (is_small and codec.is_as_shown(payload_of(self))):
+                values = to_json(values, -2 * MAX_DEPTH)  # What was accepted must be shown, however deep it lies.
+            if is_small:
                 vars(self)["_values"] = values
         return values
 
@@ -121,7 +122,7 @@ def new_event(
     run_id: str, previous: Event | None, kind: str, key: str, details: Mapping[str, Any], values: Mapping[str, Any]
 ) -> Event:
     # The salt keeps a guessable value from being found by its hash in an export.
-    payload = codec.encode([token_hex(16), values])
+    payload = codec.encode([urandom(16).hex(), values])
     covered: dict[str, Any] = {
         "run_id": run_id,
         "sequence": previous.sequence + 1 if previous else 1,
@@ -131,7 +132,9 @@ def new_event(
         "details": details,
         "values_hash": digest(payload),
     }
-    return Event(**covered, hash=_link(previous.hash if previous else "", covered), _payload=payload)
+    event = object.__new__(Event)  # The `__init__` of a frozen class is slow.
+    vars(event).update(covered, hash=_link(previous.hash if previous else "", covered), _payload=payload)
+    return event
 
 
 def now() -> str:

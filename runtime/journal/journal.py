@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Self, cast, overload
+from typing import Self, TypeVar, cast, overload
 
 from bactrian.interpreter.errors import Exhausted, Halt
 from bactrian.journal import codec, kinds, owners
@@ -37,6 +37,7 @@ from bactrian.journal.ids import CallId, Key, key_text
 from bactrian.journal.kinds import D, Entry, K, Kind, NewEntry, V
 from bactrian.journal.storage import OPEN, QUEUED, RUNNING, RunInfo, Store
 
+T = TypeVar("T")
 _ONLY_WHEN_CAUGHT_UP = (kinds.PLANNING, kinds.PLAN, kinds.START, kinds.PAUSE, kinds.END)
 _NEW_WORK = (kinds.PLANNING, kinds.DECISION, kinds.PREVIEW, kinds.START)
 _ONLY_WITH_ROOM = (kinds.PLANNING, kinds.DECISION, kinds.PREVIEW)
@@ -59,13 +60,15 @@ class Interrupted(Halt):
         self.cause = cause
 
 
-@contextmanager
-def interrupting() -> Iterator[None]:
+class interrupting:
     """For a run's other work with its store, which must stop the run if it fails, as a write to its journal does."""
-    try:
-        yield
-    except StoreError as error:
-        raise Interrupted(error) from error
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, StoreError):
+            raise Interrupted(error) from error
 
 
 @dataclass
@@ -108,7 +111,7 @@ class Journal:
         self._held = 0
         self._owner = owner
         self._lease_renewed = 0.0
-        self._latest: dict[tuple[str, str], Event] = {}
+        self._latest: dict[str, dict[str, Event]] = defaultdict(dict)
         self._by_kind: dict[str, list[Event]] = defaultdict(list)
         for event in events:
             self._add(event)
@@ -223,7 +226,7 @@ class Journal:
 
     @property
     def ended(self) -> bool:
-        return (kinds.END, "") in self._latest
+        return kinds.END in self._latest
 
     @property
     def first(self) -> Entry[kinds.Header, kinds.Work]:
@@ -251,7 +254,8 @@ class Journal:
     def find(self, kind: Kind[K, D, V], key: K) -> Entry[D, V] | None: ...
     def find(self, kind: str, key: Key = None) -> Event | None:
         """The latest event of that kind with that key."""
-        return self._latest.get((kind, key_text(key)))
+        latest = self._latest.get(kind)  # Most kinds never occur in a run, and then the key need not be spelled.
+        return latest.get(key_text(key)) if latest else None
 
     def every(self, kind: Kind[K, D, V]) -> list[Entry[D, V]]:
         return cast("list[Entry[D, V]]", self._by_kind[kind].copy())
@@ -293,8 +297,7 @@ class Journal:
             if entry.kind in _ONLY_WITH_ROOM and self._held > self.capacity and not self.store.is_durable:
                 raise JournalFull
             event = new_event(self.run_id, self.events[-1], *entry)
-            with self._renewing_lease():
-                self.cancelled |= self.store.append(event, self._owner, status)
+            self.cancelled |= self._renewing_lease(self.store.append, event, self._owner, status)
             self._add(event)
             self.status = status
             self.listener(event)
@@ -305,7 +308,7 @@ class Journal:
 
     def _add(self, event: Event) -> None:
         self.events.append(event)
-        self._latest[event.kind, event.key] = event
+        self._latest[event.kind][event.key] = event
         self._by_kind[event.kind].append(event)
 
     def _hold_or_let_go(self, event: Event, payload: str) -> None:
@@ -325,21 +328,24 @@ class Journal:
     def require_lease(self) -> None:
         """INVARIANT once: a process that stood still since its last write may have a successor, so it asks again."""
         while not self.is_lease_fresh():
-            with self._lock, self._renewing_lease():
-                if not self._owner or not self.store.hand_over(self.run_id, self._owner, self._owner):
-                    raise Busy(f"the run `{self.run_id}` was taken over by another process")
+            with self._lock:
+                self._renewing_lease(self._keep_lease)
 
-    @contextmanager
-    def _renewing_lease(self) -> Iterator[None]:
+    def _keep_lease(self) -> None:
+        if not self._owner or not self.store.hand_over(self.run_id, self._owner, self._owner):
+            raise Busy(f"the run `{self.run_id}` was taken over by another process")
+
+    def _renewing_lease(self, write: Callable[..., T], *arguments: object) -> T:
         asked = time.time()  # The answer may be old by the time it is heard.
         try:
             if self._failure:  # It is not known whether that write happened, so no other may follow.
                 raise self._failure
-            yield
+            answer = write(*arguments)
         except StoreError as error:
             self._failure, self._lease_renewed = error, 0.0
             raise Interrupted(error) from error
         self._lease_renewed = asked
+        return answer
 
 
 def require_run(store: Store, run_id: str) -> RunInfo:

@@ -94,7 +94,17 @@ class MemoryStore:
             if run.owner != owner:
                 raise Busy(f"the run `{run.id}` was taken over")
             self._events[run.id].append(event)
-            self._runs[run.id] = replace(run, status=status, updated=event.time, length=event.sequence, head=event.hash)
+            self._runs[run.id] = RunInfo(
+                id=run.id,
+                status=status,
+                conversation=run.conversation,
+                created=run.created,
+                updated=event.time,
+                length=event.sequence,
+                head=event.hash,
+                owner=owner,
+                cancelled=run.cancelled,
+            )
             if status not in OPEN and run.conversation is None:
                 self._make_spare(run.id)
             return run.cancelled

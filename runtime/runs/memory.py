@@ -88,7 +88,8 @@ class Turn:
         """The open and the secret variables for a plan. Of the stored ones, it gets those that it can reach."""
         found: dict[str, object] = {}
         secret: dict[str, object] = {}
-        waiting, seen = words(source), set[str]()
+        has_any = self.variables or self.names or self.recall.snapshot.buckets
+        waiting, seen = words(source) if has_any else [], set[str]()
         while waiting:
             if (name := waiting.pop()) in seen:
                 continue

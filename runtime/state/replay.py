@@ -12,6 +12,7 @@ import math
 import sys
 import traceback
 from dataclasses import replace
+from functools import cached_property
 
 from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.limits import Limits
@@ -51,10 +52,14 @@ class Replay:
                 step = event.kind in (kinds.DECISION, kinds.PREVIEW), event.key
                 place = self._places.setdefault(step, len(self._places) + 1)
                 self._last_made = self._last_made if event.kind == kinds.PREVIEW else max(self._last_made, place)
-        earlier = [event.values.get("limits", {}) for event in journal.every(kinds.PLAN)]
-        most = {name: max([now, *(each.get(name, 0) for each in earlier)]) for name, now in metered(limits).items()}
+        self._earlier = [event.values.get("limits", {}) for event in journal.every(kinds.PLAN)]
+
+    @cached_property
+    def _ample(self) -> Limits:
+        now = metered(self._limits)
+        most = {name: max([now[name], *(each.get(name, 0) for each in self._earlier)]) for name in now}
         most["compute_seconds"] = max(_SLOWDOWN * most["compute_seconds"], _LEAST_SECONDS)
-        self._ample = replace(limits, **most)  # type: ignore[arg-type]
+        return replace(self._limits, **most)  # type: ignore[arg-type]
 
     @property
     def is_under_way(self) -> bool:

@@ -10,16 +10,23 @@ from collections.abc import Iterator
 from enum import Enum
 from inspect import Parameter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from bactrian.journal.kinds import Interface
 from bactrian.tools.annotations import _field_default, classes_in, fields_of, spell
 from bactrian.tools.tool import Tool
 
 _WIDER = {"int": {"float"}, "list": {"Sequence", "Collection"}, "dict": {"Mapping"}}
+_interfaces: WeakKeyDictionary[Tool, Interface] = WeakKeyDictionary()
 
 
 def interface(tool: Tool, by_position: int) -> Interface:
     """`by_position` is the most arguments that the plan gives it without their names."""
+    whole = _interfaces.get(tool) or _interfaces.setdefault(tool, _whole_interface(tool))
+    return {**whole, "order": whole["order"][:by_position]}
+
+
+def _whole_interface(tool: Tool) -> Interface:
     parameters = tool.signature.parameters
     takes = {name: spell(each.annotation) for name, each in parameters.items()}
     required = [name for name, each in parameters.items() if each.default is Parameter.empty]
@@ -32,7 +39,7 @@ def interface(tool: Tool, by_position: int) -> Interface:
     return {
         "takes": takes,
         "required": required,
-        "order": [name for name, each in parameters.items() if each.kind is not Parameter.KEYWORD_ONLY][:by_position],
+        "order": [name for name, each in parameters.items() if each.kind is not Parameter.KEYWORD_ONLY],
         "gives": gives,
         "idempotent": tool.idempotent,
     }

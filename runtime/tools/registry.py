@@ -1,10 +1,11 @@
 """An agent's tools, bound to its policy."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from inspect import Parameter, Signature
-from typing import Any
+from types import MappingProxyType
+from typing import Any, cast
 
 from bactrian import policies
 from bactrian.grammar.diagnostics import suggest
@@ -20,6 +21,7 @@ from bactrian.policies.storage import Storage
 from bactrian.tools.annotations import ToolDefinitionError
 from bactrian.tools.foreign import as_tools
 from bactrian.tools.lazy import Lazy
+from bactrian.tools.schema_function import SchemaFunction
 from bactrian.tools.tool import (
     Tool,
     attribute_names_of,
@@ -31,6 +33,8 @@ from bactrian.tools.tool import (
     stub_of,
     types_of,
 )
+
+_KEPT_ENVIRONMENTS = 64
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,6 +80,8 @@ class Toolbox:
         binding = fitting_binding(policy, map(policy_signature, self.tools.values()))
         self.rulebook, self.storage = Rulebook(binding), Storage(binding)
         self.policy_digest = digest_of(policy)
+        self._environments: dict[tuple[str, ...] | None, Environment] = {}
+        """By the tools that are granted."""
         rows = self.rulebook.built_in.values()
         self.built_in = {name: row for row in rows for name in row.spellings if name not in self.tools}
         """By the names that plans use. A tool keeps its name if a built-in call has the same."""
@@ -138,11 +144,20 @@ class Toolbox:
         return self.rulebook.usable(name, authority.user, authority.role)
 
     def environment(self, authority: Authority, variables: Mapping[str, object] | None = None) -> Environment:
+        if (known := self._environments.get(authority.tools)) is None:
+            if len(self._environments) >= _KEPT_ENVIRONMENTS:
+                self._environments.clear()
+            known = self._environments[authority.tools] = self._environment(authority)
+        if not variables:
+            return known
+        calls = {name: each for name, each in known.names.items() if isinstance(each, ToolRef)}
+        return replace(known, names={**known.names, **variables, **calls}, attributes={"*", *known.attributes})
+
+    def _environment(self, authority: Authority) -> Environment:
         tools = self.granted(authority)
         built_in = self._granted_built_in(authority)
         typed = [tool for tool in tools if not schema_of(tool)]
         names: dict[str, object] = {name: cls for tool in typed for name, cls in types_of(tool).items()}
-        names |= variables or {}
         for name, row in built_in.items():
             storage = self.storage.names if row.has_sub_plan else ()
             names[name] = ToolRef(name, row.has_effects, row.ends_plan, row.has_sub_plan, storage)
@@ -152,8 +167,9 @@ class Toolbox:
             names[tool.identifier] = ToolRef(tool.identifier, has_effects, storage=storage, is_confined=is_confined)
         callables = {*built_in, *(tool.identifier for tool in tools)}
         signatures = Lazy(lambda: callables, self._signature_of)
-        attributes = frozenset({"*"} if variables else ()).union(*(attribute_names_of(tool) for tool in tools))
-        return Environment(names, signatures, attributes, find_type=partial(_schema_class, tools))
+        attributes = frozenset[str]().union(*(attribute_names_of(tool) for tool in tools))
+        find_type = partial(_schema_class, list(filter(None, map(schema_of, tools))))
+        return Environment(MappingProxyType(names), signatures, attributes, find_type=find_type)
 
     def _signature_of(self, name: str) -> Signature:
         return self.signature(self.tools[name]) if name in self.tools else self.built_in[name].spellings[name].signature
@@ -174,9 +190,11 @@ class Toolbox:
         return {name for name, fingerprint in recorded.items() if self._fingerprints.get(name) != fingerprint}
 
 
-def _schema_class(tools: Iterable[Tool], name: str) -> type | None:
-    schemas = [schema for tool in tools if (schema := schema_of(tool)) and schema.types.may_name(name)]
-    return next((mirror(each.types.built()[name]) for each in reversed(schemas) if name in each.types.built()), None)
+def _schema_class(schemas: list[SchemaFunction], name: str) -> type | None:
+    for schema in reversed(schemas):
+        if schema.types.may_name(name) and name in schema.types.built():
+            return cast(type, mirror(schema.types.built()[name]))
+    return None
 
 
 def _classes_by_tool(tools: Iterable[Tool]) -> dict[str, type]:
