@@ -1,14 +1,14 @@
 """The examples in docs/models.md, against scripted servers on loopback."""
 
 import re
-from pathlib import Path
 
 from bactrian import Agent, Policy
 from bactrian.testing import NotEnoughInformation, ScriptedQuarantine
 from tests.models.server import FakeServer
+from tests.test_docs import blocks
 
-MANUAL = (Path(__file__).parents[2] / "docs/models.md").read_text("utf-8")
-HOSTED, ATTACHED, SCRIPTED = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+HOSTED, SCRIPTED, OWN = blocks("models.md", "python")
+(ATTACHED,) = blocks("models.md", "py")
 POLICY = Policy.parse("read read_file")
 
 
@@ -33,6 +33,11 @@ def test_the_scripted_models_answer():
     exec(SCRIPTED, names)
     agent = Agent(tools=[read_file], policy=POLICY, planner=names["planner"], quarantine=names["quarantine"])
     assert agent.run("Count them").output == "3\n"
+
+
+def test_a_model_of_another_kind_plans():
+    exec(OWN, names := {})
+    assert Agent(tools=[], policy=Policy.parse(""), planner=names["Greeter"]()).run("Greet me").output == "Hello\n"
 
 
 def test_the_plan_sends_its_images_and_pdfs():
