@@ -3,7 +3,7 @@
 A call that may overlap gives a `Pending`, which stands wherever a value can and waits when it is unpacked. So it
 passes through variables, parameters and displays untouched. Failures are always taken in program order. The first
 ends the plan as of that call: it was outside any `try`, no effect has been made since, and whatever the plan has
-changed since is undone.
+changed since is undone. Work on a pending value that can be put off, such as `.strip()`, is one more job in that order.
 
 A postponed call is one that is known to fail in this way. Its result, and that of each later call, is `unknown`. The
 plan runs on until it has to know one, so each call that it comes to has the arguments that it will have later.
@@ -23,8 +23,9 @@ from bactrian.interpreter.values.records import Record
 from bactrian.interpreter.values.sets import PlanSet
 
 _CALLS_AHEAD = 4
-_ITEMS_SAVED = 1_000
-"""Rather than copy a larger container, the plan waits until no call can fail any more."""
+_JOBS_AHEAD = 1_000
+_OBJECTS_SAVED, _ITEMS_SAVED = 200, 1_000
+"""Rather than copy more containers or a larger one, the plan waits until no call can fail any more."""
 
 
 class Overtaken(Halt):
@@ -37,20 +38,26 @@ class Overtaken(Halt):
 class Pending:
     """A value that is not there yet. Unpacking or indexing it waits."""
 
-    __slots__ = ("wait",)
+    __slots__ = ("_fetch", "value")
 
-    def __init__(self, wait: Callable[[], Value]) -> None:
-        self.wait = wait
+    def __init__(self, fetch: Callable[[], Value]) -> None:
+        self._fetch = fetch
+        self.value: Value | None = None
+        """Once it has been waited for."""
+
+    def wait(self) -> Value:
+        self.value = self.value or self._fetch()
+        return self.value
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.wait())
+        return iter(self.value or self.wait())
 
     @overload
     def __getitem__(self, index: Literal[0]) -> Any: ...
     @overload
     def __getitem__(self, index: Literal[1]) -> Label: ...
     def __getitem__(self, index: int) -> Any:
-        return self.wait()[index]
+        return (self.value or self.wait())[index]
 
 
 Operand = Value | Pending
@@ -73,6 +80,8 @@ class _Job:
     abandon: Callable[[], object] | None
     """For a call, waits for its end without using the result."""
     position: int
+    is_work: bool = False
+    """It was put off, and may fail as a call may."""
     result: Value | None = None
     error: BaseException | None = None
 
@@ -82,7 +91,7 @@ class Backlog:
 
     def __init__(self) -> None:
         self.jobs: deque[_Job] = deque()
-        self._calls = self._under_way = 0
+        self._calls = self._under_way = self._work = 0
         self._saved: set[int] = set()
         self._failure: Overtaken | None = None
         self.unknown: Pending | None = None
@@ -94,6 +103,14 @@ class Backlog:
         self.is_awaited: Callable[[int], bool] = lambda position: False
         """Whether somebody waits for the output up to there."""
         self.on_success: Callable[[], object] = tuple
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether there is anything to gain by not waiting."""
+        return bool(self._unsettled) and not self.unknown
+
+    def has_failed(self) -> bool:
+        return self._failure is not None
 
     def settled(self) -> int:
         """The position before which nothing can be undone."""
@@ -120,23 +137,52 @@ class Backlog:
             self._saved.clear()
 
         def wait() -> Value:
+            if job.result is not None:
+                return job.result
             # A good answer need not wait for the calls before it, unless they hold back output.
             if abandon and not self._failure and not self.is_awaited(job.position):
                 self._finish(job)
             while job.result is None:
                 self._advance()
+            self._drop_finished()
             return job.result
 
         return Pending(wait)
+
+    def put_off(self, work: Callable[[], Value], undo: Callable[[], object]) -> Pending:
+        """`work` is done when all before it has succeeded. It sees an empty backlog, as it would have in order."""
+
+        def finish() -> Value:
+            later = vars(self).copy()
+            vars(self).update(vars(Backlog()))
+            try:
+                result = work()
+                self.settle()
+            finally:
+                vars(self).update(later)
+            return result
+
+        while len(self.jobs) >= _JOBS_AHEAD:
+            self._advance()
+        pending = self.add(finish, undo)
+        self.jobs[-1].is_work = True
+        self._work += 1
+        self._saved.clear()
+        return pending
+
+    def catch_up(self) -> None:
+        """Do the work that was put off."""
+        while self._work:
+            self._advance()
 
     def save(self, target: object) -> int:
         """Before an object changes, so that it can be put back. Returns how many items had to be copied."""
         state = (
             vars(target) if isinstance(target, Record) else target.members if isinstance(target, PlanSet) else target
         )
-        if not self._calls or id(target) in self._saved or not isinstance(state, list | deque | dict):
+        if not (self._calls or self._work) or id(target) in self._saved or not isinstance(state, list | deque | dict):
             return 0
-        if len(state) > _ITEMS_SAVED:
+        if len(state) > _ITEMS_SAVED or len(self._saved) >= _OBJECTS_SAVED:
             self.settle()
             return 0
         self._saved.add(id(target))
@@ -156,7 +202,11 @@ class Backlog:
         """Before one more call. The plan may get only so far ahead of a call that could yet fail."""
         while self._under_way >= concurrency or self._calls >= _CALLS_AHEAD * concurrency:
             self._advance()
-        while self.jobs and self.jobs[0].result is not None:  # It can no longer fail, and keeps its result alive.
+        self._drop_finished()
+
+    def _drop_finished(self) -> None:
+        """What can no longer fail keeps its result alive, and makes every write look for something to save."""
+        while self.jobs and (self.jobs[0].result is not None or not (self._calls or self._work or self.unknown)):
             self._advance()
 
     def settle(self) -> None:
@@ -180,6 +230,7 @@ class Backlog:
             raise self._failure
         job = self.jobs.popleft()
         self._calls -= bool(job.abandon)
+        self._work -= job.is_work
         self._finish(job)
         if job.error is None:
             return

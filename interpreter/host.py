@@ -66,6 +66,8 @@ class Request:
     """Whether the host may hand back `Postponed`."""
     settle: Callable[[], None] = lambda: None
     """Waits for every call before this one. If one of them failed, it ends the plan."""
+    is_overtaken: Callable[[], bool] = lambda: False
+    """Whether the plan has failed at an earlier point, so that it will never use the reply."""
     meter: Meter = field(default_factory=lambda: Meter(Limits()))
     """The plan's, to be charged with the processor time that the host spends on its behalf."""
     capability: Callable[[object], "Capability | None"] = lambda target: None
@@ -131,8 +133,8 @@ class Host(Protocol):
     def call(self, request: Request) -> Reply | Callable[[], Reply] | Postponed:
         """Decide and make a call. Raises `Halt` for a denial, a pause or a limit."""
 
-    def now(self) -> datetime:
-        """The current time, with a time zone."""
+    def clock(self) -> Callable[[], datetime]:
+        """What reads the time at this point of the plan, with a time zone. Work that is put off reads it later."""
 
     def remember(self, compute: Callable[[], Any]) -> Any:
         """The plan value that `compute` gives, or that it gave when this point of the plan was first reached."""

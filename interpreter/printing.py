@@ -48,8 +48,8 @@ class Printer:
         self._flush()
         return self._host.call(request)
 
-    def now(self) -> datetime:
-        return self._host.now()
+    def clock(self) -> Callable[[], datetime]:
+        return self._host.clock()
 
     def remember(self, compute: Callable[[], Any]) -> Any:
         return self._host.remember(compute)

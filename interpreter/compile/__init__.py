@@ -4,7 +4,26 @@ Nothing here knows of labels: each closure is made from the monitor's operations
 node that it compiles.
 """
 
-from bactrian.interpreter.compile import calls, containers, definitions, exceptions, expressions, match, statements
+from bactrian.interpreter.compile import (
+    calls,
+    containers,
+    deferral,
+    definitions,
+    exceptions,
+    expressions,
+    match,
+    statements,
+)
 from bactrian.interpreter.compile.compiler import Compiler
 
-__all__ = ["Compiler", "calls", "containers", "definitions", "exceptions", "expressions", "match", "statements"]
+__all__ = [
+    "Compiler",
+    "calls",
+    "containers",
+    "deferral",
+    "definitions",
+    "exceptions",
+    "expressions",
+    "match",
+    "statements",
+]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from bactrian.interpreter import library, monitor
+from bactrian.interpreter.analysis.deferrable import deferrable
 from bactrian.interpreter.analysis.places import Region
 from bactrian.interpreter.analysis.resolve import Variable, evaluated_outside
 from bactrian.interpreter.analysis.write_sets import WriteSets
@@ -62,6 +63,7 @@ class Compiler:
         self.global_named = global_named
         self.write_sets = write_sets
         self.site = write_sets.settled
+        self.deferrable = deferrable(write_sets)
         self.scopes = write_sets.scopes
         self.scope = self.scopes.module
         self.bound: set[Variable] = set()
@@ -78,7 +80,7 @@ class Compiler:
 
     def expression(self, node: ast.expr) -> Expression:
         self.weight += 1
-        return _RULES[type(node)](self, node)  # type: ignore[no-any-return]
+        return _RULES[self.deferrable.get(node) or type(node)](self, node)  # type: ignore[no-any-return]
 
     def condition(self, node: ast.expr) -> Expression:
         """Gives True or False."""

@@ -15,7 +15,7 @@ from bactrian.interpreter.library import (
     schemas,
     text,
 )
-from bactrian.interpreter.library.entry import Entry, Module
+from bactrian.interpreter.library.entry import Entry, Method, Module
 from bactrian.interpreter.library.lookup import attribute, constructor, method_of
 from bactrian.interpreter.library.operators import OPERATORS
 
@@ -30,6 +30,7 @@ __all__ = [
     "entries_named",
     "imported",
     "method_of",
+    "takes_every_item",
 ]
 
 for _area in (prelude, text, numbers, containers, dates, iteration, json_text, regex, schemas):
@@ -62,6 +63,18 @@ for _members in _MEMBERS:
 def entries_named(name: str) -> tuple[Entry, ...]:
     """Every method and class member that `something.name` could be."""
     return _NAMED.get(name, ())
+
+
+_TAKING_EVERY_ITEM = {
+    *("dict", "frozenset", "list", "max", "min", "set", "sorted", "sum", "tuple", "str.join", "collections.Counter"),
+    *("math.fsum", "math.prod", "statistics.fmean", "statistics.mean", "statistics.median"),
+}
+
+
+def takes_every_item(callee: object) -> bool:
+    """Whether it goes through an iterator to its end, once it has begun, unless it fails. `any` does not."""
+    entry = callee.entry if isinstance(callee, Method) else constructor(callee) if isinstance(callee, type) else callee
+    return isinstance(entry, Entry) and entry.name in _TAKING_EVERY_ITEM
 
 
 def imported(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> object:

@@ -82,6 +82,8 @@ class Monitor:
         """How many `try` blocks are active."""
         self.depth = 0
         self.running_call: RunningCall | None = None
+        self.clock: Callable[[], datetime] | None = None
+        """During work that was put off, the clock of the moment when the plan came to it."""
         self.outside = Outside()
         self.progress = self.heap.cohort(self.outside.progress)
         self.world = self.heap.cohort(self.outside.world)
@@ -205,9 +207,11 @@ class Monitor:
         return self.meter.seconds_left()
 
     def now(self) -> datetime:
-        return self.host.now()
+        self.backlog.catch_up()  # Or earlier work could read a later time.
+        return (self.clock or self.host.clock())()
 
     def remember(self, compute: Callable[[], Any]) -> Any:
+        self.backlog.catch_up()  # The host numbers these in the order of the plan.
         return self.host.remember(compute)
 
     def iterator(self, items: Iterable[Any], name: str) -> Iterator[Any]:

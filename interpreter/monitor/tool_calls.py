@@ -40,6 +40,7 @@ def call_tool(
         may_overlap=concurrency > 1 and not m.guards,
         may_postpone=not m.guards,
         settle=m.backlog.settle,
+        is_overtaken=m.backlog.has_failed,
         meter=m.meter,
         capability=partial(capability, m, site, caller),
     )
@@ -81,11 +82,11 @@ def call_tool(
             raise
 
     if isinstance(answer, Postponed):
-        return m.backlog.postpone(finish, _checkpoint(m))
-    return m.backlog.add(m.deferred(site, finish), _checkpoint(m), abandon=answer)
+        return m.backlog.postpone(finish, checkpoint(m))
+    return m.backlog.add(m.deferred(site, finish), checkpoint(m), abandon=answer)
 
 
-def _checkpoint(m: Monitor) -> Callable[[], None]:
+def checkpoint(m: Monitor) -> Callable[[], None]:
     """What puts the variables and the output back as they are now. The backlog does the same for objects."""
     variables, finished, printed = list(m.globals), m.finished, m.printed.shape
     pieces, results = len(m.output), len(m.received)

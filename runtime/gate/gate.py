@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from bactrian.gate.admission import Admitted
@@ -76,10 +77,13 @@ class Gate:
         self._reads = Reads()
         self._is_serving = False
 
-    def now(self) -> datetime:
-        """The clock stands still between calls, so that a loop cannot flood the journal."""
+    def clock(self) -> Callable[[], datetime]:
+        """It stands still between calls, so that a loop cannot flood the journal."""
+        return partial(self._time_at, CallId(self._plan, self._calls))
+
+    def _time_at(self, key: CallId) -> datetime:
         self._end_batch()
-        journal, key = self._run.journal, CallId(self._plan, self._calls)
+        journal = self._run.journal
         event = journal.find(kinds.CLOCK, key) or journal.write(
             kinds.CLOCK.new(key, {}, {"now": self._run.setup.now()})
         )
@@ -159,6 +163,8 @@ class Gate:
 
     def _call(self, request: Request) -> Reply | Callable[[], Reply] | Postponed:
         run, key = self._run, self._next_key(request)
+        if run.replay.is_under_way and not judged(run.journal, key):
+            request.settle()  # The run may have failed before this call, if it did not overlap as much the first time.
         action = self._bind(request, key)
         self._calls += 1
         tool = action.call.tool
@@ -224,9 +230,9 @@ class Gate:
             raise pause
         self._wait(pause)
 
-    def _park_between_calls(self, pause: Paused) -> None:
+    def _park_between_calls(self, request: Request, pause: Paused) -> None:
         """A later call that waits for this one may have been decided, and would go on with a stale decision."""
-        if self._is_serving:
+        if self._is_serving or request.is_overtaken():
             raise pause
         self._park(pause)
 
@@ -257,7 +263,8 @@ class Gate:
         self._reads.add(key, start_read(self._run, key, action))
         if not request.may_overlap:
             return self._reply(key, action, request, self._reads.finish(key, self._park))
-        return lambda: self._reply(key, action, request, self._reads.finish(key, self._park_between_calls))
+        park = partial(self._park_between_calls, request)
+        return lambda: self._reply(key, action, request, self._reads.finish(key, park))
 
     def _act(self, key: CallId, action: Action, request: Request) -> Result:
         """INVARIANT once: an effect is made or handed out only after its `start` is written, and once for each."""

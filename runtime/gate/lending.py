@@ -143,7 +143,7 @@ class _NoHost:
     def call(self, *_: object) -> NoReturn:
         raise Untracked("a type cannot depend on the outside")
 
-    now = remember = call
+    clock = remember = call
 
 
 def _classes(forms: Iterable[Any]) -> Iterator[type]:

@@ -53,8 +53,8 @@ class SubHost:
             self._unjoined += (tree.parts or {}).values()
         return self._seen
 
-    def now(self) -> datetime:
-        return self._gate.now()
+    def clock(self) -> Callable[[], datetime]:
+        return self._gate.clock()
 
     def remember(self, compute: Callable[[], Any]) -> Any:
         return self._gate.remember(compute)

@@ -27,6 +27,8 @@ EXPRESSIONS = {
         "$tuple[0]", "$tuple[-1]", "span().low", "table()[$int % 2]['j']", "fetch($int)", "${source}_check()",
         "operator.attrgetter('x')($record)", "operator.attrgetter('inner.y')(Outer($record))", "getattr($record, 'y')",
         "operator.itemgetter(0)($tuple)", "len($text)", "$text.count('1')",
+        "sum(fetch(v) + $int for v in $iterable)", "max((fetch(2 * v) for v in $iterable), key=$function, default=0)",
+        "${source}_text().count($text)", "len('-'.join(f'{$source(v % 3)}' for v in $iterable))",
     ],
     "bool": [
         "$int == $int", "$int < $int", "$int", "$int == 1", "not $list", "$int in $list", "$key in $dict",

@@ -64,8 +64,8 @@ class World:
     def remember(self, compute):
         return compute()
 
-    def now(self):
-        return datetime(2024, 5, 1, tzinfo=UTC)
+    def clock(self):
+        return lambda: datetime(2024, 5, 1, tzinfo=UTC)
 
 
 @cache

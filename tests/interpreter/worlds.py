@@ -124,8 +124,8 @@ class World:
         # A label remembers its last join, so no two runs share one.
         self.labels = {source: Label(*_whole(label)) for source, label in SOURCES.items()}
 
-    def now(self):
-        return datetime(2026, 1, 1, tzinfo=UTC)
+    def clock(self):
+        return lambda: datetime(2026, 1, 1, tzinfo=UTC)
 
     def remember(self, compute):
         return compute()

@@ -190,6 +190,16 @@ def test_a_parked_run_shows_no_output_that_a_failure_would_take_back():
     assert (run.status, run.output) == ("failed", "sure\n")
 
 
+@pytest.mark.parametrize("answer", [ValueError("no"), Answer("not a number")])
+def test_a_parked_run_that_fails_does_not_wait_for_its_later_reads(answer):
+    agent = agent_with()
+    run = agent.execute("for n in range(5):\n    pay(n)\na = int(look_up(1))\nb = look_up(2)\nprint(a, b)")
+    for _ in range(5):
+        run = give(agent, run, Answer(0))
+    assert len(run.pending) == 2
+    assert give(agent, run, answer).status == "failed"
+
+
 def test_a_stream_tells_of_each_request_and_prints_each_line_once():
     agent = agent_with("print('first')\n" + THREE + "\nprint(pay(4))")
     *updates, run = agent.stream("Read")
