@@ -123,24 +123,24 @@ def declared_at(root: Part, path: Iterable[tuple[Hashable, Hashable]], value: An
 
 
 def returned_values(
-    part: Part, values: list[Any], steps: Steps, scope: Scope, annotation: Any, conditional: bool = False
+    part: Part, values: list[Any], steps: Steps, scope: Scope, annotation: Any
 ) -> Iterator[tuple[Part, Hashable]]:
     """What `returned` holds at a path: single values, members of lists and keys, each with its part.
 
-    That part is trusted, unless a condition on the way has left it untrusted, or it may be an untrusted part under
-    another name or shape.
+    That part is trusted, unless a condition on the way has left it untrusted, it is an untrusted member of a trusted
+    list, or it may be an untrusted part under another name or shape. Such a value still counts against a call.
     """
     if part.variants:
         for value in values:
-            yield from returned_values(part.settled(value, scope), [value], steps, scope, annotation, True)
+            yield from returned_values(part.settled(value, scope), [value], steps, scope, annotation)
         return
     may_hide = part.adds_below and not part.strictest.trusted
     placed: list[Any] = []
     doubted: list[Any] = []
     for value in values:
         (doubted if may_hide and _may_hide_untrusted(part, value, steps, annotation) else placed).append(value)
-    yield from _values_at(part, placed, steps, scope, annotation, conditional)
-    for found, key in _values_at(part, doubted, steps, scope, annotation, conditional) if doubted else ():
+    yield from _values_at(part, placed, steps, scope, annotation)
+    for found, key in _values_at(part, doubted, steps, scope, annotation) if doubted else ():
         yield replace(found, label=part.strictest), key
 
 
@@ -160,14 +160,14 @@ def _may_hide_untrusted(part: Part, value: Any, steps: Steps, annotation: Any) -
 
 
 def _values_at(
-    part: Part, values: list[Any], steps: Steps, scope: Scope, annotation: Any, conditional: bool
+    part: Part, values: list[Any], steps: Steps, scope: Scope, annotation: Any
 ) -> Iterator[tuple[Part, Hashable]]:
     def below(child: Part, found: list[Any], step: str | None) -> Iterator[tuple[Part, Hashable]]:
         try:
             inner = follow(annotation, (step,))
         except Misfit:
             inner = Any
-        return returned_values(child, found, steps[1:], scope, inner, conditional)
+        return returned_values(child, found, steps[1:], scope, inner)
 
     inherited = replace(part, fields={}, each=None, adds_below=False)
     if steps and steps[0] is not None:
@@ -186,7 +186,7 @@ def _values_at(
                 yield from below(part.fields[name], [members[name]], name)
         elif type(value) is not str and not isinstance(value, dict) and is_collection(value):
             found += value
-        elif not steps and (part.label.trusted or conditional):
+        elif not steps:
             yield from ((part, comparable(member)) for member in flatten(value))
     if found:
         yield from below(part.each or inherited, found, None)

@@ -133,3 +133,11 @@ def test_a_field_that_may_be_misspelt_leaves_its_neighbours_in_doubt():
     assert run.status == "blocked" and "did return 'A1'" in run.error.help and "not in" not in run.error.help
     banned = "allow refund  deny refund when id in returned(orders[*].id)"
     assert refunding(dict, "", banned, {"id": "A1"}).status == "blocked"
+
+
+def test_an_untrusted_member_of_a_trusted_list_counts_against_a_call_and_never_for_it():
+    sources = "source search_contacts: trusted\nsource search_contacts[*]: untrusted\n"
+    for rules in ("allow archive_email when FOUND", "allow archive_email\ndeny archive_email when FOUND"):
+        rulebook, history = bind(sources + rules.replace("FOUND", "id in returned(search_contacts)")), History()
+        label(rulebook, "search_contacts", ["7"], history=history)
+        assert verdict(rulebook, "archive_email", history, id="7") == "deny"
