@@ -46,12 +46,16 @@ def carried(storage: Storage, call: Call) -> dict[str, Label]:
     }
 
 
+def fetched_part(storage: Storage, tool: str, name: str) -> Part:
+    """What a writer's own `source` lines say of the data that it puts in this storage."""
+    if (name, tool) in storage.echoes:
+        return sources.TRANSPARENT
+    return sources.build(tool, storage.binding.declarations[tool], undeclared=CLEAN)
+
+
 def _fetched(storage: Storage, call: Call, name: str) -> Label:
     """A reply that is merely private, or not described at all, says nothing of what was written."""
-    if (name, call.tool) in storage.echoes:
-        return CLEAN
-    root = sources.build(call.tool, storage.binding.declarations[call.tool], undeclared=CLEAN)
-    declared = root.settled(None, _scope(call.arguments)).strictest
+    declared = fetched_part(storage, call.tool, name).settled(None, _scope(call.arguments)).strictest
     return declared if declared.origins or declared.tags else CLEAN
 
 

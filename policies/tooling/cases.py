@@ -123,8 +123,11 @@ def run_policy_tests(policy: Policy, signatures: Iterable[ToolSignature]) -> Tes
 
 
 def staged(block: nodes.TestBlock, binding: Binding, rulebook: Rulebook) -> Iterator[tuple[Call, History]]:
-    """Each call of a test, with the history that it meets in the test's first role. Raises `PolicyError`."""
-    stage = _Stage(rulebook, binding, block.roles[0].name if block.roles else None)
+    """Each call of a test, with the history that it meets in the test's first role. Raises `PolicyError`.
+
+    No fact is called: one that the test does not give answers with an empty list.
+    """
+    stage = _Stage(rulebook, binding, block.roles[0].name if block.roles else None, calls_facts=False)
     for step in block.steps:
         if isinstance(step, nodes.Given):
             stage.suppose(_given(step, binding))
@@ -142,8 +145,9 @@ def _blocks(statements: Sequence[Statement]) -> Iterator[nodes.TestBlock]:
 class _Stage:
     """The runs of one test, with what it has supposed so far. Time passes only when the test says so."""
 
-    def __init__(self, rulebook: Rulebook, binding: Binding, role: str | None) -> None:
+    def __init__(self, rulebook: Rulebook, binding: Binding, role: str | None, *, calls_facts: bool = True) -> None:
         self._rulebook = rulebook
+        self._calls_facts = calls_facts
         self._binding = binding
         self._facts: dict[Hashable, Any] = {}
         self._storage = Storage(binding)
@@ -211,7 +215,7 @@ class _Stage:
         for key in ((name, comparable(arguments)), (name, comparable(()))):
             if key in self._facts:
                 return self._facts[key]
-        return compute()
+        return compute() if self._calls_facts else []
 
 
 def _given(step: nodes.Given, binding: Binding) -> _Supposed:

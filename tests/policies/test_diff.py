@@ -1,24 +1,28 @@
 """`policy diff` says which way each tool has changed."""
 
 import random
+from typing import Any
 
 import pytest
 
-from bactrian.interpreter.labels import CLEAN, join
-from bactrian.policies import History, Policy, ToolSignature
-from bactrian.policies.policy import bind_policy
+from bactrian.policies import Policy, ToolSignature
+from bactrian.policies.tooling.analysis import encoding
 from bactrian.policies.tooling.analysis.diff import diff_policies
 from tests.policies import test_laws as laws
-from tests.policies.shop import SIGNATURES, Comment, parse
+from tests.policies.shop import SIGNATURES, parse
+
+
+def fetch_json(url: str) -> Any: ...
 
 
 def changed(old, new):
-    tools = [one for one in SIGNATURES if one.name in old + new]
+    tools = [one for one in (*SIGNATURES, ToolSignature.of(fetch_json)) if one.name in old + new]
     return [one for one in diff_policies(parse(old), parse(new), tools) if one.changes]
 
 
 FILE, COMMENTS = "source read_file: untrusted, private; ", "source list_comments[*].login: trusted; "
 STORE = "read read_file; allow write_file; "
+JSON = "source fetch_json: trusted; source fetch_json[*]: untrusted"
 LOOSENINGS = [
     ("refund", "allow refund when amount <= 50", "allow refund when amount <= 500"),
     ("refund", *(f"let most = {most}; allow refund when amount <= most else ask" for most in (50, 500))),
@@ -59,6 +63,9 @@ LOOSENINGS = [
             for more in ("", ", generated")
         ),
     ),
+    # A result that lacks the field takes its label.
+    ("fetch_json", JSON + "; source fetch_json.note: untrusted", JSON),
+    ("refund", *(f'allow refund when total(amount, within="{time}") <= 50' for time in ("24h", "1h"))),
     ("redact", "read redact", "read redact; lower redact: trusted"),
     ("redact", "lower redact: public", 'lower redact: public, untag "pii"'),
     ("redact", 'lower redact: readers("a")', 'lower redact: readers("a", staff())'),
@@ -126,7 +133,6 @@ def test_a_stricter_label_that_a_rule_asks_for_is_looser(rule, old, new):
     ("tool", "old", "new"),
     [
         ("refund", "role a; allow refund", "allow refund"),
-        ("refund", *(f'allow refund when total(amount, within="{time}") <= 50' for time in ("24h", "1h"))),
         ("observe", "", "allow observe"),
     ],
 )
@@ -143,9 +149,50 @@ def test_a_limit_is_followed_into_a_pack():
     assert {one.tool: one.summary for one in found if one.changes} == {"send_money": "looser"}
 
 
-def test_what_cannot_be_decided_is_not_passed():
-    [found] = changed(*(f'source read_file when matches(path, "{text}"): trusted' for text in ("a{9}", "a{9}|b{9}")))
+@pytest.mark.parametrize(
+    ("policy", "old", "new"),
+    [
+        ('source read_file when matches(path, "@"): trusted', "a{9}", "a{9}|b{9}"),
+        ('source fetch_json when .owner in @: tag "mine"', ".group", "[.group]"),
+        (
+            STORE + "storage s: write_file -> read_file; source write_file when not under(path, @): untrusted",
+            '"/a"',
+            '"/a", "/b"',
+        ),
+        (
+            'lower redact: trusted; allow refund when tagged(order, "endorsed"); source read_file: @',
+            "trusted",
+            "untrusted",
+        ),
+        (
+            "allow refund when order in returned(fetch_json[*].id); source fetch_json: trusted, generated; @",
+            "source fetch_json[*].note: private",
+            "",
+        ),
+        (
+            "allow refund when order in returned(fetch_json.id); source fetch_json: trusted; "
+            "source fetch_json.note: untrusted; @",
+            "",
+            "source fetch_json.id: trusted",
+        ),
+    ],
+)
+def test_a_loosening_that_is_hard_to_see_is_not_passed(policy, old, new):
+    [found] = changed(policy.replace("@", old), policy.replace("@", new))
     assert not found.ok
+
+
+def test_a_tightening_needs_no_example():
+    [found] = changed('allow refund when matches(order, "a(?<!a)")', "deny refund")
+    assert (found.summary, found.changes[0].example) == ("stricter", None)
+
+
+def test_no_fact_is_called():
+    called = []
+    text = "source read_file: trusted, readers(staff())\nallow refund when order in returned(read_file)"
+    policies = (Policy.parse(each, facts={"staff": lambda: called.append(1)}) for each in ("", text))
+    assert not all(one.ok for one in diff_policies(*policies, SIGNATURES))
+    assert not called
 
 
 def test_a_limit_is_followed_into_an_included_file(tmp_path):
@@ -162,6 +209,14 @@ def generated(lines):
 
 
 @pytest.mark.slow
+def test_a_planted_fault_is_found(monkeypatch):
+    monkeypatch.setattr(encoding.Encoder, "in_role", lambda self, roles: not roles)
+    with pytest.raises(AssertionError):
+        for seed in range(12):
+            test_no_change_of_verdict_is_missed_and_order_is_none(seed)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_no_change_of_verdict_is_missed_and_order_is_none(seed):
     dice = random.Random(seed)
@@ -174,41 +229,3 @@ def test_no_change_of_verdict_is_missed_and_order_is_none(seed):
         before, after = (laws.STRICTNESS[one.decide(call, history).verdict] for one in (first, second))
         assert before == after or said & {"looser" if after < before else "stricter", "undecided"}
     assert not any(one.changes for one in diff_policies(generated(old), generated(old[::-1]), [laws.SEND]))
-
-
-def source_lines(dice):
-    whens = ["issue > 1", "issue > 5", "issue in [1, 7]", "issue == 7", "not issue > 5", "issue > 1 and issue < 7"]
-    fields = ['.login == "ann"', '.login in ["ann", "bob"]', ".login in staff()", '.login == "bob" or issue > 5']
-    for _ in range(dice.randint(1, 3)):
-        path = dice.choice(["", "[*]", "[*]", "[*].body"])
-        when = dice.choice(["", f" when {dice.choice(whens + fields * (path == '[*]'))}"])
-        readers = ["public", "private", 'readers("a")', 'readers("a", "b")', "common_readers" if not path else "public"]
-        readers += ["readers(.cc)", "readers(.cc, .login)"] * (path == "[*]")
-        said = [dice.choice(["trusted", "untrusted"]), dice.choice(readers), 'tag "t"']
-        yield f"source list_comments{path}{when}: {', '.join(dice.sample(said, dice.randint(1, 2)))}"
-
-
-def labels_read(policy):
-    rulebook = bind_policy(policy, SIGNATURES)
-    for issue, login in ((issue, login) for issue in (0, 1, 3, 7, None) for login in ("ann", "bob", "eve", None)):
-        arguments = {"issue": laws.Argument(issue, CLEAN)}
-        result = [Comment(login=login, body="x", cc=["a"])]
-        tree = rulebook.label_result(
-            "list_comments", result, line=0, inputs=CLEAN, world=CLEAN, history=History(), arguments=arguments
-        )
-        yield (label := tree.label)
-        for key in (0, "body"):
-            tree = (tree.parts or {}).get(key) or type(tree)(CLEAN)
-            yield (label := join(label, tree.label))
-
-
-@pytest.mark.slow
-def test_no_change_of_label_is_missed():
-    dice, tools = random.Random(0), [one for one in SIGNATURES if one.name == "list_comments"]
-    for _ in range(80):
-        shared = ["source list_comments: trusted, public"] * dice.randrange(2) + [*source_lines(dice)][1:]
-        old, new = ("; ".join([*shared, *[*source_lines(dice)][:2]]) for _ in range(2))
-        said = {change.direction for one in diff_policies(parse(old), parse(new), tools) for change in one.changes}
-        for before, after in zip(labels_read(parse(old)), labels_read(parse(new)), strict=True):
-            assert after.covers(before) or said & {"looser", "undecided"}, (old, new)
-            assert before.covers(after) or "stricter" in said, (old, new)

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from bactrian.policies import Policy, ToolSignature
+from bactrian.policies.tooling.analysis import encoding
 from bactrian.policies.tooling.analysis.flows import find_flows
 from bactrian.policies.tooling.analysis.picture import draw, wording
 from tests.policies import test_laws as laws
@@ -57,6 +58,20 @@ def test_storage_keeps_a_label_only_if_it_is_declared():
     assert (cells["open_ticket(text)"], data.stored) == ("never", {"files": "with approval"})
 
 
+def test_a_writer_that_is_declared_a_read_still_looks_like_storage():
+    assert customer_data("read write_file")[1]["open_ticket(text)"] == "unasked*"
+
+
+@pytest.mark.parametrize(
+    ("audience", "cell"),
+    [("user()", "unasked"), ('"boss"', "unasked"), ("staff()", "unasked"), ("[to, user()]", "unasked to readers")],
+)
+def test_an_audience_that_names_no_argument_leaves_the_recipient_free(audience, cell):
+    rules = f"read get_customer; source get_customer: private; allow send_email when can_read({audience}, body)"
+    [data] = find_flows(parse(rules), SIGNATURES, only="get_customer")
+    assert {flow.place: wording(flow) for flow in data.flows}["send_email(body)"] == cell
+
+
 def test_a_condition_that_lifts_a_label_gives_the_source_two_columns():
     found = find_flows(parse('source read_file when path == "a": public'), SIGNATURES, only="read_file")
     assert [data.label for data in found] == ["untrusted, public", "untrusted, private"]
@@ -68,6 +83,14 @@ def test_the_picture_holds_hostile_names_as_text():
     root = ElementTree.fromstring(picture)
     assert {element.tag.split("}")[1] for element in root.iter()} == {"svg", "rect", "text"}
     assert "<script>alert(1)</script>" in "".join(root.itertext())
+
+
+@pytest.mark.slow
+def test_a_planted_fault_is_found(monkeypatch):
+    monkeypatch.setattr(encoding.Encoder, "in_role", lambda self, roles: not roles)
+    with pytest.raises(AssertionError):
+        for seed in range(10):
+            test_no_call_gets_further_than_the_table_says(seed)
 
 
 @pytest.mark.slow

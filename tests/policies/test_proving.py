@@ -76,6 +76,7 @@ CASES = [
     ("buy", "not express", "true", "express"),
     ("get_webpage", 'on_host(url, "a.test")', 'on_host(url, "*.a.test")', 'not on_host(url, "a.test")'),
     ("get_webpage", 'host(url) == "a.test"', 'host(url) in ["a.test", "b.test"]', 'host(url) != "a.test"'),
+    ("get_webpage", "false", "requested(host(url))", "true"),
     ("move_file", 'under(path, "/srv/a")', 'under(path, "/")', 'not under(path, "/srv")'),
     ("archive_email", 'matches(id, "[0-9]{6}")', 'matches(id, "[0-9a-f]{6}")', 'not matches(id, "[0-9]{6}")'),
     ("translate", "trusted(`context`)", "trusted(text)", "not trusted(`context`)"),
@@ -130,6 +131,18 @@ def test_an_example_that_the_rulebook_does_not_confirm_is_not_shown():
     [objection] = prove('allow archive_email when matches(id, "a(?<!a)")\nnever archive_email').objections
     assert (objection.status, objection.test) == ("unknown", None)
     assert "matches(" in objection.why
+
+
+@pytest.mark.parametrize(("rule", "never", "is_proved"), [("24h", "1h", True), ("1h", "24h", False)])
+def test_a_limit_holds_for_shorter_windows_only(rule, never, is_proved):
+    rule, never = (f'total(amount, within="{time}")' for time in (rule, never))
+    assert (prove(f"allow refund when {rule} <= 50\nnever refund when {never} > 50").status == "proved") is is_proved
+
+
+def test_an_example_that_needs_members_with_different_labels_is_said_to():
+    loop = "any({}trusted(x) for x in recipients)".format
+    [objection] = prove(f"allow send_email when {loop('')}\nnever send_email when {loop('not ')}").objections
+    assert (objection.status, "different labels" in objection.why) == ("unknown", True)
 
 
 def test_running_out_of_time_is_no_proof():

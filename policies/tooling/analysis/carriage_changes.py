@@ -1,6 +1,7 @@
 """Compare how two policies carry labels from a call to later results: effects, `independent`, `lower` and `storage`.
 
-None of these depends on a value, so one call of the real code shows each difference.
+One call of the real code shows each difference, since none depends on a value. The exception is what a writer saves of
+its own `source ... when` lines, which `source_changes` compares.
 """
 
 from collections.abc import Hashable, Iterator
@@ -26,6 +27,7 @@ from bactrian.policies.tooling.analysis.changes import (
     show_label,
     tag,
 )
+from bactrian.policies.tooling.analysis.source_changes import saved_changes
 from bactrian.policies.tooling.analysis.wording import form_of, members
 
 ANY_PART = "any part"
@@ -114,19 +116,12 @@ def _storage(old: Version, new: Version, tool: str) -> Iterator[Change]:
             message = f"it {'no longer' if part in was else 'now'} saves the {part} of what it fetches or moves"
             shown = (f"saves {show_label(one[name])} in `{name}`" for one in (saved, saves))
             yield _change("storage", call, message, *shown, is_looser=part in was, part=part)
-    if tool in old.storage.writers and tool in new.storage.writers:
-        for is_looser, one, other in ((True, old, new), (False, new, old)):
-            if _fetches(one, tool) - _fetches(other, tool):
-                message = f"its `source` line is {'no longer' if is_looser else 'now'} saved with what it writes"
-                if parts_of(saved.get(min(saved), CLEAN)) == parts_of(saves.get(min(saves), CLEAN)):
-                    yield Change(tool, "storage", "undecided" if is_looser else "stricter", message)
-
-
-def _fetches(version: Version, tool: str) -> set[Hashable]:
-    """The lines that may make a writer save more than it was given, for some value of its arguments."""
-    storages = [name for name in version.storage.written_by(tool) if (name, tool) not in version.storage.echoes]
-    strict = [one for one in version.binding.declarations[tool] if one.trusted is False or one.tags]
-    return {(one.trusted is False, one.tags) for one in strict if storages}
+        shown_parts = {(part, part in was) for part in was ^ now}
+        for part, is_looser in sorted(saved_changes(old, new, tool, name) - shown_parts):
+            message = (
+                f"for some arguments, it may {'no longer' if is_looser else 'now'} save the {part} of its `source`"
+            )
+            yield Change(tool, "storage", "undecided" if is_looser else "stricter", message, None, frozenset({part}))
 
 
 def _writes(storage: Storage, call: Call) -> tuple[Location, ...]:

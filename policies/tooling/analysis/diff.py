@@ -9,15 +9,17 @@ INVARIANT: a tool is called equivalent or stricter only if every way of being lo
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal
 
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import Label
-from bactrian.policies.binding import BoundRule, Invariant
+from bactrian.policies.binding import Binding, BoundRule, Invariant
 from bactrian.policies.calls import Call, Decision
 from bactrian.policies.conditions import CONTEXT, LabelTest, Test
 from bactrian.policies.policy import Policy, fitting_binding
 from bactrian.policies.signatures import ToolSignature
+from bactrian.policies.storage import Storage
 from bactrian.policies.tooling.analysis.carriage_changes import ANY_PART, carriage_changes
 from bactrian.policies.tooling.analysis.changes import (
     READERS,
@@ -89,7 +91,7 @@ class _Comparison:
         self._old, self._new = old, new
         signatures = old.binding.tools | new.binding.tools
         self.searches = {name: Search(signature, seconds=seconds) for name, signature in signatures.items()}
-        self._rewarded: dict[str, list[Change]] = {}
+        self._rewarded = cache(lambda part: list(self._rewards(part)))
 
     def changes(self, tool: str) -> Iterator[Change]:
         old, new = self._old, self._new
@@ -102,10 +104,11 @@ class _Comparison:
         labels = [*source_changes(old, new, tool), *carriage_changes(old, new, tool)]
         yield from labels
         raised = {part for change in labels if change.direction == "stricter" for part in change.raises}
-        for part in sorted(new.tested_parts if ANY_PART in raised else raised):
-            if part not in self._rewarded:
-                self._rewarded[part] = list(self._rewards(part))
-            yield from (replace(change, tool=tool) for change in self._rewarded[part])
+        for part in sorted(new.tested_parts):
+            is_raised = not raised.isdisjoint({part, ANY_PART})
+            for change in self._rewarded(part) if is_raised or (raised and _raises_spread(new.binding)) else ():
+                message = f"it may make another result stricter, and then {change.message}"
+                yield replace(change, tool=tool) if is_raised else Change(tool, "source", "undecided", message)
 
     def _rules(self, tool: str, direction: Direction, strict: Version, loose: Version) -> Iterator[Change]:
         def goal(call: Encoder) -> Formula:
@@ -128,7 +131,8 @@ class _Comparison:
             )
             case = next(filter(differs, scenarios(start, strict, loose)), None) if isinstance(start, Witness) else None
             if not case:
-                yield Change(tool, "rules", "undecided", f"its rules may be {direction}: {answer.why}")
+                message = f"its rules may be {direction}: {answer.why}"
+                yield Change(tool, "rules", "undecided" if direction == "looser" else direction, message)
         if case:
             before, after = case[1:] if direction == "looser" else case[:0:-1]
             shown = (one.verdict + (f", by {one.rule}" if one.rule else "") for one in (before, after))
@@ -195,6 +199,16 @@ class _Comparison:
             show_witness(answer), f"{before}, as {show_call(_lowered(answer.play(binding)[0], part))}", after
         )
         return Change(tool, "source", "looser", f"its stricter {part} gets a call past {bound.rule}", example)
+
+
+def _raises_spread(binding: Binding) -> bool:
+    """Whether a label that is stricter in one part can make a later result stricter in another.
+
+    A validator then tags its result, a redactor releases nothing, a `source ... when` is doubtful, or a storage's key
+    stands for the whole storage.
+    """
+    is_conditional = any(one.when for lines in binding.declarations.values() for one in lines)
+    return is_conditional or bool(binding.lowerings or Storage(binding).names)
 
 
 def _is_rising(first: str, second: str) -> bool:

@@ -4,7 +4,8 @@ Each case follows the `holds` of the same class in `conditions`, and `verdict` f
 for every real call, the unknowns can be chosen so that each formula is true just where the real thing is. What cannot
 be said exactly is left to an unknown, named after all that it depends on, so that equal terms share it.
 
-Verdicts are those before any vouch. A vouch is a person's answer, and can only turn an ask into an allow.
+Verdicts are those before any vouch. A vouch is a person's answer, and can only turn an ask into an allow. So what is
+denied here is denied whatever was vouched for, and what asks here needs a person, now or earlier in the run.
 """
 
 from collections.abc import Mapping
@@ -144,10 +145,10 @@ class Encoder:
             case conditions.Untagged():
                 return negated(either(*map(label.tagged, sorted(test.tags))))
             case conditions.CanRead():
-                user = _reader(self.call.user)
+                user = self.call.reader(self.call.user)
 
                 def may_read(member: Value) -> Formula:
-                    name = _reader(member)
+                    name = self.call.reader(member)
                     is_listed = both(name != 0, either(name == user, negated(label.hidden_from(name))))
                     return either(negated(label.private), is_listed)
 
@@ -275,11 +276,12 @@ class Encoder:
             case "count" | "after":
                 tools, period = details
                 count = sum(call.earlier(tool, (), period) for tool in tools)
-                fails = bool(period.per) and call.mishap((word, sorted(tools), period))
+                fails = bool(period.per) and either(*(call.unreadable(tool, (), period) for tool in tools))
                 if word == "count":
                     return self._number(word, count + int(call.signature.name in tools), fails)
                 seen = either(count > 0, bool(period.per) and call.mishap(("unrecorded", sorted(tools))))
-                return replace(Value.of("flag", seen, 0), fails=fails)
+                # The ledger is not asked if a turn that is at hand had such a call.
+                return replace(Value.of("flag", seen, 0), fails=both(fails, call.mishap((word, sorted(tools), period))))
             case "total":
                 return self._total(term, operands[0])
             case "returned":
@@ -295,7 +297,7 @@ class Encoder:
         is_single = given.is_("number")
         amount = choose(is_single, given.amount, call.sum_of(given))
         is_bad = choose(is_single, given.amount < 0, call.some(given, _is_no_amount))
-        is_spoilt = either(*(call.mishap(("total", tool, path, period)) for tool in tools))
+        is_spoilt = either(*(call.unreadable(tool, path, period) for tool in tools))
         total = self._number(
             ("total", *term.form.details), amount + sum(call.earlier(tool, path, period, amount) for tool in tools)
         )
@@ -312,12 +314,6 @@ class Encoder:
 
 def _is_no_amount(member: Value) -> Formula:
     return either(negated(member.is_("number")), member.amount < 0)
-
-
-def _reader(member: Value) -> Expression:
-    """Zero if it names nobody."""
-    other = choose(member.is_("none"), 0, unknown("reader", INT, member.expression))
-    return choose(member.is_("text"), KEY.wording(member.key), other)
 
 
 def _equal(left: Value, right: Value) -> Formula:

@@ -86,6 +86,9 @@ class SmallCall(AnyCall):
         members = enumerate(self._members(whole))
         return either(*(both(self.size(whole) > index, test(index, member)) for index, member in members))
 
+    def reader(self, member: Value) -> Expression:
+        return choose(member.is_("text"), KEY.wording(member.key), z3.IntVal(0))
+
     def sum_of(self, value: Value) -> Expression:
         first, last = self._members(value)
         return choose(self.size(value) > 0, first.amount + choose(self.size(value) > 1, last.amount, 0), 0)
@@ -155,9 +158,8 @@ class SmallCall(AnyCall):
             self.constant("x" * length)
         rows = []
         if self._urls:
-            for text in list(self.texts):
-                if contacted_host(text) == text:
-                    self.constant(f"https://{text}/")
+            for name in filter(None, map(contacted_host, list(self.texts))):
+                self.constant([name, f"https://{name}/"])
             for text, url in list(self.texts.items()):
                 found, host = contacted_host(text), super().host(url)
                 rows.append(

@@ -15,7 +15,7 @@ INVARIANT: `never` is proved. Where the solver cannot tell, the flow is given as
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import product
+from itertools import permutations
 from typing import Literal, NamedTuple
 
 from bactrian.interpreter.host import Argument
@@ -143,7 +143,7 @@ class _Tracer:
         storage = version.storage
         self._likely_storage = [
             (writer, reader)
-            for writer, reader in product(filter(version.rulebook.has_effects, self._sinks), self._sinks)
+            for writer, reader in permutations(self._sinks, 2)
             if look_alike(writer, reader) and not {*storage.written_by(writer)} & _read_by(version, reader)
         ]
 
@@ -233,6 +233,7 @@ class _Sink:
             index
             for index, test in enumerate(self._tests)
             if isinstance(test, CanRead) and slot in test.subjects and outer >= {*test.subjects, *test.terms[0].slots}
+            if {*test.terms[0].slots} - {USER}  # An audience that names no argument leaves the recipient free.
         )
         checks = checks if unchecked and READERS in marks else ()
         tested = marks & {part for test in self._tests for part in parts_tested(test)}

@@ -1,6 +1,6 @@
 """Check a policy's `never` statements against every call."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -10,7 +10,6 @@ from bactrian.grammar.errors import PolicyError
 from bactrian.policies import conditions
 from bactrian.policies.binding import Binding, Invariant
 from bactrian.policies.calls import Call, History
-from bactrian.policies.conditions import Condition
 from bactrian.policies.policy import Policy, binding_of
 from bactrian.policies.rulebook import Rulebook, evaluate, scope_of
 from bactrian.policies.signatures import ToolSignature
@@ -129,13 +128,17 @@ def _doubt(invariant: Invariant, binding: Binding, search: Search, answer: Unkno
             "a call is not denied when the `never` cannot be evaluated, as when a fact raises or a number is not finite"
         )
     every = [invariant.condition, *(bound.condition for bound in binding.rules[invariant.tool])]
-    inexact = dict.fromkeys(f"`{text}`" for condition in every if condition for text in _inexact(condition))
+    tests = [test for condition in every if condition for test, _ in condition.tests()]
+    slots = {*binding.tools[invariant.tool].parameters, conditions.CONTEXT, conditions.USER}
+    inexact = dict.fromkeys(f"`{test.span.text}`" for test in tests if _is_inexact(test))
+    if any(isinstance(test, conditions.LabelTest) and not slots.issuperset(test.subjects) for test in tests):
+        answer = Unknown(f"{answer.why}; a test cannot give the members of a list different labels, as a plan can")
     return answer.why + (
         f"; the solver knows only part of what these mean: {', '.join(list(inexact)[:6])}" if inexact else ""
     )
 
 
-def _inexact(condition: Condition) -> Iterator[str]:
+def _is_inexact(test: conditions.Test) -> bool:
     def is_inexact(term: Term) -> bool:
         return (
             term.form.word in _INEXACT
@@ -143,6 +146,4 @@ def _inexact(condition: Condition) -> Iterator[str]:
             or any(map(is_inexact, term.form.operands))
         )
 
-    for test, _ in condition.tests():
-        if isinstance(test, conditions.Match | ValueTest) or any(map(is_inexact, test.terms)):
-            yield test.span.text
+    return isinstance(test, conditions.Match | ValueTest) or any(map(is_inexact, test.terms))

@@ -70,7 +70,7 @@ class Search:
         solver = _Solver(self._seconds, formula, *call.assumed)
         if solver.check() == z3.unsat:
             return True
-        solver.add(*(laws := call.tables() + call.overlaps()))
+        solver.add(*(laws := call.tables() + call.overlaps() + call.windows()))
         return bool(laws) and solver.check() == z3.unsat
 
     def _candidates(self, goal: Goal) -> Iterator[Witness]:

@@ -5,6 +5,9 @@ out is tried, save those that their wording rules out, and the labels that a rea
 every change, and perhaps some that no result can show. So each is then looked for with the real rulebooks, in results
 made from the constants that the conditions name.
 
+A result need not have the declared shape. A container then takes the labels of the parts that it lacks, and `returned`
+may leave out its values, so a line that changes no label of a well-formed result can still matter.
+
 INVARIANT: a loosening for which no example is found is reported as undecided, and never dropped.
 """
 
@@ -18,8 +21,9 @@ from bactrian.grammar import policy_nodes as nodes
 from bactrian.grammar.policy_nodes import Steps
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join
 from bactrian.policies.calls import Call, History
+from bactrian.policies.carrying import fetched_part
 from bactrian.policies.declarations import split
-from bactrian.policies.sources import Part
+from bactrian.policies.sources import Part, overlap
 from bactrian.policies.tooling.analysis.changes import (
     READERS,
     TRUST,
@@ -53,6 +57,8 @@ class _Found(NamedTuple):
     steps: Steps
     part: str
     is_looser: bool
+    is_misshapen: bool = False
+    """Whether it shows only in a result that lacks a declared part."""
 
 
 class _Lines:
@@ -62,7 +68,7 @@ class _Lines:
         self.version, self.tool = version, tool
         binding = version.binding
         self.declarations = binding.declarations[tool]
-        self.is_returned = any(name == tool for name, _ in binding.known.returned)
+        self.returned = {steps for name, steps in binding.known.returned if name == tool}
         self.forms: dict[int, Form] = {}
         """Of the conditions and the readers, by identity."""
         written = (one.node for one in binding.statements if isinstance(one.node, nodes.SourceStatement))
@@ -118,12 +124,26 @@ def source_changes(old: Version, new: Version, tool: str) -> Iterator[Change]:
     for narrowed in (False, True)[: 1 + (old.rulebook.narrows(tool) and new.rulebook.narrows(tool))]:
         roots = [(one.binding.narrowed if narrowed else one.binding.parts)[tool] for one in (old, new)]
         comparison = _Comparison(before, after, narrowed)
-        for found in comparison.walk(roots[0], roots[1], (), _Read(), _Read()):
-            if not any(found._replace(steps=found.steps[:end]) in seen for end in range(len(found.steps) + 1)):
+        every = comparison.walk(roots[0], roots[1], (), _Read(), _Read())
+        for found in sorted(every, key=lambda one: one.is_misshapen):
+            alike = [one.steps for one in seen if (one.part, one.is_looser) == (found.part, found.is_looser)]
+            if not any(found.is_misshapen or found.steps[: len(steps)] == steps for steps in alike):
                 seen.add(found)
                 yield comparison.change(found)
         if comparison.ways > _MOST_WAYS:
             yield Change(tool, "source", "undecided", "its `source` lines have too many conditions to compare")
+
+
+def saved_changes(old: Version, new: Version, tool: str, storage: str) -> set[tuple[str, bool]]:
+    """The parts of a label that a writer may save otherwise because of its own lines, each with whether it is lost."""
+    first, second = (fetched_part(one.storage, tool, storage) for one in (old, new))
+    comparison = _Comparison(_Lines(old, tool), _Lines(new, tool), False)
+    found = {(one.part, one.is_looser) for one in comparison.walk(first, second, (), _Read(), _Read())}
+    saved = {True: parts_of(first.strictest), False: parts_of(second.strictest)}
+    if comparison.ways > _MOST_WAYS:
+        found |= {(part, True) for part in saved[True]}
+    # Readers are saved only together with an origin or a tag.
+    return {(part, is_lost) for part, is_lost in found if part in saved[is_lost] and saved[is_lost] != {READERS}}
 
 
 def _narrowing(old: Version, new: Version, tool: str) -> Iterator[Change]:
@@ -139,8 +159,8 @@ class _Comparison:
     def __init__(self, old: _Lines, new: _Lines, narrowed: bool) -> None:
         self._old, self._new, self._narrowed = old, new, narrowed
         self._tool = old.tool
-        self._is_returned = old.is_returned and new.is_returned
-        self._uses_own_trust = self._is_returned or all(one.version.rulebook.narrows(old.tool) for one in (old, new))
+        self._returned = old.returned & new.returned
+        self._uses_own_trust = self._returned or all(one.version.rulebook.narrows(old.tool) for one in (old, new))
         self.ways = 0
 
     def walk(self, old: Part, new: Part, steps: Steps, before: _Read, after: _Read) -> Iterator[_Found]:
@@ -155,13 +175,17 @@ class _Comparison:
                 continue
             was, now = self._old.settled(old, outcomes), self._new.settled(new, outcomes)
             read, reads = self._old.read(before, was, len(steps)), self._new.read(after, now, len(steps))
-            for is_looser, first, second in ((True, read, reads), (False, reads, read)):
-                yield from (_Found(steps, mark, is_looser) for mark in sorted(first.marks - second.marks))
-                if not all(any(kept <= group for kept in second.groups) for group in first.groups):
-                    yield _Found(steps, READERS, is_looser)
+            for is_looser, order in ((True, 1), (False, -1)):
+                (first, second), (one, other) = (read, reads)[::order], (was, now)[::order]
+                yield from (_Found(steps, part, is_looser) for part in _lost(first, second))
+                for step in (*one.fields, None):
+                    lost = _lost(_lacking(_Read(), one, step), _lacking(second, other, step))
+                    yield from (_Found(steps, part, is_looser, True) for part in lost)
+                if any(_may_hide(one, steps, path) - _may_hide(other, steps, path) for path in self._returned):
+                    yield _Found(steps, _OWN_TRUST, is_looser, True)
             if self._uses_own_trust and was.label.trusted != now.label.trusted and TRUST in read.marks & reads.marks:
                 yield _Found(steps, _OWN_TRUST, now.label.trusted)
-            if self._is_returned and was.generated != now.generated:
+            if self._returned and was.generated != now.generated:
                 yield _Found(steps, _GENERATED, now.generated)
             for step in [*{**was.fields, **now.fields}, *([None] if was.each or now.each else [])]:
                 yield from self.walk(_child(was, step), _child(now, step), (*steps, step), read, reads)
@@ -177,7 +201,7 @@ class _Comparison:
         return Change(self._tool, "source", direction, message, example, frozenset({found.part}))
 
     def _examples(self, found: _Found) -> Iterator[Example]:
-        for call, result, answer in islice(self._candidates(found.steps), _MOST_EXAMPLES):
+        for call, result, answer in islice(self._candidates(found), _MOST_EXAMPLES):
             old, new = (self._seen(one.version, found, call, result, answer) for one in (self._old, self._new))
             strict, loose = (old, new) if found.is_looser else (new, old)
             if found.part == READERS:
@@ -216,11 +240,14 @@ class _Comparison:
             label = join(label, tree.label)
         return label
 
-    def _candidates(self, steps: Steps) -> Iterator[tuple[Call, Any, Any]]:
+    def _candidates(self, found: _Found) -> Iterator[tuple[Call, Any, Any]]:
         """Calls, each with a result and with what every fact answers. Each value is tried alone, and then in pairs."""
         version, both = self._new.version, (self._old, self._new)
         parameters = version.binding.tools[self._tool].parameters
-        shape: dict[Steps, Any] = {steps: "x"}
+        if found.is_misshapen:
+            yield from ((version.sample(self._tool), _result({found.steps: bare}), []) for bare in ("x", {}, []))
+            return
+        shape: dict[Steps, Any] = {found.steps: "x"}
         near: dict[str | Steps, list[Any]] = {}
         for lines, declared in ((one, each) for one in both for each in one.declarations):
             shape.setdefault(declared.steps, "x")
@@ -242,8 +269,31 @@ class _Comparison:
                 yield version.sample(self._tool, given), _result(values_at), answer
 
 
+def _lost(first: _Read, second: _Read) -> list[str]:
+    """The parts in which the second may be looser than the first."""
+    keeps_readers = all(any(kept <= group for kept in second.groups) for group in first.groups)
+    return sorted(first.marks - second.marks) + [READERS] * (not keeps_readers)
+
+
+def _lacking(read: _Read, part: Part, step: str | None) -> _Read:
+    """The read of a container that lacks what is declared at this step."""
+    child = part.each if step is None else part.fields.get(step)
+    marks = parts_of(child.strictest) if child and child.adds else frozenset()
+    return _Read(read.marks | marks - {READERS}, read.groups | {frozenset() for mark in marks if mark == READERS})
+
+
+def _may_hide(part: Part, steps: Steps, path: Steps) -> set[Hashable]:
+    """The ways of being misshapen here for which `returned` leaves out the values at `path`, as `labelling` has it."""
+    if not (part.adds_below and not part.strictest.trusted and len(steps) <= len(path) and overlap(steps, path)):
+        return set()
+    ways: set[Hashable] = {"a single value", *["a list"] * bool(part.fields), *["a record"] * bool(part.each)}
+    if path[len(steps) :] and path[len(steps)] in part.fields:
+        return ways
+    return ways | {("without", name) for name, child in part.fields.items() if not child.strictest.trusted}
+
+
 def _child(part: Part, step: str | None) -> Part:
-    bare = replace(part, fields={}, each=None, variants=None, readers=None, generated=False)
+    bare = replace(part, fields={}, each=None, variants=None, readers=None, adds_below=False)
     return (part.each if step is None else part.child(step)) or bare
 
 

@@ -9,13 +9,15 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import Flag
-from itertools import permutations
+from itertools import pairwise, permutations
+from math import inf
 from typing import Any
 
 import z3
 
 from bactrian.grammar.policy_nodes import Steps
 from bactrian.policies import signatures
+from bactrian.policies.ledger import Per
 from bactrian.policies.lookback import Period
 from bactrian.policies.matchers import MATCHERS, mail_address
 from bactrian.policies.signatures import Parameter, ToolSignature
@@ -100,6 +102,7 @@ class AnyCall:
         self._numbers: dict[Hashable, int] = {"": 0}
         self._tables: dict[tuple[str, str], Callable[[str, Value], Formula]] = {}
         self._arguments: dict[str, Value] = {}
+        self._windows: dict[tuple[str, Steps, Per], set[int | None]] = {}
         self._depth = 0
         self.user = Value(z3.Const("user", VALUE))
 
@@ -166,6 +169,11 @@ class AnyCall:
         """Whether the value has members, and all pass."""
         return both(self.some(value, lambda _: True), negated(self.some(value, lambda one: negated(test(one)))))
 
+    def reader(self, member: Value) -> Expression:
+        """The name under which labels list a member of an audience. Zero if it names nobody."""
+        other = choose(member.is_("none"), 0, unknown("reader", INT, member.expression))
+        return choose(member.is_("text"), KEY.wording(member.key), other)
+
     def size(self, value: Value) -> Expression:
         self._tables["len", ""] = lambda text, known: unknown("len", INT, known.expression) == len(text)
         return z3.Abs(unknown("len", INT, value.expression))
@@ -209,7 +217,13 @@ class AnyCall:
 
     def earlier(self, tool: str, path: Steps, period: Period, amount: Expression = 1) -> Expression:
         """The sum at `path` over the tool's earlier calls, or with no path their number. `amount` is this call's."""
+        if period.per:
+            self._windows.setdefault((tool, path, period.per), set()).add(period.within)
         return z3.Abs(unknown(("earlier", tool, path, period), REAL if path else INT))
+
+    def unreadable(self, tool: str, path: Steps, period: Period) -> Formula:
+        """Whether that sum cannot be had: the store fails, or an earlier amount was negative or no number."""
+        return self.mishap(("earlier", tool, path, period))
 
     def mishap(self, name: object, *arguments: Expression) -> Formula:
         """Whether something goes wrong that no test can stage, as when a fact raises."""
@@ -218,6 +232,16 @@ class AnyCall:
     def tables(self) -> list[Formula]:
         """What the real matchers say of each text that is named."""
         return [row(text, known) for row in self._tables.values() for text, known in self.texts.items()]
+
+    def windows(self) -> list[Formula]:
+        """A longer window holds all the calls of a shorter one."""
+        laws = []
+        for (tool, path, per), lengths in list(self._windows.items()):
+            periods = [Period(per, within) for within in sorted(lengths, key=lambda within: within or inf)]
+            for short, long in pairwise(periods):
+                laws.append(self.earlier(tool, path, short) <= self.earlier(tool, path, long))
+                laws.append(implies(self.unreadable(tool, path, short), self.unreadable(tool, path, long)))
+        return laws
 
     def overlaps(self) -> list[Formula]:
         """Of two domains or folders, one is within the other or they share nothing."""

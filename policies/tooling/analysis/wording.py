@@ -42,7 +42,7 @@ def form_of(node: nodes.Node, known: Definitions, tool: str, names: Mapping[str,
             body = form_of(node.body, known, tool, {**bound, node.variable.name: variable})
             return node.function.name, variable, body, form(node.collection)
         case nodes.Compare(operator="in"):
-            return "among", "in", form(node.left), members(form(node.right))
+            return "among", "in", form(node.left), _group(form(node.right))
         case nodes.Compare(operator=operator):
             sides = [form(node.left), form(node.right)]
             sides = (
@@ -52,7 +52,7 @@ def form_of(node: nodes.Node, known: Definitions, tool: str, names: Mapping[str,
         case nodes.Apply(function=nodes.Name(name=name)):
             given, word, let = [*map(form, node.arguments)], known.word(node), known.lets.get(name)
             if word in (*MATCHERS, "matches"):
-                return "among", word, given[0], members(("list", *given[1:]))
+                return "among", word, given[0], frozenset().union(*map(_group, given[1:]))
             if let and not word and (let.parameters or name not in known.facts):
                 parameters = (one.name for one in let.parameters)
                 return form_of(let.body, known, tool, dict(zip(parameters, given, strict=True)))
@@ -62,6 +62,11 @@ def form_of(node: nodes.Node, known: Definitions, tool: str, names: Mapping[str,
 
 def members(form: Form) -> frozenset[Form]:
     return frozenset().union(*map(members, form[1:])) if form[0] == "list" else frozenset({form})
+
+
+def _group(form: Form) -> frozenset[Form]:
+    """A `none` drops out of a list, but leaves the condition in doubt where it stands alone."""
+    return members(form) if form[0] in ("list", "constant") else frozenset({("alone", form)})
 
 
 def implies(first: Form, second: Form) -> bool:
