@@ -94,9 +94,15 @@ def reach(value: Any, steps: Steps) -> Any:
 def exact(value: Any) -> Hashable:
     """A key that is equal only for values of one class that a tool could not tell apart."""
     kind: type = type(value)
-    if kind in (str, bytes, int, bool) or value is None or isinstance(value, Enum):
+    if kind in (str, int, bool, bytes) or value is None:
         return (kind, value)
-    if isinstance(value, float | complex | Decimal | date | time):
+    if kind is dict:
+        return (kind, frozenset(zip(map(exact, value), map(exact, value.values()), strict=True)))
+    if kind is list:
+        return (kind, tuple(map(exact, value)))
+    if isinstance(value, Enum):
+        return (kind, value)
+    if isinstance(value, (float, complex, Decimal, date, time)):
         return (kind, repr(value))  # `==` overlooks the sign of zero, trailing zeros and time zones
     if isinstance(text := plain(value), str):
         return (kind, str.__str__(text))

@@ -5,7 +5,7 @@ import enum
 import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 from weakref import WeakSet
 
 from pydantic import BaseModel, ValidationError
@@ -296,7 +296,18 @@ def _build_row(cls: type[Row], /, *arguments: Any, **keywords: Any) -> Row:
 
 
 def _bind(cls: Any, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
-    """The value of each field, with the errors of the function that CPython would have generated."""
+    """The value of each field."""
+    shape = cls.__shape__
+    given = dict(zip(shape.positional, arguments, strict=False)) | keywords if arguments else keywords
+    if len(given) < len(arguments) + len(keywords) or not shape.required <= given.keys() <= shape.accepted:
+        _refuse_call(cls, method, arguments, keywords)
+    if tuple(given) == shape.names:
+        return given
+    return {name: given[name] if name in given else clone(field.default) for name, field in shape.fields.items()}
+
+
+def _refuse_call(cls: Any, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> NoReturn:
+    """With the error of the function that CPython would have generated."""
     fields, positional, called = cls.__shape__.fields, match_args(cls), f"{cls.__name__}.{method}()"
     given = dict(zip(positional, arguments, strict=False))
     for name in keywords:
@@ -311,13 +322,12 @@ def _bind(cls: Any, method: str, arguments: tuple[Any, ...], keywords: dict[str,
             f"{called} takes {takes} positional argument{'s' * (most > 1)} but {len(arguments) + 1} were given"
         )
     given |= keywords
-    if missing := [name for name, field in fields.items() if name not in given and field.default is MISSING]:
-        first = [name for name in missing if name in positional]
-        *names, last = map(repr, first or missing)
-        listed = f"{', '.join(names)}{',' * (len(names) > 1)} and {last}" if names else last
-        kind = "positional" if first else "keyword-only"
-        raise TypeError(f"{called} missing {len(names) + 1} required {kind} argument{'s' * bool(names)}: {listed}")
-    return {name: given[name] if name in given else clone(field.default) for name, field in fields.items()}
+    missing = [name for name, field in fields.items() if name not in given and field.default is MISSING]
+    first = [name for name in missing if name in positional]
+    *names, last = map(repr, first or missing)
+    listed = f"{', '.join(names)}{',' * (len(names) > 1)} and {last}" if names else last
+    kind = "positional" if first else "keyword-only"
+    raise TypeError(f"{called} missing {len(names) + 1} required {kind} argument{'s' * bool(names)}: {listed}")
 
 
 def _typed_dict(header: _Header, total: bool, members: list[Member]) -> type:

@@ -12,6 +12,7 @@ time, which is also where every error is found and worded.
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, islice, repeat
 from operator import setitem
 from typing import Any
@@ -26,6 +27,7 @@ WIDE = 100
 DEEPEST = 8
 """How many levels of containers are taken in columns. A value that contains itself grows wider at each level."""
 _BATCH = 500
+_MOST_CELLS = 1_000_000
 
 
 class Irregular(Exception):
@@ -71,7 +73,7 @@ def text_keys(rows: Column) -> tuple[list[str], int]:
     return (first, len(rows)) if is_table else (keys, 1)
 
 
-def in_dicts(rows: Column, keys: list[str], convert: Convert, *, in_place: bool) -> Column:
+def in_dicts(rows: Column, keys: list[str], convert: Convert, *, in_place: bool = True) -> Column:
     """Converts the values of dictionaries that have these `text_keys`."""
     cells = list(chain.from_iterable(map(dict.values, rows)))
     is_table = len(keys) < len(cells)
@@ -83,6 +85,26 @@ def in_dicts(rows: Column, keys: list[str], convert: Convert, *, in_place: bool)
             owners = result if is_table else chain.from_iterable(map(repeat, result, map(len, result)))
             deque(map(setitem, owners, repeat(keys[place]) if is_table else keys, converted), maxlen=0)
     return result
+
+
+def copied(values: Column, leaves: Callable[[Any, Column], Column], depth: int = 0) -> Column:
+    """New lists and dictionaries at every level. `leaves` converts the columns of any other type."""
+    if depth >= DEEPEST:
+        raise Irregular
+    inner = partial(copied, leaves=leaves, depth=depth + 1)
+
+    def alike(kind: Any, column: Column) -> Column:
+        if kind is not list and kind is not dict:
+            return leaves(kind, column)
+        copies: Column = []
+        for batch in batches(column):
+            if sum(map(len, batch)) > _MOST_CELLS:
+                raise Irregular
+            rows = list(map(kind.copy, batch))
+            copies += in_sequences(rows, inner) if kind is list else in_dicts(rows, text_keys(rows)[0], inner)
+        return copies
+
+    return by_type(values, alike)
 
 
 def as_dicts(columns: dict[str, Column], count: int) -> Column:

@@ -313,7 +313,7 @@ class _ColumnCopier:
         if only is not None and (tuple(keys), times) != (only, len(rows)):
             raise Irregular
         self.grow(times * sum(map(len, keys)))
-        return columns.in_dicts(rows, keys, partial(self.copy, depth=depth), in_place=True)
+        return columns.in_dicts(rows, keys, partial(self.copy, depth=depth))
 
     def others(self, kind: Any, values: Column, depth: int) -> Column:
         if issubclass(kind, Enum) and not issubclass(kind, list | dict | set | bytearray):

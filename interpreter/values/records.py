@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar, Final, NotRequired, cast, get_type_hints
 
 from pydantic import BaseModel, ValidationError
@@ -62,8 +62,19 @@ class Shape:
     names: tuple[str, ...] = dataclasses.field(init=False)
     """Made once, because the alias analysis knows a constant by its identity."""
 
+    positional: tuple[str, ...] = dataclasses.field(init=False)
+    accepted: frozenset[str] = dataclasses.field(init=False)
+    required: frozenset[str] = dataclasses.field(init=False)
+    """The fields that a call may give by position, that it may give at all, and that it must give."""
+    has_aliases: bool = dataclasses.field(init=False)
+
     def __post_init__(self) -> None:
-        object.__setattr__(self, "names", tuple(self.fields))
+        fields, put = self.fields.items(), partial(object.__setattr__, self)
+        put("names", tuple(self.fields))
+        put("positional", tuple(name for name, field in fields if field.init and not field.keyword_only))
+        put("accepted", frozenset(name for name, field in fields if field.init))
+        put("required", frozenset(name for name, field in fields if field.default is MISSING))
+        put("has_aliases", any("alias" in field.options for _, field in fields))
 
 
 class Declared:
@@ -223,9 +234,7 @@ def field_names(cls: type[Declared]) -> tuple[str, ...]:
 
 def match_args(cls: type[Declared]) -> tuple[str, ...]:
     """The fields that positional arguments, and positional patterns, stand for."""
-    if not issubclass(cls, DataRecord | Row):
-        return ()
-    return tuple(name for name, field in cls.__shape__.fields.items() if field.init and not field.keyword_only)
+    return cls.__shape__.positional if issubclass(cls, (DataRecord, Row)) else ()
 
 
 def builds_fieldwise(cls: type[Declared]) -> bool:
@@ -233,11 +242,7 @@ def builds_fieldwise(cls: type[Declared]) -> bool:
     shape = cls.__shape__
     if shape.host is not None:  # Only a subclass of a named tuple can have a `__new__` of its own.
         return issubclass(cls, Row) and "_fields" in vars(shape.host) and shape.host.__bases__ == (tuple,)
-    return (
-        issubclass(cls, Record | Row)
-        and shape.build is not None
-        and not any("alias" in field.options for field in shape.fields.values())
-    )
+    return issubclass(cls, (Record, Row)) and shape.build is not None and not shape.has_aliases
 
 
 def can_mirror(cls: object) -> bool:

@@ -1,21 +1,27 @@
 """Copies values across the border between the host and a plan. Nothing mutable is ever on both sides."""
 
 import builtins
+import copy
 from base64 import b64encode
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from datetime import date, time
+from contextlib import contextmanager, suppress
+from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache, partial
+from itertools import chain, compress, repeat
 from math import isfinite
+from operator import is_
+from types import NoneType
 from typing import Any, get_type_hints
 
 import pydantic
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
+from bactrian.interpreter.values import columns
+from bactrian.interpreter.values.columns import Column, Irregular
 from bactrian.interpreter.values.defaults import as_first_made
 from bactrian.interpreter.values.from_host import (
     ATOMS,
@@ -46,6 +52,8 @@ __all__ = ["ATOMS", "adopt", "charge", "clone", "export", "to_json"]
 ERROR_BYTES = 300
 """What pydantic keeps for one item that fails validation."""
 _MAX_EXPONENT = 4300
+_TABLE_DEPTH = 4
+"""Down to here a long list is first tried as a table. Trying at every level would multiply the work."""
 
 
 def export(value: Any, validate: Callable[[Any], Any] | None = None) -> Any:
@@ -54,10 +62,34 @@ def export(value: Any, validate: Callable[[Any], Any] | None = None) -> Any:
     `validate` converts the copy while its sets still have the plan's order. The caller has checked the size.
     """
     exporter = _Exporter(checked=True)
-    copy = exporter.copy(value, 0)
+    made = exporter.copy(value, 0)
     if validate is not None:
-        copy = validate(copy)
-    return settle(copy) if exporter.made_sets else copy
+        made = validate(made)
+    return settle(made) if exporter.made_sets else made
+
+
+def _unchanging(kind: Any, column: Column) -> Column:
+    if kind not in ATOMS and not issubclass(kind, Enum):
+        raise Irregular
+    return column
+
+
+def is_plain(value: Any, *, as_json: bool = False) -> bool:
+    """True only for lists and dictionaries of leaves. With `as_json`, only for those that `to_json` leaves alone."""
+    with suppress(Irregular):
+        return bool(columns.copied([value], _already_json if as_json else _unchanging))
+    return False
+
+
+def deep_copy(value: Any) -> Any:
+    """Of a host value."""
+    with suppress(Irregular):
+        return columns.copied([value], _unchanging)[0]
+    return copy.deepcopy(value)
+
+
+def _is_table(value: Any, depth: int) -> bool:
+    return type(value) is list and len(value) >= columns.SHORTEST and depth <= _TABLE_DEPTH
 
 
 def within_reach(value: Any) -> Any:
@@ -90,15 +122,31 @@ class _Exporter:
         if self.checked and items:
             charge(size=ERROR_BYTES * self._items)
 
+    def table(self, rows: Column) -> Column:
+        def leaves(kind: Any, column: Column) -> Column:
+            return list(map(within_reach, column)) if kind is Decimal else _unchanging(kind, column)
+
+        copies = columns.copied(rows, leaves)
+        self._allow_for_errors(len(rows) + _items_within(copies))
+        return copies
+
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
         if kind in ATOMS or isinstance(value, Enum):
             return within_reach(value) if kind is Decimal else value
         if depth >= MAX_DEPTH:
             raise TypeError(f"a `{kind.__name__}` contains itself or is nested more than {MAX_DEPTH} deep")
+        if _is_table(value, depth):
+            with suppress(Irregular):
+                return self.table(value)
         depth += 1
         if isinstance(value, dict):
-            return {self.copy(key, depth): self.copy(item, depth) for key, item in value.items()}
+            return {
+                key if type(key) is str else self.copy(key, depth): item
+                if type(item) is str
+                else self.copy(item, depth)
+                for key, item in value.items()
+            }
         if isinstance(value, Record):
             make = _validated if self.checked and kind.__shape__.build is None else _unvalidated
             return make(value, self.copy(value.__dict__, depth - 1))
@@ -116,6 +164,16 @@ class _Exporter:
             ordered.order = items
             return ordered
         return tuple(items) if kind is tuple else items
+
+
+def _items_within(values: Column) -> int:
+    """How many items the lists among these values have, at every depth."""
+    count = 0
+    while values:
+        lists, dicts = (list(compress(values, map(is_, map(type, values), repeat(kind)))) for kind in (list, dict))
+        count += sum(map(len, lists))
+        values = list(chain.from_iterable(chain(lists, map(dict.values, dicts))))
+    return count
 
 
 def settle(value: Any) -> Any:
@@ -163,7 +221,7 @@ def _validated(record: Record, fields: dict[str, Any]) -> Any:
                 object.__setattr__(instance, name, adapter(get_type_hints(host)[name]).validate_python(item))
             return instance
         # A default need not be valid (`name: str = None`), so an untouched one is left to the class.
-        for name, info in host.model_fields.items():
+        for name, info in host.__pydantic_fields__.items():
             if name not in record.__given__ and name in fields and fields[name] == info.default:
                 del fields[name]
         data = fields["root"] if host.__pydantic_root_model__ and fields else fields
@@ -179,7 +237,8 @@ def _unvalidated(record: Record, fields: dict[str, Any]) -> Any:
         for name, item in fields.items():
             object.__setattr__(instance, name, item)
         return instance
-    extra = {name: fields.pop(name) for name in list(fields) if name not in host.model_fields}
+    declared = host.__pydantic_fields__
+    extra = {name: fields.pop(name) for name in list(fields) if name not in declared}
     state = {
         "__dict__": fields,
         "__pydantic_fields_set__": set(record.__given__),
@@ -212,8 +271,8 @@ def host_code() -> Iterator[None]:
 
 def construct(cls: type[Declared], /, *arguments: Any, **keywords: Any) -> Any:
     """Call a stand-in. A class of the host does the work itself, validators and all, on copies of the arguments."""
-    if cls.__shape__.build is not None:
-        return cls(*arguments, **keywords)
+    if build := cls.__shape__.build:
+        return build(cls, *arguments, **keywords)
     host = host_class(cls)
     if issubclass(cls, Keyed):
         return dict(*arguments, **keywords)
@@ -238,6 +297,7 @@ def validate_through_host(cls: type[Declared], value: Any) -> Any:
 
 _PRINTABLE_BITS = 14_000
 """CPython refuses to write more than 4,300 decimal digits."""
+_TEXT = frozenset({str})
 _WRAPPERS = 8
 """A value of the greatest depth is still shown inside the containers of an event or a document."""
 
@@ -259,11 +319,20 @@ def to_json(value: Any, depth: int = 0, spell: Callable[[bytes], str | bytes] = 
         return value
     if kind is int:
         return value if value.bit_length() <= _PRINTABLE_BITS else hex(value)
+    if kind is float and isfinite(value):
+        return value
     if kind in ATOMS:
         return _leaf_to_json(value, spell)
     if depth >= MAX_DEPTH + _WRAPPERS:
         raise TypeError(f"a `{kind.__name__}` contains itself or is nested more than {MAX_DEPTH} deep")
+    if _is_table(value, depth):
+        with suppress(Irregular):
+            return columns.copied(value, partial(_leaves_to_json, spell))
     depth += 1
+    if kind is dict and _TEXT.issuperset(map(type, value)):
+        return {key: item if type(item) is str else to_json(item, depth, spell) for key, item in value.items()}
+    if kind is list:
+        return [item if type(item) is str else to_json(item, depth, spell) for item in value]
     if isinstance(value, Enum):
         return to_json(value.value, depth, spell)
     if isinstance(value, Record):
@@ -288,6 +357,24 @@ def to_json(value: Any, depth: int = 0, spell: Callable[[bytes], str | bytes] = 
     if isinstance(value, list | tuple | AnySet | deque | DictView):
         return [to_json(item, depth, spell) for item in value]
     return _leaf_to_json(value, spell)
+
+
+def _already_json(kind: Any, column: Column) -> Column:
+    if not (
+        kind in (str, bool, NoneType)
+        or (kind is int and max(map(int.bit_length, column)) <= _PRINTABLE_BITS)
+        or (kind is float and all(map(isfinite, column)))
+    ):
+        raise Irregular
+    return column
+
+
+def _leaves_to_json(spell: Callable[[bytes], str | bytes], kind: Any, column: Column) -> Column:
+    with suppress(Irregular):
+        return _already_json(kind, column)
+    if kind is date or (kind is datetime and not any(each.tzinfo for each in column)):
+        return list(map(kind.isoformat, column))
+    return [to_json(each, _TABLE_DEPTH + columns.DEEPEST, spell) for each in _unchanging(kind, column)]
 
 
 def given_as_json(value: Any) -> Any:

@@ -15,15 +15,15 @@ from pydantic import BaseModel, TypeAdapter
 
 from bactrian.interpreter.values.defaults import varying_fields
 from bactrian.interpreter.values.from_host import plain_leaf
-from bactrian.interpreter.values.to_host import ATOMS, clone, export
+from bactrian.interpreter.values.to_host import ATOMS, clone, export, is_plain
 from bactrian.journal.fingerprints import fingerprint
 from bactrian.tools.annotations import fields_of
 
 
 def filled_defaults(value: Any) -> dict[int, Any]:
     """As plan values. What a plan could not hold, such as a secret, stays out of the journal."""
-    found = {}
-    for number, (holder, name) in enumerate(_places(value)):
+    found: dict[int, Any] = {}
+    for number, (holder, name) in enumerate(() if is_plain(value) else _places(value)):
         with suppress(TypeError):
             found[number] = clone(getattr(holder, name))
     return found

@@ -19,6 +19,8 @@ def fingerprint(value: Any, name_class: Callable[[type], object] = _by_name) -> 
 
     def spell(part: Any) -> str:
         kind = type(part)
+        if kind is str:
+            return repr(part)
         if kind in ATOMS:  # Their `repr` shows their class.
             return hex(part) if kind is int else repr(part)
         if isinstance(part, type):
@@ -31,10 +33,12 @@ def fingerprint(value: Any, name_class: Callable[[type], object] = _by_name) -> 
         return f"<{name_class(kind)} {inside}>"
 
     def contents(part: Any) -> list[str]:
+        if type(part) is dict:
+            return sorted([f"{spell(key)}:{spell(item)}" for key, item in part.items()])
+        if type(part) is list:
+            return list(map(spell, part))
         if isinstance(part, Enum):
             return [spell(part.name), spell(part.value)]
-        if type(part) is dict:
-            return sorted(f"{spell(key)}:{spell(item)}" for key, item in part.items())
         if isinstance(part, set | frozenset):
             return sorted(map(spell, part))
         if isinstance(part, list | tuple):

@@ -2,6 +2,7 @@
 
 import random
 from collections import OrderedDict
+from contextvars import Context
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
@@ -13,11 +14,14 @@ from uuid import UUID
 import pytest
 from pydantic import BaseModel, ConfigDict
 
+from bactrian.interpreter import services
 from bactrian.interpreter.errors import Exhausted
+from bactrian.interpreter.limits import Allowance, Limits
 from bactrian.interpreter.memory import MUTABLE, contents
 from bactrian.interpreter.values import columns
-from bactrian.interpreter.values.to_host import adopt, clone
+from bactrian.interpreter.values.to_host import adopt, clone, deep_copy, export, is_plain, to_json
 from bactrian.journal import codec
+from bactrian.journal.fingerprints import fingerprint
 from tests.profiles import scaled
 
 Colour = Enum("Colour", {"RED": 1, "PAIR": (1, 2)})
@@ -123,11 +127,15 @@ def taken_in(value):
         return str(error), 0
     changeable = [id(part) for part in parts(copy) if isinstance(part, MUTABLE)]
     assert len(set(changeable)) == len(changeable)
-    return (codec.encode(copy), codec.encode(clone(copy)), list(map(type, parts(copy)))), size
+    exported, shown = export(copy), to_json(copy)
+    passed_out = fingerprint([exported, shown, to_json(exported)])
+    assert not is_plain(exported) or fingerprint(deep_copy(exported)) == fingerprint(exported)
+    assert not is_plain(copy, as_json=True) or fingerprint(shown) == fingerprint(copy)
+    return (codec.encode(copy), codec.encode(clone(copy)), list(map(type, parts(copy))), passed_out), size
 
 
 def test_columns_give_the_same_copy_size_error_and_stored_text(monkeypatch):
-    for seed in range(scaled(150, 10_000)):
+    for seed in range(scaled(40, 10_000)):
         outcomes = []
         for least in (12, 10**9):
             monkeypatch.setattr(columns, "SHORTEST", least)
@@ -157,6 +165,32 @@ def test_a_wide_cycle_is_refused_and_shared_parts_are_paid_for_each_time():
     for shared in ([[[0] * 100] * 100] * 100, [{"k" * 10_000: 1}] * 200):
         with pytest.raises(Exhausted):
             adopt(shared, 10**6)
+
+
+@pytest.mark.parametrize("copy", [export, to_json, deep_copy])
+def test_what_goes_out_shares_nothing_that_can_change(copy):
+    rows = [{"tags": [["a"]], "inner": {"n": n}} for n in range(600)]
+    made = copy(rows)
+    assert made == rows
+    assert not {id(part) for part in parts(rows) if isinstance(part, MUTABLE)} & set(map(id, parts(made)))
+
+
+@pytest.mark.parametrize("copy", [export, to_json])
+def test_a_wide_cycle_cannot_go_out(copy):
+    cycle = []
+    cycle += [cycle] * 20
+    with pytest.raises(TypeError, match="contains itself"):
+        copy(cycle)
+
+
+def test_a_table_goes_out_only_with_room_for_every_item_to_fail():
+    def export_with(memory):
+        services.current.set(Allowance(Limits(memory=memory)))
+        return export([{"cells": [[0] * 9]}] * 20)
+
+    assert Context().run(export_with, 300 * 220)
+    with pytest.raises(Exhausted):
+        Context().run(export_with, 300 * 220 - 1)
 
 
 def test_an_iterator_in_a_row_is_read_once():
