@@ -1,10 +1,14 @@
 """Turns a call into the one that a person approved in its place.
 
-An amendment waits in its answer until the gate comes to the call. The gate binds the call again with the new values,
-has the policy judge it, and writes that decision together with the amendment. From then on the call is the amended one
-for every purpose, and a replay binds it so from the start.
+A person who is asked about a call may answer with other arguments: "refund 20, not 200". That answer waits in the
+journal until the gate comes to the call. The gate binds the call again with the new values, has the policy judge it,
+and writes that decision together with the amendment. From then on the call is the amended one for every purpose, and a
+replay binds it so from the start. A new value keeps the label of the one that it replaces, since it may be the same
+text typed again. If it does not fit the tool, the person is asked again.
 
-INVARIANT gate: an amendment permits nothing. It stands in for an approval only of what would have been asked anyway.
+INVARIANT gate: an amendment permits nothing. The policy can still deny the amended call. If it asks, the amendment
+counts as an approval only for the reasons that applied to the original call too. Any new reason, which the code calls a
+doubt, is put to the person.
 """
 
 from collections.abc import Mapping

@@ -1,4 +1,19 @@
-"""Puts a call to a person, or finds what they said about it."""
+"""Puts a call to a person, or finds what they said about it.
+
+A question and its answer are two events in the journal, and any amount of time may lie between them. `obtain` writes
+the question unless it is there already, and then looks for the answer. If there is none, it calls the agent's
+`approver`. If the agent has none, it raises `Paused`. The host later stores an answer and resumes the run, whose replay
+comes to the same place and finds it. A refusal raises `Blocked`. So does a question that has expired, and an approver
+that fails.
+
+A call can lead to two kinds of question: whether it may be made, and, if an attempt at it is in doubt, what came of
+that attempt. The second kind never expires. It is never put to the `approver` either, since a function that says yes to
+everything would have the effect made twice. `ask_user` and the tools that the caller runs use the same two events.
+
+INVARIANT gate: an approval covers only what the person was shown. They are asked again if the tool has since gained a
+parameter whose default is not empty (`changes.py`), or if their own change to the arguments gives the policy a new
+reason to ask (`amendments.py`).
+"""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta

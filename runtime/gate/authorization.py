@@ -1,4 +1,24 @@
-"""Takes a call from its decision to the moment when it may begin: decide, ask a person, and book it in the ledger."""
+"""Takes a call from its decision to the moment when it may begin.
+
+In the simple case the policy allows the call, that decision is journalled, and `authorize` returns. If the policy
+denies the call, it raises `Blocked`. If the policy asks, a person is asked, and it raises `Paused` until they answer.
+
+It is a loop because the world can change between a decision and its call. Each of these leads to a new decision:
+
+- The person approved the call with other arguments. The call is bound again and judged as a new one, which `Amended`
+  tells the gate to do.
+- A rule limits a total or a count, which other runs add to. A call that goes ahead is booked in the shared ledger, and
+  the booking fails if another run has changed what the decision read. If a person took time to answer, the call is
+  judged again before any booking is tried.
+- Another turn of the same conversation, running at the same time, has claimed the same effect. This call is denied.
+
+The same holds across a pause: when the run is resumed, the policy judges the call again. A recorded decision is final
+only if it is a denial, if the call has begun, or if the run has ended. A new decision is journalled only if it differs
+from the recorded one, or its arguments do.
+
+INVARIANT gate: `authorize` returns only if the latest decision in the journal allows the call, or asks and a person has
+approved. An approval never overrides a denial, and a refusal stands even if the policy comes to allow the call.
+"""
 
 from typing import Any
 

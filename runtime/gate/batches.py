@@ -1,8 +1,12 @@
-"""One question for many calls.
+"""Gathers the calls that need approval, so that a person can answer for all of them at once.
 
-When a call has to wait for a person, its plan runs on without the result. No further call is made. Each is decided as
-if those before it had been, and one that needs a person joins the question. That goes on until the plan needs a result,
-or comes to a call at which it would stop or hand over to a model. Then the run pauses as of the first call.
+A plan that sends ten mails would otherwise pause ten times. So when a call has to wait for a person, the plan runs on
+without its result, only to show which calls come next. None of them is made. Each is decided as if those before it had
+been made, and if it needs a person, its question is added to the pause. Such a decision is journalled as a *preview*.
+
+Looking ahead stops when the plan needs a result or reads the clock. It also stops at a call that would be denied, that
+a person has refused or that passes the limit on calls, and at `observe`, `delegate` and `ask_user`. The run then pauses
+as it stood at the first call, with all the questions.
 
 INVARIANT gate: a preview permits nothing. When the plan really comes to the call it is decided again, and the answer
 counts only for the arguments that were shown. So the run does what it would have done with one question at a time.

@@ -1,4 +1,21 @@
-"""Turns what a plan asks for into exactly what a tool will be given."""
+"""Turns what a plan asks for into exactly what a tool will be given.
+
+Binding comes before the decision, because validation can change a value. It may turn "5" into 5, strip a text or fill
+in a field, and a policy that judged the plan's own value would be judging something that the tool never receives.
+
+The arguments are first matched to parameters, as Python would match them. Each is then copied out of the plan and
+validated against its parameter's type, and it keeps the label of the value that it was made from. A parameter that the
+plan left out gets its default. That has the label of whatever decided which arguments were given, as when a plan
+writes `send(**options)`. The outcome is an `Action`. An argument that does not fit raises `TypeError` or `ValueError`
+in the plan, and no decision is made.
+
+A call is bound again on every replay, and must come out the same. Three things could make it differ, so each is kept in
+the journal with the call's decision and put back here: a default that is new each time, such as an id (`defaults.py`);
+a person's changes to the arguments (`amendments.py`); and the idempotency key, which is random.
+
+INVARIANT gate: an action's arguments share nothing that can change with the plan, so the plan cannot alter them
+between the decision and the call.
+"""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress

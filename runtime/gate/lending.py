@@ -1,7 +1,15 @@
-"""A plan's function as a sub-planner's tool: how it is shown, what it may be passed, and what its errors tell.
+"""Lets a sub-planner call a function of the plan as if it were a tool.
 
-The interpreter ignores a function's annotations. Here each is evaluated as a tiny plan of its own, which has no tools
-and only those globals that cannot change. The types take the labels of all the globals that they name.
+A plan lends a function in order to give less than a whole tool. `sign_in()` can submit a password that the sub-planner
+never sees, and `visit(path)` can fetch pages of one site only. The body runs in the plan that defined it, so the values
+that it supplies keep their own labels, and each call that it makes passes the gate. Three things cross the border:
+
+- The stub. The sub-planner is shown the name, the types and the docstring, but not the body or the defaults.
+- The arguments. Each is validated against its annotation before the body runs.
+- An error. Its message is passed on only if the plan wrote it. One from a tool or the library may quote a secret.
+
+The interpreter ignores a function's annotations. So each is evaluated here as a tiny plan of its own, which has no
+tools and only those globals that cannot change. The stub takes the labels of all the globals that its types name.
 """
 
 import ast

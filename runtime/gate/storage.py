@@ -1,13 +1,22 @@
 """Keeps the labels of what a call writes to a policy's storage, and gives them to the calls that read it.
 
+Without this, a plan could write an outsider's text to a file, and a later run could read it back as trusted. A
+`storage` line of the policy names the tools that write and read such a place, and the argument that says where.
+
+Before a writing tool acts, the label of its arguments and its context is saved in the store, under each location that
+it may write. After a reading tool has acted, the labels saved for its locations are joined into its result. A move or a
+copy does both, and what it carries is known only once it has acted. Until then its destination counts as holding
+everything in the storage that it takes from (`journal/saved_labels.py`).
+
 INVARIANT labels: a writer's label is saved before it acts, and a reader's is looked up after it has read. So whatever
 a reader saw, in any run or process, its label was there to be found.
 
-INVARIANT replay: what a reader found goes into its journal, as a `stored` event. A replay reads that, and so depends
-neither on later writes nor on an operator's clearing.
+INVARIANT replay: what a reader found goes into its journal, as a `stored` event. A replay reads that, so it is not
+affected by later writes, or by an operator who clears saved labels.
 
-A write that a branch did not make saves nothing. Within a run and its conversation the interpreter covers those: it
-keeps, for each storage, the label of all that decided which writes were made.
+A write in a branch that was not taken saves nothing, though its absence can tell which way the branch went. Within a
+run and its conversation the interpreter covers that case. For each storage it keeps the label of all that decided which
+writes were made, and that is joined into every read here.
 """
 
 from collections.abc import Iterable

@@ -1,4 +1,12 @@
-"""What stands between a sub-plan and its gate."""
+"""What stands between a sub-plan and its gate.
+
+A sub-plan's labels cannot be taken as the interpreter works them out, because its very text may come from an outsider.
+So each of its calls passes through here first. Every argument is raised to the `floor`, which covers all that its
+planner was shown. The context is raised to `seen`, which also covers every result that the sub-plan has had so far.
+For that reason its reads never overlap: each result must be in before the next call is judged.
+
+The call then goes to the gate, unless it is one that only a sub-plan has: a lent function, or its `final_answer`.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
