@@ -43,6 +43,8 @@ class Labeller:
         self.nodes = 0
         self.shared: dict[tuple[int, _Readers], LabelTree] = {}
         self.shared_sources: dict[int, tuple[Source, ...]] = {}
+        self.typical: dict[tuple[int, _Readers], LabelTree] = {}
+        self.is_fixed: dict[int, bool] = {}
 
     def label(self, root: Part, value: Any) -> LabelTree:
         root = root.settled(value, self.scope)
@@ -69,6 +71,10 @@ class Labeller:
                 if self.nodes >= _NAMED and is_each and child.readers and not child.adds_below:
                     own = readers_of(child, members[key], self.scope)
                     parts[key] = self.shared.get((id(child), own)) or self.share(child, path + "[*]", own)
+                elif self.nodes >= _NAMED and is_each and child.adds and self.is_typical(child, members[key]):
+                    if (alike := (id(child), readers)) not in self.typical:
+                        self.typical[alike] = self.walk(child, members[key], path + "[*]", readers, author, True)
+                    parts[key] = self.typical[alike]
                 elif child.adds or self.nodes < _SPELLED_OUT:
                     where = path + (_step(value, key) if self.nodes < _NAMED or not is_each else "[*]")
                     parts[key] = self.walk(child, members[key], where, readers, author, listed or is_each)
@@ -82,6 +88,14 @@ class Labeller:
                     self.nodes += 1
                     parts[key] = LabelTree(self.traced(declared, path + _step(value, key), author))
         return LabelTree(self.traced(declared, path, author), _by_position(value, parts) or None)
+
+    def is_typical(self, part: Part, value: Any) -> bool:
+        """Whether it has all the declared fields, and no label among them depends on what they hold."""
+        if (is_fixed := self.is_fixed.get(id(part))) is None:
+            varies = any(each.variants or each.readers or each.adds_below for each in part.fields.values())
+            is_fixed = self.is_fixed[id(part)] = not (varies or part.readers or part.each)
+        members = vars(value) if isinstance(value, Record) else value
+        return is_fixed and type(members) is dict and part.fields.keys() <= members.keys()
 
     def traced(self, declared: Label, path: str, author: str | None) -> Label:
         source = Source(self.tool, path, self.line, declared, self.inputs, author)

@@ -1,10 +1,12 @@
+import random
+
 import pytest
 
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import CLEAN
 from bactrian.interpreter.values.records import Record
 from bactrian.interpreter.values.sets import PlanSet
-from bactrian.policies import History
+from bactrian.policies import History, labelling
 from tests.policies.office import PII, UNTRUSTED, bind, inbox, label, read, untrusted, verdict
 
 MAIL = """
@@ -125,3 +127,30 @@ def test_declarations_can_be_asked_about_without_labels():
 def test_common_readers_are_nobody_if_any_part_may_be_private(below):
     rulebook = bind("source search_emails: common_readers " + (below and f"source search_emails{below}"))
     assert label(rulebook, "search_emails", inbox(1)).label.readers == set()
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "source search_emails[*].body: untrusted",
+        'source search_emails[*].body: untrusted, tag "b"  source search_emails[*].id: private',
+        "source search_emails[*]: readers(.sender)  source search_emails[*].body: untrusted",
+        "source search_emails[*].cc[*]: untrusted",
+        'source search_emails[*].id: trusted  source search_emails[*] when .id == "2": private  '
+        "source search_emails[*].body: untrusted",
+    ],
+)
+def test_rows_that_share_their_labels_get_what_each_would_get_alone(lines, monkeypatch):
+    rulebook, rng = bind(f"source search_emails: trusted, public  {lines}"), random.Random(0)
+    rows = [{**row, "id": str(n % 3), "cc": ["a"] * (n % 3)} for n, row in enumerate(inbox(60))]
+    odd = [lambda row: record(**row), lambda row: {"text": row["body"]}, lambda row: None, lambda row: [row]]
+    rows = [rng.choice([dict, dict, *odd])(row) for row in rows]
+
+    def spelled(tree):
+        parts = {key: spelled(part) for key, part in (tree.parts or {}).items()}
+        return tree.label.origins, tree.label.readers, tree.label.tags, parts
+
+    monkeypatch.setattr(labelling, "_SPELLED_OUT", 0)
+    alone = spelled(label(rulebook, "search_emails", rows))
+    monkeypatch.setattr(labelling, "_NAMED", 0)
+    assert spelled(label(rulebook, "search_emails", rows)) == alone
