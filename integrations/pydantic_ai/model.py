@@ -34,7 +34,7 @@ _starting = threading.Lock()
 
 
 class PydanticAIModel:
-    """A Pydantic AI model, or the name of one such as `"anthropic:claude-sonnet-4-5"`.
+    """A Pydantic AI model, or the name of one such as `"anthropic:claude-sonnet-5-5"`.
 
     `settings` are its `ModelSettings`. `timeout` is in seconds for a reply, with any retries that its client makes.
     `input_price` and `output_price` are per million tokens. Without them, cost is in US dollars at the prices that
