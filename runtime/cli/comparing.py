@@ -1,8 +1,7 @@
 """`policy diff` and `policy flows`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,12 +12,12 @@ from bactrian.cli import documents, options, terminal
 from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.cli.loading import described_host
+from bactrian.cli.proving import Seconds, needing_solver, write_report
 
 if TYPE_CHECKING:
     from bactrian.policies.tooling.analysis.diff import ToolDiff
     from bactrian.policies.tooling.analysis.flows import Data
 
-_Seconds = Annotated[float, typer.Option(min=0.001, max=86_400, help="The solver's time for each question.")]
 _TONES = {"equivalent": "faint", "stricter": "good", "undecided": "doubt", "looser": "bad", "both": "bad"}
 
 
@@ -29,11 +28,11 @@ def diff_policy(
     config: options.Config = None,
     tools: options.Tools = None,
     mcp: options.Mcp = None,
-    seconds: _Seconds = 10,
+    seconds: Seconds = 10,
     as_json: options.Json = False,
 ) -> None:
     """Say for each tool whether a new policy is equivalent, stricter or looser."""
-    with _needing_solver():
+    with needing_solver():
         from bactrian.policies.tooling.analysis.diff import diff_policies
 
     host = described_host(read_settings(context))
@@ -55,11 +54,11 @@ def show_flows(
     policy: options.PolicyFile = None,
     only: Annotated[str | None, typer.Option(metavar="NAME", help="Just the data of this tag or tool.")] = None,
     svg: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the table in this file too.")] = None,
-    seconds: _Seconds = 10,
+    seconds: Seconds = 10,
     as_json: options.Json = False,
 ) -> None:
     """Show which sources and tags can reach which arguments."""
-    with _needing_solver():
+    with needing_solver():
         from bactrian.policies.tooling.analysis.flows import ASSUMPTIONS, find_flows
         from bactrian.policies.tooling.analysis.picture import draw
 
@@ -72,22 +71,11 @@ def show_flows(
         message = f"no tag or tool is called `{only}`" if only else "there are no tools"
         raise SetupError(message, None if only else "add `--tools MODULE` or `--mcp FILE`")
     if svg:
-        try:
-            svg.write_text(draw(found), encoding="utf-8")
-        except OSError as error:
-            raise SetupError(f"cannot write {svg}: {str(error.strerror).lower()}") from None
+        write_report(svg, draw(found).encode())
     if as_json:
         documents.write(ok=True, data=[*map(asdict, found)], assumptions=ASSUMPTIONS)
     else:
         _show_table(found)
-
-
-@contextmanager
-def _needing_solver() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError:
-        raise SetupError("this command needs the Z3 solver", "install `bactrian[prove]`") from None
 
 
 def _diff_document(found: "ToolDiff") -> documents.Document:

@@ -1,8 +1,7 @@
 """`policy prove`."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from textwrap import indent
@@ -19,6 +18,25 @@ from bactrian.cli.loading import described_host
 if TYPE_CHECKING:
     from bactrian.policies.tooling.analysis.proofs import Proof
 
+Seconds = Annotated[
+    float, typer.Option(metavar="N", min=0.001, max=86_400, help="The solver's time for each question.")
+]
+
+
+@contextmanager
+def needing_solver() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SetupError(str(error)) from None
+
+
+def write_report(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise SetupError(f"cannot write {path}: {str(error.strerror).lower()}") from None
+
 
 def prove_policy_file(
     context: typer.Context,
@@ -27,28 +45,21 @@ def prove_policy_file(
     tools: options.Tools = None,
     mcp: options.Mcp = None,
     policy: options.PolicyFile = None,
-    seconds: Annotated[float, typer.Option(metavar="N", help="The solver's time for each question.")] = 10,
+    seconds: Seconds = 10,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a JUnit XML report.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Check the policy's `never` statements against every call."""
-    try:
+    with needing_solver():
         from bactrian.policies.tooling.analysis.proofs import prove_policy
-    except ModuleNotFoundError as error:
-        raise SetupError(str(error)) from None
+
     settings = read_settings(context)
     if not (path := file or settings.policy):
         raise SetupError("no policy is named", "give its file, and the tools with `--tools MODULE`")
-    if not seconds > 0:
-        raise SetupError("`--seconds` must be more than 0")
     host = described_host(settings)
-    with terminal.stdout_reserved():
-        proofs = prove_policy(host.policy(path), host.signatures, seconds)
+    proofs = prove_policy(host.policy(path), host.signatures, seconds)
     if junit:
-        try:
-            junit.write_bytes(_junit(proofs))
-        except OSError as error:
-            raise SetupError(f"cannot write {junit}: {str(error.strerror).lower()}") from None
+        write_report(junit, _junit(proofs))
     ok = all(proof.status == "proved" for proof in proofs)
     if as_json:
         documents.write(ok=ok, invariants=[asdict(proof) | {"status": proof.status} for proof in proofs])
@@ -57,7 +68,7 @@ def prove_policy_file(
     raise typer.Exit(0 if ok else EXIT_CODES["failed"])
 
 
-def _show(proofs: Sequence[Proof]) -> None:
+def _show(proofs: Sequence["Proof"]) -> None:
     for proof in proofs:
         is_proved = proof.status == "proved"
         terminal.write(
@@ -72,12 +83,12 @@ def _show(proofs: Sequence[Proof]) -> None:
     terminal.write((tally, "strong"))
 
 
-def _objections(proof: Proof) -> str:
+def _objections(proof: "Proof") -> str:
     paragraphs = (f"{one.tool}: {one.why}" + (f"\n\n{one.test}\n" if one.test else "") for one in proof.objections)
     return indent("\n".join(paragraphs), "  ")
 
 
-def _junit(proofs: Sequence[Proof]) -> bytes:
+def _junit(proofs: Sequence["Proof"]) -> bytes:
     root, failures = ElementTree.Element("testsuites"), sum(bool(proof.objections) for proof in proofs)
     totals = {"name": "bactrian policy prove", "tests": str(len(proofs)), "failures": str(failures)}
     suite = ElementTree.SubElement(root, "testsuite", totals)

@@ -70,3 +70,12 @@ def test_a_person_accepts_them_by_name(pinned):
     )
     assert tested.exit_code == 0, tested.output
     assert "`--pack git` is not proposed" in bactrian("policy", "init", "--pack", "git").stderr
+
+
+def test_policies_are_proved_compared_and_replayed(pinned):
+    Path("old.policy").write_text('ask fetch\nnever fetch unasked when url == "a"\n')
+    Path("new.policy").write_text("read fetch\n")
+    assert "1 proved" in bactrian("policy", "prove", "old.policy").stdout
+    assert "looser      fetch" in bactrian("policy", "diff", "old.policy", "new.policy").stdout
+    assert "fetch(url) approval" in " ".join(bactrian("policy", "flows", "old.policy").stdout.split())
+    assert bactrian("policy", "replay", "new.policy", "--store", "sqlite:///runs.db").exit_code == 0

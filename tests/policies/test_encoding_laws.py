@@ -9,6 +9,7 @@ from random import Random
 from typing import Any, Literal
 
 import pytest
+import z3
 
 from bactrian.interpreter.host import Argument
 from bactrian.interpreter.labels import join, join_all
@@ -16,7 +17,7 @@ from bactrian.policies import Call, History, Parameter, Policy, ToolSignature
 from bactrian.policies.ledger import MemoryLedger
 from bactrian.policies.policy import fitting_binding
 from bactrian.policies.rulebook import Rulebook, evaluate, scope_of
-from bactrian.policies.tooling.analysis import encoding, unknowns
+from bactrian.policies.tooling.analysis import encoding, logic, unknowns
 from bactrian.policies.tooling.analysis.logic import both
 from bactrian.policies.tooling.analysis.solving import Search
 from tests.policies.test_laws import LABELS
@@ -27,6 +28,7 @@ class Order:
     price: float | None
 
 
+PLAIN = (str, int, float, Decimal, type(None))
 TEXTS = ["", "a", "a@x.test", "Al <A@X.test>", "b@s.x.test", "/srv/a/b", "/SRV/a", "https://x.test/"]
 NUMBERS = [0, 1, 1.0, 2.5, 9, -1, nan, inf, Decimal("1.00")]
 LISTS = [None, [], [None], ["a"], ["a@x.test"], ["a@x.test", "a"], ["Al <A@X.test>", "b@s.x.test"], ["a", None]]
@@ -85,14 +87,30 @@ def real_history(dice, rulebook):
     return history
 
 
-def meets(binding, facts, call):
+def pinned(real, call):
+    """Says of the unknown call what the real one holds, as far as that is a plain value or a list of them."""
+    for name, argument in real.arguments.items():
+        value, unknown, marks = argument.value, call.argument(name), call.label(name)
+        yield marks.untrusted == (not argument.label.trusted)
+        yield marks.private == (not argument.label.public)
+        if isinstance(value, PLAIN):
+            yield unknown.expression == call.constant(value).expression
+        elif type(value) is list and all(isinstance(member, PLAIN) for member in value):
+            has = partial(logic.unknown, "has", logic.BOOL, unknown.expression)
+            yield z3.ForAll(index := z3.Int("index"), has(index) == both(index >= 0, index < len(value)))
+            yield unknown.is_("collection")
+            for at, member in zip(map(z3.IntVal, range(len(value))), value, strict=True):
+                yield both(has(at), call.member(unknown, at).expression == call.constant(member).expression)
+
+
+def meets(binding, facts, real, call):
     def formula(subject, outcome):
         if subject == "verdict":
             return getattr(call.verdict(binding), outcome)
         encoded = call.condition(binding.invariants[subject].condition)
         return encoded.fails if outcome is None else encoded.gives(outcome)
 
-    return both(*(formula(*fact) for fact in facts))
+    return both(*(formula(*fact) for fact in facts), *pinned(real, call.call))
 
 
 def check(seed):
@@ -118,7 +136,7 @@ def check(seed):
         assert rulebook.decide(call, history).verdict in (verdict, verdict == "ask" and "allow")
     search = Search(TOOL)
     for facts, call in seen.items():
-        assert not search.excludes(partial(meets, binding, facts)), (lines, facts, call.arguments)
+        assert not search.excludes(partial(meets, binding, facts, call)), (lines, facts, call.arguments)
 
 
 @pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 32), marks=pytest.mark.slow)])

@@ -2,10 +2,10 @@
 
 import pytest
 
-from bactrian.policies import Policy
+from bactrian.policies import History, Policy
 from bactrian.policies.tooling.analysis.proofs import prove_policy
 from bactrian.policies.tooling.cases import run_policy_tests
-from tests.policies.office import TOOLS
+from tests.policies.office import TOOLS, bind, untrusted, verdict
 
 FACTS = {"payees": lambda: ["GB29"], "is_open": lambda name: True}
 CONTACTS = "source search_contacts: trusted\n"
@@ -125,6 +125,17 @@ def test_a_never_that_cannot_be_evaluated_is_not_proved(forbidden):
 def test_a_never_that_says_nothing_is_warned_of(never):
     assert "says nothing" in prove(never).warning
     assert prove("never refund when amount > 5").warning is None
+
+
+@pytest.mark.parametrize("known", ["recipient in payees()", "trusted(recipient)", "requested(recipient)"])
+@pytest.mark.parametrize(("limit", "is_passed"), [("KNOWN and amount > 100", True), ("amount > 100", False)])
+def test_a_proof_warns_if_a_vouch_gets_past_it(known, limit, is_passed):
+    rules = f"allow send_money when KNOWN else ask\nask send_money when {limit}\n".replace("KNOWN", known)
+    (history := History()).vouch("eve")
+    real = verdict(bind(rules, **FACTS), "send_money", history, recipient=untrusted("eve"), amount=500)
+    proof = prove(rules + "never send_money unasked when amount > 100")
+    assert (proof.status, real == "allow", "vouched" in str(proof.warning)) == ("proved", is_passed, is_passed)
+    assert prove(rules + f"never send_money unasked when not {known}").warning is None
 
 
 def test_an_example_that_the_rulebook_does_not_confirm_is_not_shown():

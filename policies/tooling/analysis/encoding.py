@@ -6,6 +6,7 @@ be said exactly is left to an unknown, named after all that it depends on, so th
 
 Verdicts are those before any vouch. A vouch is a person's answer, and can only turn an ask into an allow. So what is
 denied here is denied whatever was vouched for, and what asks here needs a person, now or earlier in the run.
+`VouchingEncoder` follows the second judgement, roughly: it serves a warning, and no proof.
 """
 
 from collections.abc import Mapping
@@ -18,7 +19,7 @@ import z3
 from bactrian.policies import conditions, signatures
 from bactrian.policies.binding import Binding
 from bactrian.policies.calls import History
-from bactrian.policies.conditions import ORDERINGS, USER, Condition
+from bactrian.policies.conditions import CONTEXT, ORDERINGS, USER, Condition
 from bactrian.policies.matchers import MATCHERS, Matcher
 from bactrian.policies.terms import Scope, Term, constant_members
 from bactrian.policies.tooling.analysis.logic import (
@@ -310,6 +311,39 @@ class Encoder:
 
     def _number(self, source: object, amount: Expression, fails: Formula = False) -> Value:
         return replace(Value.of("number", amount, self.call.number_of(("number", source))), fails=fails)
+
+
+class VouchingEncoder(Encoder):
+    """Judges the call after a person has vouched for any values at all."""
+
+    def _test(self, test: conditions.Test, values: list[Value], variables: Variables) -> Outcome:
+        call = self.call
+
+        def is_vouched(value: Value) -> Formula:
+            return unknown("vouched", BOOL, value.expression)
+
+        def is_trusted(slot: str) -> Formula:
+            is_clean = negated(self.label(slot, variables).untrusted)
+            if slot in (CONTEXT, USER):
+                return is_clean
+            value = variables[slot][0] if slot in variables else call.argument(slot)
+            return either(is_clean, call.every(value, is_vouched))
+
+        def passes(member: Value) -> Formula:
+            if isinstance(test, ValueTest):
+                return either(is_vouched(member), self._accepts(test, member))
+            return either(is_vouched(member), call.some(values[1], partial(_equal, member)))
+
+        match test:
+            case conditions.Trusted(doubt=False):
+                return Outcome(both(*map(is_trusted, test.subjects)))
+            case conditions.Membership() | Requested() | Linked() if not test.doubt and _takes_vouch(test.terms[0]):
+                return Outcome(call.every(values[0], passes))
+        return super()._test(test, values, variables)
+
+
+def _takes_vouch(term: Term) -> bool:
+    return term.form.word == "slot" or (term.form.word == "list" and any(map(_takes_vouch, term.form.operands)))
 
 
 def _is_no_amount(member: Value) -> Formula:

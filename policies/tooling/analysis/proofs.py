@@ -1,6 +1,6 @@
 """Check a policy's `never` statements against every call."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -14,7 +14,7 @@ from bactrian.policies.policy import Policy, binding_of
 from bactrian.policies.rulebook import Rulebook, evaluate, scope_of
 from bactrian.policies.signatures import ToolSignature
 from bactrian.policies.terms import Term
-from bactrian.policies.tooling.analysis.encoding import Encoder
+from bactrian.policies.tooling.analysis.encoding import Encoder, VouchingEncoder
 from bactrian.policies.tooling.analysis.logic import Formula, both, either, negated
 from bactrian.policies.tooling.analysis.solving import SECONDS, Search, Unknown
 from bactrian.policies.tooling.analysis.unknowns import kinds_of
@@ -65,15 +65,13 @@ def prove_policy(policy: Policy, signatures: Iterable[ToolSignature], seconds: f
         if statement.pack and not invariants:  # the host lacks that tool of the pack
             continue
         objections = tuple(filter(None, (_objection(one, binding, searches[one.tool]) for one in invariants)))
-        is_idle = not objections and all(searches[one.tool].excludes(partial(_matches, one)) for one in invariants)
-        idle = "its condition holds for no call" if invariants else "it names no tool"
         proofs.append(
             Proof(
                 text=node.span.text,
                 place=node.span.place,
                 tools=tuple(one.tool for one in invariants),
                 objections=objections,
-                warning=f"{idle}, so it says nothing" if is_idle else None,
+                warning=None if objections else _warning(invariants, binding, searches),
             )
         )
     return proofs
@@ -97,6 +95,22 @@ def is_broken_by(invariant: Invariant, rulebook: Rulebook, call: Call, history: 
 
 def _matches(invariant: Invariant, call: Encoder) -> Formula:
     return call.condition(invariant.condition).gives(True)
+
+
+def _warning(invariants: Sequence[Invariant], binding: Binding, searches: Mapping[str, Search]) -> str | None:
+    """What a reader could wrongly take from a proof."""
+    if all(searches[one.tool].excludes(partial(_matches, one)) for one in invariants):
+        return f"{'its condition holds for no call' if invariants else 'it names no tool'}, so it says nothing"
+    for one in invariants:
+        if one.written.unasked and not searches[one.tool].excludes(partial(_passes_on_a_vouch, one, binding)):
+            return f"once a person has vouched for a value, such a call of `{one.tool}` may go ahead with no question"
+    return None
+
+
+def _passes_on_a_vouch(invariant: Invariant, binding: Binding, call: Encoder) -> Formula:
+    """The vouch counts in the statement too, so `never ... when not trusted(to)` has nothing against a vouched `to`."""
+    vouching = VouchingEncoder(call.call)
+    return both(call.verdict(binding).ask, breaks(invariant, binding, vouching))
 
 
 def _objection(invariant: Invariant, binding: Binding, search: Search) -> Objection | None:
