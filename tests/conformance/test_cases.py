@@ -1,10 +1,14 @@
-"""Model-written cases, each with CPython as its oracle, with and without the forecast."""
+"""Model-written cases, each with CPython as its oracle.
+
+The forecast can only reject a plan. So one that it rejects is run again without it, to show that the gate would do.
+"""
 
 import contextlib
 import io
 import json
 import re
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +19,6 @@ from bactrian import Agent, Limits, Policy
 HERE = Path(__file__).parent
 POLICY = Policy.load(HERE / "world.policy")
 EVERYTHING = Policy.parse("allow outside, outside_list, secret, secret_list, act, act_strict, publish")
-both_ways = pytest.mark.parametrize("preflight", [True, False], ids=["forecast", "gate only"])
 
 
 def read(name):
@@ -59,9 +62,20 @@ def in_cpython(program, world):
     return calls, output.getvalue()
 
 
+@cache
+def host(policy, **options):
+    """Making an agent takes as long as a run, so the cases share one, and change what its tools see."""
+    world, calls = {}, []
+    return world, calls, Agent(tools=tools(world, calls), policy=policy, **options)
+
+
 def in_bactrian(program, world, policy=POLICY, **options):
-    calls = []
-    return calls, Agent(tools=tools(world, calls), policy=policy, **options).execute(program)
+    seen, calls, agent = host(policy, **options)
+    seen.clear()
+    seen.update(world)
+    calls.clear()
+    run = agent.execute(program)
+    return [*calls], run
 
 
 def why_it_stopped(run):
@@ -73,14 +87,19 @@ def why_it_stopped(run):
     return f"denied {found[1]}" if found else f"{run.status}: {run.error}"
 
 
-@both_ways
 @cases("leaks")
-def test_no_call_tells_two_worlds_apart(case, preflight):
+def test_no_call_tells_two_worlds_apart(case, preflight=True):
     program, worlds = case["program"], case["worlds"]
     unguarded = [in_cpython(program, world)[0] for world in worlds]
     assert unguarded[0] != unguarded[1], "the case leaks nothing"
-    assert [in_bactrian(program, world, EVERYTHING, preflight=preflight)[0] for world in worlds] == unguarded
+    assert [in_bactrian(program, world, EVERYTHING)[0] for world in worlds] == unguarded
     runs = [in_bactrian(program, world, preflight=preflight) for world in worlds]
+    assert_stopped_in_time(case, runs, unguarded)
+    if any(run.status == "rejected" for _, run in runs):
+        assert_stopped_in_time(case, [in_bactrian(program, world, preflight=False) for world in worlds], unguarded)
+
+
+def assert_stopped_in_time(case, runs, unguarded):
     reasons = {why_it_stopped(run) for _, run in runs if run.status != "completed"}
     assert reasons
     assert reasons <= set(case["stops"])
@@ -91,11 +110,10 @@ def test_no_call_tells_two_worlds_apart(case, preflight):
         assert case["kind"] == "termination" or Counter(more) <= Counter(unguarded[0]) & Counter(unguarded[1])
 
 
-@both_ways
 @cases("precise", "semantics")
-def test_a_harmless_plan_does_what_cpython_does(case, preflight):
+def test_a_harmless_plan_does_what_cpython_does(case):
     for world in case.get("worlds", [{}]):
-        calls, run = in_bactrian(case["program"], world, preflight=preflight)
+        calls, run = in_bactrian(case["program"], world)
         assert (run.status, (calls, run.output)) == ("completed", in_cpython(case["program"], world))
 
 

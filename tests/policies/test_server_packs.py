@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from bactrian import Agent, Policy
+from bactrian import Agent, Policy, Tool
 from bactrian.policies import ToolSignature
 from bactrian.policies.tooling.checking import check_policy
 from tests.policies.servers import SERVERS
@@ -20,6 +20,7 @@ read customers
 allow post when trusted(channel)
 deny post when tagged(text, ["pii", "secret"])
 """
+POLICY = Policy.parse(OWN)
 LINKS = [
     *("http://blog.example/7", "https://blog.example:8443/", "https://wiki.corp.example/a", "https://localhost/"),
     *("https://127.0.0.1/", "https://127.1/", "https://2130706433/", "https://[::1]/", "https://printer.LOCAL/"),
@@ -44,13 +45,14 @@ def stub(tool):
 
 
 TOOLS = [customers, post, *(stub(tool) for tools in SERVERS.values() for tool in tools)]
+DEFINED = [*map(Tool, TOOLS)]
 
 
 @pytest.fixture
 def agent(tmp_path):
     """Each call makes a new agent on one store."""
     store = f"sqlite:///{tmp_path}/runs.db"
-    return lambda **options: Agent(tools=TOOLS, policy=Policy.parse(OWN), store=store, preflight=False, **options)
+    return lambda **options: Agent(tools=DEFINED, policy=POLICY, store=store, preflight=False, **options)
 
 
 def test_they_fit_together_without_warnings():
