@@ -86,6 +86,9 @@ class _Access:
         return self.is_keyed and not (len(values) == 1 and isinstance(values[0], str | int))
 
 
+_NOTHING = Footprint((), (), ())
+
+
 class Storage:
     """Adds to the binding's errors each statement that does not fit the tools."""
 
@@ -109,6 +112,8 @@ class Storage:
 
     def footprint(self, call: Call) -> Footprint:
         writers, readers = self._writers.get(call.tool, ()), self._readers.get(call.tool, ())
+        if not (writers or readers):
+            return _NOTHING
         writes = _distinct(each for access in writers for each in access.locations(call.arguments))
         reads = _distinct(each for access in readers for each in access.locations(call.arguments))
         touched = _distinct((*reads, *writes))

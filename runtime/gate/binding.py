@@ -75,6 +75,12 @@ def _renewed(run: RunState, key: CallId) -> list[str]:
 
 
 def given_arguments(signature: Signature, request: Request) -> dict[str, Argument]:
+    parameters = signature.parameters
+    given = dict(zip(parameters, request.positional, strict=False), **request.keywords)
+    # `bind` is slow, and has nothing to say if each parameter is ordinary and is given once, in order.
+    is_complete = len(request.positional) + len(request.keywords) == len(given) and [*given] == [*parameters]
+    if is_complete and all(each.kind is Parameter.POSITIONAL_OR_KEYWORD for each in parameters.values()):
+        return given
     try:
         return signature.bind(*request.positional, **request.keywords).arguments
     except TypeError as error:

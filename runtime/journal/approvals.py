@@ -125,6 +125,8 @@ def awaited_question(journal: Journal) -> Question | None:
 
 def last_answer(journal: Journal, key: CallId) -> Answered | None:
     """About a call: its approval, the answer to its question, or what was said when it was in doubt."""
+    if not journal.has(kinds.ANSWER):
+        return None
     started = journal.find(kinds.START, key)
     attempts = range(started.details.get("attempt", 1) if started else 0, -1, -1)
     return next(filter(None, (journal.find(kinds.ANSWER, QuestionId(key, each)) for each in attempts)), None)

@@ -83,9 +83,12 @@ def encode(value: Any, describe: Describe | None = None) -> str:
     """The text is ASCII, which every database can hold."""
     tagged = _tagged(value, describe)
     try:
-        return pydantic_core.to_json(tagged, ensure_ascii=True, inf_nan_mode="constants").decode("ascii")
+        text = pydantic_core.to_json(tagged, inf_nan_mode="constants")
+        if not text.isascii():  # Escaping takes twice as long, even where there is nothing to escape.
+            text = pydantic_core.to_json(tagged, inf_nan_mode="constants", ensure_ascii=True)
     except pydantic_core.PydanticSerializationError:
         return _encode_slowly(tagged)
+    return text.decode("ascii")
 
 
 def _encode_slowly(tagged: Any) -> str:

@@ -7,8 +7,7 @@ own plans are numbered in order, whether they are steps or replans. Only this mo
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +23,7 @@ class PlanId:
         return cls(number, tuple(path))
 
     def __str__(self) -> str:
-        return ".".join(map(str, (self.number, *self.path)))
+        return ".".join(map(str, (self.number, *self.path))) if self.path else str(self.number)
 
     @property
     def depth(self) -> int:
@@ -40,11 +39,16 @@ class PlanId:
 FIRST_PLAN = PlanId(1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class CallId:
     plan: PlanId
     number: int
     """From 1. The clock is read between calls, so for it 0 is the time before the first."""
+    _text: str = field(init=False, repr=False, compare=False)
+    """The gate looks a call up in the journal a dozen times."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_text", f"{self.plan}.{self.number}")
 
     @classmethod
     def parse(cls, text: str) -> CallId:
@@ -53,11 +57,6 @@ class CallId:
 
     def __str__(self) -> str:
         return self._text
-
-    @cached_property
-    def _text(self) -> str:
-        """The gate looks a call up in the journal a dozen times."""
-        return f"{self.plan}.{self.number}"
 
     @property
     def root(self) -> CallId:

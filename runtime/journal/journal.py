@@ -228,6 +228,9 @@ class Journal:
     def ended(self) -> bool:
         return kinds.END in self._latest
 
+    def has(self, kind: str) -> bool:
+        return kind in self._latest
+
     @property
     def first(self) -> Entry[kinds.Header, kinds.Work]:
         return cast("Entry[kinds.Header, kinds.Work]", self.events[0])

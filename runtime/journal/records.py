@@ -116,9 +116,10 @@ def _covering(summary: Fields) -> Label:
 
 def decision_details(decision: Decision, call: Call) -> kinds.DecisionDetails:
     """Which clause failed depends on the data, so that and the explanation are values."""
+    rule = decision.rule
     return {
         "verdict": decision.verdict,
-        "rule": asdict(decision.rule) if decision.rule else None,
+        "rule": {"text": rule.text, "file": rule.file, "line": rule.line} if rule else None,
         "because": decision.because,
         "blind": decision.blind,
         "tool": call.tool,
