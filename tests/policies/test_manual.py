@@ -44,13 +44,18 @@ def check_example(example, page):
     assert [str(failure) for result in run_policy_tests(policy, tools).results for failure in result.failures] == []
 
 
+def without_ids(text):
+    return re.sub(r"\b[0-9a-f]{16}\b", "ID", text)
+
+
 @pytest.mark.slow
-def test_every_command_of_the_tutorial_works_as_written(tmp_path):
-    def shell(line):
+def test_every_command_of_the_tutorial_and_its_sequels_works_as_written(tmp_path):
+    def shell(line, codes=None):
         script = f'bactrian() {{ "$PYTHON" -m bactrian "$@"; }}; {line}'
         env = os.environ | {"PYTHON": sys.executable, "GITHUB_BASE_REF": "main"}
         done = subprocess.run(["sh", "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
-        assert done.returncode == int(line.partition("# exits with ")[2] or 0), line + done.stdout + done.stderr
+        codes = codes or [int(line.partition("# exits with ")[2] or 0)]
+        assert done.returncode in codes, line + done.stdout + done.stderr
         return done.stdout
 
     (tmp_path / "tools.py").write_text(blocks("python")[0])
@@ -61,6 +66,12 @@ def test_every_command_of_the_tutorial_works_as_written(tmp_path):
     shown += "".join(map(shell, "".join(rest).splitlines()))
     for promised in ("5 passed, 0 failed", "2 proved, 0 not proved", "looser", "1 ask to allow"):
         assert promised in shown
+
+    for page in ("proving.md", "comparing.md", "rollout.md"):
+        for example in blocks("console", (DOCS / page).read_text(encoding="utf-8")):
+            command, *promised = without_ids(example).splitlines()
+            shown = without_ids(shell(command.removeprefix("$ "), [0, 1])).splitlines()
+            assert [line for line in promised if line not in [*shown, "..."]] == []
 
     shell("git init -q && git add agent.policy && git -c user.name=a -c user.email=a@a.test commit -qm a")
     shell("git update-ref refs/remotes/origin/main HEAD")

@@ -121,6 +121,13 @@ def test_a_never_that_cannot_be_evaluated_is_not_proved(forbidden):
     assert "cannot be evaluated" in proof.objections[0].why
 
 
+def test_a_part_that_cannot_be_evaluated_may_follow_one_that_the_rules_stop():
+    assert (
+        prove("allow refund when trusted(amount)\nnever refund when not trusted(amount) and amount > 5").status
+        == "proved"
+    )
+
+
 @pytest.mark.parametrize("never", ["never refund when amount > 5 and amount < 5", "never nothing_*"])
 def test_a_never_that_says_nothing_is_warned_of(never):
     assert "says nothing" in prove(never).warning
