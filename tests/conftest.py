@@ -1,4 +1,7 @@
 import gc
+import os
+import sys
+from functools import lru_cache
 from hashlib import sha256
 
 import pytest
@@ -9,9 +12,23 @@ settings.register_profile("quick", **_SEEDED)
 settings.register_profile("long", max_examples=5_000, **_SEEDED)
 settings.load_profile("quick")
 
+# Without bytecode, each worker and every process that a test starts would compile all its imports again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
 
 def pytest_collection_finish():
     gc.freeze()  # Otherwise every full collection walks thousands of test items.
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _policies_parsed_once():
+    """Most tests give one of a few policies to a fresh agent. The parser is pure, and its nodes are frozen."""
+    from bactrian.policies import loading
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loading, "parse_policy", lru_cache(maxsize=32)(loading.parse_policy))
+        yield
 
 
 @pytest.fixture(autouse=True, scope="module")

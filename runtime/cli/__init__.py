@@ -5,6 +5,7 @@ Only the invoked command's module is imported, and it loads rich, the store and 
 
 import atexit
 import gc
+from functools import cache
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -39,9 +40,7 @@ class _Commands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         # A mistyped name loads them all, so that the nearest can be suggested.
         for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
-            if name not in self.commands:
-                group = typer.main.get_group(_holding(name))
-                self.commands.update(group.commands)
+            self.commands[name] = _command(name)
         return self.commands.get(cmd_name)
 
     def invoke(self, ctx: Any) -> Any:
@@ -49,7 +48,8 @@ class _Commands(TyperGroup):
             return super().invoke(ctx)
 
 
-def _holding(name: str) -> typer.Typer:
+@cache
+def _command(name: str) -> Any:
     """A module's `app` holds commands, or is itself a command, with subcommands, if it has a name."""
     holder = typer.Typer(rich_markup_mode=None)
     found: typer.Typer = import_module(f"{__name__}.{_MODULES[name]}").app
@@ -57,7 +57,7 @@ def _holding(name: str) -> typer.Typer:
         holder.add_typer(found)
     else:  # Building a command takes time, so its neighbours are left out.
         holder.registered_commands = [command for command in found.registered_commands if command.name == name]
-    return holder
+    return typer.main.get_group(holder).commands[name]
 
 
 app = typer.Typer(

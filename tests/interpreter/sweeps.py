@@ -106,12 +106,9 @@ _AFTER_A_KEY_CHANGES = ["list(d.values())", "[v for _, v in d.items()]", "dict(d
 def program(*lines):
     """The lines, after the imports and declarations that they need."""
     body = "\n".join(lines)
-    body = "\n".join([*(code for name, code in DECLARATIONS.items() if _mentions(body, name)), body])
+    mentioned = {node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)}
+    body = "\n".join([*(code for name, code in DECLARATIONS.items() if name in mentioned), body])
     return "\n".join([*(f"import {module}" for module in modules_of(body)), body])
-
-
-def _mentions(code, name):
-    return any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(ast.parse(code)))
 
 
 def _attempts(statements):

@@ -1,4 +1,4 @@
-"""Two hundred runs on one agent, all under way at once, each with its own secret."""
+"""Many runs on one agent, all under way at once, each with its own secret."""
 
 import asyncio
 import re
@@ -43,16 +43,17 @@ def build(vault):
     return agent, planner, sent
 
 
-def assert_no_cross_talk(runs, planner, sent):
-    assert [(run.output, run.label.readers) for run in runs] == [(f"secret-{user}\n", {user}) for user in USERS]
+def assert_no_cross_talk(users, runs, planner, sent):
+    assert [(run.output, run.label.readers) for run in runs] == [(f"secret-{user}\n", {user}) for user in users]
     assert {(len(run.calls), run.usage.model_calls) for run in runs} == {(1, 1)}
-    assert sorted(sent) == [(user, f"secret-{user}") for user in USERS]
+    assert sorted(sent) == [(user, f"secret-{user}") for user in users]
     assert {len(set(re.findall(r"user\d{3}", prompt))) for prompt in planner.prompts} == {1}
     assert "secret-" not in "".join(planner.prompts)
 
 
 def test_on_threads():
-    everyone = threading.Barrier(len(USERS), timeout=120)
+    users = USERS[:50]  # These threads are the caller's own. That we can supply 200 is shown below.
+    everyone = threading.Barrier(len(users), timeout=120)
 
     def vault(owner: str) -> dict[str, str]:
         everyone.wait()
@@ -63,8 +64,8 @@ def test_on_threads():
         return agent.run(f"Send {user}", user=user, conversation=user)
 
     agent, planner, sent = build(vault)
-    with ThreadPoolExecutor(len(USERS)) as pool:
-        assert_no_cross_talk(list(pool.map(converse, USERS)), planner, sent)
+    with ThreadPoolExecutor(len(users)) as pool:
+        assert_no_cross_talk(users, list(pool.map(converse, users)), planner, sent)
 
 
 def test_on_one_event_loop():
@@ -82,4 +83,4 @@ def test_on_one_event_loop():
         return await asyncio.gather(*map(converse, USERS))
 
     agent, planner, sent = build(vault)
-    assert_no_cross_talk(asyncio.run(serve()), planner, sent)
+    assert_no_cross_talk(USERS, asyncio.run(serve()), planner, sent)
