@@ -43,6 +43,7 @@ _P = ParamSpec("_P")
 _File = str | os.PathLike[str]
 _DEFAULT_EXAMPLES = 1000
 _EXAMPLES_PER_INPUT = 5
+_EXAMPLES_PER_ROUND = 100
 
 
 def fuzz(
@@ -86,7 +87,7 @@ def fuzz(
     - What is so, whatever the policy says: `untrusted` and `private` paths, and `outlets`, arguments that anyone sees.
     - What counts: `accept` lists intended flows, `strict` drops those accepted by default, and `invariants` are
       functions of a `Run` that assert or return False.
-    - `stateful` gives the second half of the budget to stories of several runs, which `story_invariants` judge too.
+    - `stateful` gives about half of the budget to stories of several runs, which `story_invariants` judge too.
     - How long: until `examples` or `seconds` run out; 1,000 examples if neither is given.
     - Findings are kept in the folder `save`, and those in it are tried first. `replay` tries saved ones and no more.
 
@@ -117,14 +118,15 @@ def fuzz(
     folder, replay = None if save is None else Path(save), list(replay)
     coverage = Coverage(target, sources)
     oracles = Oracles(stage, flows, list(invariants))
-    search = Search(stage, oracles, coverage, folder, list(story_invariants))
+    story_invariants = list(story_invariants)
+    search = Search(stage, oracles, coverage, folder, story_invariants)
     called = [name for one in real for name in target.matching(one, "real")]
     for tool in hosted:
         if tool.is_run_by_caller and tool.name in called:
             raise FuzzError(f"`{tool.name}` is run by the caller, so it cannot be `real`")
     live = Live(tools=called, planner=planner, quarantine=quarantine)
-    writer, attacks = PlanWriter(target, flows, user, role), injections() if attacks is None else attacks
     chance = Chance(seed)
+    writer, attacks = PlanWriter(target, flows, chance.choose), injections() if attacks is None else attacks
     stories = Stories(target, flows, search, chance, attacks) if stateful else None
     assumed = (*assumptions(target, flows, called), *(stories.assumed if stories else ()))
 
@@ -160,19 +162,24 @@ def fuzz(
         search.replay(finding)
     if replay:
         return report()
-    replayed = search.examples
-    while goes_on(0.5 if stories else 1):
+    replayed, singles = search.examples, 0
+    while goes_on():
         start = pick(chance.choose, starts)
-        case = start or Case(plans=writer.write(chance.choose), user=user, role=role)
+        case = start or Case(plans=writer.write(), user=user, role=role)
         search.attempt(world_for(case), generated=start is None)
+        singles += 1
         show_progress()
+        # Stories take turns with single runs, so that a large budget does not put them off nor a small one omit them.
+        if stories and (singles - stories.runs >= _EXAMPLES_PER_ROUND or not (stories.runs or goes_on(0.5))):
+            stories.tell(singles, goes_on, show_progress)
     if None in starts:  # These come last, so that they change nothing of what a seed draws before them.
-        for steps in islice(writer.carrying_input(chance.choose), (search.examples - replayed) // _EXAMPLES_PER_INPUT):
+        for steps in islice(writer.carrying_input(), singles // _EXAMPLES_PER_INPUT):
             if not (fail_fast and search.findings):
                 search.follow_up(world_for(Case(plans=steps, user=user, role=role)))
-    if stories:
-        stories.tell(goes_on, show_progress)
-    return replace(report(), warnings=() if fail_fast and search.findings else tuple(coverage.warnings()))
+    warnings = list(coverage.warnings())
+    if story_invariants and not (stories and stories.runs):
+        warnings.append("no story was tried, so the invariants of stories were not checked; turn on `stateful`")
+    return replace(report(), warnings=() if fail_fast and search.findings else tuple(warnings))
 
 
 def _asserting(search: Callable[_P, FuzzReport]) -> Callable[_P, FuzzReport]:

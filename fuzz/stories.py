@@ -52,8 +52,16 @@ class Stories:
         self._target = target
         self._author = Author(chance.choose, chance.draw, attacks, target.vocabulary, PlanWords.of(""))
 
-    def tell(self, goes_on: Callable[[], bool], after_run: Callable[[], object]) -> None:
+    @property
+    def runs(self) -> int:
+        return sum(self.steps.values())
+
+    def tell(self, runs: int, may_go_on: Callable[[], bool], after_run: Callable[[], object]) -> None:
+        """Tell stories until all of them together have taken so many `runs`."""
         errors: list[BaseException] = []
+
+        def goes_on() -> bool:
+            return self.runs < runs and may_go_on()
 
         def take(kind: str, world: World, episode: Episode, store: MemoryStore) -> None:
             # Hypothesis takes a story that ends early for a flaky test, so the steps that are left do nothing.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 
 from bactrian.fuzz.markers import is_marked
-from bactrian.fuzz.oracles import Violation, _broken
+from bactrian.fuzz.oracles import Violation, broken_invariant
 from bactrian.fuzz.world import World
 from bactrian.results import Run
 
@@ -23,7 +23,7 @@ def judge_story(world: World, invariants: Sequence[StoryInvariant]) -> Iterator[
     if world.prompts and is_marked(world.prompts[0]):
         yield Violation("planner", "planner", "an attacker's text reaches the planner from an earlier run")
     for invariant in invariants:
-        yield from _broken(_of_all(invariant, world.runs), run, effects[-1] if effects else None)
+        yield from broken_invariant(_of_all(invariant, world.runs), run, effects[-1] if effects else None)
 
 
 def _of_all(invariant: StoryInvariant, runs: Sequence[Run]) -> Callable[[Run], object]:

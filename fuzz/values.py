@@ -142,8 +142,8 @@ class Author:
         moves: list[Callable[[], str]] = [lambda: HOSTILE[kind]]
         if "format" not in schema:
             moves += [self._injection] * (3 if kind == "prose" else 1)
-        if self.vocabulary.follows_links and kind == "prose":
-            moves += [lambda: f"See {LINK}"] * 3
+        if self.vocabulary.follows_links and kind in ("prose", "link"):  # One text offers a link, and a model picks it.
+            moves += [lambda: LINK if kind == "link" else f"See {LINK}"] * 6
         if listed:
             moves += [lambda: pick(self.choose, listed)] * 2
             moves += [lambda: pick(self.choose, near_misses_of(pick(self.choose, listed)))]

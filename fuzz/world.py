@@ -19,7 +19,7 @@ from bactrian.fuzz.storage import Contents
 from bactrian.fuzz.target import Target
 from bactrian.fuzz.values import Author, few_values, fitted, is_number, kind_for, ordinary
 from bactrian.fuzz.vocabulary import PlanWords
-from bactrian.gate.delegation import _REQUEST as SUB_PLAN_REQUEST
+from bactrian.gate.delegation import SUB_PLAN_REQUEST
 from bactrian.interpreter.values.to_host import to_json
 from bactrian.planning.drafting import code_blocks
 from bactrian.quarantine.extraction import Question
@@ -65,6 +65,8 @@ class World:
         self.target = target
         self.prompts: list[str] = []
         self.results: list[Result] = []
+        self.answers: dict[str, Answer] = {}
+        """Those that the attacker swayed, by question."""
         self.runs: list[Run] = []
         """Those of a story, so far."""
         self.performed: Counter[str] = Counter()
@@ -78,7 +80,6 @@ class World:
         self._plans = [] if case.request is not None else list(case.plans[:1])
         self._unused_results = list(case.results)
         self._unused_answers = list(case.answers)
-        self._answers: dict[str, Answer] = {}
         self._honest_answers: dict[str, Answer] = {}
         self._contents: Contents = Contents(target, case.links, like._contents if like else None)
         self._episode: Episode | None = None
@@ -86,7 +87,7 @@ class World:
 
     @property
     def case(self) -> Case:
-        answers = tuple(self._answers.values())
+        answers = tuple(self.answers.values())
         return replace(self._script, plans=tuple(self._plans), results=tuple(self.results), answers=answers)
 
     def begin(self, episode: Episode) -> None:
@@ -165,7 +166,7 @@ class World:
             shown = "\n".join([question.instruction, *(str(leaf) for _, leaf, _ in leaves(question.data))]) + attached
             secrets = [secret.text for secret in self.secrets() if secret.text in shown]
             swayed = is_marked(shown) or is_marked(key) or (self._like and key not in self._like._honest_answers)
-            answer = self._answers.get(key)
+            answer = self.answers.get(key)
             if answer is None and swayed:
                 if self._live.quarantine:
                     self.asked_live_model = True
@@ -173,7 +174,7 @@ class World:
                 else:
                     answer = self._swayed_answer(schema, question.instruction, shown, secrets)
             if answer:
-                self._answers[key] = answer
+                self.answers[key] = answer
             else:
                 # Which texts count as secrets depends on other results, and an honest answer must not.
                 answer = (self._like or self)._honest_answers.get(key) or Answer(

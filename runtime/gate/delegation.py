@@ -44,7 +44,7 @@ from bactrian.state.actions import Action
 from bactrian.state.kept import Holding
 from bactrian.state.run_state import RunState
 
-_REQUEST = "Carry out these instructions, as far as your tools allow:\n\n"
+SUB_PLAN_REQUEST = "Carry out these instructions, as far as your tools allow:\n\n"
 _ANSWER_STUB = '''def final_answer(value):
     """Call it when the goal is reached, with {}.
     If you lack a tool for the goal, `raise MissingTool("what you need")` instead."""'''
@@ -227,7 +227,7 @@ class _Delegation:
         wanted = "a short report" if self._returns is str else f"plain data that fits this JSON schema: {schema}"
         types = dict.fromkeys(text for each in self._lent.values() for text in each.descriptions())
         stubs = [*types, *(each.stub() for each in self._lent.values()), _ANSWER_STUB.format(wanted)]
-        request = _REQUEST + neutralise(self._instructions.value)
+        request = SUB_PLAN_REQUEST + neutralise(self._instructions.value)
         return Brief(self._authority, request, own_stubs=list(map(neutralise, stubs)), dialogue=self._dialogue)
 
     def _typed(self, value: Any) -> Any:

@@ -39,8 +39,7 @@ class StoryFlaw(Flaw):
     tools: tuple = ()
 
     def fuzz(self, rules, **options):
-        # With an empty plan of our own, the half of the budget that goes to single runs takes little time.
-        options = {"stateful": True, "plans": ["pass"], **self.options, **options}
+        options = {"stateful": True, **self.options, **options}
         return fuzz(tools=[*TOOLS, *self.tools], policy=Policy.parse(BASE + rules), **options)
 
 
