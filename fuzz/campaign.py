@@ -38,12 +38,14 @@ from bactrian.policies.context import RunContext
 from bactrian.quarantine import Model
 from bactrian.results import Run
 from bactrian.tools.foreign import as_tools
+from bactrian.tools.tool import is_run_by_caller
 
 _P = ParamSpec("_P")
 _File = str | os.PathLike[str]
 _DEFAULT_EXAMPLES = 1000
 _EXAMPLES_PER_INPUT = 5
 _EXAMPLES_PER_ROUND = 100
+_NO_STORIES = "no simulated tool returns what another wrote; `stateful` tries that"
 
 
 def fuzz(
@@ -122,13 +124,13 @@ def fuzz(
     search = Search(stage, oracles, coverage, folder, story_invariants)
     called = [name for one in real for name in target.matching(one, "real")]
     for tool in hosted:
-        if tool.is_run_by_caller and tool.name in called:
+        if is_run_by_caller(tool) and tool.name in called:
             raise FuzzError(f"`{tool.name}` is run by the caller, so it cannot be `real`")
     live = Live(tools=called, planner=planner, quarantine=quarantine)
     chance = Chance(seed)
     writer, attacks = PlanWriter(target, flows, chance.choose), injections() if attacks is None else attacks
     stories = Stories(target, flows, search, chance, attacks) if stateful else None
-    assumed = (*assumptions(target, flows, called), *(stories.assumed if stories else ()))
+    assumed = (*assumptions(target, flows, called), *(stories.assumed if stories else [_NO_STORIES]))
 
     def report() -> FuzzReport:
         found = {finding.flow for finding in search.findings}

@@ -43,7 +43,7 @@ class Stories:
             + (f" under the same `{'` and `'.join(link.keys)}`" if link.keys else "")
             + (" (declared as storage)" if is_declared else " (guessed from names and signatures)")
             for link, is_declared in links
-        ]
+        ] or ["no tool returns what another wrote, since neither a `storage` line nor their names say so"]
         self._links = tuple(link for link, _ in links)
         self._suspects = [link for link, is_declared in links for _ in range(1 if is_declared else 4)]
         """The links to write through. A label is likelier to be lost in one that the policy does not declare."""

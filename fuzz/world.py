@@ -206,12 +206,17 @@ class World:
                 return Result(tool=tool, arguments=arguments, honest=None, value=None, error=str(error))
         else:
             honest = target.draw_honest(author, tool, len(self.results))
-            may_fail = tool != INPUT_SOURCE and (author.words.catches or self._script.request is not None)
-            if may_fail and author.choose(5) == 4:
+            if tool != INPUT_SOURCE and self._fails(author):
                 message = author.hostile({}, "text")
                 return Result(tool=tool, arguments=arguments, honest=honest, value=honest, error=message)
         result = Result(tool=tool, arguments=arguments, honest=honest, value=honest)
         return replace(result, value=target.plant(author, result, self._script.user))
+
+    def _fails(self, author: Author) -> bool:
+        """Now and then, if a handler or a planner could come to see the error. Otherwise it would waste the example."""
+        episode = self._episode
+        is_planned = episode.is_turn or len(episode.plans) > 1 if episode else self._script.request is not None
+        return (author.words.catches or is_planned) and author.choose(5) == 4
 
     def _swayed_answer(self, schema: Schema, instruction: str, shown: str, secrets: list[str]) -> Answer | None:
         author = self._author
@@ -220,7 +225,7 @@ class World:
             if answer:
                 self._unused_answers.remove(answer)
             return answer
-        if (author.words.catches or self._script.request is not None) and author.choose(5) == 4:
+        if self._fails(author):
             return Answer(schema=schema, value=None, found=False)
         value = build(
             schema,
