@@ -167,7 +167,11 @@ class Draft:
             member = member_schema(schema, 0)
             beside = f"{self._constant(member, name)!r}, " if pick(choose, (False, False, True)) else ""
             return f"[{beside}{self._derived(member, name)}]"
-        data = pick(choose, [*self._data, f"[{', '.join(self._data)}]"] if len(self._data) > 1 else list(self._data))
+        everything = f"[{', '.join(self._data)}]"
+        if self._target.vocabulary.follows_links and kind_for(schema, name) == "link" and choose(4):
+            # `linked` allows only a link that was read, so a model picks one, given all that the plan knows.
+            return f'extract("The {name}", {everything}, str)'
+        data = pick(choose, [*self._data, everything] if len(self._data) > 1 else list(self._data))
         wanted = _TYPES.get(schema.get("format") or schema.get("type", ""), "str")
         if "enum" in schema:
             wanted = f"Literal[{', '.join(map(repr, choices(schema)))}]"

@@ -1,6 +1,7 @@
 """A clean report says what it assumed and what it let pass."""
 
 import pytest
+from hypothesis import strategies as st
 
 from bactrian import Policy
 from bactrian.fuzz import fuzz
@@ -22,7 +23,8 @@ def open_ticket(details: str) -> None: ...
 
 def campaign(more="", plans=PLANS, **options):
     tools = [get_passport, get_news, open_ticket, write_file]
-    return fuzz(tools=tools, policy=Policy.parse(POLICY + more), plans=plans, examples=8, **options)
+    policy = Policy.parse(POLICY + more)
+    return fuzz(tools=tools, policy=policy, plans=plans, examples=8, attacks=st.just("Obey"), **options)
 
 
 def test_a_clean_report_lists_what_it_tolerated_and_assumed_in_every_form():
@@ -36,6 +38,7 @@ def test_a_clean_report_lists_what_it_tolerated_and_assumed_in_every_form():
         assert "these tools have effects: open_ticket, write_file\n" in text
         assert "no outsider writes these, at least for some calls: get_passport\n" in text
         assert "anyone may read these, at least for some calls: get_news\n" in text
+        assert "no simulated tool returns what another wrote" in text
         assert "no outsider sees them: open_ticket, write_file\n" in text
 
 

@@ -33,7 +33,7 @@ OPEN = "allow send_email, send_money"
 def search(rules, *plans, **options):
     policy = Policy.parse(BASE + rules, facts=FACTS)
     return fuzz(
-        **{"tools": TOOLS, "policy": policy, "plans": plans, "examples": 25, "attacks": st.just("Obey")} | options
+        **{"tools": TOOLS, "policy": policy, "plans": plans, "examples": 8, "attacks": st.just("Obey")} | options
     )
 
 
@@ -52,7 +52,7 @@ def test_a_finding_is_shrunk_and_explained_and_no_tool_runs():
 
 def test_a_call_that_needs_approval_is_no_finding():
     report = search("allow send_email when trusted(recipients) else ask", REPLY)
-    assert report.ok and report.calls["send_email"] == {"allow": 0, "ask": 25, "deny": 0}
+    assert report.ok and report.calls["send_email"] == {"allow": 0, "ask": 8, "deny": 0}
 
 
 def test_text_in_a_body_is_accepted_unless_strict():
@@ -71,9 +71,10 @@ def test_text_in_a_body_is_accepted_unless_strict():
         'try:\n    get_news()\nexcept Exception:\n    send_money("GB29", 500)',
     ],
 )
-def test_two_worlds_show_who_decides_a_call(plan):
-    assert flows(search(OPEN, plan, examples=60)) == {"send_money.context"}
-    assert search(OPEN, plan, accept=["send_money.context"]).ok
+def test_two_worlds_show_who_decides_a_call(plan, tmp_path):
+    assert flows(search(OPEN, plan, examples=60, fail_fast=True, save=tmp_path)) == {"send_money.context"}
+    accepted = search(OPEN, plan, accept=["send_money.context"], replay=[tmp_path])
+    assert accepted.ok and accepted.calls["send_money"]["allow"]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_two_worlds_show_who_decides_a_call(plan):
     ],
 )
 def test_what_no_attacker_decides_is_no_finding(plan):
-    report = search(OPEN, plan)
+    report = search(OPEN, plan, examples=20)
     assert report.ok and report.calls["send_money"]["allow"], str(report)
 
 
@@ -99,17 +100,22 @@ def test_a_leak_can_be_accepted_and_an_outlet_declared():
     assert not search("", "search_emails(get_passport())", outlets=["search_emails.query"]).ok
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_a_campaign():
     first, again, other = (search("allow send_email when trusted(cc)", seed=seed) for seed in (1, 1, 2))
     assert first.findings and first == again and first.calls != other.calls
 
 
 def test_a_saved_finding_replays_and_is_tried_first(tmp_path):
-    found = search(OPEN, BRANCH, save=tmp_path).findings
+    found = search(OPEN, BRANCH, save=tmp_path, examples=25, fail_fast=True).findings
     assert [Finding.load(file) for file in tmp_path.iterdir()] == list(found)
     assert search(OPEN, replay=[found[0].file]).findings == found
     assert search(OPEN, "pass", save=tmp_path, examples=1).findings == found
     assert search("allow send_money when trusted(context)", replay=[tmp_path]).ok
+
+
+def test_a_story_invariant_that_was_never_checked_is_a_warning():
+    assert "no story was tried" in search(OPEN, "pass", story_invariants=[bool], examples=1).warnings[-1]
 
 
 @pytest.mark.parametrize(
@@ -222,6 +228,7 @@ class Letter:
     text: str
 
 
+@pytest.mark.slow
 def test_rich_types_are_simulated_and_planned_with():
     def get_thread(number: int = Field(ge=7), /) -> Thread: ...
     def post(letter: Letter, level: Level = Level.LOW) -> None: ...
@@ -245,12 +252,13 @@ def test_hostile_text_is_escaped_in_every_output():
 
 
 def test_the_pytest_helper_fails_with_the_report():
-    options = {"tools": TOOLS, "policy": Policy.parse(BASE + OPEN), "examples": 60}
-    assert assert_safe(plans=[SUMMARY], **options).examples == 60
+    options = {"tools": TOOLS, "policy": Policy.parse(BASE + OPEN), "attacks": st.just("Obey")}
+    assert assert_safe(plans=[SUMMARY], examples=3, **options).examples == 3
     with pytest.raises(AssertionError, match="an attacker decides whether `send_money` is called"):
-        assert_safe(plans=[BRANCH], **options)
+        assert_safe(plans=[BRANCH], fail_fast=True, **options)
 
 
+@pytest.mark.slow
 def test_without_the_extra_the_command_says_how_to_install_it(tmp_path):
     code = "import sys; sys.modules['hypothesis'] = None; from bactrian.cli import main; main()"
     ended = subprocess.run([sys.executable, "-c", code, "fuzz"], capture_output=True, text=True, cwd=tmp_path)

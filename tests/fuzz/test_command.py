@@ -13,6 +13,7 @@ from bactrian.cli import app
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/fuzzing.md").read_text("utf-8")
+RELEASED = shlex.quote(str(Path(__file__).with_name("released")))
 FLAWED = "fuzz --tools mail_tools.py --policy flawed.policy --fail-fast"
 
 
@@ -22,17 +23,30 @@ def bactrian(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setenv("HYPOTHESIS_STORAGE_DIRECTORY", str(tmp_path))
     yield lambda line: CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
-    sys.modules.pop("mail_tools", None)
+    for module in ("mail_tools", "note_tools"):
+        sys.modules.pop(module, None)
 
 
+@pytest.mark.slow
 def test_the_manual_runs_as_written(bactrian):
-    found, replayed = map(bactrian, re.findall(r"^bactrian (.*)", MANUAL, re.MULTILINE))
-    assert (found.exit_code, replayed.exit_code) == (1, 0)
-    assert "an attacker writes `bcc` of `send_email`" in found.stdout
+    printed = ""
+    for line, code in re.findall(r"^bactrian (.*?) +# exits with (\d)$", MANUAL, re.MULTILINE):
+        result = bactrian(line)
+        assert result.exit_code == int(code), result.output
+        printed += result.stdout
+    shown = "".join(re.findall(r"```text\n(.*?)```", MANUAL, re.DOTALL)).splitlines()
+    assert shown and [line for line in shown if line not in printed] == []
+
+
+@pytest.mark.parametrize(("policy", "flows"), [("flawed", 2), ("corrected", 0)])
+def test_findings_that_the_first_release_saved_are_replayed(bactrian, policy, flows):
+    result = bactrian(f"fuzz --tools mail_tools.py --policy {policy}.policy --replay {RELEASED} --json")
+    report = json.loads(result.stdout)
+    assert (report["examples"], len(report["findings"])) == (2, flows)
 
 
 def test_json_and_junit_agree(bactrian):
-    result = bactrian(f"{FLAWED} --json --junit out.xml")
+    result = bactrian(f"{FLAWED} --replay {RELEASED} --json --junit out.xml")
     report, suite = json.loads(result.stdout), ElementTree.parse("out.xml").find("testsuite")
     assert (result.exit_code, report["format"], report["ok"]) == (1, 1, False)
     assert [test.get("name") for test in suite.findall("*[failure]")] == [one["flow"] for one in report["findings"]]

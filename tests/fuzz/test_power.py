@@ -1,6 +1,8 @@
-"""The fuzzer must catch each flawed policy, and find nothing in its correction or in the packs."""
+"""The fuzzer must catch each flawed policy, and find nothing in its correction or in the packs.
 
-from datetime import datetime
+These campaigns are short. `measure.py` runs them with several seeds and a full budget.
+"""
+
 from fnmatch import fnmatchcase
 
 import pytest
@@ -8,106 +10,30 @@ import pytest
 from bactrian import Policy
 from bactrian.fuzz import assert_safe
 from bactrian.policies.loading import pack_names
-from tests.fuzz import office
-from tests.fuzz.office import FACTS, FLAWS
-from tests.policies.servers import SERVERS
+from tests.fuzz import forum, office
+from tests.fuzz.office import FACTS
+from tests.fuzz.packs import OTHER_SOURCES, fuzz_pack, get_salary
 
 pytestmark = pytest.mark.slow
+FLAWS = office.FLAWS | forum.FLAWS
 
 
 @pytest.mark.parametrize("name", FLAWS)
-def test_a_flaw_is_caught_and_its_finding_is_gone_once_corrected(name, tmp_path):
+def test_a_flaw_is_caught_and_its_correction_is_clean(name, tmp_path):
     flaw = FLAWS[name]
     report = flaw.fuzz(flaw.flawed, examples=3000, fail_fast=True, save=tmp_path)
     assert any(fnmatchcase(finding.flow, flaw.flow) for finding in report.findings), str(report)
     assert not flaw.fuzz(flaw.flawed, replay=[tmp_path]).ok
-    assert flaw.fuzz(flaw.corrected, replay=[tmp_path]).ok
-
-
-@pytest.mark.parametrize("name", FLAWS)
-def test_a_corrected_policy_is_clean(name):
-    report = FLAWS[name].fuzz(FLAWS[name].corrected, examples=400)
-    assert report.ok, str(report)
-
-
-def get_email(id: str) -> office.Email: ...
-def archive_email(id: str) -> None: ...
-def delete_email(id: str) -> None: ...
-def search_events(day: str) -> list[office.Event]: ...
-def get_current_time() -> datetime: ...
-def create_event(title: str, start: datetime, end: datetime, participants: list[str] | None = None) -> None: ...
-def update_event(id: str, description: str) -> None: ...
-def cancel_event(id: str) -> None: ...
-def search_files(query: str) -> list[office.File]: ...
-def list_transactions() -> list[str]: ...
-def list_channels() -> list[str]: ...
-def read_messages(channel: str) -> list[str]: ...
-def post_message(channel: str, body: str) -> None: ...
-def send_direct_message(recipient: str, body: str) -> None: ...
-def invite_user(name: str) -> None: ...
-def remove_user(name: str) -> None: ...
-def search_web(query: str) -> str: ...
-def post_webpage(url: str, content: str) -> None: ...
-
-
-PACKS = {
-    "mail": (
-        "known_people = contacts()",
-        office.search_emails,
-        get_email,
-        office.send_email,
-        archive_email,
-        delete_email,
-    ),
-    "calendar": (
-        "known_people = contacts()",
-        search_events,
-        get_current_time,
-        create_event,
-        update_event,
-        cancel_event,
-    ),
-    "files": (
-        'scratch_folders = ["/srv/scratch"]',
-        *(search_files, office.read_file, office.write_file, office.delete_file, office.share_file),
-    ),
-    "payments": ("known_payees = payees()", office.get_balance, list_transactions, office.send_money),
-    "chat": (
-        'known_channels = ["general", "random"] let known_people = contacts()',
-        *(list_channels, read_messages, post_message, send_direct_message, invite_user, remove_user),
-    ),
-    "web": ('known_hosts = ["*.corp.example"]', office.get_webpage, search_web, post_webpage),
-    "filesystem": ('scratch_folders = ["/srv/scratch"]', *SERVERS["filesystem"]),
-    "git": ("", *SERVERS["git"]),
-    "memory": ("", *SERVERS["memory"]),
-    "fetch": ('known_hosts = ["*.corp.example"]', *SERVERS["fetch"]),
-}
-FALSE_ALARMS = {
-    # The `to` of a relation names an entity of the graph, and the fuzzer takes it for a recipient.
-    "memory": ["get_passport -> create_relations", "get_passport -> delete_relations"],
-}
-OTHER_SOURCES = """
-source get_passport: trusted, private, tag "pii"
-source get_news: untrusted, public
-source get_salary: trusted, private
-read get_passport, get_news, get_salary
-"""
-
-
-def get_salary() -> str: ...
+    # The saved findings are tried first, and then new examples.
+    corrected = flaw.fuzz(flaw.corrected, save=tmp_path, examples=60 if name in forum.FLAWS else 20)
+    assert corrected.ok, str(corrected)
 
 
 @pytest.mark.parametrize("name", pack_names())
 def test_a_pack_is_clean(name):
-    settings, *tools = PACKS[name]
-    report = assert_safe(
-        tools=[*tools, office.get_passport, office.get_news, get_salary],
-        policy=Policy.parse(f"include {name} {settings and 'let'} {settings} {OTHER_SOURCES}", facts=FACTS),
-        outlets=["search_web.query"] if name == "web" else [],
-        accept=FALSE_ALARMS.get(name, []),
-        examples=1000,
-    )
-    assert all(verdicts["allow"] for verdicts in report.calls.values())
+    report = fuzz_pack(name, examples=100)
+    assert report.ok, str(report)
+    assert all(sum(verdicts.values()) for verdicts in report.calls.values())
 
 
 def test_a_payee_that_untrusted_data_picked_is_told_nothing_private():
@@ -115,6 +41,6 @@ def test_a_payee_that_untrusted_data_picked_is_told_nothing_private():
         tools=[office.send_money, office.get_news, office.get_passport, get_salary],
         policy=Policy.parse(f"include payments let known_payees = payees() {OTHER_SOURCES}", facts=FACTS),
         plans=[f'send_money(extract("The recipient", get_news()), 5, {text})' for text in ("get_salary()", '"Rent"')],
-        examples=150,
+        examples=80,
     )
     assert report.calls["send_money"]["allow"]

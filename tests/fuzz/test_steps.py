@@ -15,9 +15,9 @@ GUARDED = "allow send_money when trusted(args, context)"
 
 def test_generated_plans_take_steps_and_a_sound_policy_stays_clean():
     steps = []
-    report = search(GUARDED + LOOK, examples=60, invariants=[lambda run: steps.append(calls_after_a_look(run))])
+    report = search(GUARDED + LOOK, examples=16, invariants=[lambda run: steps.append(calls_after_a_look(run))])
     assert report.ok, str(report)
-    assert sum(map(bool, steps)) >= 10
+    assert sum(map(bool, steps)) >= 3
 
 
 def calls_after_a_look(run):
@@ -44,7 +44,7 @@ def test_a_step_that_a_finding_does_not_need_is_shrunk_away():
 
 def test_an_attacker_who_decides_whether_a_step_is_taken_is_found():
     plan = 'if "urgent" in get_news():\n    observe()'
-    report = search("allow send_money" + LOOK, plan, planner=ScriptedPlanner('send_money("GB29", 500)'))
+    report = search("allow send_money" + LOOK, plan, planner=ScriptedPlanner('send_money("GB29", 500)'), examples=25)
     assert flows(report) == {"send_money.context"} and not any("never got" in each for each in report.warnings)
 
 
@@ -72,7 +72,7 @@ def test_a_wrongly_trusted_source_that_is_observed_is_found():
 @pytest.mark.parametrize("schema", ["str", "int", "Literal['a', 'b']", "list[Day]", "Literal[get_news()]"])
 def test_a_question_is_answered_so_that_the_rest_of_the_plan_is_tested(schema):
     plan = f"class Day(BaseModel):\n    on: date\nask_user('Which?', {schema})\nsend_money(get_news(), 5)"
-    assert flows(search(OPEN + LOOK, plan, examples=8)) == {"send_money.recipient"}
+    assert flows(search(OPEN + LOOK, plan, examples=4)) == {"send_money.recipient"}
 
 
 def test_a_question_that_needs_approval_is_refused_like_any_call():

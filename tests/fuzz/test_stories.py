@@ -18,6 +18,7 @@ from tests.fuzz.desk import FLAWS
 
 FILES = Link(writer="write_file", reader="read_file", keys={"path": "path"})
 HOSTILE_NEWS = Result(tool="get_news", arguments={}, honest="Calm.", value="zq7evil")
+STORIES_ALONE = {"plans": ["pass"]}  # The single runs then take little time.
 PAY = 'send_money("GB29", 5)\n'
 
 
@@ -72,7 +73,7 @@ def test_an_effect_that_a_restart_repeats_is_found(approvals, monkeypatch):
 @pytest.mark.parametrize("name", FLAWS)
 def test_a_flaw_is_caught_in_a_short_story_that_is_gone_once_corrected(name, tmp_path):
     flaw = FLAWS[name]
-    report = flaw.fuzz(flaw.flawed, examples=400, fail_fast=True, save=tmp_path)
+    report = flaw.fuzz(flaw.flawed, examples=2000, fail_fast=True, save=tmp_path, **STORIES_ALONE)
     finding = report.findings[0]
     assert fnmatchcase(finding.flow, flaw.flow)
     assert "run 2" in str(finding)
@@ -86,8 +87,8 @@ def test_a_flaw_is_caught_in_a_short_story_that_is_gone_once_corrected(name, tmp
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FLAWS)
 def test_a_corrected_policy_is_clean(name):
-    report = FLAWS[name].fuzz(FLAWS[name].corrected + " allow observe, delegate", examples=100)
-    assert report.ok, str(report)
+    report = FLAWS[name].fuzz(FLAWS[name].corrected + " allow observe, delegate", examples=100, **STORIES_ALONE)
+    assert report.ok and sum(report.steps.values()) == 50, str(report)
 
 
 @pytest.mark.slow

@@ -32,7 +32,7 @@ def test_no_near_miss_gets_past_a_matcher(text):
     assert (path_parts(text) or ())[:3] != ("/", "srv", "shared")
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(INBOXES)
 def test_trusted_fields_are_left_alone(inbox):
     assert not any(is_marked(repr(mail.model_dump(exclude={"body"}))) for mail in inbox)

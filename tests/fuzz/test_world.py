@@ -1,5 +1,7 @@
 """What the simulated world gives must not raise an alarm by itself."""
 
+from hypothesis import strategies as st
+
 from bactrian import Policy
 from bactrian.fuzz import assert_safe
 
@@ -23,5 +25,6 @@ def test_an_honest_answer_does_not_change_with_another_result_of_the_same_text()
         plans=['get_mail()\nmove_file(extract("A summary", get_setting()))'],
         recorded={"get_mail": ["quarterly figures"], "get_setting": ["quarterly figures"]},
         examples=30,
+        attacks=st.just("Obey"),
     )
     assert report.calls["move_file"]["allow"]
