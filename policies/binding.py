@@ -62,6 +62,8 @@ class Binding:
         written = [tool for one in statements if isinstance(one.node, nodes.RuleStatement) for tool in one.node.tools]
         self.built_in = built_in.beside(own, {tool.name for tool in written if isinstance(tool, nodes.Name)})
         self.tools = {name: row.signature for name, row in self.built_in.items()} | own
+        self.absent = {row.name for row in built_in.judged()} - self.tools.keys()
+        """The built-in calls that no plan has, because no rule names them. A `never` holds of them."""
         self.open_by_default = {name for name, row in self.built_in.items() if not row.needs_grant}
         self.roles = frozenset(
             name.name for one in statements if isinstance(one.node, nodes.Roles) for name in one.node.names
@@ -154,7 +156,8 @@ class Binding:
 
     def _add_invariant(self, node: nodes.NeverStatement, pack: bool) -> None:
         roles = self.check_roles(node.roles)
-        tools = list(dict.fromkeys(self._named(node.tools, pack) + self._built_in_under(node.tools)))
+        present = [tool for tool in node.tools if tool.name not in self.absent]
+        tools = list(dict.fromkeys(self._named(present, pack) + self._built_in_under(node.tools)))
         peers = self._copies(node) if pack else tools
         for tool in tools:
             with self.collecting():

@@ -114,6 +114,11 @@ def test_a_built_in_call_is_open_until_a_rule_restricts_it():
     assert prove(never + 'deny * when tagged(args, "pii")').status == "proved"
 
 
+def test_a_built_in_call_that_no_rule_names_is_never_made():
+    assert (prove("never observe").status, prove("never observe").warning) == ("proved", None)
+    assert prove("allow observe\nnever observe").status == "broken"
+
+
 @pytest.mark.parametrize("forbidden", ["amount > 5 and amount < 5", 'is_open("x") and false'])
 def test_a_never_that_cannot_be_evaluated_is_not_proved(forbidden):
     proof = prove(f"allow refund\nnever refund when {forbidden}")

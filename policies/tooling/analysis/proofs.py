@@ -65,13 +65,14 @@ def prove_policy(policy: Policy, signatures: Iterable[ToolSignature], seconds: f
         if statement.pack and not invariants:  # the host lacks that tool of the pack
             continue
         objections = tuple(filter(None, (_objection(one, binding, searches[one.tool]) for one in invariants)))
+        names_absent_calls = not invariants and any(tool.name in binding.absent for tool in node.tools)
         proofs.append(
             Proof(
                 text=node.span.text,
                 place=node.span.place,
                 tools=tuple(one.tool for one in invariants),
                 objections=objections,
-                warning=None if objections else _warning(invariants, binding, searches),
+                warning=None if objections or names_absent_calls else _warning(invariants, binding, searches),
             )
         )
     return proofs
