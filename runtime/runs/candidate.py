@@ -243,9 +243,10 @@ class _Replay:
         for decided in self._waiting.pop(str(key), ()):
             self._found[decided.sequence] = self._judge(run, decided, action, request)
         result, started = journal.find(kinds.RESULT, key), journal.find(kinds.START, key)
-        if moment := result or started or journal.find(kinds.REUSE, key):
+        reused = journal.find(kinds.REUSE, key)
+        if moment := result or started or reused:
             self._candidate.labels.now = moment.time
-        if (started and "attempt" in started.details) or journal.find(kinds.REUSE, key):
+        if (started and "attempt" in started.details) or reused:
             use = StorageUse(run, key, action.call, request)
             use.before_writing()
             if result and result.details["outcome"] != "in doubt":

@@ -245,7 +245,8 @@ class _Comparison:
         version, both = self._new.version, (self._old, self._new)
         parameters = version.binding.tools[self._tool].parameters
         if found.is_misshapen:
-            yield from ((version.sample(self._tool), _result({found.steps: bare}), []) for bare in ("x", {}, []))
+            bare: list[Any] = ["x", {}, []]
+            yield from ((version.sample(self._tool), _result({found.steps: each}), []) for each in bare)
             return
         shape: dict[Steps, Any] = {found.steps: "x"}
         near: dict[str | Steps, list[Any]] = {}
