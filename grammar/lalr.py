@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 _LAYOUT = "rows-1"  # names the form that `_analyse` returns
 _Row = dict[str, int]  # for each symbol, the state to go to, or `~n` to reduce by rule n
 _ALL: list[Any] = []  # stands for the children of a rule that keeps every symbol as it is
-_PLACED = frozenset(kind for kind in vars(ast).values() if isinstance(kind, type) and getattr(kind, "_attributes", ()))
+_PLACED = frozenset(
+    kind for kind in vars(ast).values() if isinstance(kind, type) and getattr(kind, "_attributes", None)
+)
 
 
 class _Reduction(NamedTuple):

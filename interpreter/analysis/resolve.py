@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -162,6 +163,7 @@ def evaluated_outside(node: ast.AST) -> list[ast.AST]:
     children: list[ast.AST] | None = fields.get("_outside")
     if children is None:
         children = fields["_outside"] = []
+        child: Any
         for child in _outside(node) if kind in _IRREGULAR else map(fields.get, node._fields):
             if type(child) in _CHILDREN:
                 children.append(child)

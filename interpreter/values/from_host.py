@@ -10,7 +10,7 @@ from functools import partial
 from inspect import isabstract
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from itertools import repeat
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from pathlib import PurePath
 from types import EllipsisType, NoneType
 from typing import Any
@@ -329,7 +329,7 @@ class _ColumnCopier:
             raise Irregular
         if kind is not Decimal and not (kind is datetime and _SMALL.issuperset(map(type, map(_zone, values)))):
             values = list(map(plain_leaf, values))
-        self.grow(sum(map(type(values[0]).__sizeof__, values)))
+        self.grow(sum(map(methodcaller("__sizeof__"), values)))
         return values
 
     def records(self, kind: Any, values: Column, depth: int) -> Column:

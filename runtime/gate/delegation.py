@@ -1,12 +1,26 @@
 """`delegate`: hands a goal to a sub-planner, which is taken to be the attacker's.
 
-The sub-planner sees the instructions, and whatever its plans observe, in full. So nothing that it writes is its own:
-every argument takes the label of all that it has been shown (the floor), and every call's context that of all that its
-plans have been handed. Its authority is the tools that it was given, and the functions that the plan lent it.
+Unlike the run's own planner, a sub-planner reads outsiders' text: the instructions, and all that its plans observe. So
+nothing is assumed of the plans that it writes. They are held in check by their authority and by their labels.
 
-It works in steps if the policy allows `observe`. An error that a step does not catch is then observed like a value, and
-judged like one, so that it can recover. That begins a new attempt, in which no effect is repeated unasked. It ends by
-calling `final_answer`, printing an answer or raising `MissingTool`.
+A sub-plan can call only the tools that were passed to `delegate` and that the calling plan may use itself, and the
+functions that the plan lent it (`lending.py`). Untrusted data may not choose that list in the run's own plan. Every
+call of a sub-plan passes the gate like any other.
+
+Two labels are kept, and `sub_plans.py` adds them to each call. The *floor* covers all that the sub-planner has been
+shown. Every argument is raised to it, even a constant, since the sub-planner may have copied that from what it read.
+*Seen* covers the floor and all that the sub-plans have been handed. It is joined into the context of every call, and
+it labels the answer. Both only rise. If a person vouched for the instructions, their origins are left out of both.
+
+The work is a loop: get a plan from the sub-planner, run it, and look at how it ended. `final_answer`, or printing an
+answer of the right type, ends the delegation. So does raising `MissingTool`. `observe` leads to a next plan, with the
+variables kept. If the policy allows `observe`, so does an error that the plan did not catch. The error is data, so it
+is shown only through an `observe` call that the policy judges, and the next plan repeats no effect unasked.
+
+INVARIANT labels: however a delegation ends, all that it has seen goes back to the calling plan, on the reply or on the
+halt. Whatever it read may have decided which effects it made.
+
+INVARIANT closed: a denial, a pause or a limit in a sub-plan stops the calling plan too.
 """
 
 import ast
