@@ -70,7 +70,6 @@ class Tool:
     idempotent: bool
     is_async: bool
     takes_idempotency_key: bool
-    is_run_by_caller: bool
     _host: HostFunction
 
     def __init__(
@@ -111,7 +110,6 @@ class Tool:
             idempotent=idempotent,
             is_async=inspect.iscoroutinefunction(runs) or inspect.iscoroutinefunction(code),
             takes_idempotency_key=False,
-            is_run_by_caller=isinstance(function, SchemaFunction) and function.function is None,
         )
         if not isinstance(function, SchemaFunction):
             self._read_function(code, bound)
