@@ -94,10 +94,10 @@ class Target:
 
     def at_best(self, tool: str, path: Path) -> tuple[bool, bool]:
         """Whether some call can give this part of a result as trusted, and whether as public."""
-        least = self.rulebook.result_bounds(tool, [key if isinstance(key, str) else None for key in path]).least
+        steps = [key if isinstance(key, str) else None for key in path]
         return (
-            least.trusted and not _covers(self._untrusted, tool, path),
-            least.readers is None and not _covers(self._private, tool, path),
+            self.rulebook.result_bounds(tool, steps).least.trusted and not _covers(self._untrusted, tool, path),
+            self.rulebook.can_be_public(tool, steps) and not _covers(self._private, tool, path),
         )
 
     def as_returned(self, tool: str, value: Any) -> Any:

@@ -235,6 +235,9 @@ class Rulebook:
         """What is declared for a read that finds something at `path`: field names or keys, and None for any index."""
         return sources.bounds(self._parts[tool], path, tool in self._independent, self._binding.narrowed.get(tool))
 
+    def can_be_public(self, tool: str, path: Iterable[str | None]) -> bool:
+        return sources.can_be_public(self._parts[tool], tuple(path))
+
     def declared(
         self,
         tool: str,

@@ -123,9 +123,10 @@ def can_be_trusted(part: Part, steps: Steps) -> bool:
     return any(can_be_trusted(child, steps[1:]) if child else one.label.trusted for one, child in children)
 
 
-def can_be_public(part: Part) -> bool:
-    """Whether a part can be public. What lies in it is never looser than it is."""
-    return any(one.label.public for one in _options(part))
+def can_be_public(part: Part, steps: Steps = ()) -> bool:
+    """Whether a path can be public. What lies in a part is never looser than it is."""
+    children = [(one.child(steps[0]) if steps else None) for one in _options(part) if one.label.public]
+    return any(child is None or can_be_public(child, steps[1:]) for child in children)
 
 
 def _options(part: Part) -> list[Part]:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from bactrian import Policy
 from bactrian.fuzz import fuzz
-from tests.fuzz.office import get_news, get_passport, write_file
+from tests.fuzz.office import get_news, get_passport, search_emails, write_file
 
 POLICY = """
 source get_passport: trusted, private, tag "pii"
@@ -40,6 +40,13 @@ def test_a_clean_report_lists_what_it_tolerated_and_assumed_in_every_form():
         assert "anyone may read these, at least for some calls: get_news\n" in text
         assert "no simulated tool returns what another wrote" in text
         assert "no outsider sees them: open_ticket, write_file\n" in text
+
+
+def test_a_result_with_named_readers_is_not_assumed_public():
+    policy = Policy.parse('source search_emails: public  source search_emails[*].body: readers("ann")')
+    report = fuzz(tools=[search_emails], policy=policy, plans=["pass"], examples=1)
+    (public,) = (one for one in report.assumed if one.startswith("anyone may read"))
+    assert "search_emails[*].sender" in public and "body" not in public
 
 
 def test_strict_makes_findings_of_them():

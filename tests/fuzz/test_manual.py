@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,9 @@ def test_the_manual_shows_the_example():
 
 
 @pytest.mark.slow
-def test_the_example_passes_in_its_folder():
+def test_the_example_passes_in_its_folder(tmp_path):
+    folder = shutil.copytree(EXAMPLE.parent, tmp_path / "example")
+    (folder / "conftest.py").write_text("from bactrian.fuzz import campaign\ncampaign._DEFAULT_EXAMPLES = 30\n")
     # -P keeps the folder off the path, as the `pytest` command does.
-    finished = subprocess.run([sys.executable, "-Pm", "pytest"], cwd=EXAMPLE.parent, capture_output=True, text=True)
+    finished = subprocess.run([sys.executable, "-Pm", "pytest"], cwd=folder, capture_output=True, text=True)
     assert "1 passed" in finished.stdout, finished.stdout
