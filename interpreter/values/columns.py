@@ -26,7 +26,7 @@ WIDE = 100
 """A dictionary with this many keys is taken for an index, whose values are alike, and not for a record."""
 DEEPEST = 8
 """How many levels of containers are taken in columns. A value that contains itself grows wider at each level."""
-_BATCH = 500
+_BATCH = 250
 _MOST_CELLS = 1_000_000
 
 

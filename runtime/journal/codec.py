@@ -14,7 +14,7 @@ from decimal import Decimal
 from enum import Enum, Flag
 from functools import partial, wraps
 from itertools import repeat
-from operator import attrgetter, methodcaller
+from operator import attrgetter
 from types import NoneType
 from typing import Any, ParamSpec, TypeVar
 from zoneinfo import ZoneInfo
@@ -57,8 +57,9 @@ _LEAVES: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] 
 _KINDS = {kind: name for name, kind in _COLLECTIONS.items()} | {leaf[0]: name for name, leaf in _LEAVES.items()}
 _SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 
-_iso = methodcaller("isoformat")
-_dumps = partial(json.dumps, separators=(",", ":"), default=_iso)
+_HOLE, _HOLE_TEXT = {"$": 0}, b'{"$":0}'
+"""No value is written so: a tag's kind is a name, and inside a string the quotes would be escaped."""
+_dumps = partial(json.dumps, separators=(",", ":"))
 
 Describe = Callable[[Any], tuple[str, list[Any]] | None]
 """Gives the kind and the parts of a value that the codec does not know, or None to leave it to the codec."""
@@ -81,14 +82,31 @@ def _at_any_depth(function: Callable[P, T]) -> Callable[P, T]:
 @_at_any_depth
 def encode(value: Any, describe: Describe | None = None) -> str:
     """The text is ASCII, which every database can hold."""
-    tagged = _tagged(value, describe)
+    tables: list[list[bytes]] = []
     try:
-        text = pydantic_core.to_json(tagged, inf_nan_mode="constants")
-        if not text.isascii():  # Escaping takes twice as long, even where there is nothing to escape.
-            text = pydantic_core.to_json(tagged, inf_nan_mode="constants", ensure_ascii=True)
+        text = _json(_tagged(value, describe, tables))
     except pydantic_core.PydanticSerializationError:
-        return _encode_slowly(tagged)
+        return _encode_slowly(_tagged(value, describe))
+    if tables:
+        pieces, *rest = ([piece] for piece in text.split(_HOLE_TEXT))
+        for table, after in zip(tables, rest, strict=True):
+            pieces += table + after
+        text = b"".join(pieces)
     return text.decode("ascii")
+
+
+def _json(tagged: Any) -> bytes:
+    text = pydantic_core.to_json(tagged, inf_nan_mode="constants")
+    # Escaping takes twice as long, even where there is nothing to escape.
+    return text if text.isascii() else pydantic_core.to_json(tagged, inf_nan_mode="constants", ensure_ascii=True)
+
+
+def _table(rows: Column, describe: Describe | None) -> list[bytes]:
+    """A long list's text, in pieces. The tags of each batch are freed at once, which spares the garbage collector."""
+    pieces = []
+    for batch in columns.batches(rows):
+        pieces += [b",", _json(_all_tagged(batch, describe, 0))[1:-1]]
+    return [b"[", *pieces[1:], b"]"]
 
 
 def _encode_slowly(tagged: Any) -> str:
@@ -98,30 +116,33 @@ def _encode_slowly(tagged: Any) -> str:
     except ValueError:
         text = _dumps(tagged := _long_numbers_tagged(tagged))
     # JSON would read two escaped surrogates in a row as one character.
-    if "\\ud" in text and _SURROGATE_PAIR.search(raw := json.dumps(tagged, ensure_ascii=False, default=_iso)):
+    if "\\ud" in text and _SURROGATE_PAIR.search(raw := json.dumps(tagged, ensure_ascii=False)):
         return json.dumps({"$": "unescaped", "parts": [b64encode(raw.encode(errors="surrogatepass")).decode()]})
     return text
 
 
-def _tagged(value: Any, describe: Describe | None) -> Any:
+def _tagged(value: Any, describe: Describe | None, tables: list[list[bytes]] | None = None) -> Any:
+    """The value as JSON can hold it. With `tables`, a long list is written there, and leaves a hole in its place."""
     kind = type(value)
     if kind in _PLAIN:
         return value
     if kind is list:
         if _PLAIN.issuperset(map(type, value)):
             return value
-        if len(value) >= columns.SHORTEST:
+        if tables is not None and len(value) >= columns.SHORTEST:
             with suppress(Irregular):
-                return [each for batch in columns.batches(value) for each in _all_tagged(batch, describe, 0)]
-        return list(map(_tagged, value, repeat(describe)))
+                tables.append(_table(value, describe))
+                return _HOLE
+        return list(map(_tagged, value, repeat(describe), repeat(tables)))
     if kind is dict and "$" not in value and _TEXT.issuperset(map(type, value)):
         if _PLAIN.issuperset(map(type, value.values())):
             return value
-        if len(value) >= columns.WIDE:
-            return dict(zip(value, _tagged(list(value.values()), describe), strict=True))
-        return {key: item if type(item) in _PLAIN else _tagged(item, describe) for key, item in value.items()}
+        if tables is not None and len(value) >= columns.WIDE:
+            with suppress(Irregular):
+                return dict(zip(value, _all_tagged(list(value.values()), describe, 0), strict=True))
+        return {key: item if type(item) in _PLAIN else _tagged(item, describe, tables) for key, item in value.items()}
     head, parts = _taken_apart(value, describe)
-    return head | {"parts": _tagged(parts, describe)}
+    return head | {"parts": _tagged(parts, describe, tables)}
 
 
 def _taken_apart(value: Any, describe: Describe | None) -> tuple[dict[str, str], list[Any]]:
@@ -143,7 +164,7 @@ def _taken_apart(value: Any, describe: Describe | None) -> tuple[dict[str, str],
 
 def _long_numbers_tagged(tagged: Any) -> Any:
     """`json` refuses to write an integer of more than some hundreds or thousands of digits, as the host has chosen."""
-    if type(tagged) in (list, tuple):
+    if type(tagged) is list:
         return list(map(_long_numbers_tagged, tagged))
     if type(tagged) is dict:
         return dict(zip(tagged, map(_long_numbers_tagged, tagged.values()), strict=True))
@@ -172,9 +193,9 @@ def _all_tagged(values: Column, describe: Describe | None, depth: int) -> Column
         if kind is date:  # pydantic writes dates and times as `isoformat` does, only sooner.
             return [{"$": name, "parts": (each,)} for each in values]
         if kind is datetime:
-            zones = list(map(attrgetter("tzinfo"), values))
-            local = list(map(datetime.combine, values, map(datetime.time, values))) if any(zones) else values
-            parts = zip(local, inner(zones), map(attrgetter("fold"), values), strict=True)
+            if any(zones := list(map(attrgetter("tzinfo"), values))):
+                zones, values = inner(zones), list(map(datetime.combine, values, map(datetime.time, values)))
+            parts = zip(values, zones, map(attrgetter("fold"), values), strict=True)
             return [{"$": name, "parts": each} for each in parts]
         if kind is Decimal:
             return [{"$": name, "parts": (each,)} for each in map(str, values)]

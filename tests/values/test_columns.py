@@ -67,7 +67,7 @@ def used(form):
 
 
 USUAL = [
-    ["", "a", "é😀", '"\\\0\x7f', "$"],
+    ["", "a", "é😀", '"\\\0\x7f', "$", '{"$":0}'],
     [0, -1, 300, 2**70],
     [0.5, -0.0, 1e300, float("nan"), float("inf")],
     [None, True],
@@ -79,7 +79,7 @@ USUAL = [
     [Text("t"), UUID(int=5)],
     [{2, 1}, frozenset("ba"), set()],
 ]
-ODD = ["\ud83d\ude00", "\ud800", 10**5000, bytearray(b"x"), OrderedDict(a=1), {1: 2}, {"$": 1}, {Text("k"): 1}, print]
+ODD = ["\ud83d\ude00", "\ud800", 10**5000, bytearray(b"x"), OrderedDict(a=1), {1: 2}, {"$": 0}, {Text("k"): 1}, print]
 
 
 def maker(rng, depth, oddness):
@@ -155,6 +155,13 @@ def test_a_copy_shares_nothing_that_can_change():
         row["box"].item["new"] = row["new"] = 1
     assert len(copy) == 1200
     assert rows == [{"tags": ["a"], "form": Form(first=[1]), "box": Box({})}] * 1200
+
+
+@pytest.mark.parametrize("text", ['{"$":0}', "é", "\ud800"])
+def test_long_lists_are_stored_in_their_places(text):
+    rows = [{"n": n, "day": date(2030, 1, 1 + n % 28), "text": text * (n == 700)} for n in range(1100)]
+    value = [text, {"first": rows, "$": (rows[:20], 0)}, [[*rows[:30], {1: rows[:15]}]], rows[::-1]]
+    assert codec.decode(codec.encode(value), {}) == value
 
 
 def test_a_wide_cycle_is_refused_and_shared_parts_are_paid_for_each_time():
