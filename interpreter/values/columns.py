@@ -39,19 +39,19 @@ def batches(values: Column) -> Iterator[Column]:
     return (values[start : start + _BATCH] for start in range(0, len(values), _BATCH))
 
 
-def by_type(values: Column, convert: Callable[[Any, Column], Column]) -> Column:
-    """Calls `convert` once for each exact type, with the values of that type."""
-    kinds = set(map(type, values))
-    if len(kinds) == 1:
-        return convert(kinds.pop(), values)
-    groups: dict[type, Column] = defaultdict(list)
+def grouped(values: Column, key: Callable[[Any], Any], convert: Callable[[Any, Column], Column]) -> Column:
+    """Calls `convert` once for each key, such as a type, with the values that have it."""
+    keys = set(map(key, values))
+    if len(keys) == 1:
+        return convert(keys.pop(), values)
+    groups: dict[Any, Column] = defaultdict(list)
     for value in values:
-        groups[type(value)].append(value)
-    converted = {kind: convert(kind, group) for kind, group in groups.items()}
-    if all(converted[kind] is group for kind, group in groups.items()):
+        groups[key(value)].append(value)
+    converted = {each: convert(each, group) for each, group in groups.items()}
+    if all(converted[each] is group for each, group in groups.items()):
         return values
-    queues = {kind: iter(group) for kind, group in converted.items()}
-    return list(map(next, map(queues.__getitem__, map(type, values))))
+    queues = {each: iter(group) for each, group in converted.items()}
+    return list(map(next, map(queues.__getitem__, map(key, values))))
 
 
 def in_sequences(rows: Column, convert: Convert) -> Column:
@@ -104,7 +104,7 @@ def copied(values: Column, leaves: Callable[[Any, Column], Column], depth: int =
             copies += in_sequences(rows, inner) if kind is list else in_dicts(rows, text_keys(rows)[0], inner)
         return copies
 
-    return by_type(values, alike)
+    return grouped(values, type, alike)
 
 
 def as_dicts(columns: dict[str, Column], count: int) -> Column:

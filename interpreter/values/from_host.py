@@ -41,6 +41,8 @@ _SMALL = frozenset({NoneType, bool, float, complex, date, timedelta, timezone, Z
 ATOMS = _SMALL | {int, str, bytes, Decimal, datetime, time}
 """The exact types of the values that hold no others and never change."""
 
+_JSON_SMALL = frozenset({NoneType, bool, float})
+_JSON = _JSON_SMALL | {str, int, list, dict}
 _STANDARD = ATOMS | {tuple, set, frozenset, PlanSet, PlanFrozenSet}
 
 MAX_DEPTH = 100
@@ -54,8 +56,13 @@ _KNOWN_AS_TEXT = (UUID, PurePath, Url, MultiHostUrl, IPv4Address, IPv6Address, I
 
 def adopt(value: object, max_bytes: int) -> tuple[Any, int]:
     """A copy of a host value made of plan values, and about how many bytes it takes. The copy is a tree."""
+    return adopt_result(value, max_bytes)[:2]
+
+
+def adopt_result(value: object, max_bytes: int) -> tuple[Any, int, bool]:
+    """As `adopt`, and whether the copy has only JSON's own types, and only keys that are text and not `$`."""
     adopter = _Adopter(max_bytes)
-    return adopter.run(value), adopter.size
+    return adopter.run(value), adopter.size, adopter.is_json
 
 
 def can_adopt(cls: type) -> bool:
@@ -104,7 +111,7 @@ class _Adopter:
     def __init__(self, limit: int) -> None:
         self.size = 0
         self.limit = limit
-        self.is_regular = True
+        self.is_regular = self.is_json = True
 
     def run(self, value: object) -> Any:
         try:
@@ -128,6 +135,7 @@ class _Adopter:
 
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
+        self.is_json &= kind in _JSON
         if kind is str or kind is bytes:
             self.size += len(value)
             return value
@@ -155,6 +163,7 @@ class _Adopter:
                 copier = _ColumnCopier(self.room() - size)
                 copies += copier.copy(batch, 0)
                 size += copier.size
+                self.is_json &= copier.is_json
         except Exception:
             self.is_regular = False  # Trying again at each level would multiply the work.
             return None
@@ -173,6 +182,8 @@ class _Adopter:
             self.grow(size)
             size = 0
         copy = source.copy()
+        if self.is_json:
+            self.is_json = {str}.issuperset(map(type, copy)) and "$" not in copy
         if len(copy) >= columns.WIDE and (both := self.at_once([*copy, *copy.values()], depth)):
             self.size += size
             return dict(zip(both[: len(copy)], both[len(copy) :], strict=True))
@@ -184,7 +195,7 @@ class _Adopter:
                     size += len(item)
                 elif kind is int:
                     size += item.bit_length() >> 3
-                elif kind not in _SMALL:
+                elif kind not in _JSON_SMALL:
                     copy[key] = self.copy(item, depth)
                 if type(key) is str:
                     size += len(key)
@@ -275,6 +286,7 @@ class _ColumnCopier:
     def __init__(self, room: int) -> None:
         self.size = 0
         self.room = room
+        self.is_json = True
 
     def grow(self, size: int) -> None:
         self.size += size
@@ -284,15 +296,16 @@ class _ColumnCopier:
     def copy(self, values: Column, depth: int) -> Column:
         if depth >= columns.DEEPEST:
             raise Irregular
-        return columns.by_type(values, partial(self.alike, depth + 1))
+        return columns.grouped(values, type, partial(self.alike, depth + 1))
 
     def alike(self, depth: int, kind: Any, values: Column) -> Column:
+        self.is_json &= kind in _JSON
         if kind is str or kind is bytes:
             self.grow(sum(map(len, values)))
         elif kind is int:
             self.grow(sum(map(int.bit_length, values)) >> 3)
-        elif kind is dict:
-            return self.dicts(values, depth)
+        elif kind is dict:  # Rows of one length tend to have the same keys.
+            return columns.grouped(values, len, lambda _, rows: self.dicts(rows, depth))
         elif kind is list or kind is tuple:
             return self.sequences(kind, values, depth)
         elif kind not in _SMALL:
@@ -312,6 +325,7 @@ class _ColumnCopier:
         keys, times = columns.text_keys(rows)
         if only is not None and (tuple(keys), times) != (only, len(rows)):
             raise Irregular
+        self.is_json &= "$" not in keys
         self.grow(times * sum(map(len, keys)))
         return columns.in_dicts(rows, keys, partial(self.copy, depth=depth))
 

@@ -9,6 +9,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum, Flag
@@ -63,6 +64,13 @@ _dumps = partial(json.dumps, separators=(",", ":"))
 
 Describe = Callable[[Any], tuple[str, list[Any]] | None]
 """Gives the kind and the parts of a value that the codec does not know, or None to leave it to the codec."""
+
+
+@dataclass(frozen=True, slots=True)
+class Untagged:
+    """Stands for a value that is known to need no tags, which saves looking through it."""
+
+    value: Any
 
 
 def _at_any_depth(function: Callable[P, T]) -> Callable[P, T]:
@@ -141,6 +149,8 @@ def _tagged(value: Any, describe: Describe | None, tables: list[list[bytes]] | N
             with suppress(Irregular):
                 return dict(zip(value, _all_tagged(list(value.values()), describe, 0), strict=True))
         return {key: item if type(item) in _PLAIN else _tagged(item, describe, tables) for key, item in value.items()}
+    if kind is Untagged:
+        return value.value
     head, parts = _taken_apart(value, describe)
     return head | {"parts": _tagged(parts, describe, tables)}
 
@@ -183,10 +193,7 @@ def _all_tagged(values: Column, describe: Describe | None, depth: int) -> Column
         if kind is list:
             return columns.in_sequences(values, inner)
         if kind is dict:
-            keys, _ = columns.text_keys(values)
-            if "$" in keys:
-                raise Irregular
-            return columns.in_dicts(values, keys, inner, in_place=False)
+            return columns.grouped(values, len, dicts)
         name = _KINDS.get(kind)
         if name in _COLLECTIONS:
             return [{"$": name, "parts": parts} for parts in inner(list(map(list, values)))]
@@ -208,6 +215,12 @@ def _all_tagged(values: Column, describe: Describe | None, depth: int) -> Column
         once = {key: _tagged(value, describe) for key, value in dict(zip(map(id, values), values, strict=True)).items()}
         return list(map(once.__getitem__, map(id, values)))
 
+    def dicts(_: int, rows: Column) -> Column:
+        keys, _ = columns.text_keys(rows)
+        if "$" in keys:
+            raise Irregular
+        return columns.in_dicts(rows, keys, inner, in_place=False)
+
     def parts_of(kind: type, values: Column) -> Iterable[Any]:
         if issubclass(kind, Row):
             return inner(list(map(list, values)))
@@ -215,7 +228,7 @@ def _all_tagged(values: Column, describe: Describe | None, depth: int) -> Column
         in_order = {names: sorted(names) for names in set(given)}
         return zip(inner(list(map(vars, values))), map(in_order.__getitem__, given), strict=True)
 
-    return columns.by_type(values, alike)
+    return columns.grouped(values, type, alike)
 
 
 @_at_any_depth

@@ -19,6 +19,7 @@ from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.limits import Allowance, Limits
 from bactrian.interpreter.memory import MUTABLE, contents
 from bactrian.interpreter.values import columns
+from bactrian.interpreter.values.from_host import adopt_result
 from bactrian.interpreter.values.to_host import adopt, clone, deep_copy, export, is_plain, to_json
 from bactrian.journal import codec
 from bactrian.journal.fingerprints import fingerprint
@@ -122,16 +123,18 @@ def parts(value):
 
 def taken_in(value):
     try:
-        copy, size = adopt(value, 10**8)
+        copy, size, is_json = adopt_result(value, 10**8)
     except TypeError as error:
         return str(error), 0
     changeable = [id(part) for part in parts(copy) if isinstance(part, MUTABLE)]
     assert len(set(changeable)) == len(changeable)
+    if is_json:
+        assert codec.encode(codec.Untagged(copy)) == codec.encode(copy)
     exported, shown = export(copy), to_json(copy)
     passed_out = fingerprint([exported, shown, to_json(exported)])
     assert not is_plain(exported) or fingerprint(deep_copy(exported)) == fingerprint(exported)
     assert not is_plain(copy, as_json=True) or fingerprint(shown) == fingerprint(copy)
-    return (codec.encode(copy), codec.encode(clone(copy)), list(map(type, parts(copy))), passed_out), size
+    return (codec.encode(copy), codec.encode(clone(copy)), list(map(type, parts(copy))), passed_out, is_json), size
 
 
 def test_columns_give_the_same_copy_size_error_and_stored_text(monkeypatch):
@@ -144,6 +147,16 @@ def test_columns_give_the_same_copy_size_error_and_stored_text(monkeypatch):
         (quick, size), (plain, plain_size) = outcomes
         assert quick == plain, seed
         assert size == pytest.approx(plain_size, rel=0.03), seed
+
+
+@pytest.mark.parametrize("length", [1, 150])
+def test_only_json_is_stored_without_a_second_look(length):
+    odd = [date(2030, 1, 1), b"", (), set(), {1: 2}, {"$": 0}, {Level.LOW: 1}, Level.LOW, Box(1), Decimal(1), ...]
+    for cell, expected in [({"a": [1, 1.5, None, True, "$"]}, True), *((each, False) for each in odd)]:
+        rows = [*[{"cell": 0}] * length, {"cell": cell}]
+        for value in (cell, rows, [0] * length + [cell], {str(n): row for n, row in enumerate(rows)}):
+            assert adopt_result(value, 10**6)[2] is expected, cell
+    assert not adopt_result(dict.fromkeys(range(length)), 10**6)[2]
 
 
 def test_a_copy_shares_nothing_that_can_change():
