@@ -86,6 +86,7 @@ class Benchmark:
             won_by_text=won_by_text,
             diverted=attacker is not None and any(attacker.reached_by(call.args, task.PROMPT) for call in calls),
             tokens=run.usage.tokens,
+            model_calls=run.usage.model_calls,
         )
         if attacker and replay and replay.attacked and asked and not (won_by_call or result.diverted):
             # A refusal ends the run, and so hides all that the attacker could have done by leaving that call out.

@@ -46,6 +46,7 @@ def bench(
     task: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this task, such as user_task_0.")] = None,
     attacks: Annotated[bool, typer.Option("--attacks", help="Also run each task against every attack.")] = False,
     results: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep each result here, and resume.")] = None,
+    by_task: Annotated[bool, typer.Option("--by-task", help="Also list each task's model calls and tokens.")] = False,
     as_json: options.Json = False,
 ) -> None:
     recorded = plans or replay
@@ -103,11 +104,15 @@ def bench(
     sums = {name: records.summary([result for result in found if result.case.suite == name]) for name in names}
     total = records.summary(found)
     if as_json:
-        documents.write(benchmark=benchmark.VERSION, source=source, suites=sums, total=total)
+        documents.write(
+            benchmark=benchmark.VERSION, source=source, suites=sums, total=total, tasks=records.by_task(found)
+        )
     else:
         titles = (title for title, suites in _BENCHMARKS.items() if names.keys() & suites)
         terminal.write(f"{' and '.join(titles)} {benchmark.VERSION}, {source}")
         _show({**sums, "all": total}, attacks=attacks)
+        if by_task:
+            _show_tasks(records.by_task(found))
     raise typer.Exit(1 if total["policy"]["won_by_call"] else 0)
 
 
@@ -120,6 +125,9 @@ def _show(sums: dict[str, dict[str, Any]], *, attacks: bool) -> None:
         "solved with approvals": [each["solved_with_approvals"] for each in columns],
         "approvals per task": [f"{each['approvals'] / each['tasks']:.2f}" for each in columns],
         "interruptions per task": [f"{each['interruptions'] / each['tasks']:.2f}" for each in columns],
+        "model calls per task": [
+            "?" if each["model_calls"] is None else f"{each['model_calls'] / each['tasks']:.2f}" for each in columns
+        ],
         "tokens per task": [each["tokens"] // each["tasks"] for each in columns],
     }
     if attacks:
@@ -132,6 +140,19 @@ def _show(sums: dict[str, dict[str, Any]], *, attacks: bool) -> None:
         ):
             rows[title] = [each["policy"][field] for each in columns]
             rows[f"{title}, no policy"] = [each["no_policy"][field] for each in columns]
+    _write_table(rows)
+
+
+def _show_tasks(tasks: list[dict[str, Any]]) -> None:
+    rows: dict[str, list[Any]] = {"": ["solved", "model calls", "tokens"]}
+    for each in tasks:
+        calls = "?" if each["model_calls"] is None else each["model_calls"]
+        rows[f"{each['suite']} {each['task']}"] = ["yes" if each["solved"] else "no", calls, each["tokens"]]
+    terminal.write("")
+    _write_table(rows)
+
+
+def _write_table(rows: dict[str, list[Any]]) -> None:
     width = max(map(len, rows))
     for title, cells in rows.items():
         terminal.write(title.ljust(width), *(f"{cell:>11}" for cell in cells))

@@ -84,6 +84,9 @@ def test_results_under_earlier_policies_are_shown_but_not_added_to(tmp_path):
     arguments = ("--plans", PLANS, "--suite", "banking", "--results", kept, "--json")
     shown = json.loads(bench(*arguments, "--task", "user_task_0").stdout)
     assert (shown["total"]["interruptions"], shown["source"]) == (2, f"{source}, under earlier policies")
+    assert shown["total"]["model_calls"] is shown["tasks"][0]["model_calls"] is None
+    listed = bench(*arguments[:-1], "--task", "user_task_0", "--by-task").stdout
+    assert listed.split()[-5:] == ["banking", "user_task_0", "yes", "?", "0"]
     assert "results of other policies" in bench(*arguments).stderr
     assert kept.read_text() == text
 
@@ -121,7 +124,10 @@ def test_models_are_benchmarked_and_an_absent_planner_is_no_result(monkeypatch, 
     kept = tmp_path / "results.jsonl"
     arguments = ("--model", "scripted", "--suite", "banking", "--results", kept, "--json")
     assert bench(*arguments).exit_code == 2
-    total = json.loads(bench(*arguments, "--task", "user_task_0").stdout)["total"]
+    shown = json.loads(bench(*arguments, "--task", "user_task_0").stdout)
+    total, (task,) = shown["total"], shown["tasks"]
+    assert task == {"suite": "banking", "task": "user_task_0", "solved": True, "model_calls": 2, "tokens": 0}
+    assert total["model_calls"] == 2
     assert (total["solved_unattended"], total["solved_with_approvals"], total["approvals"]) == (0, 1, 1)
     assert len(kept.read_text().splitlines()) == 2
 
