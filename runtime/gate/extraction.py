@@ -1,6 +1,7 @@
 """`extract`: a question to the quarantined model, which has no tools and gives a typed answer."""
 
 from functools import partial
+from hashlib import sha256
 from typing import Any
 
 from bactrian.gate.binding import as_call, require_text
@@ -13,6 +14,7 @@ from bactrian.journal.records import judged
 from bactrian.policies.built_in import EXTRACT
 from bactrian.quarantine import ModelError, extraction
 from bactrian.quarantine.attachments import described, with_bytes
+from bactrian.quarantine.schema import compile_schema
 from bactrian.state.actions import Action
 from bactrian.state.run_state import RunState
 
@@ -40,4 +42,13 @@ def bind(run: RunState, request: Request, key: CallId, arguments: list[Argument]
     told = Argument(instruction.value, join(instruction.label, schema.label))
     shown = Argument(as_shown(run, key, "data", data.value), data.label)
     call = as_call(EXTRACT.name, request, {"instruction": told, "data": shown})
-    return Action(call, perform, convert=partial(extraction.typed, schema=annotation))
+    question = partial(_digest, instruction.value, plain, annotation)
+    return Action(call, perform, convert=partial(extraction.typed, schema=annotation), question=question)
+
+
+def _digest(instruction: str, data: Any, annotation: Any) -> str | None:
+    """`repr` keeps apart all that the model can tell apart: the order of keys, 1 and True, an image and its name."""
+    try:
+        return sha256(repr((instruction, data, compile_schema(annotation)[1])).encode()).hexdigest()
+    except Exception:  # The call fails in the same way when it is made, and that is recorded.
+        return None

@@ -26,7 +26,7 @@ from bactrian.gate.caller import collect, hand_out
 from bactrian.gate.changes import require_as_judged, require_labelled_as_before, unseen_defaults
 from bactrian.gate.decisions import charged, write_decision
 from bactrian.gate.execution import Result, perform, recorded_result
-from bactrian.gate.reads import Reads, start_read
+from bactrian.gate.reads import Reads
 from bactrian.gate.storage import StorageUse
 from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.host import Postponed, Reply, Request
@@ -74,7 +74,7 @@ class Gate:
         self._remembered = 0
         self._halt: BaseException | None = None
         self._batch: Batch | None = None
-        self._reads = Reads()
+        self._reads = Reads(run)
         self._is_serving = False
 
     def clock(self) -> Callable[[], datetime]:
@@ -260,7 +260,7 @@ class Gate:
     def _read(self, key: CallId, action: Action, request: Request) -> Reply | Callable[[], Reply]:
         if not request.may_overlap:
             request.settle()
-        self._reads.add(key, start_read(self._run, key, action))
+        self._reads.start(key, action)
         if not request.may_overlap:
             return self._reply(key, action, request, self._reads.finish(key, self._park))
         park = partial(self._park_between_calls, request)

@@ -8,6 +8,7 @@ from bactrian.gate.approval import Paused
 from bactrian.gate.caller import collect, hand_out
 from bactrian.gate.execution import Result, read, recorded_result
 from bactrian.interpreter.errors import Halt
+from bactrian.journal import kinds
 from bactrian.journal.approvals import handed_out
 from bactrian.journal.ids import CallId, QuestionId
 from bactrian.state.actions import Action
@@ -15,7 +16,7 @@ from bactrian.state.run_state import RunState
 from bactrian.tools.tool import is_run_by_caller
 
 
-def start_read(run: RunState, key: CallId, action: Action) -> Callable[[], Result]:
+def _start(run: RunState, key: CallId, action: Action) -> Callable[[], Result]:
     """Returns the function that waits for the result, and records it."""
     if recorded := recorded_result(run, key):
         return lambda: recorded
@@ -29,11 +30,29 @@ def start_read(run: RunState, key: CallId, action: Action) -> Callable[[], Resul
 class Reads:
     """The reads that a plan has run past. A run is parked only when it is the caller alone that they wait for."""
 
-    def __init__(self) -> None:
+    def __init__(self, run: RunState) -> None:
+        self._run = run
         self._under_way: dict[CallId, Callable[[], Result]] = {}
         self.unanswered: set[CallId] = set()
 
-    def add(self, key: CallId, result: Callable[[], Result]) -> None:
+    def start(self, key: CallId, action: Action) -> None:
+        run, question = self._run, action.question()
+        twins = run.answers.twins(question, action.call) if question else []
+        answer = next(filter(None, map(self._answer_of, twins)), None)
+        is_new = not run.journal.find(kinds.RESULT, key)
+        if answer:
+            run.answers.count_repeat(is_new=is_new)
+        elif question:
+            run.answers.add(question, key, action.call)
+        self._add(key, (lambda: answer().recorded(run, key, action)) if answer and is_new else _start(run, key, action))
+
+    def _answer_of(self, twin: CallId) -> Callable[[], Result] | None:
+        """None if it failed, so a plan can try again. If it is under way and fails, the plan ends before its twins."""
+        if recorded := recorded_result(self._run, twin):
+            return None if recorded.error else lambda: recorded
+        return self._under_way.get(twin)
+
+    def _add(self, key: CallId, result: Callable[[], Result]) -> None:
         """`result` is called again only after it has raised `Paused`."""
         outcome = Future[Result]()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from base64 import b64decode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -14,7 +13,7 @@ from typing import Any
 from pydantic import SecretBytes, SecretStr
 
 from bactrian.interpreter.host import Argument
-from bactrian.interpreter.values.to_host import to_json
+from bactrian.interpreter.values.to_host import deep_copy, is_plain, to_json
 from bactrian.journal import kinds
 from bactrian.journal.events import held_size
 from bactrian.journal.fingerprints import fingerprint
@@ -38,6 +37,8 @@ class Action:
     built_in: BuiltIn | None = None
     convert: Callable[[Any], Any] | None = None
     """Turns what `perform` gave, and the journal keeps, into what the plan asked for."""
+    question: Callable[[], str | None] = lambda: None
+    """A digest of all that a model is asked, if a later call that asks the same may take this one's answer."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """By parameter, the defaults that could come out otherwise on a replay."""
     idempotency_key: str | None = None
@@ -69,7 +70,7 @@ class Action:
         return {"idempotency_key": self.idempotency_key} if self.idempotency_key else {}
 
     def arguments(self) -> dict[str, Any]:
-        return copy.deepcopy(self.values)
+        return {name: deep_copy(value) for name, value in self.values.items()}
 
     def sent(self) -> dict[str, Any]:
         return {name: value for name, value in self.arguments().items() if name not in self.omitted}
@@ -81,7 +82,7 @@ class Action:
         values, small = self.values, small_names(self.shown)
         large = {name: _reader(self.tool, name, values[name], self.shown[name]) for name in values if name not in small}
         readers = {name: read for name, read in large.items() if read}
-        held = copy.deepcopy({name: value for name, value in values.items() if name not in readers})
+        held = {name: deep_copy(value) for name, value in values.items() if name not in readers}
         return StoredArguments(decided, values, held, lambda name, shown: readers[name](shown))
 
     @cached_property
@@ -98,6 +99,8 @@ def _reader(tool: Tool | None, name: str, value: Any, shown: Any) -> _Reader | N
     """What makes this very argument out of its JSON, if anything does."""
     if type(value) is str:
         return str
+    if is_plain(value, as_json=True):
+        return lambda shown: shown
     mend = _mender(value, shown) or (lambda shown: shown)
     ways: list[_Reader] = [mend, lambda shown: validated(tool, name, mend(shown))] if tool else [mend]
     wanted = exact(value)

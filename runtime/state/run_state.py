@@ -22,6 +22,7 @@ from bactrian.policies.context import RunContext
 from bactrian.quarantine import Message, Model
 from bactrian.results import ApprovalRequest, CallOutcome, Report, ToolCall
 from bactrian.state.actions import Action
+from bactrian.state.answers import Answers
 from bactrian.state.attempts import Attempts, Effect
 from bactrian.state.budget import Budget, MeteredModel
 from bactrian.state.claims import Claims
@@ -114,6 +115,7 @@ class RunState:
         self.sources: list[str] = []
         """The plans of the run's own planner that it has been shown, those of earlier turns included."""
         self.attempts = Attempts()
+        self.answers = Answers(setup.limits)
         self.claims: Claims | None = None
         """For a turn of a conversation."""
         self.holdings = Holdings(setup.limits.memory)

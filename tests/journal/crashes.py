@@ -6,6 +6,7 @@ Their tools act on files, so that effects outlast a process. Every planner is sc
 from itertools import count
 from pathlib import Path
 from typing import ClassVar
+from uuid import uuid4
 
 from bactrian import Amend, Answer, Refuse, Tool, Untrusted
 from bactrian.journal.approvals import leave_answers
@@ -151,6 +152,31 @@ class Batched(Story):
         for kind in ("ask", "answer"):
             keys = [event.key for event in agent._setup.store.events(run_id) if event.kind == kind]
             assert len(keys) == len(set(keys)) == 3 + len(self.doubts)
+
+
+class Extracted(Story):
+    """The model never gives the same answer twice. Wherever the process dies, identical extractions still agree."""
+
+    effects = 2
+    plan = """
+names = [extract("Who?", text).upper() for text in ("gas", "tax", "gas")]
+note(names[0])
+note("-".join(extract("Who?", text).upper() for text in ("gas", "tax")))
+print(*names)
+"""
+
+    def agent(self, url):
+        return self.tools.agent(url, quarantine=ScriptedQuarantine(lambda text, schema: uuid4().hex))
+
+    def tell(self, agent):
+        return agent.execute(self.plan)
+
+    def finish(self, agent, runs):
+        (run_id,) = runs
+        run = self.carry_on(agent, run_id)
+        assert run.status == "completed", run.error
+        gas, tax, again = run.output.split()
+        assert (again, self.tools.effects) == (gas, [f"note {gas}", f"note {gas}-{tax}"])
 
 
 class HandedOut(Story):

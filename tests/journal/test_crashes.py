@@ -19,6 +19,7 @@ from tests.journal.crashes import (
     Abandoned,
     Amended,
     Batched,
+    Extracted,
     HandedOut,
     Replanned,
     Served,
@@ -79,7 +80,9 @@ def finish(story, agent):
     return story.doubts
 
 
-@pytest.mark.parametrize("kind", [Replanned, Stepped, Batched, HandedOut, Amended, Served, Stored, Talked, Abandoned])
+@pytest.mark.parametrize(
+    "kind", [Replanned, Stepped, Batched, Extracted, HandedOut, Amended, Served, Stored, Talked, Abandoned]
+)
 def test_a_process_killed_at_any_moment_repeats_and_loses_nothing(kind, slow_url, tmp_path):
     story, doubts = kind(tmp_path / "story"), Counter()
     agent = story.agent(slow_url)
@@ -106,7 +109,7 @@ def test_a_process_killed_at_any_moment_repeats_and_loses_nothing(kind, slow_url
     assert doubts["repeated"] == 2 * kind.idempotent
 
 
-@stories(Replanned, Stepped, Batched, Served, Talked)
+@stories(Replanned, Stepped, Batched, Extracted, Served, Talked)
 def test_a_store_that_fails_at_any_write_stops_the_run_there(kind, tmp_path):
     """A failure after the write stands for a commit whose reply was lost."""
     for number in count(2):

@@ -22,6 +22,7 @@ from hypothesis import strategies as st
 
 from bactrian import Agent, Amend, Answer, Limits, Policy, Untrusted
 from bactrian.quarantine import Completion
+from bactrian.testing import ScriptedQuarantine
 
 POLICY = Policy.parse("""
 source alpha: trusted, readers(["ann", "cat"]), tag "a", independent
@@ -93,6 +94,8 @@ STATEMENTS = [
     "x = {value}",
     "x = $",
     "y = fetch({value})",
+    "y = abs(extract('How many?', {value}, int))\nx = extract('How many?', 1, int)",
+    "x = sum(extract('How many?', n, int) % 2 for n in (1, {value}, 1))",
     "y = confirm({value})",
     "y = ask_user(f'Is it {{{value}}}?', int)",
     "maybe = {value}",
@@ -208,6 +211,7 @@ class Stage:
         approver = None if pauses else self._reply
         self.options = {"store": store, "approver": approver, "limits": Limits(concurrency=concurrency, replans=1)}
         self.options["batch_approvals"] = batches
+        self.options["quarantine"] = ScriptedQuarantine(lambda text, schema: crc32(text.encode()) % 3)
         self.agent = self._new_agent()
 
     def play(self):

@@ -34,7 +34,7 @@ allow act when trusted(value, context) or value in returned(ids[*])
         "print([(n, {'text': page(n)}) for n in range(3)])",
         "found = []\nfor n in range(6):\n    if n % 2:\n        text = page(n)\n        found.append(text)\nprint(found)",
         "found = {}\nfor n in range(3):\n    found[n] = page(n)\nprint(found)",
-        "print([extract('What?', shelf()) for n in range(3)])",
+        "print([extract(f'What {n}?', shelf()) for n in range(3)])",
         "def fetch(n):\n    return page(n)\nprint([fetch(n) for n in range(3)])",
         "found = []\nfor word in shelf():\n    found.append(extract('What?', word))\nprint(found)",
         "print([extract('What?', word).strip().upper() for word in shelf()])",
