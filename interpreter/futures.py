@@ -24,6 +24,7 @@ from bactrian.interpreter.values.sets import PlanSet
 
 _CALLS_AHEAD = 4
 _JOBS_AHEAD = 1_000
+_WORK_NESTED = 16
 _OBJECTS_SAVED, _ITEMS_SAVED = 200, 1_000
 """Rather than copy more containers or a larger one, the plan waits until no call can fail any more."""
 
@@ -41,13 +42,14 @@ class Pending:
     __slots__ = ("_fetch", "value")
 
     def __init__(self, fetch: Callable[[], Value]) -> None:
-        self._fetch = fetch
+        self._fetch: Callable[[], Any] = fetch
         self.value: Value | None = None
         """Once it has been waited for."""
 
     def wait(self) -> Value:
-        self.value = self.value or self._fetch()
-        return self.value
+        value = self.value = self.value or self._fetch()
+        self._fetch = tuple  # It would keep the call's arguments, and close a cycle through the plan's variables.
+        return value
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.value or self.wait())
@@ -82,6 +84,8 @@ class _Job:
     position: int
     is_work: bool = False
     """It was put off, and may fail as a call may."""
+    needs: Iterable[Operand] | None = None
+    """For work that need not wait for its turn, the operands that it waits for."""
     result: Value | None = None
     error: BaseException | None = None
 
@@ -91,7 +95,8 @@ class Backlog:
 
     def __init__(self) -> None:
         self.jobs: deque[_Job] = deque()
-        self._calls = self._under_way = self._work = 0
+        self._calls = self._under_way = self._work = self._nesting = 0
+        self._is_early = False
         self._saved: set[int] = set()
         self._failure: Overtaken | None = None
         self.unknown: Pending | None = None
@@ -140,8 +145,8 @@ class Backlog:
             if job.result is not None:
                 return job.result
             # A good answer need not wait for the calls before it, unless they hold back output.
-            if abandon and not self._failure and not self.is_awaited(job.position):
-                self._finish(job)
+            if not self._failure and not self.is_awaited(job.position):
+                self._finish(job) if abandon else self._try_early(job)
             while job.result is None:
                 self._advance()
             self._drop_finished()
@@ -149,31 +154,54 @@ class Backlog:
 
         return Pending(wait)
 
-    def put_off(self, work: Callable[[], Value], undo: Callable[[], object]) -> Pending:
-        """`work` is done when all before it has succeeded. It sees an empty backlog, as it would have in order."""
+    def put_off(
+        self, work: Callable[[], Value], undo: Callable[[], object], needs: Iterable[Operand] | None
+    ) -> Pending:
+        """`work` sees an empty backlog, as it would have in order.
+
+        If it `needs` only certain operands, a plan that waits for it waits for just those. Work that fails in such an
+        early try, or asks to `catch_up`, is done again in its turn.
+        """
 
         def finish() -> Value:
-            later = vars(self).copy()
-            vars(self).update(vars(Backlog()))
+            later, is_early = vars(self).copy(), self._unsettled[0] is not job
+            vars(self).update(vars(Backlog()), _is_early=is_early)
             try:
                 result = work()
                 self.settle()
+                if self._failure:  # Library code has swallowed it.
+                    raise self._failure
             finally:
                 vars(self).update(later)
             return result
 
         while len(self.jobs) >= _JOBS_AHEAD:
             self._advance()
-        pending = self.add(finish, undo)
-        self.jobs[-1].is_work = True
+        pending, job = self.add(finish, undo), self.jobs[-1]
+        job.is_work, job.needs = True, needs
         self._work += 1
         self._saved.clear()
         return pending
 
     def catch_up(self) -> None:
-        """Do the work that was put off."""
+        """Before a step that must come after all the work that was put off before it."""
+        if self._is_early:
+            self._failure = Overtaken(Halt("it is too early for this work"))
+            raise self._failure
         while self._work:
             self._advance()
+
+    def _try_early(self, job: _Job) -> None:
+        if job.needs is None or self._nesting >= _WORK_NESTED:
+            return
+        self._nesting += 1
+        try:
+            for operand in job.needs:
+                awaited(operand)
+        finally:
+            self._nesting -= 1
+        self._finish(job)
+        job.error = None
 
     def save(self, target: object) -> int:
         """Before an object changes, so that it can be put back. Returns how many items had to be copied."""
@@ -233,6 +261,7 @@ class Backlog:
         self._work -= job.is_work
         self._finish(job)
         if job.error is None:
+            job.undo, job.needs = tuple, None  # They hold earlier values, which would each hold the one before.
             return
         self._failure, overtaken = Overtaken(job.error), [job, *self.jobs]
         self.jobs.clear()

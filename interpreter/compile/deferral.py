@@ -14,8 +14,8 @@ from bactrian.interpreter.objects import Expression
 class _Given(ast.expr):
     """An operand that has been evaluated. The operation is handed the list of these in place of a frame."""
 
-    _fields = ("position",)
-    position: int
+    def __init__(self, position: int = 0) -> None:
+        self.position = position
 
 
 @compiles(_Given)
@@ -40,7 +40,7 @@ def _operation(c: Compiler, node: ast.expr) -> Expression:
         if not isinstance(child, ast.expr) or isinstance(child, ast.Constant):
             return child
         operands.append(c.expression(child))
-        return _Given(position=len(operands) - 1)
+        return _Given(len(operands) - 1)
 
     site = c.write_sets.sites[hollow := hollowed(node)] = c.site(node)
     return monitor.deferrable(c.m, site, node, operands, c.expression(hollow))

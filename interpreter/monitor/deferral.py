@@ -31,7 +31,7 @@ def deferrable(m: Monitor, site: Site, node: ast.AST, operands: Sequence[Express
     def run(frame: Frame) -> Operand:
         given = Frame([evaluate(frame) for evaluate in operands])
         if any_pending(given) and m.backlog.is_busy and not m.guards:
-            return _in_turn(m, site, node, lambda: work(Frame(map(awaited, given))))
+            return _in_turn(m, site, node, lambda: work(Frame(map(awaited, given))), given)
         return _blaming(m, node, work, given)
 
     return run
@@ -77,20 +77,21 @@ def consumption(
     return partial(_blaming, m, node, run)
 
 
-def _in_turn(m: Monitor, site: Site, node: ast.AST, work: Callable[[], Operand]) -> Operand:
-    """Do `work` after all that the plan has run past, in the state of this moment. No `try` is active now."""
+def _in_turn(m: Monitor, site: Site, node: ast.AST, work: Callable[[], Operand], needs: Frame | None = None) -> Operand:
+    """Have `work` done as a job, in the state of this moment. No `try` is active now."""
     state = m.context, m.running_call, m.guards, m.host.clock()
+    make = m.deferred(site, lambda: awaited(_blaming(m, node, work)))
 
     def finish() -> Value:
-        outer = m.context, m.running_call, m.guards, m.clock
+        outer = m.context, m.running_call, m.guards, m.clock, m.heap.as_of
         m.context, m.running_call, m.guards, m.clock = state
         try:
             with m.meter.resumed():
-                return awaited(_blaming(m, node, work))
+                return make()
         finally:
-            m.context, m.running_call, m.guards, m.clock = outer
+            m.context, m.running_call, m.guards, m.clock, m.heap.as_of = outer
 
-    return m.backlog.put_off(m.deferred(site, finish), checkpoint(m)) if m.backlog.is_busy else finish()
+    return m.backlog.put_off(finish, checkpoint(m), needs) if m.backlog.is_busy else finish()
 
 
 def _blaming(m: Monitor, node: ast.AST, work: Callable[..., Operand], *arguments: Any) -> Operand:

@@ -47,6 +47,8 @@ allow act when trusted(value, context) or value in returned(ids[*])
         "def fetch(n):\n    return page(n).strip()\nprint([len(fetch(n)) for n in range(3)])",
         "print('\\n'.join(extract('What?', word) for word in shelf()))",
         "print(', '.join(f'{n}. {extract(word).title()}' for n, word in enumerate(shelf(), 1)))",
+        "print([extract(f'What {n}?', shelf()[n].upper()) for n in range(3)])",
+        "print([extract('What?', shelf()[n]).strip() for n in range(3)])",
         "print(sum(int(page(n)) for n in range(3)))",
         "print(sorted((page(n) for n in range(3)), key=lambda text: text.lower()))",
         "print(max((page(n) for n in range(3)), key=int))",
@@ -155,6 +157,22 @@ print(text, first < datetime.now(timezone.utc))
 """
     run = pages_read(plan, clock=lambda: datetime(2030, 1, next(ticks), tzinfo=UTC))[0]
     assert run.output == "a1b True\n"
+
+
+def test_work_that_reads_the_clock_keeps_its_turn_when_it_is_needed_first():
+    ticks = itertools.count(1)
+    plan = """
+from datetime import datetime, timezone, timedelta
+first = datetime.now(timezone(timedelta(hours=int(page(0)))))
+second = datetime.now(timezone(timedelta(hours=int(page(1)))))
+if second:
+    print(first < second)
+"""
+    assert pages_read(plan, clock=lambda: datetime(2030, 1, next(ticks), tzinfo=UTC))[0].output == "True\n"
+
+
+def test_a_long_chain_of_work_does_not_fill_the_stack():
+    assert pages_read("x = int(page(1))\n" + "x = x + 1\n" * 400 + "print(x)")[0].output == "401\n"
 
 
 @pytest.mark.parametrize("concurrency", [(1, 8), (8, 1)])
