@@ -21,7 +21,7 @@ from bactrian.interpreter.futures import Operand, any_pending, awaited
 from bactrian.interpreter.labels import CLEAN, Label, Value
 from bactrian.interpreter.monitor.calls import call
 from bactrian.interpreter.monitor.containers import Arguments
-from bactrian.interpreter.monitor.control_flow import Monitor, raised
+from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.iteration import advance, new_iterator
 from bactrian.interpreter.monitor.tool_calls import checkpoint
 from bactrian.interpreter.objects import NOTHING, Expression, Frame, Walk
@@ -67,7 +67,7 @@ def consumption(
         result, has_more = m.coroutines.resume(stack), bool(stack)
         while has_more:
             boxed, reference = advance(m, site, source, reference)
-            result = _in_turn(m, site, node, partial(hand, boxed and raised(*boxed), reference))
+            result = _in_turn(m, site, node, partial(hand, boxed and boxed[0], reference))
             has_more = boxed is not None
         value = awaited(result)
         m.context, m.running_call = outer
