@@ -1,20 +1,46 @@
-"""The one way from a plan to a tool: bind, decide, ask, act, label.
+"""The one way from a plan to a tool.
 
-Each step is looked up in the journal before it is taken, so the same code runs a plan and replays it. A call
-that has not begun is judged afresh, by the policy and the facts of the moment.
+The interpreter never calls a tool. It hands the gate a `Request`, which holds the arguments and their labels, and gets
+back a `Reply`, which holds a value or an exception and its labels. In between, the call goes through five stages:
 
-An effect ends as done, as failed, or in doubt. One in doubt waits for a person, unless its tool is idempotent: then
-the plan gets the error, and the same call made again has the same idempotency key. Once the gate has halted a plan,
-it answers every further call with the same halt.
+1. Bind (`binding.py`). Defaults are filled in, and the arguments are validated and copied.
+2. Decide (`decisions.py`). The policy allows the call, denies it, or wants a person asked.
+3. Ask (`approval.py`). If nobody has answered yet, the run pauses here. `authorization.py` drives stages 2 and 3.
+4. Act (`execution.py`). A read may overlap with other reads. An effect first waits for every call before it.
+5. Label. The policy labels the result, and the gate adds the labels of the data that the tool could have seen.
+
+Calls are numbered in the order in which the plan makes them. Under that number the journal holds the call's decision,
+any question and answer, the start of an effect, and the result. The gate looks each of these up before it does the
+work. So a replay needs no code of its own: the plan runs again from the top, the early calls find their results in the
+journal, and the first call that finds none is made. Labels are worked out again on every replay. A call that has not
+begun is judged again, by the policy and the facts as they now are, except that a denial or a refusal stands.
+
+An effect is journalled twice: its start before the tool runs, and its result afterwards. A start with no result means
+that the process died or the answer was lost, so nobody knows whether the effect happened. The effect is then *in
+doubt*, and a person must say what came of it. A tool that is declared idempotent needs no person. After a crash it is
+called again. After a lost answer the plan gets the error, and if it makes the same call again, that call has the same
+idempotency key.
+
+After a failure the planner writes a new plan, which often repeats calls of the old one. An effect that equals one
+which succeeded is not made again: it gets the earlier result. `state/attempts.py` has the exact rule.
+
+INVARIANT gate: no tool runs until `authorize` has returned for the very arguments that the tool is given.
+
+INVARIANT once: no effect is made until its start is in the journal, and at most one attempt is made for each start.
+
+INVARIANT closed: a denial, a pause, a limit and a failure of the store are raised as a `Halt`, which a plan cannot
+catch. Should a library function swallow it, the gate raises the same halt at the plan's next call.
+
+INVARIANT replay: a replayed call must have the tool and the arguments that its decision records. Otherwise the run
+stops with its journal unchanged. `changes.py` says what may differ when a tool has gained a parameter.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from bactrian.gate.admission import Admitted
 from bactrian.gate.approval import Paused, obtain
@@ -46,6 +72,7 @@ from bactrian.state.run_state import RunState
 from bactrian.tools.registry import Authority
 from bactrian.tools.tool import is_run_by_caller
 
+T = TypeVar("T")
 _UNTIMED = Limits(compute_seconds=math.inf)
 
 World = Callable[[CallId, Label], Label]
@@ -92,8 +119,7 @@ class Gate:
     def remember(self, compute: Callable[[], Any]) -> Any:
         self._end_batch()
         self._remembered += 1
-        with self._latching():
-            return self._as_first_made(DefaultId(self._plan, self._remembered), compute())
+        return self._latched(lambda: self._as_first_made(DefaultId(self._plan, self._remembered), compute()))
 
     def give_up_reads(self) -> None:
         """The plan has ended, so nothing waits for those that the caller still has."""
@@ -119,17 +145,15 @@ class Gate:
             raise self._halt
         was_serving, self._is_serving = self._is_serving, True
         try:
-            with self._latching():
-                reply = self._call(request)
+            reply = self._latched(self._call, request)
         finally:
             self._is_serving = was_serving
-        return self._latching()(reply) if callable(reply) else reply
+        return partial(self._latched, reply) if callable(reply) else reply
 
-    @contextmanager
-    def _latching(self) -> Iterator[None]:
+    def _latched(self, work: Callable[..., T], *arguments: object) -> T:
         try:
             with interrupting():  # Large values are read from the store, whose failure no plan may catch.
-                yield
+                return work(*arguments)
         except BaseException as error:
             if not isinstance(error, Exception):
                 self._halt = self._halt or error

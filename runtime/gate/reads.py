@@ -1,4 +1,19 @@
-"""The reads of a plan that are under way, on threads or with the caller."""
+"""The reads of a plan that are under way, on threads or with the caller.
+
+A read changes nothing, so a plan need not wait for it. The gate decides the call, starts it here, and gives the
+interpreter a function that waits for the result. The plan runs on, perhaps starting more reads, until it needs the
+value. A read whose result is in the journal is not made again. Nor is an `extract` that asks just what an earlier one
+asked (`state/answers.py`).
+
+Threads only run tools. A result is journalled, and then labelled, on the plan's own thread when the plan waits for it.
+So the order of results in the journal does not depend on which tool was quicker. A read that a crash cuts short leaves
+no result, and the replay makes it again.
+
+A read may also be one that the caller runs (`caller.py`). If the plan needs its result before it has come, the run must
+pause. It can then be kept in memory where it stands, to save a replay. Before that, every other read is waited for, so
+that nothing writes to the journal while the run is paused. If one of them turns out to end the plan, the run is not
+kept, and resuming replays it.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import Future
