@@ -1,4 +1,25 @@
-"""Makes a call that the gate has let through, with its time-out and retries, and records what came of it."""
+"""Makes a call that the gate has let through, with its time-out and retries, and records what came of it.
+
+`perform` calls the tool on a copy of the judged arguments. A plain function runs on the current thread, or on a thread
+of its own if it has a time-out. A coroutine runs on an event loop. An attempt that raises is repeated after a growing
+delay, as often as the tool's `retries` allow. What the tool returns is converted to its declared type and copied into
+plan values, and what it raises is replaced by an exception that holds no object of the host (`failures.py`).
+
+The hard part is to say truly what happened, since the gate goes by that in deciding whether the call may be made again.
+A `Result` has one of three outcomes:
+
+- *done*: the tool returned. That holds even if its value is too large, or cannot be copied or stored. The plan then
+  gets an error or meets a limit, but the effect is not made again.
+- *failed*: the tool raised an ordinary error, or never began.
+- *in doubt*: the tool timed out or lost its connection, or it is a generator that failed after it had begun to yield.
+  Once one attempt is in doubt, a later attempt that fails does not clear the doubt.
+
+INVARIANT once: a call counts as never begun only if it can no longer begin. Each attempt has a future, `began`. The
+side that runs the tool must set it first, and the side that gives up must cancel it. Only one of the two can succeed.
+
+INVARIANT once: just before the tool runs, this process makes sure that its lease on the run is still good. One that
+stood still for long may have been replaced by another.
+"""
 
 import inspect
 import random
@@ -15,8 +36,9 @@ from bactrian.gate.failures import as_plan_error, leaves_doubt
 from bactrian.interpreter import library, services
 from bactrian.interpreter.errors import Exhausted, ToolError
 from bactrian.interpreter.limits import Allowance
-from bactrian.interpreter.values.to_host import adopt
+from bactrian.interpreter.values.from_host import adopt_result
 from bactrian.journal import kinds
+from bactrian.journal.codec import Untagged
 from bactrian.journal.ids import CallId
 from bactrian.journal.journal import Journal
 from bactrian.scheduler import idle
@@ -36,6 +58,8 @@ class Result:
 
     value: Any = None
     size: int = 0
+    is_json: bool = False
+    """The value, as it was copied, has only JSON's own types."""
     error: Exception | Exhausted | None = None
     lost: bool = False
     """The call succeeded, and `error` only says why there is no value. It must not be made again."""
@@ -67,7 +91,7 @@ class Result:
         elif self.error:
             values = error_fields(self.error)
         else:
-            values = {"value": self.value, "size": self.size}
+            values = {"value": Untagged(self.value) if self.is_json else self.value, "size": self.size}
         try:
             run.journal.write(kinds.RESULT.new(key, details, values))
         except (TypeError, ValueError) as error:
@@ -125,7 +149,7 @@ def read(run: RunState, action: Action) -> Result:
     result = perform(run, action)
     if result.halt:
         raise result.halt
-    return replace(result, in_doubt=False)
+    return replace(result, in_doubt=False) if result.in_doubt else result
 
 
 def _with_retries(run: RunState, action: Action) -> Result:
@@ -161,7 +185,8 @@ def received(run: RunState, action: Action, returned: Any) -> Result:
 
     is_lazy = isinstance(returned, Iterator)
     try:
-        return Result(*adopt(as_promised(action.tool, items() if is_lazy else returned), run.setup.limits.memory))
+        promised = as_promised(action.tool, items() if is_lazy else returned)
+        return Result(*adopt_result(promised, run.setup.limits.memory))
     except Exhausted as limit:
         return Result(error=limit, lost=not is_lazy, in_doubt=is_lazy)
     except Exception as error:
