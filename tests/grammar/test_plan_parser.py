@@ -163,3 +163,10 @@ def test_a_chain_without_brackets_is_refused_once_it_is_too_deep(start, link, en
     found = refusal(start + link * 2_000 + end)
     assert "nested more than 100 levels" in found.message
     assert found.line >= 1
+
+
+@pytest.mark.parametrize("form", ["{0}{1}x", "a = 1\nb = 2; ({0}\n{1}x)", "a = 1\n@{0}{1}x\ndef f(): pass\nb = 2"])
+def test_depth_is_limited_however_few_tokens_it_takes(form):
+    parse_plan(form.format("-" * 45, "-" * 45))
+    with pytest.raises(PlanSyntaxError, match="nested more than 100 levels"):
+        parse_plan(form.format("-" * 50, "-" * 49))
