@@ -1,6 +1,11 @@
-"""Times the workloads in Bactrian, CPython, smolagents and Monty, and checks that their results agree."""
+"""Times the workloads in Bactrian, CPython, smolagents and Monty, and checks that their results agree.
+
+python benchmarks/interpreters.py [WORKLOAD ...]
+"""
 
 import itertools
+import statistics
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,8 +17,9 @@ from workloads import tools
 from bactrian import Agent, Policy
 
 WORKLOADS = Path(__file__).with_name("workloads")
-TOOLS = {tool.__name__: tool for tool in (tools.inbox, tools.page, tools.deliver)}
-ROUNDS = {"everyday": 200, "records": 15, "text": 15, "loop": 15}
+TOOLS = tools.TOOLS
+ROUNDS = {"everyday": 200}
+USUAL_ROUNDS = 9
 
 Runner = Callable[[str], object]
 
@@ -24,7 +30,7 @@ def bactrian() -> Runner:
 
 
 def smolagents() -> Runner:
-    executor = LocalPythonExecutor([])
+    executor = LocalPythonExecutor(["pydantic"])
     executor.send_tools(TOOLS)
     return executor
 
@@ -52,6 +58,15 @@ def best_times(runners: dict[str, Runner], plan: str, rounds: int) -> dict[str, 
     return best
 
 
+def monty_can_run(run: Runner, plan: str) -> bool:
+    """It has few modules, and takes no pydantic model from a tool."""
+    try:
+        run(plan)
+    except Exception:
+        return False
+    return True
+
+
 def main() -> None:
     with Monty() as pool:
         runners: dict[str, Runner] = {
@@ -62,10 +77,15 @@ def main() -> None:
         }
         print("| Workload |", " | ".join(f"{name}, ms" for name in runners), "| Times smolagents' speed |")
         print("|---|" + "--:|" * (len(runners) + 1))
-        for workload, rounds in ROUNDS.items():
-            best = best_times(runners, (WORKLOADS / f"{workload}.plan").read_text(), rounds)
-            cells = " | ".join(f"{1000 * seconds:.2f}" for seconds in best.values())
-            print(f"| {workload} | {cells} | {best['smolagents'] / best['Bactrian']:.1f} |", flush=True)
+        ratios = []
+        for workload in sys.argv[1:] or sorted(path.stem for path in WORKLOADS.glob("*.plan")):
+            plan = (WORKLOADS / f"{workload}.plan").read_text()
+            able = {name: run for name, run in runners.items() if name != "Monty" or monty_can_run(run, plan)}
+            best = best_times(able, plan, ROUNDS.get(workload, USUAL_ROUNDS))
+            cells = " | ".join(f"{1000 * best[name]:.1f}" if name in best else "" for name in runners)
+            ratios.append(best["smolagents"] / best["Bactrian"])
+            print(f"| {workload} | {cells} | {ratios[-1]:.1f} |", flush=True)
+        print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f}")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 _TRAIL_LENGTH = 6
+_JOINS_KEPT = 8
 _NONE: frozenset[str] = frozenset()
 
 
@@ -17,7 +18,7 @@ class Label:
     `trail` is a bounded sample of the tool results behind the value. The trail explains and never decides.
     """
 
-    __slots__ = ("_last_join", "origins", "readers", "tags", "trail")
+    __slots__ = ("_joins", "_last_join", "origins", "readers", "tags", "trail")
 
     def __init__(
         self,
@@ -31,6 +32,7 @@ class Label:
         self.tags = tags
         self.trail = trail
         self._last_join: tuple[Label | None, Any] = (None, None)
+        self._joins: dict[Label, Label | None] | None = None
 
     @property
     def trusted(self) -> bool:
@@ -99,18 +101,24 @@ def join(first: Label, second: Label) -> Label:
         return first
     if first is CLEAN:
         return second
-    # Loops join the same two labels again and again.
+    # Loops join the same few labels again and again. None stands for `first`, which must not refer to itself.
     other, joined = first._last_join
-    if other is not second:
-        joined = _combine(first, second)
-        first._last_join = (second, None if joined is first else joined)
-    return joined or first
+    if other is second:
+        return joined or first
+    earlier = first._joins
+    if earlier is not None and second in earlier:
+        return earlier[second] or first
+    if other is not None:
+        first._joins = {**earlier, other: joined} if earlier and len(earlier) < _JOINS_KEPT else {other: joined}
+    joined = _combine(first, second)
+    first._last_join = (second, None if joined is first else joined)
+    return joined  # type: ignore[no-any-return]
 
 
 def join_all(labels: Iterable[Label]) -> Label:
     joined = CLEAN
     for label in dict.fromkeys(labels):
-        joined = join(joined, label)
+        joined = label if joined is CLEAN else join(joined, label)
     return joined
 
 

@@ -101,6 +101,10 @@ class Meter:
         self.on_check()
         give_way.get()()
 
+    def check_soon(self) -> None:
+        """Have the next step check, without counting any more of them."""
+        self._granted, self.fuel = self._granted - self.fuel, 0
+
     def seconds_left(self) -> float:
         self.limits = self._in_force()
         return self.limits.compute_seconds * self._allowances - self.seconds_used()

@@ -20,8 +20,16 @@ from bactrian.interpreter.values.sets import AnySet, PlanSet
 MUTABLE = (list, dict, PlanSet, Record, deque, PlanIterator)
 LARGE = 512
 """Bytes from which an object counts against the memory limit; a smaller one costs a step for every eight."""
+SHORT = LARGE // 5
+"""Text of fewer characters is not a large object, however wide they are."""
+WORD = 1 << 62
+"""Numbers below this size take constant time and space, so they need no metering of their own."""
 
-_LEAVES = (*ATOMS, type, Enum, Opaque, range, Callee, PlanIterator, Module)
+_LEAVES = (Opaque, PlanIterator, type, Callee, range, Module, Enum, *ATOMS)
+_SEQUENCES = (list, tuple, deque, AnySet)
+_HEADER = 16
+_FEW = 56
+_TEXT = frozenset({str})
 _RANGE_BITS = 128
 _GARBAGE_BYTES = 16_000_000
 
@@ -31,10 +39,14 @@ def contents(target: Any) -> Iterable[Any] | None:
 
     INVARIANT contents: whatever `repr`, `==` or an attribute can reach is listed here. An unknown type stops the run.
     """
+    if type(target) in ATOMS:
+        return None
+    if isinstance(target, _SEQUENCES):
+        return target.members if isinstance(target, AnySet) else target
     if isinstance(target, dict):
         return chain(target, target.values(), [target.default_factory] if type(target) is DefaultDict else ())
-    if isinstance(target, list | tuple | AnySet | deque):
-        return target
+    if isinstance(target, slice):
+        return (target.start, target.stop, target.step)
     if isinstance(target, Record):
         return target.__dict__.values()
     if isinstance(target, _LEAVES):
@@ -45,13 +57,13 @@ def contents(target: Any) -> Iterable[Any] | None:
         return (*target.args, target.filename, target.filename2)
     if isinstance(target, BaseException):
         return target.args
-    if isinstance(target, slice):
-        return (target.start, target.stop, target.step)
     raise Untracked(f"a value of type `{type(target).__name__}` cannot be labelled")
 
 
 def leaf_size(leaf: object) -> int:
     """About how many bytes a value with no contents takes to write out."""
+    if type(leaf) in ATOMS:
+        return leaf.__sizeof__()
     if isinstance(leaf, Opaque):
         return leaf.weight
     if isinstance(leaf, range):
@@ -63,7 +75,8 @@ def leaf_size(leaf: object) -> int:
 
 def footprint(container: object) -> int:
     """The bytes of an object itself, without its contents."""
-    return getsizeof(container.members if isinstance(container, AnySet) else container)
+    sized = container.members if isinstance(container, AnySet) else container
+    return _HEADER + type(sized).__sizeof__(sized)
 
 
 class Memory:
@@ -115,24 +128,31 @@ class Memory:
         self.hold(text, size)
         return text
 
-    def hold_whole(self, target: object) -> None:
+    def hold_whole(self, target: Any) -> None:
         """The same for a result that may be new at any depth."""
+        is_texts = type(target) is list and len(target) < _FEW and _TEXT.issuperset(map(type, target))
+        if is_texts and (size := sum(map(len, target))) < LARGE:
+            self.meter.fuel -= 8 + 6 * len(target) + (size >> 3)
+            return
         seen, waiting = {id(target)}, [target]
         while waiting:
             part = waiting.pop()
             if type(part) is range and max(abs(part.start), abs(part.stop)).bit_length() > _RANGE_BITS:
                 raise Exhausted("memory", "the numbers of this range are too large")
-            self.hold(part, footprint(part))
-            if type(part) is list and set(map(type, part)) == {str} and max(map(len, part)) < LARGE:
-                self.meter.spend((40 * len(part) + sum(map(len, part))) >> 3)  # The lines of a text, counted quickly.
-                continue
-            small = 0
+            if (small := footprint(part)) >= LARGE:
+                self.hold(part, small)
+                small = 0
+                if type(part) is list and set(map(type, part)) == {str} and max(map(len, part)) < LARGE:
+                    self.meter.spend((40 * len(part) + sum(map(len, part))) >> 3)  # The lines of a text, in one go.
+                    continue
             for inner in contents(part) or ():
                 kind = type(inner)
                 if kind is str and len(inner) < LARGE:
                     small += 40 + len(inner) if len(inner) > 1 else 0
                 elif kind is int and inner.bit_length() < LARGE:
                     small += 0 if -5 <= inner <= 256 else 32
+                elif kind is float:
+                    small += 24
                 elif inner is not None and kind is not bool and id(inner) not in seen:
                     seen.add(id(inner))
                     waiting.append(inner)

@@ -10,6 +10,7 @@ from enum import Enum, auto
 from typing import Any, Final, Protocol
 
 from bactrian.interpreter.analysis.places import Place, Site, Write
+from bactrian.interpreter.errors import Untracked
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Label, Value
 from bactrian.interpreter.values.opaque import Callee
@@ -30,8 +31,8 @@ class Frame(list[Operand]):
 
     def up(self, hops: int) -> Frame:
         frame = self
-        for _ in range(hops):
-            frame = frame.parent
+        while hops:
+            frame, hops = frame.parent, hops - 1
         return frame
 
 
@@ -51,11 +52,13 @@ class Jump(Enum):
 Signal = Jump | Operand | None
 """How a statement ended: with a jump, with the value of a `return`, or by reaching its end."""
 Expression = Callable[[Frame], Operand]
+Operation = Callable[[Operand, Operand], Operand]
 Statement = Callable[[Frame], Signal]
 Assignment = Callable[[Frame, Operand], None]
 
 BREAK: Final = Jump.BREAK
 CONTINUE: Final = Jump.CONTINUE
+END: Final = object()
 UNBOUND: Final = object()
 DROPPED: Final = object()
 """Stands for a value that an earlier plan could not hand on."""
@@ -89,8 +92,10 @@ class Code:
     signature: inspect.Signature
     slots: dict[str, int]
     """Where each parameter goes in the frame."""
-    plain_slots: tuple[int, ...] | None
-    """The same in order, if every parameter can be given by position."""
+    arity: int | None
+    """How many parameters there are, if each can be given by position. They are the first of the frame."""
+    bindings: dict[tuple[int | str, ...], dict[str, Any]]
+    """For each number of arguments and list of keywords seen so far, which argument each parameter takes."""
     collectors: dict[str, Site]
     """The sites that make `*args` and `**kwargs`."""
     body: Statement
@@ -134,15 +139,20 @@ class PlanIterator:
 
     name: str
     walk: Walk
-    pull: Callable[[PlanIterator], Any]
-    """Advances it on behalf of the library function that is running."""
+    place: Place
+    monitor: Any
+    """Has the library function that is running, if one is, and on whose behalf it then advances."""
     running: bool = False
 
     def __iter__(self) -> PlanIterator:
         return self
 
     def __next__(self) -> Any:
-        return self.pull(self)
+        if (call := self.monitor.running_call) is None:
+            raise Untracked("an iterator was advanced by a route that labels cannot follow")
+        if (item := call.receive(self)) is END:
+            raise StopIteration
+        return item
 
     def __repr__(self) -> str:
         return f"<{self.name} object>"

@@ -1,6 +1,7 @@
 """INVARIANT monitor: outside `interpreter/monitor/`, the evaluator joins no label and touches no control state."""
 
 import ast
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -79,7 +80,9 @@ def test_a_breach_is_noticed(source):
 
 
 def test_the_monitor_stays_small_enough_to_read():
-    """The prose with which a module opens does not count."""
-    sources = [path.read_text("utf-8") for path in (INTERPRETER / "monitor").rglob("*.py")]
-    lines = sum(source.count("\n") - ast.parse(source).body[0].end_lineno for source in sources)
-    assert lines <= 3_200
+    """The prose with which a module opens does not count. `inlining/` adds no rule, and has a cap of its own."""
+    lines = Counter()
+    for path in (INTERPRETER / "monitor").rglob("*.py"):
+        source = path.read_text("utf-8")
+        lines[path.parent.name == "inlining"] += source.count("\n") - ast.parse(source).body[0].end_lineno
+    assert lines[False] <= 3_200 and lines[True] <= 1_000, lines

@@ -40,6 +40,10 @@ def _is_strict(node: ast.AST) -> bool:
         return not any(isinstance(each, ast.Starred) for each in node.args) and all(each.arg for each in node.keywords)
     if isinstance(node, ast.Compare):
         return len(node.ops) == 1
+    if isinstance(node, ast.Dict):
+        return all(isinstance(key, ast.Constant) for key in node.keys)
+    if isinstance(node, ast.List | ast.Tuple):
+        return isinstance(node.ctx, ast.Load) and not any(isinstance(each, ast.Starred) for each in node.elts)
     return isinstance(node, _STRICT) and not isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
 
 
@@ -91,7 +95,7 @@ class _Finder:
         callbacks = Site(runs=site.runs - {body}, callees=site.callees)
         changed = site.writes | site.receiver_writes | callbacks.indirect_writes()
         return (
-            changed == {(self._write_sets.sites[generator].made, None)}
+            changed <= {(self._write_sets.sites[generator].made, None)}
             and not _tools(callbacks)
             and all(place.runs for place, _ in body.indirect_writes())
         )

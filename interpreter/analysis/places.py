@@ -9,12 +9,16 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from types import EllipsisType
+from typing import Any, Final
 
 from bactrian.interpreter.analysis.resolve import Variable
+from bactrian.interpreter.host import ToolRef
 
 Write = tuple["Place", str | None]
 """A place, and the one key or field that is written, if that is known."""
+Key = str | int | EllipsisType | None
+KEYS: Final = ...
 
 
 class Place:
@@ -23,8 +27,8 @@ class Place:
     def __init__(self, meaning: Any = None) -> None:
         self.meaning = meaning
         """What calling it does: a function's node, a library value, a method's name. None for plain data."""
-        self.parts: dict[str | int | None, set[Place]] = {}
-        """What it may hold, by key; None stands for any key."""
+        self.parts: dict[Key, set[Place]] = {}
+        """What it may hold, by key; None stands for any key, and `KEYS` for a dictionary's keys themselves."""
         self.runs: Site | None = None
         """For an iterator, what advancing it does."""
         self.factories: set[Place] = set()
@@ -57,6 +61,9 @@ class Site:
     """New objects inside that one."""
     writes: set[Write] = field(default_factory=set)
     runs: set[Site] = field(default_factory=set)
+    advances: set[Place] = field(default_factory=set)
+    """The iterators that it advances and that are stored nowhere, as in `sum(x for x in xs)`. Since no other code can
+    tell how far they have come, advancing them is not a write."""
     callees: set[object] = field(default_factory=set)
     receiver: Variable | None = None
     """The variable that names the changed object, as in `found.append(x)`."""
@@ -68,6 +75,7 @@ class Site:
     writable: frozenset[Place] = frozenset()
     effects: tuple[Write, ...] = ()
     """All that it could write, itself or through what it runs. Filled in by the compiler."""
+    calls_tools: bool = True
 
     @property
     def line(self) -> int:
@@ -79,6 +87,13 @@ class Site:
         for site in self.reached():
             writes |= site.writes if site.receiver_is_own else site.writes | site.receiver_writes
         return writes
+
+    def may_call_tool(self) -> bool:
+        """Whether it, or the code that it runs, could."""
+        return any(isinstance(callee, ToolRef) for site in (self, *self.reached()) for callee in site.callees)
+
+    def may_print(self, outside: Outside) -> bool:
+        return (outside.output, None) in self.writes | self.indirect_writes()
 
     def reached(self) -> set[Site]:
         """All that it could run, at any depth."""
@@ -105,3 +120,12 @@ class Region:
     writes: tuple[Write, ...]
     escapes: bool
     """It holds a `break`, `continue`, `return` or `yield` that decides whether later code runs."""
+    calls_tools: bool = True
+    changes: bool = field(init=False)
+    """It could write something."""
+    is_inert: bool = field(init=False)
+    """It only works out a value, so that nothing in it has a use for the context, and nothing has to be marked."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "changes", bool(self.variables or self.receivers or self.writes))
+        object.__setattr__(self, "is_inert", not (self.changes or self.escapes or self.calls_tools))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from bactrian.interpreter import library
-from bactrian.interpreter.analysis.places import Outside, Place, Site, Write
+from bactrian.interpreter.analysis.places import KEYS, Key, Outside, Place, Site, Write
 from bactrian.interpreter.analysis.resolve import Scopes, Variable, parameters
 from bactrian.interpreter.host import Kept, ToolRef
 from bactrian.interpreter.library.entry import Entry, Method, Module, Result, Shares
@@ -65,6 +65,9 @@ class PointsTo:
         self.consulted: set[object] = set()
         """What this pass has read. Only if one of these grows afterwards is another pass needed."""
         self.grew = False
+        self.stored: Places = set()
+        """All that a variable or an object may hold."""
+        self._advanced: Places = set()
         self._known: dict[int, Place] = {}
         self._calling: set[tuple[Site, Place]] = set()
         for name, variable in scopes.module.variables.items():
@@ -96,19 +99,21 @@ class PointsTo:
     def flow(self, target: Places, source: Places, *, stale: bool = True) -> None:
         if not source <= target:
             target |= source
-            self.grew |= stale
+            self.grew |= stale or not self._advanced.isdisjoint(source)
+            self.stored |= source
+            self._advanced -= source
 
-    def store(self, containers: Iterable[Place], key: str | int | None, values: Places) -> None:
+    def store(self, containers: Iterable[Place], key: Key, values: Places) -> None:
         for container in containers:
             if container is not self.frozen and values:
                 self.flow(container.parts.setdefault(key, set()), values, stale=container in self.consulted)
 
-    def parts(self, containers: Places, key: str | int | None = None) -> Places:
+    def parts(self, containers: Places, key: Key = None, *, with_keys: bool = True) -> Places:
         found: Places = set()
         self.consulted.update(containers)
         for container in containers:
             for name, places in container.parts.items():
-                if key is None or name is None or name == key:
+                if with_keys if name is KEYS else key is None or name is None or name == key:
                     found |= places
         self.spend(len(containers) + len(found))
         return found
@@ -127,9 +132,15 @@ class PointsTo:
 
     def iterate(self, site: Site, iterables: Places) -> Places:
         for place in iterables:
-            if place.runs is not None:
+            if place.runs is None:
+                continue
+            site.runs.add(place.runs)
+            if place in self.stored:
+                site.advances.discard(place)
                 self.write(site.writes, [place])
-                site.runs.add(place.runs)
+            else:
+                site.advances.add(place)
+                self._advanced.add(place)
         return self.parts(iterables)
 
     def make_lazy(self, place: Place, runs: Site) -> None:
@@ -138,7 +149,7 @@ class PointsTo:
 
     def members(self, owners: Places, name: str) -> tuple[Places, Places]:
         """What `owner.name` may be, apart from methods, and the owners that may have a method of that name."""
-        found, receivers = self.parts(owners, name), set()
+        found, receivers = self.parts(owners, name, with_keys=False), set()
         for owner in owners:
             if not isinstance(owner.meaning, Module | type):
                 receivers.add(owner)
@@ -217,9 +228,10 @@ class PointsTo:
     ) -> Places:
         """What a library function may do, going by its row alone."""
         given, single = arguments.all(), len(arguments.positional) == 1 and not arguments.spread
-        others = arguments.anywhere.union(*arguments.positional[1:], *arguments.keywords.values())
-        picks = entry.shares is Shares.PICK or (entry.shares is Shares.CHOICE and single)
-        picked = self.parts(arguments.at(0)) | others if picks else set()
+        by_key = entry.shares is Shares.LOOKUP
+        others = arguments.anywhere.union(*arguments.positional[1 + by_key :], *arguments.keywords.values())
+        picks = by_key or entry.shares is Shares.PICK or (entry.shares is Shares.CHOICE and single)
+        picked = self.parts(arguments.at(0), with_keys=not by_key) | others if picks else set()
         pool = self.reach(picked if picks else self.parts(given) if entry.shares is Shares.ITEMS else given)
         self.iterate(site, pool | given)
         if entry.prints:
@@ -230,6 +242,7 @@ class PointsTo:
             receivers = arguments.at(0) if receivers is None else receivers
             self.write(writes, receivers)
             self.store(receivers, None, others if entry.keeps else self.reach(others))
+            self.store(receivers, KEYS, arguments.at(1) if by_key else set())
         if entry.result is Result.FROZEN and not entry.calls:
             return {self.frozen}
         self.store([site.made, site.inner], None, pool | {site.inner})

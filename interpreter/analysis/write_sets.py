@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Iterable, Mapping
 
 from bactrian.interpreter import library
-from bactrian.interpreter.analysis.places import Outside, Place, Region, Site, Write
+from bactrian.interpreter.analysis.places import KEYS, Outside, Place, Region, Site, Write
 from bactrian.interpreter.analysis.points_to import Arguments, Places, PointsTo
 from bactrian.interpreter.analysis.resolve import (
     Scope,
@@ -15,6 +15,8 @@ from bactrian.interpreter.analysis.resolve import (
     parameters,
     run_with,
 )
+from bactrian.interpreter.host import Kept
+from bactrian.interpreter.library.entry import Entry, Module
 from bactrian.interpreter.library.operators import BINARY
 
 _ALWAYS_NEW = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
@@ -32,6 +34,7 @@ class WriteSets(PointsTo):
         super().__init__(scopes, predefined, spend, outside)
         self._routine = scopes.module.node
         self._idle = Site()
+        self._has_slices = "slice" in predefined or any(isinstance(each, Kept) for each in predefined.values())
         self._bindings = {node for variable in set(scopes.variables.values()) for node in variable.bindings}
         self._new_bindings: set[ast.AST] = set()
         self.applications: dict[ast.AST, ast.AST] = {}
@@ -63,8 +66,19 @@ class WriteSets(PointsTo):
         direct = site.writes | site.receiver_writes
         site.writable = frozenset(place for place, _ in direct)
         site.effects = tuple(direct | site.indirect_writes())
+        site.calls_tools = site.may_call_tool()
         self.spend(len(site.effects) + 10 * len(site.runs))
         return site
+
+    def may_call_tool(self, node: ast.AST) -> bool:
+        sites = map(self.sites.get, (node, self.applications.get(node, node)))
+        return any(site and site.may_call_tool() for site in sites)
+
+    def library_value(self, variable: Variable) -> object:
+        """The function, class or module of the library that it holds, if it can hold nothing else; or None."""
+        places = self.held[variable] - {self.frozen}
+        meaning = next(iter(places)).meaning if len(places) == 1 else None
+        return meaning if isinstance(meaning, (Entry, Module, type)) else None
 
     def may_change(self, node: ast.AST) -> bool:
         """Whether any part of the plan could change the value of this expression, at any depth."""
@@ -84,6 +98,7 @@ class WriteSets(PointsTo):
         for site in filter(None, map(self.sites.get, inside)):
             together.writes |= site.writes
             together.runs |= site.runs
+            together.callees |= site.callees
             for write in site.receiver_writes:
                 if site.receiver is None or site.receiver in assigned or site.receiver.shared:
                     together.writes.add(write)
@@ -97,6 +112,7 @@ class WriteSets(PointsTo):
             ),
             tuple(together.writes | together.indirect_writes()),
             escapes,
+            together.may_call_tool(),
         )
 
     def _children(self, node: ast.AST) -> Places:
@@ -141,7 +157,7 @@ class WriteSets(PointsTo):
             self.write(self._writes_through(site, target.value), containers, key)
             self.store(containers, key, values)
             if isinstance(target, ast.Subscript):
-                self.store(containers, None, self._visit(target.slice))
+                self.store(containers, KEYS, self._visit(target.slice))
                 if isinstance(target.slice, ast.Slice):
                     self.store(containers, None, self.iterate(site, values))
 
@@ -232,7 +248,7 @@ class WriteSets(PointsTo):
                 self.store([made], None, self.parts(self._visit(value)))
             else:
                 name = key.value if isinstance(key, ast.Constant) and isinstance(key.value, str) else None
-                self.store([made], None, self._visit(key))
+                self.store([made], KEYS, self._visit(key))
                 self.store([made], name, self._visit(value))
         return {made}
 
@@ -242,9 +258,10 @@ class WriteSets(PointsTo):
             if container.factories:
                 site.inserts = True
                 self.write(site.writes, [container])
-                self.store([container], None, keys | self.call(site, set(container.factories), Arguments()))
-        found = self.parts(containers, key)
-        if key is None:  # It may be a slice.
+                self.store([container], KEYS, keys)
+                self.store([container], None, self.call(site, set(container.factories), Arguments()))
+        found = self.parts(containers, key, with_keys=False)
+        if isinstance(node.slice, ast.Slice) or (key is None and self._has_slices):
             self.store([site.made], None, found)
             return {site.made} if isinstance(node.slice, ast.Slice) else found | {site.made}
         return found
@@ -339,8 +356,9 @@ class WriteSets(PointsTo):
                 self._assign(clause.target, self.iterate(self.site(clause), iterables))
                 for test in clause.ifs:
                     self._visit(test)
-            for element in (node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,):
-                self.store([made], None, self._visit(element))
+            if isinstance(node, ast.DictComp):
+                self.store([made], KEYS, self._visit(node.key))
+            self.store([made], None, self._visit(node.value if isinstance(node, ast.DictComp) else node.elt))
 
         self._within(node, inside)
         return {made}

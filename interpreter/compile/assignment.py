@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Callable
-from functools import partial
 
 from bactrian.interpreter import monitor
 from bactrian.interpreter.analysis.places import Site
@@ -12,6 +11,13 @@ from bactrian.interpreter.objects import Assignment, Frame
 
 
 def assignment(c: Compiler, target: ast.expr) -> Assignment:
+    assign = c.compiled.assignments[target] = _assignment(c, target)
+    if (slot := c.local_slot(target)) is not None:
+        c.compiled.slots[target] = slot
+    return assign
+
+
+def _assignment(c: Compiler, target: ast.expr) -> Assignment:
     m = c.m
     c.weight += 1
     if isinstance(target, ast.Name):
@@ -20,7 +26,7 @@ def assignment(c: Compiler, target: ast.expr) -> Assignment:
     if isinstance(target, ast.Subscript):
         container, key = c.expression(target.value), c.expression(target.slice)
         c.weight += 12  # For the room that a new key takes.
-        return monitor.fast_paths.set_field(m, site, container, key, partial(monitor.set_item, m, site))
+        return lambda frame, value: monitor.set_item(m, site, container(frame), key(frame), value)
     if isinstance(target, ast.Attribute):
         owner, name = c.expression(target.value), target.attr
         return lambda frame, value: monitor.set_attribute(m, site, owner(frame), name, value)

@@ -19,6 +19,7 @@ from bactrian.interpreter.labels import Value
 from bactrian.interpreter.objects import UNBOUND, Assignment, Expression, Frame, Layout, Signal, Statement
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
 _RULES: dict[type[ast.AST], Callable[[Compiler, Any], Any]] = {}
 _ESCAPES: dict[type[ast.AST], type[ast.AST]] = {
     ast.Break: ast.Break,
@@ -64,6 +65,9 @@ class Compiler:
         self.write_sets = write_sets
         self.site = write_sets.settled
         self.deferrable = deferrable(write_sets)
+        self.compiled = monitor.Compiled(self.site, write_sets.may_call_tool, self.deferrable)
+        self.repeats = monitor.fast_paths.WARM_UP == 0
+        """Whether the code being compiled may run many times."""
         self.scopes = write_sets.scopes
         self.scope = self.scopes.module
         self.bound: set[Variable] = set()
@@ -80,11 +84,23 @@ class Compiler:
 
     def expression(self, node: ast.expr) -> Expression:
         self.weight += 1
-        return _RULES[self.deferrable.get(node) or type(node)](self, node)  # type: ignore[no-any-return]
+        closure: Expression = _RULES[self.deferrable.get(node) or type(node)](self, node)
+        self.compiled.closures[node] = closure
+        return closure if monitor.fast_paths.WARM_UP else self.inlined(node, closure)
 
-    def condition(self, node: ast.expr) -> Expression:
-        """Gives True or False."""
-        m, evaluate, truth = self.m, self.expression(node), monitor.truth
+    def inlined(
+        self, code: Sequence[ast.stmt] | ast.expr, closure: Callable[[Frame], _Result]
+    ) -> Callable[[Frame], _Result]:
+        return monitor.inlined(self.m, self.compiled, code, closure) if self.repeats and code else closure
+
+    def operand(self, node: ast.expr) -> Expression:
+        """An expression that is worth inlining by itself, since the node around it keeps its closure."""
+        closure = self.expression(node)
+        return closure if isinstance(node, (ast.Name, ast.Constant)) else self.inlined(node, closure)
+
+    def condition(self, node: ast.expr, *, alone: bool = False) -> Expression:
+        """Gives True or False. It stands `alone` as an `operand` does."""
+        m, evaluate, truth = self.m, self.operand(node) if alone else self.expression(node), monitor.truth
         return evaluate if isinstance(node, ast.Compare) else lambda frame: truth(m, evaluate(frame))
 
     def block(self, nodes: Sequence[ast.stmt]) -> Statement:
@@ -105,16 +121,17 @@ class Compiler:
                     return signal
             return None
 
-        def run_one(frame: Frame) -> Signal:
-            meter.fuel -= weight
-            try:
-                return only(frame)
-            except (Exception, Halt) as error:
-                m.blame(error, nodes[0])
-                raise
+        if not self.repeats:
+            return run
+        self.compiled.closures.update((node, statement) for statement, node in statements)
+        self.compiled.weights.update(dict.fromkeys(nodes[:1], weight))
+        return self.inlined(nodes, run)
 
-        only = statements[0][0] if statements else run
-        return run_one if len(statements) == 1 else run
+    @contextmanager
+    def repeated(self) -> Iterator[None]:
+        outer, self.repeats = self.repeats, True
+        yield
+        self.repeats = outer
 
     def region(self, nodes: Sequence[ast.AST], *, escaping: bool | None = None, at: ast.AST | None = None) -> Region:
         """`at` is a node whose own work belongs to the region, though not all of its children do."""
@@ -131,11 +148,11 @@ class Compiler:
 
     @contextmanager
     def inside(self, node: ast.AST) -> Iterator[None]:
-        outer = self.scope, self.handled
-        self.scope, self.handled = self.scopes.opened_by[node], None
+        outer = self.scope, self.handled, self.repeats
+        self.scope, self.handled, self.repeats = self.scopes.opened_by[node], None, True
         with self.optional():
             yield
-        self.scope, self.handled = outer
+        self.scope, self.handled, self.repeats = outer
 
     def temporary(self) -> Variable:
         """A new variable of this scope, which the plan cannot name."""
@@ -163,14 +180,20 @@ class Compiler:
             tuple((each.index, self.write_sets.shared[each]) for each in variables if each.shared),
         )
 
-    def load(self, variable: Variable) -> Expression:
+    def load(self, variable: Variable, node: ast.AST | None = None) -> Expression:
+        """`node` is the name that reads it."""
         if value := self.fixed(variable):
+            self.compiled.reads[node] = value
             return lambda frame: value
         hops = self.scope.hops_to(variable.scope) or 0
         # Data may have decided whether an earlier plan assigned a variable, so a kept one is never sure.
         has_fallback = self.unassigned(variable)[0] is not UNBOUND and not self._is_kept(variable)
         sure = has_fallback or (variable in self.bound and not variable.deleted)
         unbound = None if sure else _unbound(variable.name, local=hops == 0 and variable.scope.parent is not None)
+        if self.repeats and not variable.shared:
+            self.compiled.reads[node] = monitor.Read(
+                hops, variable.index, sure, self.write_sets.library_value(variable)
+            )
         return monitor.read_variable(self.m, hops, variable.index, shared=variable.shared, unbound=unbound)
 
     def store(self, variable: Variable) -> Assignment:

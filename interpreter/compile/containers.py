@@ -47,28 +47,32 @@ def _dict_display(c: Compiler, node: ast.Dict) -> Expression:
 
 @compiles(ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 def _comprehension(c: Compiler, node: Comprehension) -> Expression:
-    first = monitor.over(c.m, c.site(node.generators[0]), c.expression(node.generators[0].iter))
+    first = monitor.over(c.m, c.site(node.generators[0]), c.operand(node.generators[0].iter))
+    # A generator stops at each element, so whether it gave one decides whether the calls of the next round are made.
+    body = c.write_sets.routines[node] if isinstance(node, ast.GeneratorExp) else None
+    lazy = body is not None and (body.may_call_tool() or body.may_print(c.m.outside))
     with c.inside(node):
-        clauses, layout = _clause(c, node, 0), c.layout()
-    return monitor.comprehension(c.m, c.site(node), _KINDS.get(type(node)), layout, first, clauses)
+        clauses, layout = _clause(c, node, 0, lazy=lazy), c.layout()
+    return monitor.comprehension(c.m, c.site(node), _KINDS.get(type(node)), layout, first, clauses, suspends=lazy)
 
 
-def _clause(c: Compiler, node: Comprehension, position: int) -> monitor.Clause:
+def _clause(c: Compiler, node: Comprehension, position: int, *, lazy: bool) -> monitor.Clause:
     """One `for` with its `if`s, and all that follows it."""
     clause, later, before = node.generators[position], node.generators[position + 1 :], c.weight
     elements = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
-    # A generator stops at each element, so whether it gave one decides whether the next round runs.
-    lazy = isinstance(node, ast.GeneratorExp)
     rounds = monitor.Rounds(
         region=c.region([clause.target, *clause.ifs, *later, *elements], escaping=lazy, at=clause),
         assign=assignment(c, clause.target),
         slot=c.local_slot(clause.target),
     )
     tests = clause.ifs if len(clause.ifs) < 2 else [ast.BoolOp(ast.And(), clause.ifs)]
-    test, filtered = c.condition(tests[0]) if tests else None, c.region([*later, *elements], escaping=lazy)
+    test, filtered = c.condition(tests[0], alone=True) if tests else None, c.region([*later, *elements], escaping=lazy)
     if later:
-        inner = monitor.over(c.m, c.site(later[0]), c.expression(later[0].iter)), _clause(c, node, position + 1)
+        inner = (
+            monitor.over(c.m, c.site(later[0]), c.operand(later[0].iter)),
+            _clause(c, node, position + 1, lazy=lazy),
+        )
         return monitor.clause(c.m, rounds, test, filtered, inner, 12 + c.weight - before)
-    first, *second = map(c.expression, elements)
+    first, *second = map(c.operand, elements)
     element = (lambda frame: (first(frame), second[0](frame))) if second else first
     return monitor.clause(c.m, rounds, test, filtered, element, 12 + c.weight - before)

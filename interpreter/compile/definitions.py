@@ -25,12 +25,14 @@ def _function(c: Compiler, node: ast.FunctionDef | ast.Lambda) -> Expression:
         variables = [c.scopes.variables[parameter] for parameter in parameters(node.args)]
         c.bound.update(variables)
         slots = {variable.name: variable.index for variable in variables}
+        is_plain = not (collectors or node.args.kwonlyargs) and list(slots.values()) == list(range(len(slots)))
         code = Code(
             node=node,
             name=getattr(node, "name", "<lambda>"),
             signature=_signature(node.args),
             slots=slots,
-            plain_slots=None if collectors or node.args.kwonlyargs else tuple(slots.values()),
+            arity=len(slots) if is_plain else None,
+            bindings={},
             collectors={parameter.arg: c.site(parameter) for parameter in collectors},
             body=c.block(body),
             layout=c.layout(),

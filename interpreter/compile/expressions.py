@@ -1,14 +1,13 @@
 """Compiles names, operators, conditions and f-strings."""
 
 import ast
-from functools import partial
 
 from bactrian.interpreter import monitor
 from bactrian.interpreter.compile.compiler import Compiler, compiles
 from bactrian.interpreter.futures import Operand
-from bactrian.interpreter.library.operators import BINARY, COMPARE, FORMAT, UNARY
-from bactrian.interpreter.monitor import call_entry, fast_paths, get_attribute, negated
-from bactrian.interpreter.objects import Assignment, Expression, Frame
+from bactrian.interpreter.library.operators import BINARY, COMPARE, UNARY
+from bactrian.interpreter.monitor import call_entry, get_attribute, get_item, negated
+from bactrian.interpreter.objects import Assignment, Expression, Frame, Operation
 
 
 @compiles(ast.Constant)
@@ -19,7 +18,7 @@ def _constant(c: Compiler, node: ast.Constant) -> Expression:
 
 @compiles(ast.Name)
 def _name(c: Compiler, node: ast.Name) -> Expression:
-    return c.load(c.scopes.variables[node])
+    return c.load(c.scopes.variables[node], node)
 
 
 @compiles(ast.NamedExpr)
@@ -37,8 +36,8 @@ def _storing(evaluate: Expression, store: Assignment) -> Expression:
 
 @compiles(ast.BinOp)
 def _binary(c: Compiler, node: ast.BinOp) -> Expression:
-    m, site, left, right = c.m, c.site(node), c.expression(node.left), c.expression(node.right)
-    return fast_paths.arithmetic(m, site, node, left, right, monitor.operation(m, site, BINARY[type(node.op)]))
+    left, right = c.expression(node.left), c.expression(node.right)
+    return _applying(monitor.operation(c.m, c.site(node), BINARY[type(node.op)]), left, right)
 
 
 @compiles(ast.UnaryOp)
@@ -58,20 +57,21 @@ def _compare(c: Compiler, node: ast.Compare) -> Expression:
     """`a < b < c` is `a < b and b < c`, with `b` evaluated once."""
     left, operations = c.expression(node.left), [_comparison(c, node, type(operator)) for operator in node.ops]
     if len(operations) == 1:
-        return fast_paths.comparison(c.m, c.site(node), node, left, c.expression(node.comparators[0]), operations[0])
+        return _applying(operations[0], left, c.expression(node.comparators[0]))
     links = []
     for operation, operand in zip(operations, node.comparators, strict=True):
         c.bound.add(middle := c.temporary())
         links.append(_applying(operation, left, _storing(c.expression(operand), c.store(middle))))
         left = c.load(middle)
-    return monitor.short_circuit(c.m, c.region(node.comparators[1:], at=node), links, stops_on=False)
+    region = c.compiled.regions[node] = c.region(node.comparators[1:], at=node)
+    return monitor.short_circuit(c.m, region, links, stops_on=False)
 
 
-def _applying(operation: monitor.Operation, left: Expression, right: Expression) -> Expression:
+def _applying(operation: Operation, left: Expression, right: Expression) -> Expression:
     return lambda frame: operation(left(frame), right(frame))
 
 
-def _comparison(c: Compiler, node: ast.Compare, kind: type[ast.cmpop]) -> monitor.Operation:
+def _comparison(c: Compiler, node: ast.Compare, kind: type[ast.cmpop]) -> Operation:
     if kind is ast.IsNot:
         return lambda left, right: negated(monitor.identical(left, right))
     return monitor.identical if kind is ast.Is else monitor.operation(c.m, c.site(node), COMPARE[kind])
@@ -80,19 +80,21 @@ def _comparison(c: Compiler, node: ast.Compare, kind: type[ast.cmpop]) -> monito
 @compiles(ast.BoolOp)
 def _short_circuit(c: Compiler, node: ast.BoolOp) -> Expression:
     operands = list(map(c.expression, node.values))
-    return monitor.short_circuit(c.m, c.region(node.values[1:]), operands, stops_on=isinstance(node.op, ast.Or))
+    region = c.compiled.regions[node] = c.region(node.values[1:])
+    return monitor.short_circuit(c.m, region, operands, stops_on=isinstance(node.op, ast.Or))
 
 
 @compiles(ast.IfExp)
 def _conditional(c: Compiler, node: ast.IfExp) -> Expression:
-    test, region = c.condition(node.test), c.region([node.body, node.orelse])
+    test = c.condition(node.test)
+    region = c.compiled.regions[node] = c.region([node.body, node.orelse])
     return monitor.choose(c.m, region, test, c.expression(node.body), c.expression(node.orelse))
 
 
 @compiles(ast.Subscript)
 def _subscript(c: Compiler, node: ast.Subscript) -> Expression:
     m, site, container, key = c.m, c.site(node), c.expression(node.value), c.expression(node.slice)
-    return fast_paths.field(m, site, node, container, key, partial(monitor.get_item, m, site))
+    return lambda frame: get_item(m, site, container(frame), key(frame))
 
 
 @compiles(ast.Slice)
@@ -109,19 +111,19 @@ def _attribute(c: Compiler, node: ast.Attribute) -> Expression:
 
 @compiles(ast.FormattedValue)
 def _field(c: Compiler, node: ast.FormattedValue) -> Expression:
-    m, site, evaluate, conversion = c.m, c.site(node), c.expression(node.value), monitor.constant(node.conversion)
-    if node.conversion < 0 and node.format_spec is None:
-        no_spec = monitor.constant("")
-        return fast_paths.plain_field(
-            m, evaluate, lambda value: call_entry(m, site, FORMAT, (value, conversion, no_spec))
-        )
-    spec = c.expression(node.format_spec or ast.Constant(""))
-    return lambda frame: call_entry(m, site, FORMAT, (evaluate(frame), conversion, spec(frame)))
+    m, site, evaluate, spec = (
+        c.m,
+        c.site(node),
+        c.expression(node.value),
+        c.expression(node.format_spec or ast.Constant("")),
+    )
+    return lambda frame: monitor.formatted(m, site, evaluate(frame), node.conversion, spec(frame))
 
 
 @compiles(ast.JoinedStr)
 def _f_string(c: Compiler, node: ast.JoinedStr) -> Expression:
-    return monitor.concatenation(c.m, list(map(c.expression, node.values)))
+    m, parts = c.m, list(map(c.expression, node.values))
+    return lambda frame: monitor.concatenate(m, [part(frame) for part in parts])
 
 
 @compiles(ast.Yield)

@@ -58,10 +58,11 @@ def _assign(c: Compiler, node: ast.Assign | ast.AnnAssign) -> Statement:
 
 @compiles(ast.AugAssign)
 def _augmented(c: Compiler, node: ast.AugAssign) -> Statement:
-    m, target, operand, kind, own = c.m, node.target, c.expression(node.value), type(node.op), c.site(node)
+    m, target, operand, kind, own = c.m, node.target, c.operand(node.value), type(node.op), c.site(node)
     operate = monitor.in_place(m, own, kind) if may_change_operand(node) else monitor.operation(m, own, BINARY[kind])
+    operate = c.compiled.operations[node] = monitor.fast_paths.counting(m, own, node, operate)
     if isinstance(target, ast.Name):
-        load, store = c.load(c.scopes.variables[target]), c.bind(target)
+        load, store = c.expression(target), assignment(c, target)
         return monitor.fast_paths.accumulation(m, own, node, load, operand, store, operate)
     site, container = c.site(target), c.expression(target.value)
     if isinstance(target, ast.Attribute):
@@ -94,7 +95,8 @@ def _import(c: Compiler, node: ast.Import | ast.ImportFrom) -> Statement:
 
 @compiles(ast.If)
 def _if(c: Compiler, node: ast.If) -> Statement:
-    test, region = c.condition(node.test), c.region(node.body + node.orelse)
+    test = c.condition(node.test)
+    region = c.compiled.regions[node] = c.region(node.body + node.orelse)
     with c.optional() as bound_then:
         then = c.block(node.body)
     with c.optional() as bound_otherwise:
@@ -105,16 +107,17 @@ def _if(c: Compiler, node: ast.If) -> Statement:
 
 @compiles(ast.For)
 def _for(c: Compiler, node: ast.For) -> Statement:
-    start = monitor.over(c.m, c.site(node), c.expression(node.iter))
-    with c.optional():
+    start = monitor.over(c.m, c.site(node), c.operand(node.iter))
+    with c.optional(), c.repeated():
         assign, body = assignment(c, node.target), c.block(node.body)
     return _loop(c, node, node.target, start, assign, body)
 
 
 @compiles(ast.While)
 def _while(c: Compiler, node: ast.While) -> Statement:
-    start = monitor.as_long_as(c.m, c.condition(node.test))
-    with c.optional():
+    with c.repeated():
+        start = monitor.as_long_as(c.m, c.condition(node.test, alone=True))
+    with c.optional(), c.repeated():
         body = c.block(node.body)
     return _loop(c, node, node.test, start, lambda frame, item: None, body)
 
@@ -135,7 +138,8 @@ def _loop(
     )
     with c.optional():
         otherwise = (c.block(node.orelse), c.region(node.orelse)) if node.orelse else None
-    return monitor.loop(c.m, start, rounds, body, otherwise, breaks=ast.Break in ways, continues=ast.Continue in ways)
+    loop = monitor.loop(c.m, start, rounds, body, otherwise, breaks=ast.Break in ways, continues=ast.Continue in ways)
+    return loop if otherwise or c.scope.routine.is_generator else monitor.absorbing(c.m, rounds.region, loop)
 
 
 @compiles(ast.YieldFrom)

@@ -16,7 +16,7 @@ from bactrian.interpreter.library import (
     text,
 )
 from bactrian.interpreter.library.entry import Entry, Method, Module
-from bactrian.interpreter.library.lookup import attribute, constructor, method_of
+from bactrian.interpreter.library.lookup import attribute, constructor, method_of, methods_named
 from bactrian.interpreter.library.operators import OPERATORS
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "entries_named",
     "imported",
     "method_of",
+    "methods_named",
     "takes_every_item",
 ]
 

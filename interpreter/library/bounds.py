@@ -87,7 +87,7 @@ def listing_cost(*sources: object, **named: object) -> int:
 
 def paced(items: Any) -> Any:
     """The same items, with a look at the clock between batches: hashing numbers that collide is quadratic."""
-    if isinstance(items, list | tuple | range) and len(items) > _BATCH:
+    if isinstance(items, (list, tuple, range)) and len(items) > _BATCH:
         return chain.from_iterable(_batches(iter(items)))
     return items
 

@@ -41,14 +41,16 @@ def _hashing(name: str, function: Callable[..., Any], result: Result, sources: s
     def cost(*arguments: Any, **_: object) -> int:
         if len(arguments) > 2 and isinstance(arguments[0], Sized):
             foresee(len(arguments[0]) * len(arguments))
-        # Other sources are already as large as their table, or hold few distinct items.
-        return sum(3 * items_size(source) for source in arguments[sources] if isinstance(source, range))
+        size = 0
+        for source in arguments[sources]:  # Others are already as large as their table, or hold few distinct items.
+            size += 3 * items_size(source) if type(source) is range else 0
+        return size
 
     return Entry(name, run, result, cost=cost, **columns)
 
 
-def _builder(name: str, build: Callable[..., Any]) -> Entry:
-    return _hashing(name, build, Result.NEW, slice(1))
+def _builder(name: str, build: Callable[..., Any], shares: Shares = Shares.ANYTHING) -> Entry:
+    return _hashing(name, build, Result.NEW, slice(1), shares=shares)
 
 
 def _merging(cls: type, names: str, result: Result, **columns: Any) -> list[Entry]:
@@ -66,9 +68,9 @@ def _set_methods(cls: type) -> list[Entry]:
 def _mapping_methods(cls: type) -> list[Entry]:
     return [
         *rows(cls, "clear", Result.FROZEN, **_MOVES),
-        *rows(cls, "pop", Result.PART, **_TAKES),
+        *rows(cls, "pop", Result.PART, shares=Shares.LOOKUP, **_MOVES),
         *rows(cls, "popitem", Result.PART, **_MOVES),
-        *rows(cls, "setdefault", Result.PART, keeps=True, **_TAKES),
+        *rows(cls, "setdefault", Result.PART, shares=Shares.LOOKUP, **_ADDS),
         *rows(cls, "copy", Result.NEW),
         *_merging(cls, "update", Result.FROZEN, **_MOVES),
     ]
@@ -133,8 +135,8 @@ TYPES = {
     range: Entry("range", range, Result.FROZEN),
     slice: Entry("slice", slice, Result.NEW),
     dict: _builder("dict", dict),
-    PlanSet: _builder("set", PlanSet),
-    PlanFrozenSet: _builder("frozenset", PlanFrozenSet),
+    PlanSet: _builder("set", PlanSet, Shares.ITEMS),
+    PlanFrozenSet: _builder("frozenset", PlanFrozenSet, Shares.ITEMS),
     Counter: _builder("collections.Counter", Counter),
     OrderedDict: _builder("collections.OrderedDict", OrderedDict),
     DefaultDict: Entry("collections.defaultdict", _default_dict, Result.NEW),
@@ -156,7 +158,7 @@ METHODS: Methods = {
     range: table(*rows(range, "count index", Result.FROZEN)),
     dict: table(
         *_mapping_methods(dict),
-        *rows(dict, "get", Result.PART, reads=Reads.SLOTS, shares=Shares.PICK),
+        *rows(dict, "get", Result.PART, reads=Reads.SLOTS, shares=Shares.LOOKUP),
         *map(_view, ("items", "keys", "values")),
     ),
     DictView: table(*_merging(DictView, "isdisjoint", Result.FROZEN)),

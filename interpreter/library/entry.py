@@ -38,7 +38,9 @@ class Shares(Enum):
     ITEMS = auto()
     """The items of its arguments, but never an argument itself: `list`, `zip`."""
     PICK = auto()
-    """An item of the first argument, or another argument: `dict.get`, `next`."""
+    """An item of the first argument, or another argument: `list.pop`, `next`."""
+    LOOKUP = auto()
+    """The value that a dictionary has under the second argument, or a later argument: `dict.get`."""
     CHOICE = auto()
     """As `PICK` when given one iterable, or else any argument: `max`."""
     ITERATOR = auto()

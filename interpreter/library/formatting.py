@@ -4,6 +4,7 @@ import _string  # type: ignore[import-not-found]
 import re
 from collections.abc import Mapping, Sequence
 from datetime import date, time
+from decimal import Decimal
 from typing import Any
 
 from bactrian.interpreter.library.bounds import SMALL, char_size, check_clock, check_decimal, foresee, reserve
@@ -11,6 +12,7 @@ from bactrian.interpreter.library.lookup import attribute
 
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 _NUMBER = re.compile(r"\d+")
+_LONG_NUMBER = re.compile(r"\d{3}")
 _SIZES = r"[-+ #0]*+(\*|[0-9]*+)(?:\.(\*|[0-9]*+))?"
 _POSITIONAL_FIELD = re.compile(f"%(?!%){_SIZES}|%%")
 _KEYED_FIELD = re.compile(f"[%)]{_SIZES}")
@@ -22,10 +24,16 @@ def strftime_cost(moment: object, /, format: str) -> int:
     return 2048 * len(format)
 
 
+def is_harmless(spec: str) -> bool:
+    """Whether text or a number stays short when formatted with this."""
+    return len(spec) < 20 and not _LONG_NUMBER.search(spec)
+
+
 def format_value(value: Any, spec: str = "", /) -> str:
     if spec and isinstance(spec, str):
-        check_decimal(value)
-        if isinstance(value, date | time):
+        if isinstance(value, Decimal):
+            check_decimal(value)
+        if isinstance(value, (date, time)):
             reserve(strftime_cost(value, spec))
         elif len(spec) > 3:
             foresee(len(spec) * 10)

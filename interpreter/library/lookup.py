@@ -11,7 +11,7 @@ from types import NoneType
 from typing import Any, TypeVar
 
 from bactrian.interpreter.library.entry import Entry, Method, Module
-from bactrian.interpreter.values.records import Record, Row, field_names
+from bactrian.interpreter.values.records import Declared, Record, Row, field_names
 
 Found = TypeVar("Found")
 
@@ -48,6 +48,21 @@ def register(area: object) -> None:
             merged.setdefault(cls, {}).update(members)
 
 
+def methods_named(name: str) -> dict[type, Entry]:
+    """For each of the library's own classes that has a method of this name, its entry."""
+    return {cls: entry for cls, entry in _methods_by_name().get(name, {}).items() if not issubclass(cls, Declared)}
+
+
+@cache
+def _methods_by_name() -> dict[str, dict[type, Entry]]:
+    found: dict[str, dict[type, Entry]] = {}
+    for cls in METHODS:
+        for base in reversed(cls.__mro__):
+            for name, entry in METHODS.get(base, {}).items():
+                found.setdefault(name, {})[cls] = entry
+    return found
+
+
 def method_of(value: object, name: str) -> Entry | None:
     """The entry that `value.name(...)` runs, if that is a method."""
     own = METHODS.get(type(value))
@@ -60,9 +75,11 @@ def method_of(value: object, name: str) -> Entry | None:
 
 def attribute(value: Any, name: str) -> Any:
     """`value.name`, or CPython's `AttributeError`."""
+    cls = type(value)
+    if cls in PROPERTIES and name in PROPERTIES[cls] and not isinstance(value, Declared):
+        return PROPERTIES[cls][name](value)
     if (found := _field(value, name)) is not _ABSENT:
         return found
-    cls = type(value)
     if cls is Module:
         if name in value.members:
             return value.members[name]

@@ -34,7 +34,8 @@ def _checked(function: Callable[..., int]) -> Callable[..., int]:
 
     def run(*arguments: Any, **keywords: Any) -> int:
         number = function(*arguments, **keywords)
-        check_bits(number.bit_length())
+        if number.bit_length() > MAX_INT_BITS:
+            check_bits(number.bit_length())
         return number
 
     return run

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from operator import attrgetter
 from typing import Any
@@ -13,6 +13,7 @@ from bactrian.interpreter.library.bounds import PIECE, SMALL, char_size, check_c
 from bactrian.interpreter.library.entry import Entry, Result
 from bactrian.interpreter.library.regex_syntax import Translation, parse_template, translate
 from bactrian.interpreter.library.tables import Methods, Properties, constants, module, properties, rows, table
+from bactrian.interpreter.services import current
 from bactrian.interpreter.values.opaque import Opaque
 
 _CACHED_SIZE = 500
@@ -20,10 +21,14 @@ _MATCH_SIZE = 300
 _NODE_SIZE = 300
 _STACK_ENTRY = 100
 _WINDOW = 10_000
+_TEXT = (str, bytes)
+_AT_ONCE = 1 << 20
+"""The most characters that one call of the engine may give back, with no look at the memory on the way."""
+_GLANCE = 0.001
 _SHOWN_FLAGS = (re.IGNORECASE, re.MULTILINE, re.DOTALL, re.VERBOSE, re.ASCII)
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(unsafe_hash=True, slots=True, repr=False)  # Never changed, but a frozen one is slow to make.
 class Pattern(Opaque):
     pattern: Any
     flags: int
@@ -137,7 +142,7 @@ def _compile(pattern: Any, flags: int = 0) -> Pattern:
         if flags:
             raise ValueError("cannot process flags argument with a compiled pattern")
         return pattern
-    if not isinstance(pattern, str | bytes):
+    if not isinstance(pattern, _TEXT):
         raise TypeError("first argument must be string or compiled pattern")
     if not isinstance(flags, int):
         raise TypeError("flags must be an integer")
@@ -162,7 +167,7 @@ def _longest_run(pattern: Pattern, string: Any) -> int:
 
 
 def _timed(pattern: Pattern, string: Any, work: Callable[[float], Any]) -> Any:
-    if not isinstance(string, str | bytes):
+    if not isinstance(string, _TEXT):
         raise TypeError(f"expected string or bytes-like object, got {type(string).__name__!r}")
     try:
         if pattern.translation.stacking:
@@ -174,6 +179,17 @@ def _timed(pattern: Pattern, string: Any, work: Callable[[float], Any]) -> Any:
         raise Exhausted("memory", "a regular expression needed too much memory") from None
 
 
+def _at_once(pattern: Pattern, string: Any, find: Callable[..., Any], *limits: Any) -> Any:
+    """One call of the engine. Most end in microseconds, so they are first tried without reading the run's clock."""
+    if type(string) is str and len(string) < SMALL:
+        current.get().spend(30)
+        try:
+            return find(string, *limits, timeout=_GLANCE)
+        except TimeoutError:
+            pass
+    return _timed(pattern, string, lambda seconds: find(string, *limits, timeout=seconds))
+
+
 def _limits(pos: int, endpos: int | None) -> tuple[int, int | None]:
     """To `regex` a negative position counts from the end; to `re` it is the start."""
     return max(pos, 0), None if endpos is None else max(endpos, 0)
@@ -182,7 +198,7 @@ def _limits(pos: int, endpos: int | None) -> tuple[int, int | None]:
 def _first(name: str) -> Callable[..., Match | None]:
     def run(pattern: Pattern, /, string: Any, pos: int = 0, endpos: int | None = None) -> Match | None:
         find = getattr(pattern.engine, name)
-        found = _timed(pattern, string, lambda seconds: find(string, *_limits(pos, endpos), timeout=seconds))
+        found = _at_once(pattern, string, find, *(_limits(pos, endpos) if pos != 0 or endpos is not None else ()))
         return None if found is None else Match(pattern, found)
 
     return run
@@ -223,6 +239,8 @@ def _finditer(pattern: Pattern, /, string: Any, pos: int = 0, endpos: int | None
 
 
 def _findall(pattern: Pattern, /, string: Any, pos: int = 0, endpos: int | None = None) -> list[Any]:
+    if type(string) is str and pos == 0 and endpos is None and len(string) ** 2 * (pattern.groups + 1) < _AT_ONCE:
+        return _at_once(pattern, string, pattern.engine.findall)  # type: ignore[no-any-return]
     results: list[Any] = []
     groups, width = pattern.groups, char_size(string)
 
@@ -262,6 +280,9 @@ def _expand(match: Match, parts: list[Any]) -> Any:
 
 
 def _subn(pattern: Pattern, /, repl: Any, string: Any, count: int = 0) -> tuple[Any, int]:
+    is_literal = type(string) is str and type(repl) is str and "\\" not in repl and count == 0
+    if is_literal and (len(string) + 1) * len(repl) < _AT_ONCE and len(string) < SMALL:
+        return _at_once(pattern, string, partial(pattern.engine.subn, repl))  # type: ignore[no-any-return]
     pieces: list[Any] = []
     position = size = 0
 

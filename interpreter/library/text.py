@@ -84,7 +84,7 @@ def _lines_cost(text: Any, /, keepends: object = False) -> int:
 
 def _backward_cost(text: Any, part: Any = None, /, *_: object) -> int:
     """Searching backwards, and stripping, may compare every character with every other."""
-    if isinstance(part, str | bytes):
+    if isinstance(part, (str, bytes)):
         foresee(len(text) * len(part) // 200)
     return 0
 

@@ -15,7 +15,7 @@ below, and each operation does its whole protocol, so that the compiler has noth
 | native call | Join all that a library function could read                        | native_calls.py, operators.py   |
 
 The native call is the strictest rule, and applies to whatever has no other. `summaries/` refines it for some library
-functions, and `fast_paths.py` only saves time. `saved_variables.py` carries labels from one plan to the next, and
+functions, and `inlining/` only saves time. `saved_variables.py` carries labels from one plan to the next, and
 `capabilities.py` between a plan and its sub-plan. `deferral.py` puts work off while a read is under way.
 
 INVARIANT monitor: no other part of the evaluator joins a label or touches the control state. A test checks that.
@@ -28,10 +28,21 @@ from bactrian.interpreter.monitor.containers import arguments_of, build, entries
 from bactrian.interpreter.monitor.control_flow import Monitor, constant
 from bactrian.interpreter.monitor.deferral import consumption, deferrable
 from bactrian.interpreter.monitor.exceptions import attempt, attempt_finally, throw
-from bactrian.interpreter.monitor.loops import Clause, Rounds, as_long_as, clause, comprehension, loop, over, suspend
+from bactrian.interpreter.monitor.inlining import Compiled, Read, inlined
+from bactrian.interpreter.monitor.loops import (
+    Clause,
+    Rounds,
+    absorbing,
+    as_long_as,
+    clause,
+    comprehension,
+    loop,
+    over,
+    suspend,
+)
 from bactrian.interpreter.monitor.operators import (
-    Operation,
-    concatenation,
+    concatenate,
+    formatted,
     identical,
     in_place,
     negated,

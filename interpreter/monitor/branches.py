@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from bactrian.interpreter.analysis.places import Region
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, join
-from bactrian.interpreter.monitor import fast_paths
 from bactrian.interpreter.monitor.control_flow import Monitor, raised
 from bactrian.interpreter.monitor.reads import truth
 from bactrian.interpreter.objects import Expression, Frame, Signal, Statement
@@ -15,17 +14,12 @@ def branch(
     m: Monitor, region: Region, test: Expression, then: Statement | None, otherwise: Statement | None
 ) -> Statement:
     """`if` and `assert`. The test gives True or False."""
-    mark = fast_paths.marker(m, region)
 
     def run(frame: Frame) -> Signal:
         passed, label = test(frame)
         side = then if passed else otherwise
         if label is CLEAN:
             return side(frame) if side else None
-        if mark and label is m.context and not m.guards:  # There is no context to raise or lower.
-            signal = side(frame) if side else None
-            mark(frame, label)
-            return signal
         outer = m.enter(label)
         signal = side(frame) if side else None
         m.leave(outer, region, frame, label)
@@ -39,6 +33,8 @@ def choose(m: Monitor, region: Region, test: Expression, then: Expression, other
 
     def run(frame: Frame) -> Operand:
         passed, label = test(frame)
+        if label is CLEAN:
+            return then(frame) if passed else otherwise(frame)
         outer = m.enter(label)
         value = then(frame) if passed else otherwise(frame)
         m.leave(outer, region, frame, label)
@@ -54,7 +50,9 @@ def short_circuit(m: Monitor, region: Region, operands: Sequence[Expression], *,
     def run(frame: Frame) -> Operand:
         outer, decided = m.context, CLEAN
         for test in tests:
-            passed, label = truth(m, value := test(frame))
+            passed, label = value = test(frame)
+            if type(passed) is not bool:
+                passed, label = truth(m, value)
             if label is not decided:
                 m.enter(decided := join(decided, label))
             if passed is stops_on:

@@ -7,6 +7,8 @@ and both rules for the library branch on that argument.
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 from typing import Any, TypeVar
 
 from bactrian.interpreter import library
@@ -14,52 +16,102 @@ from bactrian.interpreter.analysis.places import Site
 from bactrian.interpreter.errors import Exhausted, Untracked
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.host import ToolRef
-from bactrian.interpreter.labels import CLEAN, Label, Value, join
+from bactrian.interpreter.labels import CLEAN, Label, join
 from bactrian.interpreter.library.entry import Entry, Method, Reads
-from bactrian.interpreter.library.operators import FORMAT
 from bactrian.interpreter.monitor.control_flow import Monitor, raised
-from bactrian.interpreter.monitor.iteration import new_iterator, pack, suspended
-from bactrian.interpreter.monitor.native_calls import NO_KEYWORDS, Keywords, native_call
+from bactrian.interpreter.monitor.iteration import generated, new_iterator, pack, suspended
+from bactrian.interpreter.monitor.native_calls import NO_KEYWORDS, Caller, Keywords, native_call
 from bactrian.interpreter.monitor.tool_calls import call_tool
 from bactrian.interpreter.monitor.variables import new_frame
 from bactrian.interpreter.objects import NOTHING, Code, Frame, Function, Jump, Walk
 
 _CALLS_PER_STACK = 12
 _STACK_BYTES = 30_000
-_Rule = TypeVar("_Rule", bound=Callable[..., Operand | None])
+_Finer = TypeVar("_Finer", bound=Callable[..., Operand | None])
+
+Rule = Callable[[Monitor, Site, Entry, Sequence[Operand], Keywords, Label, Caller], Operand]
+"""A way to call an entry of the library. `native_call` is the general one."""
 
 
 @dataclass(frozen=True, slots=True)
-class _Summary:
-    rule: Callable[..., Operand | None]
+class Summary:
+    summarise: Callable[..., Operand | None]
     counts: range
     types: tuple[Any, ...]
     options: Collection[str]
     keywords: Collection[str] | None
+    only_for_labels: bool
+
+    def rule(
+        self,
+        m: Monitor,
+        site: Site,
+        entry: Entry,
+        arguments: Sequence[Operand],
+        keywords: Keywords,
+        spread: Label,
+        caller: Caller,
+    ) -> Operand:
+        choice = CLEAN if spread is CLEAN and len(arguments) in self.counts else None
+        for at, wanted in enumerate(self.types):
+            if choice and at < len(arguments):
+                target, label = arguments[at]
+                choice = None if not isinstance(target, wanted) else label if choice is CLEAN else join(choice, label)
+        for name in keywords:
+            if choice and name in self.options:
+                choice = join(choice, m.whole(keywords[name]))
+            elif self.keywords is not None and name not in self.keywords:
+                choice = None
+        result = None
+        if choice is CLEAN:
+            result = self.summarise(m, site, entry, *arguments, **keywords)
+        elif choice:
+            outer = m.enter(choice)
+            result = m.conclude(outer, site, choice, self.summarise(m, site, entry, *arguments, **keywords))
+        return result or native_call(m, site, entry, arguments, keywords, spread, caller)
 
 
-_SUMMARIES: dict[str, _Summary] = {}
+SUMMARIES: dict[str, Summary] = {}
 
 
 def summary(
-    names: str, counts: range, *types: Any, options: Collection[str] = (), keywords: Collection[str] | None = ()
-) -> Callable[[_Rule], _Rule]:
+    names: str,
+    counts: range,
+    *types: Any,
+    options: Collection[str] = (),
+    keywords: Collection[str] | None = (),
+    only_for_labels: bool = False,
+) -> Callable[[_Finer], _Finer]:
     """Give some entries a finer rule than the general one; `summaries/__init__.py` says how such a rule must behave.
 
     It covers the calls with that many positional arguments, the first of them of these `types`, and no other keywords
     than the `options` and `keywords` (None for any). It runs as a branch on the typed arguments and the options.
+    With `only_for_labels`, it is no finer than the general rule unless an argument has labels inside it.
     """
 
-    def register(rule: _Rule) -> _Rule:
-        _SUMMARIES.update(dict.fromkeys(names.split(", "), _Summary(rule, counts, types, options, keywords)))
-        return rule
+    def register(summarise: _Finer) -> _Finer:
+        SUMMARIES.update(
+            dict.fromkeys(names.split(", "), Summary(summarise, counts, types, options, keywords, only_for_labels))
+        )
+        return summarise
 
     return register
 
 
+def rule_for(entry: Entry) -> Rule:
+    return _print if entry.prints else SUMMARIES[entry.name].rule if entry.name in SUMMARIES else native_call
+
+
+def entry_of(m: Monitor, callee: object) -> Entry | None:
+    """The entry that calling this runs, if it is a function or a class of the library's."""
+    if isinstance(callee, type):
+        return m.constructors.get(callee) or m.constructors.setdefault(callee, library.constructor(callee))
+    return callee if type(callee) is Entry else None
+
+
 def joins_everything(entry: Entry) -> bool:
     """Whether the result always carries every label in every argument."""
-    return entry.reads is Reads.ALL and entry.name not in _SUMMARIES
+    return entry.reads is Reads.ALL and entry.name not in SUMMARIES
 
 
 def call(
@@ -72,18 +124,18 @@ def call(
 ) -> Operand:
     """`spread` is what decided, through `*` and `**`, which arguments there are."""
     target, choice = callee
-    if isinstance(target, Method):
+    if type(target) is Method:
         return call_entry(m, site, target.entry, [(target.receiver, choice), *arguments], keywords, spread)
     if choice is not CLEAN:
-        return m.within(site, choice, call, m, site, (target, CLEAN), arguments, keywords, spread) or NOTHING
-    if isinstance(target, Function):
-        return _call_function(m, site, target, arguments, keywords, spread)
+        outer = m.enter(choice)
+        return m.conclude(outer, site, choice, call(m, site, (target, CLEAN), arguments, keywords, spread)) or NOTHING
+    if type(target) is Function:
+        return call_function(m, site, target, arguments, keywords, spread)
     if isinstance(target, ToolRef):
         return call_tool(m, site, target, arguments, keywords, spread, call)
-    entry = library.constructor(target) if isinstance(target, type) else target
-    if not isinstance(entry, Entry):
+    if (entry := entry_of(m, target)) is None:
         raise TypeError(f"{type(target).__name__!r} object is not callable")
-    return call_entry(m, site, entry, arguments, keywords, spread)
+    return rule_for(entry)(m, site, entry, arguments, keywords, spread, call)
 
 
 def call_entry(
@@ -95,39 +147,21 @@ def call_entry(
     spread: Label = CLEAN,
 ) -> Operand:
     """Call a library function or apply an operator: by its summary if one covers the call, or by the general rule."""
-    if m.backlog.unknown and (entry.prints or entry is FORMAT) and m.backlog.unknown_among(arguments):
-        return m.backlog.unknown  # To report a result is no reason to stop looking ahead.
-    if (finer := _SUMMARIES.get(entry.name)) and spread is CLEAN and len(arguments) in finer.counts:
-        result = _summarise(m, site, finer, entry, arguments, keywords)
-        if result is not None:
-            return result
-    if entry.prints:
-        return _print(m, site, entry, arguments, keywords, spread)
-    return native_call(m, site, entry, arguments, keywords, spread, call)
-
-
-def _summarise(
-    m: Monitor, site: Site, finer: _Summary, entry: Entry, arguments: Sequence[Operand], keywords: Keywords
-) -> Operand | None:
-    choice = CLEAN
-    for wanted, (target, label) in zip(finer.types, arguments):  # noqa: B905
-        if not isinstance(target, wanted):
-            return None
-        choice = join(choice, label)
-    for name, value in keywords.items():
-        if name in finer.options:
-            choice = join(choice, m.whole(value))
-        elif finer.keywords is not None and name not in finer.keywords:
-            return None
-    if choice is CLEAN:
-        return finer.rule(m, site, entry, *arguments, **keywords)
-    return m.within(site, choice, lambda: finer.rule(m, site, entry, *arguments, **keywords))
+    return rule_for(entry)(m, site, entry, arguments, keywords, spread, call)
 
 
 def _print(
-    m: Monitor, site: Site, entry: Entry, arguments: Sequence[Operand], keywords: Keywords, spread: Label
-) -> Value:
+    m: Monitor,
+    site: Site,
+    entry: Entry,
+    arguments: Sequence[Operand],
+    keywords: Keywords,
+    spread: Label,
+    caller: Caller,
+) -> Operand:
     """Each argument of a plain `print` becomes a piece of output with its own label."""
+    if m.backlog.unknown and m.backlog.unknown_among(arguments):
+        return m.backlog.unknown  # To report a result is no reason to stop looking ahead.
     if m.printed.place not in site.writable:  # INVARIANT foreseen
         raise Untracked("this prints by a route that labels cannot follow")
     if len(arguments) < 2 or keywords:
@@ -142,30 +176,36 @@ def _print(
     return NOTHING
 
 
-def _call_function(
-    m: Monitor, site: Site, function: Function, arguments: Sequence[Operand], keywords: Keywords, spread: Label
+def call_function(
+    m: Monitor,
+    site: Site,
+    function: Function,
+    arguments: Sequence[Operand],
+    keywords: Keywords = NO_KEYWORDS,
+    spread: Label = CLEAN,
 ) -> Operand:
-    code = function.code
+    code, meter = function.code, m.meter
     if code.node not in site.callees:  # INVARIANT foreseen
         raise Untracked("this calls a function by a route that labels cannot follow")
     frame = new_frame(m, code.layout, function.outer)
-    if code.plain_slots is not None and len(arguments) == len(code.plain_slots) and not keywords and spread is CLEAN:
-        for slot, argument in zip(code.plain_slots, arguments):  # noqa: B905
-            frame[slot] = argument
+    if len(arguments) == code.arity and not keywords and spread is CLEAN:
+        frame[: code.arity] = arguments
     else:
         _bind(m, function, frame, arguments, keywords, spread)
-    m.meter.spend(10 + len(frame))
+    meter.fuel -= 10 + len(frame)
+    if meter.fuel < 0:
+        meter.check()
     if code.generator_place is not None:
         return new_iterator(m, code.generator_place, "generator", _generator(m, code, frame))
     context, pending = m.context, m.pending
     m.pending = CLEAN
     m.depth += 1
-    if m.depth > m.meter.limits.depth:
+    if m.depth > meter.limits.depth:
         raise Exhausted("depth", "the plan's functions call each other too deeply")
-    result = code.body(frame) if m.depth % _CALLS_PER_STACK else m.coroutines.run(lambda: code.body(frame))
+    result = code.body(frame) if m.depth % _CALLS_PER_STACK else m.coroutines.run(partial(code.body, frame))
     m.depth -= 1
     early, m.context, m.pending = m.pending, context, pending
-    if result is None or isinstance(result, Jump):
+    if result is None or type(result) is Jump:
         result = NOTHING
     if early is CLEAN:
         return result
@@ -178,23 +218,29 @@ def _bind(
 ) -> None:
     code = function.code
     m.guard(spread)
-    m.meter.spend(40 + 8 * len(code.slots))
-    try:
-        bound = code.signature.bind(*arguments, **keywords).arguments
-    except TypeError as error:
-        raise TypeError(f"{code.name}() {error}") from None
-    for name, parameter in code.signature.parameters.items():
+    m.meter.spend(10 + 8 * len(code.slots))
+    given, form = [*arguments, *keywords.values()], (len(arguments), *keywords)
+    if (positions := code.bindings.get(form)) is None:
+        try:
+            bound = code.signature.bind(*range(len(arguments)), **dict(zip(keywords, count(len(arguments)))))
+        except TypeError as error:
+            raise TypeError(f"{code.name}() {error}") from None
+        positions = bound.arguments
+        m.meter.spend(40 + 16 * len(given) + (sum(map(len, keywords)) >> 3))
+        if not code.collectors:
+            code.bindings[form] = positions
+    for name, slot in code.slots.items():
         value: Operand
-        if parameter.kind is inspect.Parameter.VAR_POSITIONAL:
-            value = pack(m, bound.get(name, ()), CLEAN)
-        elif parameter.kind is inspect.Parameter.VAR_KEYWORD:
-            extra: Keywords = bound.get(name, {})
+        if name not in code.collectors:
+            value = given[positions[name]] if name in positions else function.defaults[name]
+        elif code.signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL:
+            value = pack(m, [given[at] for at in positions.get(name, ())], CLEAN)
+        else:
+            extra = {key: given[at] for key, at in positions.get(name, {}).items()}
             value = {key: item[0] for key, item in extra.items()}, CLEAN
             m.heap.fill(value[0], ((key, item[1]) for key, item in extra.items()))
             m.heap.born(value[0], code.collectors[name].made)
-        else:
-            value = bound[name] if name in bound else function.defaults[name]
-        frame[code.slots[name]] = raised(value, spread)
+        frame[slot] = raised(value, spread)
 
 
 def _generator(m: Monitor, code: Code, frame: Frame) -> Walk:
@@ -211,6 +257,6 @@ def _generator(m: Monitor, code: Code, frame: Frame) -> Walk:
         return item
 
     stack, walk = m.coroutines.new(run), Walk()
-    walk.items = suspended(m, walk, resume)
+    walk.items = generated(suspended(m, walk, resume))
     m.memory.hold(walk, _STACK_BYTES)
     return walk

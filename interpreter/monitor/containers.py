@@ -1,7 +1,8 @@
 """Building containers, and taking them apart. Each item keeps its label, and the reference gets that of the outline."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+from functools import partial
+from itertools import islice, repeat
 from typing import Any
 
 from bactrian.interpreter.analysis.places import Site
@@ -11,6 +12,7 @@ from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.iteration import drain, iterate, metered
 from bactrian.interpreter.monitor.native_calls import NO_KEYWORDS, Keywords
 from bactrian.interpreter.objects import Expression, Frame
+from bactrian.interpreter.values.from_host import ATOMS
 from bactrian.interpreter.values.sets import PlanSet
 
 Items = Callable[[Frame], tuple[list[Operand], Label]]
@@ -22,8 +24,10 @@ def sequence(m: Monitor, site: Site, kind: type, items: Sequence[Any], labels: S
     """A new list or tuple. `labels` are those of its items, and may be empty."""
     made = items if type(items) is kind else kind(items)
     m.memory.hold(made, 64 + 8 * len(made))
-    m.heap.fill_items(made, labels, count)
-    m.heap.born(made, site.made)
+    if labels.count(CLEAN) < len(labels):
+        m.heap.fill(made, enumerate(labels), count)
+    if site.made.written:
+        m.heap.born(made, site.made)
     return made, count
 
 
@@ -45,13 +49,19 @@ def build(m: Monitor, site: Site, kind: type, items: Sequence[Any], count: Label
         m.guard(count)  # Even with no items, since a `try` may have begun at a `yield` after they were counted.
         keyed = {}
         for key, value in items if kind is dict else zip(items, items, strict=True):
-            if (label := m.whole(key)) is not CLEAN:
+            name, label = key
+            if type(name) not in ATOMS:
+                label = m.whole(key)
+            if label is not CLEAN and label is not count:
                 m.guard(count := join(count, label))
-            keyed[key[0]] = value
+            keyed[name] = value
         return _set(m, site, keyed, count) if kind is set else dictionary(m, site, keyed, count)
     if m.backlog.jobs and any_pending(items):
         return m.backlog.add(m.deferred(site, lambda: awaited(build(m, site, kind, [*map(awaited, items)], count))))
-    targets, labels = zip(*items, strict=True) if items else ((), ())
+    targets, labels = [], []
+    for target, label in items:
+        targets.append(target)
+        labels.append(label)
     return sequence(m, site, kind, targets, labels, count)
 
 
@@ -64,15 +74,19 @@ def _set(m: Monitor, site: Site, members: Iterable[Any], count: Label) -> Value:
 
 def dictionary(m: Monitor, site: Site, values: dict[Any, Operand], outline: Label) -> Operand:
     """A new dictionary. `outline` covers the keys."""
+    if m.backlog.jobs and any_pending(values.values()):
+        return m.backlog.add(m.deferred(site, partial(_dictionary, m, site, values, outline)))
+    return _dictionary(m, site, values, outline)
 
-    def make() -> Value:
-        made = {key: value[0] for key, value in values.items()}
-        m.memory.hold(made, 200 + 40 * len(made))
-        m.heap.fill(made, ((key, value[1]) for key, value in values.items()), outline)
-        m.heap.born(made, site.made)
-        return made, outline
 
-    return m.backlog.add(m.deferred(site, make)) if m.backlog.jobs and any_pending(values.values()) else make()
+def _dictionary(m: Monitor, site: Site, values: dict[Any, Operand], outline: Label) -> Value:
+    made, labels = {}, {}
+    for key, value in values.items():
+        made[key], labels[key] = value
+    m.memory.hold(made, 200 + 40 * len(made))
+    m.heap.fill(made, labels.items(), outline)
+    m.heap.born(made, site.made)
+    return made, outline
 
 
 def entries(m: Monitor, mapping: Operand) -> tuple[dict[Any, Operand], Label]:
@@ -83,21 +97,24 @@ def entries(m: Monitor, mapping: Operand) -> tuple[dict[Any, Operand], Label]:
         raise TypeError(f"{type(target).__name__!r} object is not a mapping")
     m.meter.spend(16 * len(target))
     outline = join(reference, m.heap.outline(target))
+    if id(target) not in m.heap.notes:
+        return dict(zip(target, zip(target.values(), repeat(CLEAN)))), outline  # noqa: B905
     return {key: (item, m.heap.slot(target, key)) for key, item in target.items()}, outline
 
 
 def items_of(m: Monitor, parts: Sequence[tuple[Expression, Site | None]]) -> Items:
     """Evaluates a list of expressions. Those with a site are starred."""
-    if not any(site for _, site in parts):
-        plain = [evaluate for evaluate, _ in parts]
-        return lambda frame: ([evaluate(frame) for evaluate in plain], CLEAN)
 
     def run(frame: Frame) -> tuple[list[Operand], Label]:
         items, count = [], CLEAN
         for evaluate, site in parts:
-            more, label = drain(m, site, evaluate(frame)) if site else ([evaluate(frame)], CLEAN)
-            items += more
-            count = join(count, label)
+            value = evaluate(frame)
+            if site is None:
+                items.append(value)
+            else:
+                more, label = drain(m, site, value)
+                items += more
+                count = join(count, label)
         return items, count
 
     return run
@@ -127,12 +144,16 @@ def arguments_of(
     positional = items_of(m, parts)
 
     def run(frame: Frame) -> tuple[list[Operand], Keywords, Label]:
-        arguments, spread = positional(frame)
+        arguments, spread = positional(frame) if parts else ([], CLEAN)
         if not named:
             return arguments, NO_KEYWORDS, spread
         keywords: dict[str, Operand] = {}
         for name, evaluate in named:
-            given, outline = ({name: evaluate(frame)}, CLEAN) if name else entries(m, evaluate(frame))
+            value = evaluate(frame)
+            if name and name not in keywords and spread is CLEAN:
+                keywords[name] = value
+                continue
+            given, outline = ({name: value}, CLEAN) if name else entries(m, value)
             m.guard(spread := join(spread, outline))  # A `try` may have begun at a `yield` since the last `**`.
             for key in given:
                 if not isinstance(key, str):

@@ -33,6 +33,7 @@ from bactrian.interpreter.errors import Untracked
 from bactrian.interpreter.futures import Backlog, Operand, Overtaken, Pending
 from bactrian.interpreter.host import Host
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Value, join
+from bactrian.interpreter.library.entry import Entry
 from bactrian.interpreter.limits import Meter
 from bactrian.interpreter.monitor.heap_labels import Heap, Marks, Note
 from bactrian.interpreter.objects import Frame, PlanIterator
@@ -43,7 +44,7 @@ from bactrian.interpreter.values.records import Record
 class RunningCall(Protocol):
     """The call of a library function that is under way."""
 
-    def pull(self, iterator: PlanIterator) -> Any: ...
+    def receive(self, source: PlanIterator) -> Any: ...
 
     def nest(self, items: Iterable[Any], name: str) -> PlanIterator: ...
 
@@ -56,7 +57,7 @@ def constant(target: object) -> Value:
 def raised(value: Operand, label: Label) -> Operand:
     """The value with `label` joined in, without waiting for it."""
     if isinstance(value, tuple):
-        return value[0], join(value[1], label)
+        return value if value[1] is label else (value[0], join(value[1], label))
     return _Raised(value.base, join(value.label, label)) if isinstance(value, _Raised) else _Raised(value, label)
 
 
@@ -80,10 +81,13 @@ class Monitor:
         self.floor = context
         self.guards = 0
         """How many `try` blocks are active."""
+        self.absorbs = False
+        """Whether all of `context` was entered by branches that call no tool: see INVARIANT absorbed, in `loops.py`."""
         self.depth = 0
         self.running_call: RunningCall | None = None
         self.clock: Callable[[], datetime] | None = None
         """During work that was put off, the clock of the moment when the plan came to it."""
+        self.constructors: dict[type, Entry | None] = {}
         self.outside = Outside()
         self.progress = self.heap.cohort(self.outside.progress)
         self.world = self.heap.cohort(self.outside.world)
@@ -108,8 +112,11 @@ class Monitor:
 
     def guard(self, label: Label) -> None:
         """Data with this label decides whether the next operation throws."""
-        if self.guards:
+        if self.guards and label is not CLEAN and label is not self.risk:
             self.risk = join(self.risk, label)
+
+    def is_absorbed(self, label: Label) -> bool:
+        return self.absorbs and (label is self.context or join(self.context, label) is self.context)
 
     def enter(self, label: Label) -> Label:
         """Start a branch. Returns the context to give back to `leave`."""
@@ -121,21 +128,20 @@ class Monitor:
         return outer
 
     def leave(self, outer: Label, region: Region, frame: Frame, label: Label) -> None:
-        if label is not CLEAN:
+        if region.changes and label is not CLEAN:
             self.mark(region, frame, label)
-        if region.escapes:
+        if not region.escapes:
+            self.context = outer
+        elif label is not self.context or label is not self.pending:
             self.context = join(self.context, label)
             self.pending = join(self.pending, label)
-        else:
-            self.context = outer
 
-    def within(self, site: Site, label: Label, work: Callable[..., Operand | None], *arguments: Any) -> Operand | None:
-        """One operation as a branch of its own: data with this label decides what it does."""
-        outer = self.enter(label)
-        result = work(*arguments)
+    def conclude(self, outer: Label, site: Site, label: Label, result: Operand | None) -> Operand | None:
+        """`leave`, for one operation that ran as a branch of its own: data with this label decided what it did."""
         self.context = outer
-        self.taint(site.effects, label)
-        return result and raised(result, label)
+        if site.effects:
+            self.taint(site.effects, label)
+        return result if not result or (type(result) is tuple and result[1] is label) else raised(result, label)
 
     def mark(self, region: Region, frame: Frame, label: Label) -> None:
         """Give `label` to all that the region could have written."""
@@ -149,8 +155,9 @@ class Monitor:
             note = self.heap.notes.get(id(target))
             # A labelled variable may name another object in another run; a record's "method" is a field.
             if reference is CLEAN and note and note.cohort and (key or not isinstance(target, Record)):
-                note.mark(label, key)
-                note.cohort.place.version += 1
+                if key or label is not note.shape:
+                    note.mark(label, key)
+                    note.cohort.place.version += 1
             elif reference is not CLEAN or type(target) not in ATOMS:
                 self.taint(writes, label)
         if region.writes:
@@ -159,9 +166,11 @@ class Monitor:
     def taint(self, writes: tuple[Write, ...], label: Label) -> None:
         """Give `label` to every object of these places."""
         if label is not CLEAN:
+            heap = self.heap
             self.meter.fuel -= len(writes)
             for place, key in writes:
-                self.heap.mark_place(place, label, key)
+                if key is not None or heap.marked.get(place) is not label:
+                    heap.mark_place(place, label, key)
 
     def whole(self, value: Operand) -> Label:
         """The label of a value with all its parts. Also refuses one that is too large to hash or compare."""
@@ -191,8 +200,8 @@ class Monitor:
 
         return finish
 
-    def blame(self, error: BaseException, node: ast.AST) -> None:
-        if self.failure[0] is not error and not isinstance(error, Overtaken):
+    def blame(self, error: BaseException, node: ast.AST | None) -> None:
+        if node and self.failure[0] is not error and not isinstance(error, Overtaken):
             self.failure = (error, node)
 
     # The rest is `Services`, for the library.
@@ -217,8 +226,3 @@ class Monitor:
     def iterator(self, items: Iterable[Any], name: str) -> Iterator[Any]:
         assert self.running_call
         return self.running_call.nest(items, name)
-
-    def pull(self, iterator: PlanIterator) -> Any:
-        if self.running_call is None:
-            raise Untracked("an iterator was advanced by a route that labels cannot follow")
-        return self.running_call.pull(iterator)

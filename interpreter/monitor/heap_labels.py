@@ -15,7 +15,7 @@ its cohorts and starts a new one. That reaches every object that exists by then,
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from bactrian.interpreter.analysis.places import Place, Site
@@ -23,7 +23,7 @@ from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.futures import Pending
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join, join_all
 from bactrian.interpreter.limits import Meter
-from bactrian.interpreter.memory import MUTABLE, Memory, contents, leaf_size
+from bactrian.interpreter.memory import LARGE, MUTABLE, Memory, contents, leaf_size
 from bactrian.interpreter.values.from_host import ATOMS
 from bactrian.interpreter.values.mappings import DictView
 from bactrian.interpreter.values.records import Record
@@ -85,6 +85,8 @@ class Heap:
         """The cohorts for a value whose making was put off."""
         self.unfilled: dict[int, Pending] = {}
         """For each container that is waiting for items, the last of them. Reading or changing it waits for that."""
+        self.marked: dict[Place, Label] = {}
+        """A label that all the objects of a place have been given, until it makes another."""
         self._cohorts: defaultdict[Place, list[Cohort]] = defaultdict(list)
 
     def note(self, target: object) -> Note:
@@ -106,6 +108,7 @@ class Heap:
         cohorts = self._cohorts[place]
         if not cohorts or cohorts[-1].shape is not CLEAN or cohorts[-1].layout is not CLEAN:
             cohorts.append(Cohort(place))
+            self.marked.pop(place, None)
         return cohorts[-1]
 
     def mark_place(self, place: Place, label: Label, key: str | None) -> None:
@@ -115,6 +118,8 @@ class Heap:
                 break  # An older cohort has had every mark that a newer one has.
             cohort.mark(label, key)
             place.version += 1
+        if key is None:
+            self.marked[place] = label
 
     def born(self, target: object, place: Place) -> None:
         """Enrol a new object, if any part of the plan could change it."""
@@ -127,8 +132,9 @@ class Heap:
         if inner.written and not self._enrolled(target):
             seen, waiting = {id(target)}, [target]
             while waiting:
-                for part in contents(waiting.pop()) or ():
-                    self.meter.spend(1)
+                parts = [*(contents(waiting.pop()) or ())]
+                self.meter.spend(len(parts))
+                for part in parts:
                     if type(part) not in ATOMS and id(part) not in seen and not self._enrolled(part):
                         seen.add(id(part))
                         waiting.append(part)
@@ -146,13 +152,13 @@ class Heap:
 
         It need not be new, since `t + ()` is `t` itself. So a slot keeps the label that it has.
         """
-        if slots := {key: label for key, label in labels if label is not CLEAN and label is not reference}:
+        slots = {}
+        for key, label in labels:
+            if label is not reference and label is not CLEAN:
+                slots[key] = label
+        if slots:
             note = self.note(target)
-            note.slots = slots | note.slots
-
-    def fill_items(self, target: object, labels: Sequence[Label], reference: Label) -> None:
-        if not {CLEAN, reference}.issuperset(labels):
-            self.fill(target, enumerate(labels), reference)
+            note.slots = slots | note.slots if note.slots else slots
 
     def adopt(self, target: object, tree: LabelTree, size: int, site: Site) -> None:
         """Take in a value from the host."""
@@ -179,11 +185,12 @@ class Heap:
             return CLEAN
         if self.unfilled:
             self.wait_for(target)
-        label = join(note.shape, note.slots.get(key, CLEAN)) if note.slots else note.shape
-        cohort = note.cohort
-        if cohort is None or (cohort.shape is CLEAN and cohort.layout is CLEAN):
-            return label
-        return join(join(label, cohort.shape), cohort.slots.get(key, CLEAN))
+        label, cohort = note.shape, note.cohort
+        if note.slots and key in note.slots:
+            label = note.slots[key] if label is CLEAN else join(label, note.slots[key])
+        if cohort is not None and cohort.shape is not CLEAN and cohort.shape is not label:
+            label = join(label, cohort.shape)
+        return join(label, cohort.slots[key]) if cohort and cohort.slots and key in cohort.slots else label
 
     def outline(self, target: object) -> Label:
         """The length, keys and order."""
@@ -192,13 +199,18 @@ class Heap:
             return CLEAN
         if self.unfilled:
             self.wait_for(note.target)
-        label = join(note.shape, note.layout)
-        return label if note.cohort is None else join(join(label, note.cohort.shape), note.cohort.layout)
+        label, cohort = note.shape if note.layout is CLEAN else join(note.shape, note.layout), note.cohort
+        if cohort is None or (cohort.layout is CLEAN and (cohort.shape is CLEAN or cohort.shape is label)):
+            return label
+        return join(join(label, cohort.shape), cohort.layout)
 
     def surface(self, target: object) -> Label:
         """The outline and every item, but not what is inside the items."""
-        outline, note = self.outline(target), self.notes.get(id(target))
-        return join_all([outline, *note.slots.values()]) if note and note.slots else outline
+        label, note = self.outline(target), self.notes.get(id(target))
+        if note and note.slots:
+            for held in note.slots.values():
+                label = label if held is label else join(label, held)
+        return label
 
     def tree(self, target: Any, reference: Label) -> LabelTree:
         """The labels inside a value, part by part, in the form in which the host gives them."""
@@ -224,32 +236,46 @@ class Heap:
 
         `watched` collects the places of the parts that could still change.
         """
+        if (inside := target if type(target) is list or type(target) is tuple else contents(target)) is None:
+            return CLEAN, leaf_size(target) if type(target) is not str or target.isascii() else 6 * len(target)
         labels: dict[Label, None] = {}
-        size = self._measure((target,), labels, watched, set())
-        return join_all(labels), size
+        size = self._measure(target, inside, labels, watched, set())
+        return join_all(labels) if labels else CLEAN, size
 
     def _measure(
-        self, parts: Iterable[Any], labels: dict[Label, None], watched: dict[Place, int] | None, path: set[int]
+        self,
+        target: Any,
+        parts: Iterable[Any],
+        labels: dict[Label, None],
+        watched: dict[Place, int] | None,
+        path: set[int],
     ) -> int:
+        if len(path) > _MAX_NESTING:
+            raise Exhausted("depth", f"a value is nested more than {_MAX_NESTING} deep")
+        if note := self.notes.get(id(target.mapping if type(target) is DictView else target)):
+            labels[self.surface(target)] = None
+            if watched is not None and note.cohort is not None:
+                watched[note.cohort.place] = note.cohort.place.version
         size = count = 0
-        for count, part in enumerate(parts, 1):  # noqa: B007
+        for part in parts:
+            count += 1
             kind = type(part)
             if kind is str:
                 size += len(part) if part.isascii() else 6 * len(part)  # Room for escapes.
             elif kind is int:
                 size += part.bit_length() >> 1
-            elif (inside := None if kind is float else contents(part)) is None:
+            elif kind is float or kind is bool or part is None:
+                size += 24
+            elif kind in ATOMS or (inside := contents(part)) is None:
                 size += leaf_size(part)
-            elif id(part) not in path:
-                if len(path) > _MAX_NESTING:
-                    raise Exhausted("depth", f"a value is nested more than {_MAX_NESTING} deep")
-                if note := self.notes.get(id(part.mapping if kind is DictView else part)):
-                    labels[self.surface(part)] = None
-                    if watched is not None and note.cohort is not None:
-                        watched[note.cohort.place] = note.cohort.place.version
-                path.add(id(part))
-                size += self._measure(inside, labels, watched, path)
-                path.remove(id(part))
+            elif part is not target and id(part) not in path:
+                path.add(id(target))
+                size += self._measure(part, inside, labels, watched, path)
+                path.remove(id(target))
                 self.memory.admit(size)
-        self.meter.spend(8 + (count >> 1))
-        return size + 4 * count
+        self.meter.fuel -= 8 + (count >> 1)
+        if self.meter.fuel < 0:
+            self.meter.check()
+        if (size := size + 4 * count) > LARGE:
+            self.memory.admit(size)
+        return size

@@ -5,7 +5,7 @@ and whoever runs code for each item does so in a branch on that label. Advancing
 plan code, so each step is a branch of its own.
 """
 
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -21,7 +21,8 @@ from bactrian.interpreter.values.records import Model
 def iterate(m: Monitor, site: Site, iterable: Operand) -> Walk:
     target, reference = iterable
     walk = Walk(reference)
-    m.guard(reference)
+    if m.guards and reference is not CLEAN:
+        m.guard(reference)
     if site.runs:  # In another run it may be an iterator.
         m.taint(site.effects, reference)
     if isinstance(target, PlanIterator):
@@ -35,8 +36,10 @@ def iterate(m: Monitor, site: Site, iterable: Operand) -> Walk:
 
 def observe(m: Monitor, walk: Walk, label: Label) -> Label:
     """Data with this label decides whether the walk goes on."""
-    walk.label = join(walk.label, label)
-    m.guard(walk.label)
+    if label is not walk.label:
+        walk.label = join(walk.label, label)
+    if m.guards:
+        m.guard(walk.label)
     return walk.label
 
 
@@ -45,15 +48,23 @@ def _read(m: Monitor, walk: Walk, container: Any, items: Iterator[Any]) -> Itera
     heap, index = m.heap, -1
     kind = container.kind if type(container) is DictView else "items" if isinstance(container, Model) else None
     owner = container.mapping if type(container) is DictView else container
-    indexed = isinstance(owner, list | tuple)
+    indexed = isinstance(owner, (list, tuple))
     if kind == "values":
         items = iter(owner.items())
-    while (label := observe(m, walk, heap.outline(owner))) and (item := next(items, NOTHING)) is not NOTHING:
+    note, version, label, is_even = heap.notes[id(owner)], -1, CLEAN, False
+    while True:
+        # Any change to the container, or to a label in it, is counted in its place.
+        if not note.cohort or note.cohort.place.version != version or m.guards or heap.unfilled:
+            label = observe(m, walk, heap.outline(owner))
+            version = note.cohort.place.version if note.cohort and not heap.unfilled else -1
+            is_even = not (note.slots or (note.cohort and note.cohort.slots))
+        if (item := next(items, NOTHING)) is NOTHING:
+            return
         if kind == "items":
             yield pack(m, [(item[0], CLEAN), (item[1], heap.slot(owner, item[0]))], label)
         elif kind == "values" or indexed:
             key, item = item if kind else (index := index + 1, item)
-            yield item, join(label, heap.slot(owner, key))
+            yield item, label if is_even else join(label, heap.slot(owner, key))
         else:
             yield item, label
 
@@ -68,25 +79,38 @@ def _follow(m: Monitor, site: Site, walk: Walk, iterator: PlanIterator) -> Itera
 
 def advance(m: Monitor, site: Site, iterator: PlanIterator, reference: Label) -> tuple[Value | None, Label]:
     """The next item, or None at the end, and what decided which."""
-    m.meter.spend(12)
-    m.writable(site, iterator)
-    label = join(reference, m.heap.outline(iterator))
-    outer = m.enter(label)
+    meter, walk, outer, label = m.meter, iterator.walk, m.context, reference
+    meter.fuel -= 12
+    if meter.fuel < 0:
+        meter.check()
+    if iterator.place not in site.advances:  # If it is, nothing else can have advanced it, or ever will.
+        m.writable(site, iterator)
+        label = join(label, m.heap.outline(iterator))
+    if label is not outer or m.guards:
+        m.enter(label)
     if iterator.running:
         raise ValueError("generator already executing")
     iterator.running = True
     try:
-        item = next(iterator.walk.items, None)
+        item = next(walk.items, None)
     finally:
         iterator.running = False
     m.context = outer
-    m.taint(site.effects, label := join(label, iterator.walk.label))
-    return None if item is None else (item[0], join(item[1], label)), label
+    if walk.label is not label:
+        label = join(label, walk.label)
+    if site.effects:
+        m.taint(site.effects, label)
+    if item is None or (type(item) is tuple and item[1] is label):
+        return item, label
+    return (item[0], join(item[1], label)), label
 
 
 def metered(m: Monitor, walk: Walk) -> Iterator[Operand]:
+    meter = m.meter
     for item in walk.items:
-        m.meter.spend(12)
+        meter.fuel -= 12
+        if meter.fuel < 0:
+            meter.check()
         yield item
 
 
@@ -99,10 +123,10 @@ def drain(m: Monitor, site: Site, iterable: Operand) -> tuple[list[Operand], Lab
 def collect(m: Monitor, site: Site, iterable: Operand) -> tuple[list[Any], Sequence[Label], Label]:
     """As `drain`, but with the items apart from their labels, which are left out if they add nothing."""
     walk = iterate(m, site, iterable)
-    if isinstance(walk.uniform, Sized):
+    if walk.uniform is not None and hasattr(walk.uniform, "__len__"):
         count = len(walk.uniform)
         m.memory.reserve(8 * count)
-        m.meter.spend(count * (1 if isinstance(walk.uniform, list | tuple) else 8))
+        m.meter.spend(count * (1 if isinstance(walk.uniform, (list, tuple)) else 8))
         return list(iterable[0]), (), walk.label
     items = list(metered(m, walk))
     return [item[0] for item in items], [item[1] for item in items], walk.label
@@ -110,16 +134,33 @@ def collect(m: Monitor, site: Site, iterable: Operand) -> tuple[list[Any], Seque
 
 def pack(m: Monitor, items: Sequence[Operand], label: Label) -> Value:
     """A tuple whose items keep their own labels."""
-    targets, labels = zip(*items, strict=True) if items else ((), ())
-    m.heap.fill_items(targets, labels, label)
-    return targets, label
+    targets, slots = [], []
+    for target, own in items:
+        if own is not label and own is not CLEAN and join(label, own) is not label:
+            slots.append((len(targets), own))
+        targets.append(target)
+    packed = tuple(targets)
+    if slots:
+        m.heap.fill(packed, slots)
+    return packed, label
 
 
 def new_iterator(m: Monitor, place: Place, name: str, walk: Walk) -> Value:
-    iterator = PlanIterator(name, walk, m.pull)
+    iterator = PlanIterator(name, walk, place, m)
     m.meter.fuel -= 100
-    m.heap.born(iterator, place)
+    if place.written:
+        m.heap.born(iterator, place)
     return iterator, CLEAN
+
+
+def generated(items: Iterator[Operand]) -> Iterator[Operand]:
+    """The items of a generator, which a `StopIteration` from its code does not end quietly."""
+    try:
+        yield from items
+    except Raised as raised:
+        if isinstance(raised.error, StopIteration):
+            raise RuntimeError("generator raised StopIteration") from None
+        raise
 
 
 def suspended(m: Monitor, walk: Walk, resume: Callable[[], Operand | None]) -> Iterator[Operand]:
@@ -133,10 +174,6 @@ def suspended(m: Monitor, walk: Walk, resume: Callable[[], Operand | None]) -> I
         m.guards += guards
         try:
             item = resume()
-        except Raised as raised:
-            if isinstance(raised.error, StopIteration):
-                raise RuntimeError("generator raised StopIteration") from None
-            raise
         finally:
             context, pending, risk, guards = m.context, m.pending, m.risk, m.guards - outer[3]
             m.context, m.pending, m.risk, m.guards, m.inherited = outer

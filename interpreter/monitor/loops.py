@@ -1,9 +1,21 @@
-"""Loops and comprehensions. A loop is one branch, on all that decides how many rounds there are."""
+"""Loops and comprehensions. A loop is one branch, on all that decides how many rounds there are.
+
+In `for row in rows: total += row["amount"]`, the label of `rows` decides how often the body runs. So the body runs in
+that context, and afterwards `total` takes the label even if there were no rows. A `break`, `continue` or `return` under
+a branch decides more of the same, and its label (see `pending` in `control_flow.py`) is added to the loop's.
+
+INVARIANT absorbed: an item needs no label of its own if that is the very label that the loop has entered, and the loop
+calls no tool. Whatever is made from the item can only leave the loop in something that the loop writes, prints, yields,
+returns or throws, and each of those takes the loop's label anyway. Only a tool call shows an argument's label apart
+from the context. So most loops over a tool's result run on clean values, which is what makes them quick. For the same
+reason, inside such a loop a new container and a further branch need not repeat a label that the context already has.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import repeat
+from typing import Any, TypeVar
 
 from bactrian.interpreter.analysis.places import Region, Site
 from bactrian.interpreter.futures import Operand, awaited
@@ -11,7 +23,7 @@ from bactrian.interpreter.labels import CLEAN, Label, Value, join
 from bactrian.interpreter.monitor import fast_paths
 from bactrian.interpreter.monitor.containers import build, sequence
 from bactrian.interpreter.monitor.control_flow import Monitor
-from bactrian.interpreter.monitor.iteration import iterate, new_iterator, observe, suspended
+from bactrian.interpreter.monitor.iteration import generated, iterate, new_iterator, observe, suspended
 from bactrian.interpreter.monitor.variables import new_frame
 from bactrian.interpreter.objects import (
     BREAK,
@@ -25,6 +37,9 @@ from bactrian.interpreter.objects import (
     Statement,
     Walk,
 )
+
+_Result = TypeVar("_Result")
+_PASSED: Value = (True, CLEAN)
 
 Clause = Callable[[Frame, Walk, Walk], Iterator[Any]]
 """Takes the walk to go through, and one that gathers all that decides how many elements there are."""
@@ -62,6 +77,13 @@ def as_long_as(m: Monitor, test: Expression) -> Callable[[Frame], Walk]:
     return start
 
 
+def _has_labelled_items(walk: Walk) -> bool:
+    """For a loop that absorbs. If every item has just the walk's label, that is left off once and for all."""
+    if walk.uniform is not None:
+        walk.items = zip(walk.uniform, repeat(CLEAN))
+    return walk.uniform is None
+
+
 def loop(
     m: Monitor,
     start: Callable[[Frame], Walk],
@@ -74,18 +96,21 @@ def loop(
 ) -> Statement:
     """`for`, `while` and `yield from`."""
     meter, region, assign, slot = m.meter, rounds.region, rounds.assign, rounds.slot
+    absorbs = fast_paths.ENABLED and not region.calls_tools
     always_goes_on = not (breaks or region.escapes)
 
     def run(frame: Frame) -> Signal:
         walk = start(frame)
         outer, pending, entered = m.context, m.pending, CLEAN
         signal: Signal = None
-        m.pending = CLEAN
+        m.pending, strips = CLEAN, absorbs and _has_labelled_items(walk)
         for item in walk.items:
             if walk.label is not entered:
                 m.enter(entered := walk.label)
             if meter.fuel < 0:
                 meter.check()
+            if strips and type(item) is tuple and item[1] is entered:  # INVARIANT absorbed
+                item = item[0], CLEAN
             if slot is None:
                 assign(frame, item)
             else:
@@ -111,6 +136,21 @@ def loop(
     return run
 
 
+def absorbing(m: Monitor, region: Region, run: Callable[[Frame], _Result]) -> Callable[[Frame], _Result]:
+    """For a statement or an expression that runs to its end, with no `yield` in it."""
+
+    def run_absorbing(frame: Frame) -> _Result:
+        if m.absorbs or m.context is not CLEAN:
+            return run(frame)
+        m.absorbs = True
+        try:
+            return run(frame)
+        finally:
+            m.absorbs = False
+
+    return run_absorbing if fast_paths.ENABLED and not region.calls_tools else run
+
+
 def suspend(m: Monitor, value: Operand) -> Value:
     """`yield`. A branch that holds one stays entered, and so tells the consumer what decided it."""
     m.coroutines.suspend(awaited(value))
@@ -127,48 +167,61 @@ def clause(
 ) -> Clause:
     """One `for` of a comprehension. `rest` is the next one, or else gives the element; `filtered` is its region."""
     meter, assign, slot = m.meter, rounds.assign, rounds.slot
-    idle = fast_paths.ENABLED and filtered == Region((), (), (), escapes=False)
+    absorbs, is_inert = fast_paths.ENABLED and not rounds.region.calls_tools, fast_paths.ENABLED and filtered.is_inert
 
     def run(frame: Frame, walk: Walk, count: Walk) -> Iterator[Any]:
-        outer, entered = m.context, CLEAN
+        outer, entered, strips = m.context, CLEAN, absorbs and _has_labelled_items(walk)
         for item in walk.items:
             if walk.label is not entered:
                 m.enter(entered := walk.label)
+                count.label = join(count.label, entered)
             meter.fuel -= weight
             if meter.fuel < 0:
                 meter.check()
+            if strips and type(item) is tuple and item[1] is entered:  # INVARIANT absorbed
+                item = item[0], CLEAN
             if slot is None:
                 assign(frame, item)
             else:
                 frame[slot] = item
-            passed, decided = test(frame) if test else (True, CLEAN)
-            if decided is entered and idle:
-                decided = CLEAN  # The loop has already entered this label, and there is nothing to mark.
+            passed, decided = test(frame) if test else _PASSED
             if decided is not CLEAN:
-                context = m.enter(decided)
                 count.label = join(count.label, decided)
-            if passed and isinstance(rest, tuple):
+                context, decided = (m.context, CLEAN) if is_inert and not m.guards else (m.enter(decided), decided)
+            if passed and type(rest) is tuple:
                 yield from rest[1](frame, rest[0](frame), count)
             elif passed:
                 yield rest(frame)  # type: ignore[operator]
             if decided is not CLEAN:
                 m.leave(context, filtered, frame, decided)
-        count.label = join(count.label, walk.label)
+        if walk.label is not entered:
+            count.label = join(count.label, walk.label)
         m.leave(outer, rounds.region, frame, walk.label)
 
     return run
 
 
 def comprehension(
-    m: Monitor, site: Site, kind: type | None, layout: Layout, first: Callable[[Frame], Walk], clauses: Clause
+    m: Monitor,
+    site: Site,
+    kind: type | None,
+    layout: Layout,
+    first: Callable[[Frame], Walk],
+    clauses: Clause,
+    *,
+    suspends: bool,
 ) -> Expression:
-    """Builds a container of this kind, or with None a generator."""
+    """Builds a container of this kind, or with None a generator.
+
+    Only tool calls and prints look at the context. So only a generator that can reach one `suspends`, which is to keep
+    its own context from step to step. For any other, `count` gathers the same labels, and `advance` does the rest.
+    """
 
     def run(frame: Frame) -> Operand:
         count = Walk()
         elements = clauses(new_frame(m, layout, frame), first(frame), count)
         if kind is None:
-            count.items = suspended(m, count, partial(next, elements, None))
+            count.items = generated(suspended(m, count, partial(next, elements, None)) if suspends else elements)
             return new_iterator(m, site.made, "generator", count)
         targets: list[Any] = []
         labels: list[Label] = []
@@ -180,7 +233,9 @@ def comprehension(
             targets.append(item[0])
             labels.append(item[1])
         return (
-            sequence(m, site, list, targets, labels, count.label) if targets else build(m, site, kind, [], count.label)
+            sequence(m, site, list, targets, labels, count.label)
+            if kind is list
+            else build(m, site, kind, [], count.label)
         )
 
     return run

@@ -14,7 +14,10 @@ Pydantic, for one, turns even a denial into a validation error, which a plan cou
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from sys import getsizeof
+from datetime import date, datetime, time, timedelta
+from functools import partial
+from re import RegexFlag
+from types import NoneType
 from typing import Any
 
 from bactrian.interpreter.analysis.places import Place, Site
@@ -22,11 +25,12 @@ from bactrian.interpreter.errors import Untracked
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Label, Value, join
 from bactrian.interpreter.library.entry import Entry, Reads, Result, Shares
-from bactrian.interpreter.memory import LARGE, MUTABLE, footprint
+from bactrian.interpreter.library.regex import Match, Pattern
+from bactrian.interpreter.memory import LARGE, MUTABLE, WORD, footprint
 from bactrian.interpreter.monitor import fast_paths
 from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.iteration import advance, new_iterator, observe
-from bactrian.interpreter.objects import PlanIterator, Walk, is_catchable
+from bactrian.interpreter.objects import END, PlanIterator, Walk, is_catchable
 from bactrian.interpreter.values.from_host import ATOMS
 from bactrian.interpreter.values.opaque import Callee
 
@@ -34,7 +38,13 @@ Keywords = Mapping[str, Operand]
 Caller = Callable[[Monitor, Site, Operand, Sequence[Operand], Keywords], Operand]
 NO_KEYWORDS: Keywords = {}
 
-_END = object()
+FIXED_SIZE = frozenset({NoneType, bool, float, date, datetime, time, timedelta, Match, Pattern, RegexFlag})
+"""The types of the values that hold no labels, and are never large enough to matter."""
+TIMED = 8 * LARGE
+"""After a call that has read more bytes than this, the clock is looked at."""
+
+_CALLABLE = (Callee, type)
+_LAZY, _ALL = Result.LAZY, Reads.ALL  # Looking up the member of an enum is slow.
 
 
 def native_call(
@@ -47,34 +57,89 @@ def native_call(
     caller: Caller | None = None,
 ) -> Value:
     """`spread` is what decided which arguments there are, and `caller` calls the functions among them."""
-    if not keywords and (simple := fast_paths.simple_arguments(m, entry, arguments, spread)):
-        plain, label = simple
-        m.guard(label)
-        result = _run(m, entry, plain, {})
-    else:
+    plain: list[Any] = []
+    label, size, costs = spread, 0, False
+    runs_plan_code = entry.result is _LAZY or not fast_paths.ENABLED
+    for target, own in [*arguments, *keywords.values()] if keywords else arguments:
+        kind = type(target)
+        if (kind is str and len(target) < LARGE) or kind in FIXED_SIZE:
+            pass
+        elif kind is int and -WORD < target < WORD:
+            costs = entry.cost is not None or costs
+        elif runs_plan_code := runs_plan_code or bool(site.runs or (entry.calls and isinstance(target, _CALLABLE))):
+            break
+        else:
+            inside, more = look(m, target, _ALL if plain or not arguments else entry.reads)
+            own, size, costs = own if inside is CLEAN else join(own, inside), size + more, True
+        plain.append(target)
+        if own is not label and own is not CLEAN:
+            label = own if label is CLEAN else join(label, own)
+    if runs_plan_code:
         call = NativeCall(m, site, spread)
         result, label = call.run(entry, arguments, keywords, caller), call.label
-    if type(result) is str:
-        m.memory.hold(result, 64 + len(result) if result.isascii() else getsizeof(result))
-    elif type(result) not in fast_paths.SMALL:
-        m.memory.hold_whole(result)
-        m.heap.born_whole(result, site.made, site.inner)
+    else:
+        named = {name: plain.pop(len(arguments)) for name in keywords} if keywords else NO_KEYWORDS
+        if entry.mutates and arguments and isinstance(plain[0], MUTABLE):
+            label = _mark_receiver(m, site, plain[0], label)
+        if m.guards:
+            m.guard(label)
+        if size > TIMED:
+            m.memory.admit(size)
+            m.meter.check_soon()
+        result = run_entry(m, entry, plain, named) if costs else entry.run(*plain, **named)
+    take_result(m, site, result)
     if site.effects:
         # With no other code to run, only the first argument changes, and the rest have no say in which object that is.
         alone = entry.mutates and arguments and not (entry.calls or site.runs)
         m.taint(site.effects, join(spread, arguments[0][1]) if alone else label)
-    m.meter.spend(8)
     return result, label
 
 
-def _run(m: Monitor, entry: Entry, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+def take_result(m: Monitor, site: Site, result: object) -> None:
+    """Count it against the limits, and enrol what is new in it."""
+    if type(result) not in ATOMS:
+        m.memory.hold_whole(result)
+        if site.made.written or site.inner.written:
+            m.heap.born_whole(result, site.made, site.inner)
+    elif result is not None:
+        m.memory.hold(result, result.__sizeof__())
+    m.meter.fuel -= 8
+    if m.meter.fuel < 0:
+        m.meter.check()
+
+
+def look(m: Monitor, target: object, reads: Reads, watched: dict[Place, int] | None = None) -> tuple[Label, int]:
+    """The labels inside an argument, as deep as it is read; and the size of what is read."""
+    if reads is _ALL:
+        return m.heap.measure(target, watched)
+    if reads is Reads.TYPE:
+        return CLEAN, 0
+    return m.heap.outline(target) if reads is Reads.OUTLINE else m.heap.surface(target), 0
+
+
+def _mark_receiver(m: Monitor, site: Site, receiver: object, label: Label) -> Label:
+    """Whenever the function gets control: it may move any item, and plan code may look before it has ended."""
+    note = m.writable(site, receiver)
+    label = join(label, m.heap.surface(receiver))
+    if label is not note.shape:
+        note.mark(label)
+    note.slots.clear()
+    return label
+
+
+def run_entry(m: Monitor, entry: Entry, positional: Sequence[Any], named: Mapping[str, Any] = NO_KEYWORDS) -> Any:
     if entry.cost:
         try:
             size = entry.cost(*positional, **named)
         except Exception:
             size = 0  # The function itself reports the misuse, in CPython's words.
-        m.memory.reserve(size)
-    return entry.run(*positional, **named)
+        if size:
+            m.memory.reserve(size)
+    if not (entry.mutates and positional):
+        return entry.run(*positional, **named)
+    before, result = footprint(positional[0]), entry.run(*positional, **named)
+    m.meter.spend(max(0, footprint(positional[0]) - before) >> 3)
+    return result
 
 
 class NativeCall:
@@ -93,41 +158,32 @@ class NativeCall:
 
     def run(self, entry: Entry, arguments: Sequence[Operand], keywords: Keywords, caller: Caller | None) -> Any:
         m = self.m
-        positional = [self._prepare(entry, index, value, caller) for index, value in enumerate(arguments)]
-        named = {name: self._prepare(entry, name, value, caller) for name, value in keywords.items()}
+        positional, named = [], {}
+        for index, value in enumerate(arguments):
+            positional.append(self._prepare(entry, index, value, caller))
+        for name, value in keywords.items():
+            named[name] = self._prepare(entry, name, value, caller)
         if entry.mutates and positional and isinstance(positional[0], MUTABLE):
-            self._receiver, before = positional[0], footprint(positional[0])
-            self._mark_receiver()
-            result = self._step(lambda: _run(m, entry, positional, named))
-            m.meter.spend(max(0, footprint(self._receiver) - before) >> 3)
-            return result
-        result = self._step(lambda: _run(m, entry, positional, named))
-        if entry.result is Result.LAZY and not isinstance(result, PlanIterator):
+            self._receiver, self.label = positional[0], _mark_receiver(m, self.site, positional[0], self.label)
+        result = self._step(partial(run_entry, m, entry, positional, named))
+        if entry.result is _LAZY and not isinstance(result, PlanIterator):
             return self._lazy(result, entry.name.rpartition(".")[2], self.site.made)
         return result
 
     def _saw(self, label: Label) -> None:
         self.label = join(self.label, label)
 
-    def _mark_receiver(self) -> None:
-        """Whenever the function gets control: it may move any item, and plan code may look before it has ended."""
-        if self._receiver is not None:
-            self._saw(self.m.heap.surface(self._receiver))
-            note = self.m.writable(self.site, self._receiver)
-            note.mark(self.label)
-            note.slots.clear()
-
     def _prepare(self, entry: Entry, position: int | str, value: Operand, caller: Caller | None) -> Any:
         target, label = value
-        self._saw(label)
-        if position in entry.calls and caller and isinstance(target, Callee | type):
+        if label is not CLEAN:
+            self._saw(label)
+        if type(target) is PlanIterator and target.place in self.site.advances:
+            return target
+        if position in entry.calls and caller and isinstance(target, _CALLABLE):
             return self._callback(caller, target)
         if type(target) is range and entry.result is Result.LAZY and entry.shares is not Shares.ARGUMENT:
             return self._counted(target)
-        if position != 0 or entry.reads is Reads.ALL:
-            self._read(target)
-        elif entry.reads is not Reads.TYPE:
-            self._saw(self.m.heap.outline(target) if entry.reads is Reads.OUTLINE else self.m.heap.surface(target))
+        self._read(target, entry.reads if position == 0 else Reads.ALL)
         return target
 
     def _counted(self, numbers: range) -> Iterator[int]:
@@ -135,9 +191,9 @@ class NativeCall:
             self.m.meter.spend(4)
             yield number
 
-    def _read(self, target: Any) -> None:
+    def _read(self, target: Any, reads: Reads = Reads.ALL) -> None:
         versions: dict[Place, int] = {}
-        label, size = self.m.heap.measure(target, versions)
+        label, size = look(self.m, target, reads, versions)
         self._saw(label)
         self._size += size
         self.m.memory.admit(self._size)
@@ -147,11 +203,12 @@ class NativeCall:
 
     def _catch_up(self) -> None:
         """Plan code has run, and may have changed something that the function was given earlier."""
-        if any(place.version != version for place, version in self._versions.items()):
+        if self._versions and any(place.version != version for place, version in self._versions.items()):
             changeable, self._changeable, self._versions, self._size = self._changeable, [], {}, 0
             for target in changeable:
                 self._read(target)
-        self._mark_receiver()
+        if self._receiver is not None:
+            self.label = _mark_receiver(self.m, self.site, self._receiver, self.label)
         self.m.guard(self.label)
 
     def _step(self, work: Callable[[], Any]) -> Any:
@@ -167,8 +224,9 @@ class NativeCall:
             raise
         finally:
             m.running_call = outer
-        self._require_no_escape()
-        if self._size > 8 * LARGE:
+        if self._escaped:
+            self._require_no_escape()
+        if self._size > TIMED:
             m.meter.check()
         return result
 
@@ -179,45 +237,47 @@ class NativeCall:
                 self._escaped = Untracked("a library function hid an exception that the plan raised")
             raise self._escaped
 
-    def _receive(self, produce: Callable[[], Operand | None]) -> Any:
-        """Run plan code for the library function."""
-        self._require_no_escape()
+    def receive(self, source: PlanIterator | Callable[[], Operand]) -> Any:
+        """Run plan code for the library function: a callback, or one step of an iterator, which ends with `END`."""
+        m = self.m
+        item: Operand | None
+        if self._escaped:
+            self._require_no_escape()
+        running, m.running_call = m.running_call, None
         try:
-            outer = self.m.enter(self.label)
-            item = produce()
-            self.m.context = outer
-            if item is not None:
-                self._saw(item[1])
-                if type(item[0]) not in fast_paths.SMALL:
-                    self._read(item[0])
-            self._catch_up()
+            if type(source) is PlanIterator:
+                item, self.label = advance(m, self.site, source, self.label)
+            else:
+                outer, item = m.enter(self.label), source()  # type: ignore[operator]
+                m.context = outer
+            target, own = item or (END, CLEAN)
+            if own is not self.label:
+                self._saw(own)
+            if type(target) is str and len(target) < LARGE:
+                self._size += 4 + len(target) if target.isascii() else 6 * len(target)
+            elif item and type(target) not in FIXED_SIZE and not (type(target) is int and -WORD < target < WORD):
+                self._read(target)
+            if self._versions or self._receiver is not None or m.guards:
+                self._catch_up()
         except BaseException as error:
             self._escaped = error
             raise
-        return _END if item is None else item[0]
+        finally:
+            m.running_call = running
+        return target
 
     def _callback(self, caller: Caller, function: object) -> Callable[..., Any]:
         def call(arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Operand:
             named = {name: self._hand_out(argument) for name, argument in keywords.items()}
             return caller(self.m, self.site, (function, CLEAN), list(map(self._hand_out, arguments)), named)
 
-        return lambda *arguments, **keywords: self._receive(lambda: call(arguments, keywords))
+        return lambda *arguments, **keywords: self.receive(lambda: call(arguments, keywords))
 
     def _hand_out(self, target: Any) -> Value:
         if type(target) not in ATOMS:
             self.m.heap.born_whole(target, self.site.inner, self.site.inner)
         self.m.memory.hold_whole(target)
         return target, self.label
-
-    def pull(self, iterator: PlanIterator) -> Any:
-        def produce() -> Value | None:
-            item, self.label = advance(self.m, self.site, iterator, self.label)
-            return item
-
-        item = self._receive(produce)
-        if item is _END:
-            raise StopIteration
-        return item
 
     def nest(self, items: Iterable[Any], name: str) -> PlanIterator:
         return self._lazy(items, name, self.site.inner)
@@ -231,9 +291,9 @@ class NativeCall:
                 # Iterators that share a source must each know what made the others advance.
                 self._saw(self.m.heap.outline(iterator))
                 self._catch_up()
-                item = self._step(lambda: next(items, _END))
+                item = self._step(lambda: next(items, END))
                 observe(self.m, walk, self.label)
-                if item is _END:
+                if item is END:
                     return
                 yield self._hand_out(item)
 

@@ -1,39 +1,41 @@
 """Operators, slices and f-strings. Those that can throw or look inside an operand are calls of the library."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bactrian.interpreter.analysis.places import Site
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Value, join, join_all
 from bactrian.interpreter.library.entry import Entry
-from bactrian.interpreter.library.operators import BINARY, IN_PLACE
+from bactrian.interpreter.library.operators import BINARY, FORMAT, IN_PLACE
 from bactrian.interpreter.memory import LARGE, MUTABLE
-from bactrian.interpreter.monitor.calls import call_entry
+from bactrian.interpreter.monitor.calls import call, rule_for
 from bactrian.interpreter.monitor.control_flow import Monitor, raised
-from bactrian.interpreter.objects import Expression, Frame
+from bactrian.interpreter.monitor.native_calls import NO_KEYWORDS, native_call
+from bactrian.interpreter.objects import Operation
 from bactrian.interpreter.values.from_host import ATOMS
-
-Operation = Callable[[Operand, Operand], Operand]
 
 
 def operation(m: Monitor, site: Site, entry: Entry) -> Operation:
-    return lambda left, right: call_entry(m, site, entry, (left, right))
+    rule = rule_for(entry)
+    return lambda left, right: rule(m, site, entry, (left, right), NO_KEYWORDS, CLEAN, call)
 
 
 def in_place(m: Monitor, site: Site, operator: type[ast.operator]) -> Operation:
     """`left += right` and the like. Gives the value to assign."""
-    quiet = replace(site, effects=())
+    quietly = operation(m, replace(site, effects=()), BINARY[operator])
+    anew, within = operation(m, site, BINARY[operator]), operation(m, site, IN_PLACE[operator])
 
     def run(left: Operand, right: Operand) -> Operand:
         target, reference = left
         if type(target) in ATOMS:
-            m.taint(site.effects, reference)  # In another run it may be a list.
-            return call_entry(m, quiet, BINARY[operator], (left, right))
+            if site.effects:
+                m.taint(site.effects, reference)  # In another run it may be a list.
+            return quietly(left, right)
         if not isinstance(target, MUTABLE):
-            return call_entry(m, site, BINARY[operator], (left, right))
-        result = call_entry(m, site, IN_PLACE[operator], (left, right))
+            return anew(left, right)
+        result = within(left, right)
         if result[0] is not target:
             return result
         # A list or a dictionary always stays the same object. For a set, the other operand's type decides that.
@@ -55,23 +57,24 @@ def new_slice(bounds: Sequence[Operand]) -> Value:
     return slice(*[bound[0] for bound in bounds]), join_all([bound[1] for bound in bounds])
 
 
-def concatenation(m: Monitor, parts: Sequence[Expression]) -> Expression:
-    """An f-string, from parts that each give text."""
-    memory = m.memory
+def formatted(m: Monitor, site: Site, value: Operand, conversion: int, spec: Operand) -> Operand:
+    """One field of an f-string."""
+    if m.backlog.unknown and m.backlog.unknown_among((value, spec)):
+        return m.backlog.unknown  # To report a result is no reason to stop looking ahead.
+    return native_call(m, site, FORMAT, (value, (conversion, CLEAN), spec))
 
-    def run(frame: Frame) -> Operand:
-        pieces, label, size = [], CLEAN, 48
-        operands = [part(frame) for part in parts]
-        if m.backlog.unknown and m.backlog.unknown_among(operands):
-            return m.backlog.unknown
-        for piece, own in operands:
-            pieces.append(piece)
-            size += len(piece)
-            if own is not CLEAN:
-                label = join(label, own)
-        if size >= LARGE:
-            memory.reserve(size := size if all(map(str.isascii, pieces)) else 4 * size)
-        memory.hold(text := "".join(pieces), size)
-        return text, label
 
-    return run
+def concatenate(m: Monitor, parts: Sequence[Operand]) -> Operand:
+    """An f-string, from parts that are each text."""
+    if m.backlog.unknown and m.backlog.unknown_among(parts):
+        return m.backlog.unknown
+    pieces, label, size = [], CLEAN, 48
+    for piece, own in parts:
+        pieces.append(piece)
+        size += len(piece)
+        if own is not CLEAN and own is not label:
+            label = join(label, own)
+    if size >= LARGE:
+        m.memory.reserve(size := size if all(map(str.isascii, pieces)) else 4 * size)
+    m.memory.hold(text := "".join(pieces), size)
+    return text, label

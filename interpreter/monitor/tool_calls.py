@@ -115,5 +115,6 @@ def _argument(m: Monitor, spread: Label, value: Operand) -> Argument:
     reference, members = join(reference, spread), None
     if type(target) in (list, tuple):
         outline = join(reference, m.heap.outline(target))
-        members = tuple(m.whole((item, join(outline, m.heap.slot(target, at)))) for at, item in enumerate(target))
+        parts = (m.whole((item, join(outline, m.heap.slot(target, at)))) for at, item in enumerate(target))
+        members = (outline,) * len(target) if label is CLEAN else tuple(parts)
     return Argument(target, join(reference, label), members, partial(m.heap.tree, target, reference))

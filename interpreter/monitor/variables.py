@@ -27,11 +27,12 @@ def value_of(home: Frame, index: int, *, shared: bool) -> Operand:
 
 def read_variable(m: Monitor, hops: int, index: int, *, shared: bool, unbound: NameError | None) -> Expression:
     """`unbound` is the error for a variable with no value, or None if it surely has one."""
-    if unbound is None and not shared:
-        return itemgetter(index) if hops == 0 else lambda frame: frame.up(hops)[index]
+    if unbound is None and not shared and hops < 2:
+        return (lambda frame: frame.parent[index]) if hops else itemgetter(index)
 
     def read(frame: Frame) -> Operand:
-        value = value_of(frame.up(hops), index, shared=shared)
+        home = frame.up(hops) if hops else frame
+        value = value_of(home, index, shared=True) if shared else home[index]
         if unbound:
             if m.guards:
                 m.guard(value[1])

@@ -14,6 +14,7 @@ from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.heap_labels import Note
 from bactrian.interpreter.monitor.native_calls import native_call
 from bactrian.interpreter.objects import NOTHING
+from bactrian.interpreter.values.from_host import ATOMS
 from bactrian.interpreter.values.records import Record, set_field
 
 MOVED_ONE_BY_ONE = 100
@@ -26,7 +27,7 @@ def write(m: Monitor, site: Site, container: Operand, key: Label, *, wait: bool 
     if m.guards:
         m.guard(join(join(reference, key), m.heap.outline(target)))
     note = m.writable(site, target, wait=wait)
-    if key is not note.shape:
+    if key is not note.shape and key is not CLEAN:
         note.mark(key)
     if reference is not CLEAN:
         m.taint(site.effects, reference)
@@ -34,18 +35,20 @@ def write(m: Monitor, site: Site, container: Operand, key: Label, *, wait: bool 
 
 
 def set_item(m: Monitor, site: Site, container: Operand, key: Operand, value: Operand) -> None:
-    target, index = container[0], key[0]
+    target, (index, chosen) = container[0], key
     if not isinstance(target, dict) and not (type(target) is list and type(index) is int):
         native_call(m, site, SET_ITEM, (container, key, value))
         return
-    chosen = m.whole(key)
+    if type(index) not in ATOMS:
+        chosen = m.whole(key)
     if isinstance(value, Pending) and isinstance(target, dict) and not m.guards and index not in target:
         fill_later(m, write(m, site, container, chosen, wait=False), index, value)
         return
     item, label = value
     note = write(m, site, container, chosen)
     target[index] = item
-    note.put(index + len(target) if type(target) is list and index < 0 else index, label)
+    if note.slots or label is not note.shape:
+        note.put(index + len(target) if type(target) is list and index < 0 else index, label)
 
 
 def fill_later(m: Monitor, note: Note, key: Any, item: Pending) -> None:

@@ -86,11 +86,13 @@ def _place(event):
 
 @contextmanager
 def quick_paths(enabled):
-    before, fast_paths.ENABLED = fast_paths.ENABLED, enabled
+    """All of them from a plan's first line, or none."""
+    before = fast_paths.ENABLED, fast_paths.WARM_UP
+    fast_paths.ENABLED, fast_paths.WARM_UP = enabled, 0
     try:
         yield
     finally:
-        fast_paths.ENABLED = before
+        fast_paths.ENABLED, fast_paths.WARM_UP = before
 
 
 def quick_path_difference(program, variants):

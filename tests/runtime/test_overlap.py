@@ -49,6 +49,7 @@ allow act when trusted(value, context) or value in returned(ids[*])
         "print(', '.join(f'{n}. {extract(word).title()}' for n, word in enumerate(shelf(), 1)))",
         "print([extract(f'What {n}?', shelf()[n].upper()) for n in range(3)])",
         "print([extract('What?', shelf()[n]).strip() for n in range(3)])",
+        "print([extract('What?', {'words': [shelf()[n]]}) for n in range(3)])",
         "print(sum(int(page(n)) for n in range(3)))",
         "print(sorted((page(n) for n in range(3)), key=lambda text: text.lower()))",
         "print(max((page(n) for n in range(3)), key=int))",

@@ -34,7 +34,10 @@ def _concatenated(m: Monitor, site: Site, entry: Entry, left: Value, right: Valu
     count = join(m.heap.outline(first), m.heap.outline(second))
     m.memory.reserve(24 * (len(first) + len(second)))
     both = first + second
-    return sequence(m, site, type(both), both, [*item_labels(m, first), *item_labels(m, second)], count)
+    is_noted = id(first) in m.heap.notes or id(second) in m.heap.notes
+    labels = [*item_labels(m, first), *item_labels(m, second)] if is_noted else ()
+    m.meter.spend(len(both) >> 2)
+    return sequence(m, site, type(both), both, labels, count)
 
 
 @summary("dict.copy", range(1, 2), dict)
@@ -68,7 +71,9 @@ def _record(m: Monitor, site: Site, entry: Entry, /, *arguments: Operand, **keyw
     (cls,) = entry.bound
     if site.effects or not builds_fieldwise(cls) or not keywords.keys() <= set(field_names(cls)):
         return None
-    record = native_call(m, site, entry, arguments, keywords)[0]
+    record, label = native_call(m, site, entry, arguments, keywords)
+    if label is CLEAN:
+        return record, CLEAN
     given, labels = dict(zip(match_args(cls), arguments, strict=False)) | keywords, list[tuple[Hashable, Label]]()
     for name, value in given.items():
         if isinstance(record, Row):

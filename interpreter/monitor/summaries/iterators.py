@@ -13,8 +13,8 @@ from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Value, join
 from bactrian.interpreter.library.entry import Entry
 from bactrian.interpreter.monitor.calls import call, summary
-from bactrian.interpreter.monitor.control_flow import Monitor, constant, raised
-from bactrian.interpreter.monitor.iteration import advance, iterate, new_iterator, observe, pack
+from bactrian.interpreter.monitor.control_flow import Monitor, raised
+from bactrian.interpreter.monitor.iteration import advance, iterate, metered, new_iterator, observe, pack
 from bactrian.interpreter.monitor.reads import truth
 from bactrian.interpreter.objects import PlanIterator, Raised, Walk
 
@@ -29,13 +29,17 @@ class _Feed:
         return self._drawn(iterate(self.m, self.site, iterable))
 
     def _drawn(self, source: Walk) -> Iterator[Operand]:
-        m = self.m
+        m, walk = self.m, self.walk
+        if source.uniform is not None:  # It runs no code, and its label stays as it is.
+            observe(m, walk, source.label)
+            yield from metered(m, source)
+            return
         while True:
             m.meter.spend(4)
-            outer = m.enter(self.walk.label)  # It is asked only because of what the other sources gave.
+            outer = m.enter(walk.label)  # It is asked only because of what the other sources gave.
             item = next(source.items, None)
             m.context = outer
-            observe(m, self.walk, source.label)
+            observe(m, walk, source.label)
             if item is None:
                 return
             yield item
@@ -73,7 +77,7 @@ def _zip(feed: _Feed, *iterables: Operand, strict: Operand = (False, CLEAN)) -> 
 @_passing("enumerate", range(1, 3), object, int, options=("start",))
 def _enumerate(feed: _Feed, iterable: Operand, start: Operand = (0, CLEAN)) -> Iterator[Operand]:
     feed.m.memory.hold_whole(range(start[0]))  # Refuses a number that is too long to repeat for every item.
-    return (feed.row([constant(index), item]) for index, item in enumerate(feed.items(iterable), start[0]))
+    return map(feed.row, zip(zip(itertools.count(int(start[0])), itertools.repeat(CLEAN)), feed.items(iterable)))  # noqa: B905
 
 
 @_passing("itertools.pairwise", range(1, 2), object)

@@ -23,7 +23,9 @@ def _append(m: Monitor, site: Site, entry: Entry, container: Value, item: Operan
     if isinstance(item, Pending):
         fill_later(m, m.writable(site, target, wait=False), len(target), item)
     else:
-        m.writable(site, target).put(len(target), item[1])
+        note = m.writable(site, target)
+        if item[1] is not CLEAN or note.slots:
+            note.put(len(target), item[1])
         target.append(item[0])
     m.meter.fuel -= 6
     return NOTHING
@@ -142,10 +144,21 @@ def _count(m: Monitor, site: Site, entry: Entry, container: Value, iterable: Ope
     return None, label
 
 
+@summary("set.update", range(2, 3), PlanSet)
+def _widen_set(m: Monitor, site: Site, entry: Entry, container: Value, items: Operand) -> Value | None:
+    if site.runs or type(items[0]) not in (list, tuple):
+        return None
+    m.memory.reserve(60 * len(items[0]))
+    m.meter.fuel -= 12 * len(items[0])
+    return _change_set(m, site, entry, container, items)
+
+
 @summary("set.add, set.discard", range(2, 3), PlanSet)
 def _change_set(m: Monitor, site: Site, entry: Entry, container: Value, item: Operand) -> Value:
     m.guard(label := m.whole(item))
-    m.writable(site, container[0]).mark(label)
+    note = m.writable(site, container[0])
+    if label is not CLEAN:
+        note.mark(label)
     entry.run(container[0], item[0])
     m.meter.fuel -= 12
     return NOTHING

@@ -12,16 +12,23 @@ from bactrian.interpreter.monitor.iteration import pack
 from bactrian.interpreter.monitor.native_calls import native_call
 from bactrian.interpreter.monitor.reads import get_attribute, get_item
 from bactrian.interpreter.objects import NOTHING
+from bactrian.interpreter.values.from_host import ATOMS
 from bactrian.interpreter.values.mappings import DictView
 from bactrian.interpreter.values.sets import AnySet
 
 
 @summary("dict.get", range(2, 4), dict)
 def look_up(m: Monitor, site: Site, entry: Entry, container: Value, key: Operand, default: Operand = NOTHING) -> Value:
-    target = container[0]
-    m.guard(label := m.whole(key))
-    label = join(label, m.heap.slot(target, key[0]))
-    return (target[key[0]], label) if key[0] in target else (default[0], join(label, default[1]))
+    target, (name, label) = container[0], key
+    if type(name) not in ATOMS:
+        label = m.whole(key)
+    if m.guards and label is not CLEAN:
+        m.guard(label)
+    if id(target) in m.heap.notes and (held := m.heap.slot(target, name)) is not label:
+        label = join(label, held)
+    if name in target:
+        return target[name], label
+    return default[0], label if default[1] is CLEAN else join(label, default[1])
 
 
 @summary("in, not in", range(2, 3), object, dict | AnySet | DictView | range)
@@ -39,7 +46,7 @@ def _view(m: Monitor, site: Site, entry: Entry, container: Value) -> Value:
 
 
 @summary("set, frozenset", range(1, 2), dict)
-@summary("str.join", range(2, 3), str, dict)
+@summary("str.join", range(2, 3), str, dict, only_for_labels=True)
 def _over_keys(m: Monitor, site: Site, entry: Entry, *arguments: Value) -> Value:
     """Going through a dictionary, the last argument, reads none of its values."""
     return native_call(m, site, entry, [*arguments[:-1], constant(DictView(arguments[-1][0], "keys"))])

@@ -1,0 +1,81 @@
+"""Makes code that runs often quick, by writing it out as one Python function.
+
+A closure for each node is cheap to make, but each run of it pays for a call, for a pair of value and label, and for
+asking again what kind of operation this is. So a block that has run `WARM_UP` times is written out once, with each
+value and each label in a local variable. `row["price"] * 2` becomes, in effect:
+
+    v1, l1 = frame[3]
+    if type(v1) is dict and id(v1) not in notes and (l1 is CLEAN or not guarded):
+        v2, l2 = v1[k1], l1
+    else:
+        v2, l2 = get_item(m, site, (v1, l1), (k1, CLEAN))
+    if type(v2) in NUMBERS and -WORD < v2 < WORD and (l2 is CLEAN or not guarded):
+        v3, l3 = v2 * k2, l2
+    else:
+        v3, l3 = native_call(m, site, multiply, ((v2, l2), (k2, CLEAN)))
+
+Every operation has that form, and so there is one rule here (`Writer.operation`). If the operands are small, have no
+labels inside, and no `try` is watching their labels, then the monitor's own rule would only join those labels, and the
+work is done on the spot. In every other case the monitor's operation is called. A node that has no such form, such as a
+loop or a `try`, keeps its closure.
+
+INVARIANT inlined: a plan does the same with and without this, to the last label; `tests/interpreter/test_shortcuts.py`
+compares the two. No text of the plan's becomes source: its constants and names reach the function only as numbered
+globals, such as `k1`.
+"""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from bactrian.interpreter.errors import Halt
+from bactrian.interpreter.monitor import fast_paths
+from bactrian.interpreter.monitor.control_flow import Monitor
+from bactrian.interpreter.monitor.inlining import calls, expressions, statements
+from bactrian.interpreter.monitor.inlining.writer import Compiled, Read, Writer
+from bactrian.interpreter.objects import Frame
+
+__all__ = ["Compiled", "Read", "calls", "expressions", "inlined", "statements"]
+
+_Result = TypeVar("_Result")
+
+
+def inlined(
+    m: Monitor, compiled: Compiled, code: Sequence[ast.stmt] | ast.expr, closure: Callable[[Frame], _Result]
+) -> Callable[[Frame], _Result]:
+    """The closure of a block or an expression, which gives way to one function once it has run often."""
+    backlog, runs, calls_made = m.backlog, 0, 0
+    function: Callable[[Frame], _Result] | None = None
+    blamed: Sequence[ast.AST | None] = ()
+
+    def run(frame: Frame) -> _Result:
+        nonlocal runs, calls_made, function, blamed
+        if not function or backlog.jobs:
+            # The function waits for every value that it touches. So it takes over only when the plan has long gone
+            # without a call that it could overlap.
+            runs, calls_made = runs + 1 if calls_made == len(m.received) else 1, len(m.received)
+            if runs != fast_paths.WARM_UP + 1 or backlog.unknown or not (function or compiled.can_inline(code)):
+                return closure(frame)
+            runs = 0
+            backlog.settle()
+            function, blamed = (function, blamed) if function else _written(m, compiled, code)
+        try:
+            return function(frame)
+        except (Exception, Halt) as error:
+            place: Any = error.__traceback__
+            m.blame(error, place.tb_next and blamed[place.tb_next.tb_lineno])
+            raise
+
+    return run if fast_paths.ENABLED else closure
+
+
+def _written(m: Monitor, compiled: Compiled, code: Sequence[ast.stmt] | ast.expr) -> tuple[Any, list[ast.AST | None]]:
+    w = Writer(m, compiled)
+    if isinstance(code, ast.expr):
+        with w.charging(0):
+            w.line(f"return {w.expression(code)}")
+    else:
+        w.line("signal = None")
+        statements.block(w, code)
+        w.line("return signal")
+    return w.function(), w.blamed

@@ -1,0 +1,178 @@
+"""Writes the source of one function, line by line."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
+
+from bactrian.interpreter.analysis.places import Region, Site
+from bactrian.interpreter.analysis.resolve import run_with
+from bactrian.interpreter.labels import CLEAN, Value, join
+from bactrian.interpreter.memory import WORD
+from bactrian.interpreter.monitor.control_flow import Monitor
+from bactrian.interpreter.objects import Assignment
+
+_Rule = TypeVar("_Rule", bound=Callable[..., Any])
+_RULES: dict[type[ast.AST], Callable[[Writer, Any], Any]] = {}
+_DEPTH, _LINES = 16, 1_500
+"""Beyond these, nodes keep their closures."""
+_STEPS_PER_LINE = 300
+_NUMBERS = frozenset({int, float})
+UNKNOWN: Any = object()
+
+
+class Read(NamedTuple):
+    """Where a name's value is."""
+
+    hops: int
+    index: int
+    is_sure: bool
+    guess: object
+    """What the analysis expects, if that is a single function, class or module of the library; or else None."""
+
+
+@dataclass(slots=True)
+class Compiled:
+    """What the compiler has made of each node."""
+
+    site: Callable[[ast.AST], Site]
+    may_call_tool: Callable[[ast.AST], bool]
+    deferrable: Container[ast.AST]
+    closures: dict[ast.AST, Any] = field(default_factory=dict)
+    assignments: dict[ast.AST, Assignment] = field(default_factory=dict)
+    slots: dict[ast.AST, int] = field(default_factory=dict)
+    """For the targets that are plain variables of the frame."""
+    reads: dict[ast.AST | None, Read | Value] = field(default_factory=dict)
+    regions: dict[ast.AST, Region] = field(default_factory=dict)
+    operations: dict[ast.AST, Any] = field(default_factory=dict)
+    weights: dict[ast.AST, int] = field(default_factory=dict)
+    """The steps that a block costs, by its first statement."""
+
+    def can_inline(self, code: Sequence[ast.stmt] | ast.expr) -> bool:
+        """Not if it may call a tool, or be suspended while a `try` begins or ends around it."""
+        nodes = (inner for node in ([code] if isinstance(code, ast.expr) else code) for inner in run_with(node))
+        return not any(isinstance(node, ast.Yield | ast.YieldFrom) or self.may_call_tool(node) for node in nodes)
+
+
+@dataclass(frozen=True, slots=True)
+class Local:
+    """The names under which the function has a value and its label."""
+
+    value: str
+    label: str = "CLEAN"
+    constant: Any = UNKNOWN
+    guess: Any = None
+
+    def __str__(self) -> str:
+        return f"({self.value}, {self.label})"
+
+
+def writes(*kinds: type[ast.AST]) -> Callable[[_Rule], _Rule]:
+    """A rule returns None, having written nothing, for a node that it does not cover."""
+
+    def register(rule: _Rule) -> _Rule:
+        _RULES.update(dict.fromkeys(kinds, rule))
+        return rule
+
+    return register
+
+
+class Writer:
+    def __init__(self, m: Monitor, compiled: Compiled) -> None:
+        self.m, self.compiled = m, compiled
+        self.blame: ast.AST | None = None
+        self.blamed: list[ast.AST | None] = [None, None, None]
+        """For each line of the source by its number, the node on which an error there is blamed."""
+        self._lines = ["def run(frame):", " guarded = m.guards"]
+        self._globals: dict[str, Any] = {"m": m, "meter": m.meter, "notes": m.heap.notes, "CLEAN": CLEAN, "join": join}
+        self.steps = 0
+        self._indent, self._depth, self._locals = 1, 0, 0
+
+    def function(self) -> Any:
+        self.m.meter.spend(_STEPS_PER_LINE * len(self._lines))
+        exec(compile("\n".join(self._lines), "<plan>", "exec"), self._globals)
+        return self._globals.pop("run")
+
+    def name(self, target: object) -> str:
+        """The name under which the function knows an object."""
+        self._globals[name := f"k{len(self._globals)}"] = target
+        return name
+
+    def constant(self, target: object) -> Local:
+        return Local(self.name(target), constant=target, guess=target)
+
+    def local(self, guess: object = None) -> Local:
+        self._locals += 1
+        return Local(f"v{self._locals}", f"l{self._locals}", guess=guess)
+
+    def assigned(self, source: str) -> Local:
+        """A local for the value that this source gives."""
+        self.line(f"{(result := self.local())} = {source}")
+        return result
+
+    def line(self, text: str) -> None:
+        self._lines.append(" " * self._indent + text)
+        self.blamed.append(self.blame)
+
+    @contextmanager
+    def under(self, header: str | None) -> Iterator[None]:
+        if header:
+            self.line(f"{header}:")
+        self._indent += bool(header)
+        yield
+        self._indent -= bool(header)
+
+    @contextmanager
+    def charging(self, steps: int) -> Iterator[None]:
+        """Charge in advance for these steps, and for those that the lines inside add to `steps`."""
+        outer, self.steps, at = self.steps, steps, len(self._lines)
+        self.line("meter.fuel -= ")
+        yield
+        self._lines[at] += str(self.steps)
+        self.steps = outer
+
+    def node(self, node: ast.AST) -> Any:
+        """Write it by its rule. Returns None if it keeps its closure."""
+        rule = None if node in self.compiled.deferrable else _RULES.get(type(node))
+        if rule is None or self._depth + self._indent > _DEPTH or len(self._lines) > _LINES:
+            return None
+        self._depth += 1
+        written = rule(self, node)
+        self._depth -= 1
+        return written
+
+    def expression(self, node: ast.expr) -> Local:
+        return self.node(node) or self.assigned(f"{self.name(self.compiled.closures[node])}(frame)")
+
+    def operation(self, site: Site, operands: Sequence[Local], tests: Sequence[str], work: str, rule: str) -> Local:
+        """If the tests pass, `work` gives the result, with the join of the operands' labels. Otherwise `rule` does."""
+        result = self.local()
+        self.attempt(site, operands, tests, work, result)
+        self.line(f"else: {result} = {rule}")
+        return result
+
+    def attempt(self, site: Site, operands: Sequence[Local], tests: Sequence[str], work: str, result: Local) -> None:
+        labels = [operand.label for operand in operands if operand.label != "CLEAN"]
+        are_clean = " is ".join(["CLEAN", *labels]) if labels else "True"
+        # A label may have to be guarded, or to mark what the site could have written in another run.
+        is_unwatched = are_clean if site.effects or not labels else f"(not guarded or {are_clean})"
+        first, *others = ["CLEAN"] if site.effects or not labels else labels
+        joined = reduce(lambda joined, label: f"join({joined}, {label})", others, first)
+        joined = f"{first} if {' is '.join([first, *others])} else {joined}" if others else first
+        self.line(f"if {' and '.join([*tests, is_unwatched])}:")
+        self.line(f" {result.value} = {work}; {result.label} = {joined}")
+
+    def is_of(self, operand: Local, types: Container[type]) -> str:
+        if operand.constant is not UNKNOWN:
+            return str(type(operand.constant) in types)
+        return f"type({operand.value}) in {self.name(types)}"
+
+    def is_number(self, operand: Local) -> str:
+        """One that is small enough to need no metering."""
+        if operand.constant is not UNKNOWN:
+            return str(type(operand.constant) in _NUMBERS and abs(operand.constant) < WORD)
+        return f"{self.is_of(operand, _NUMBERS)} and {-WORD} < {operand.value} < {WORD}"
