@@ -9,6 +9,8 @@ that it was reduced from, which is CPython's rule too.
 import ast
 import json
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bactrian.grammar.plan_tokens import Refusal, Token, place
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 
 _LAYOUT = "rows-1"  # names the form that `_analyse` returns
 _Row = dict[str, int]  # for each symbol, the state to go to, or `~n` to reduce by rule n
-_ALL: list[Any] = []  # stands for the children of a rule that keeps every symbol as it is
+_Children = list[tuple[int | None, bool]]  # (position, is spliced) for each child; a `[x]` that is absent has None
 _PLACED = frozenset(
     kind for kind in vars(ast).values() if isinstance(kind, type) and getattr(kind, "_attributes", None)
 )
@@ -28,7 +30,8 @@ _PLACED = frozenset(
 class _Reduction(NamedTuple):
     symbol: str
     size: int
-    children: list[tuple[int | None, bool]] | None  # (position, is spliced); None if the rule only renames its child
+    later: slice  # where its symbols after the first are, on a stack that ends with them
+    gather: Callable[[list[Any]], Any] | None  # takes its children from that stack; None if it only renames its child
     build: Callable[..., Any] | None  # None if the rule is spliced into its parent
 
 
@@ -49,7 +52,7 @@ class Parser:
         self._rows: list[_Row] = rows
         self._start = self._rows[start]
         self._rules = [
-            _Reduction(symbol, size, _ALL if children == [[at, False] for at in range(size)] else children, known[name])
+            _Reduction(symbol, size, slice(1 - size, None), _gatherer(children, size), known[name])
             for symbol, size, children, name in rules
         ]
         self._climbed: dict[tuple[int, str, str], _Row] = {}
@@ -64,28 +67,26 @@ class Parser:
         for position, token in enumerate(tokens):
             kind = token.kind
             while (action := row.get(kind)) is not None and action < 0:
-                symbol, size, children, build = rules[~action]
-                base = len(values) - size
-                first = firsts[base] if size else token
-                if children is None:
-                    value = values[base]
-                else:
-                    value = values[base:] if children is _ALL else _gather(children, values, base)
-                    if build is not None:
-                        try:
-                            value = build(*value)
-                        except Refusal as refusal:
-                            refusal.at = refusal.at or place(ast.Pass(), first, last)
-                            raise
-                        if type(value) in _PLACED and "lineno" not in value.__dict__:
-                            _, _, value.lineno, value.col_offset, _, _ = first
-                            _, _, _, _, value.end_lineno, value.end_col_offset = last
-                key = (id(stack[base]), symbol, kind)
-                row = climbed.get(key) or climbed.setdefault(key, self._climb(stack[base], symbol, kind))
-                if size == 1:
-                    values[base], stack[-1] = value, row
-                else:
-                    values[base:], firsts[base:], stack[base + 1 :] = (value,), (first,), (row,)
+                symbol, size, later, gather, build = rules[~action]
+                value = gather(values) if gather else values[-1]
+                if size > 1:  # The rule takes the place of its first symbol.
+                    del values[later], firsts[later], stack[later]
+                elif not size:
+                    values.append(None)
+                    firsts.append(token)
+                    stack.append(row)
+                if gather and build:
+                    try:
+                        value = build(*value)
+                    except Refusal as refusal:
+                        refusal.at = refusal.at or place(ast.Pass(), firsts[-1], last)
+                        raise
+                    if type(value) in _PLACED and "lineno" not in value.__dict__:
+                        _, _, value.lineno, value.col_offset, _, _ = firsts[-1]
+                        _, _, _, _, value.end_lineno, value.end_col_offset = last
+                key = (id(stack[-2]), symbol, kind)
+                row = stack[-1] = climbed.get(key) or climbed.setdefault(key, self._climb(stack[-2], symbol, kind))
+                values[-1] = value
             if action is None:
                 raise UnexpectedToken(position, self._expected(tokens[:position]))
             row = rows[action]
@@ -98,7 +99,7 @@ class Parser:
     def _climb(self, below: _Row, symbol: str, kind: str) -> _Row:
         """The state after a run of rules that only rename their child, as a name does through every precedence."""
         row = self._rows[below[symbol]]
-        while (action := row.get(kind, 0)) < 0 and self._rules[~action].children is None:
+        while (action := row.get(kind, 0)) < 0 and self._rules[~action].gather is None:
             row = self._rows[below[self._rules[~action].symbol]]
         return row
 
@@ -119,17 +120,30 @@ class Parser:
         return action is not None
 
 
-def _gather(children: list[tuple[int | None, bool]], values: list[Any], base: int) -> list[Any]:
+def _gatherer(children: _Children | None, size: int) -> Callable[[list[Any]], Any] | None:
+    """The children of most rules are one slice of the stack, or one list on it."""
+    if children is None:
+        return None
+    children = [(None if position is None else position - size, spliced) for position, spliced in children]
+    first, is_spliced = children[0] if children else (0, False)
+    if is_spliced and len(children) == 1:
+        return itemgetter(first)
+    if first is not None and children == [(first + step, False) for step in range(len(children))]:
+        return itemgetter(slice(first, first + len(children) or None) if children else slice(0))
+    return partial(_gather, children)
+
+
+def _gather(children: _Children, values: list[Any]) -> list[Any]:
     gathered: list[Any] = []
     for position, spliced in children:
         if position is None:
             gathered.append(None)
         elif not spliced:
-            gathered.append(values[base + position])
+            gathered.append(values[position])
         elif gathered:
-            gathered += values[base + position]
+            gathered += values[position]
         else:
-            gathered = values[base + position]  # reused, not copied, so that long lists take linear time
+            gathered = values[position]  # reused, not copied, so that long lists take linear time
     return gathered
 
 
@@ -154,9 +168,9 @@ def _analyse(grammar: str) -> object:
     return table.start_states["start"], rows, rules
 
 
-def _shape(rule: "Rule") -> tuple[list[tuple[int | None, bool]] | None, str]:
+def _shape(rule: "Rule") -> tuple[_Children | None, str]:
     """Return a rule's children and the name of its builder."""
-    children: list[tuple[int | None, bool]] = []
+    children: _Children = []
     symbols = enumerate(rule.expansion)
     for is_absent in rule.options.empty_indices or [False] * len(rule.expansion):
         if is_absent:
