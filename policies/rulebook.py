@@ -28,9 +28,11 @@ from bactrian.policies.summary import summarise
 from bactrian.policies.terms import Scope
 from bactrian.policies.values import Unevaluable, amount, reach
 
+_KEPT_FORECASTS = 10_000
+
 
 class Rulebook:
-    """Never changes, so threads may share it. What a run must remember is in its `History`."""
+    """Its answers never change, so threads may share it. What a run must remember is in its `History`."""
 
     def __init__(self, binding: Binding) -> None:
         self.roles = binding.roles
@@ -60,6 +62,7 @@ class Rulebook:
         self._independent = {name for name, row in self.built_in.items() if row.is_transparent} | {
             tool for tool, found in binding.declarations.items() if any(declared.independent for declared in found)
         }
+        self._possible: dict[tuple[str, str | None, str | None], Mapping[Verdict, Rule | None]] = {}
         self._totals = binding.known.totals
         self._measures = binding.known.measures
         self._returned = {
@@ -85,7 +88,17 @@ class Rulebook:
 
     def usable(self, tool: str, user: str | None = None, role: str | None = None) -> bool:
         """Whether some call to the tool could get through, with approval if need be."""
-        return set(self.foresee(tool, {}, Estimate(), user, role)) != {"deny"}
+        return set(self.possible(tool, user, role)) != {"deny"}
+
+    def possible(self, tool: str, user: str | None, role: str | None) -> Mapping[Verdict, Rule | None]:
+        """As `foresee`, with nothing known of the call. Every plan asks this of each of its tools."""
+        if user is not None and type(user) is not str:  # Some hosts give a record, which may be no key.
+            return self.foresee(tool, {}, Estimate(), user, role)
+        if (verdicts := self._possible.get((tool, user, role))) is None:
+            if len(self._possible) >= _KEPT_FORECASTS:
+                self._possible.clear()
+            verdicts = self._possible[tool, user, role] = self.foresee(tool, {}, Estimate(), user, role)
+        return verdicts
 
     def summary(self, tools: Iterable[str], role: str | None = None, *, inner: bool = False) -> str:
         """What a planner is told of these tools' rules, and of those of the built-in calls that every plan has."""

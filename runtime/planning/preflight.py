@@ -126,7 +126,6 @@ class _Judge:
         self._past = past
         self.everything = FOREIGN
         """All that the plan may read."""
-        self._regardless: dict[str, _Verdicts] = {}
         self._known_bounds: dict[Read, tuple[Label, Label | None]] = {}
 
     def know(self, inputs: Iterable[Input]) -> None:
@@ -135,9 +134,7 @@ class _Judge:
             self._known_bounds |= dict.fromkeys(input_reads(given), (given.least, most))
 
     def regardless(self, tool: str) -> _Verdicts:
-        if tool not in self._regardless:
-            self._regardless[tool] = self.verdicts(tool, {})
-        return self._regardless[tool]
+        return self._rulebook.possible(self.name(tool), self._authority.user, self._authority.role)
 
     def _bounds(self, read: Read) -> tuple[Label, Label | None]:
         if read not in self._known_bounds:

@@ -1,4 +1,5 @@
 from datetime import date
+from itertools import product
 
 import pytest
 
@@ -258,6 +259,14 @@ def test_an_explanation_escapes_what_outsiders_wrote():
 )
 def test_the_forecast_is_as_sharp_as_its_estimates(policy, estimate, expected):
     assert set(bind(policy).foresee("refund", {"amount": estimate}, Estimate(CLEAN, CLEAN))) == expected
+
+
+def test_a_kept_forecast_is_that_of_its_own_tool_user_and_role():
+    rulebook = bind('role clerk, guest\nallow act for clerk when user() == "ann"\nask refund for guest')
+    askers = list(product(("act", "refund"), ("ann", "bob", None, {"id": 1}), ("clerk", "guest", None)))
+    for tool, user, role in askers * 2:
+        assert rulebook.possible(tool, user, role) == rulebook.foresee(tool, {}, Estimate(), user, role)
+    assert {verdict for asker in askers for verdict in rulebook.possible(*asker)} == {"allow", "ask", "deny"}
 
 
 def test_a_loop_variable_has_its_members_own_label():
