@@ -17,10 +17,13 @@ class Coroutines:
         self._context = self._root.gr_context  # A sub-plan, which has another, may call back into this plan.
         self._started: WeakSet[greenlet] = WeakSet()
         self._launcher = greenlet(self._launch)
-        self._launcher.switch()
 
-    def _launch(self) -> None:
-        waiting = self._root.switch()
+    def open(self) -> None:
+        """Start the launcher while the stack is shallow. A plan that will need no other stack saves that time."""
+        self._launcher.switch([self._root])
+
+    @staticmethod
+    def _launch(waiting: list[greenlet]) -> None:
         while True:
             waiting = waiting.pop().switch()
 

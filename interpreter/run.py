@@ -160,6 +160,8 @@ def _run(
     m = monitor.Monitor(printer or host, meter, context, world)
     monitor.mark_storage(m, storage)
     offered, module = plan.predefined, plan.scopes.module
+    if any(scope.routine is not module for scope in plan.scopes.opened_by.values()):
+        m.coroutines.open()
     services.current.set(m)
     decimal.setcontext(decimal.Context(prec=28, rounding=decimal.ROUND_HALF_EVEN))
     begun: WriteSets | None = None

@@ -4,25 +4,18 @@ import ast
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
+from functools import cached_property
 from inspect import Signature
 
 from bactrian.grammar import parse_plan
 from bactrian.grammar.diagnostics import Diagnostic, diagnostic_at, suggest
 from bactrian.grammar.errors import PlanSyntaxError
-from bactrian.interpreter.analysis.resolve import (
-    COMPREHENSIONS,
-    Scope,
-    Scopes,
-    evaluated_inside,
-    evaluated_outside,
-    parameters,
-)
+from bactrian.interpreter.analysis.resolve import COMPREHENSIONS, Scope, Scopes, evaluated_outside, parameters
 from bactrian.interpreter.library import ATTRIBUTES, BUILTINS, MODULES
 from bactrian.interpreter.library.entry import Module
 from bactrian.interpreter.library.lookup import CLASS_NAME
 
 _MAX_PROBLEMS = 50
-_LOOP_EXITS = (ast.Break, ast.Continue)
 _NO_IO = "a plan reaches the outside only through its tools"
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.With: ("`with`", f"use `try` and `finally`; {_NO_IO}"),
@@ -119,7 +112,9 @@ def check_plan(
     """
     checker = _Checker(source, scopes, known, attributes, tools, told, inherited)
     with suppress(_TooMany):
-        checker.visit(scopes.module.node, scopes.module, in_loop=False)
+        for node, scope in scopes.nodes:
+            if (rule := _RULES.get(type(node))) and node not in inherited:
+                rule(checker, node, scope)
         checker.check_attributes()
     return sorted(checker.problems, key=lambda problem: (problem.line, problem.column))
 
@@ -152,24 +147,26 @@ class _Checker:
         if len(self.problems) >= _MAX_PROBLEMS:
             raise _TooMany
 
-    def visit(self, node: ast.AST, scope: Scope, *, in_loop: bool) -> None:
-        if node in self._inherited:
-            return
-        kind = type(node)
-        if kind in _UNSUPPORTED:
-            what, hint = _UNSUPPORTED[kind]
-            self.refuse(node, f"{what} is not supported", hint)
-        elif not in_loop and kind in _LOOP_EXITS:
-            self.refuse(node, f"`{kind.__name__.lower()}` is outside a loop")
-        elif rule := _RULES.get(kind):
-            rule(self, node, scope)
-        if kind is ast.Name or kind is ast.Constant:
-            return
-        repeated = set(node.body) if type(node) is ast.For or type(node) is ast.While else ()
-        for child in evaluated_outside(node):
-            self.visit(child, scope, in_loop=in_loop or child in repeated)
-        for child in evaluated_inside(node) if node in self._scopes.opened_by else ():
-            self.visit(child, self._scopes.opened_by[node], in_loop=False)
+    def refuse_kind(self, node: ast.AST, scope: Scope) -> None:
+        what, hint = _UNSUPPORTED[type(node)]
+        self.refuse(node, f"{what} is not supported", hint)
+
+    def _check_Break(self, node: ast.Break | ast.Continue, scope: Scope) -> None:
+        if node not in self._in_loops:
+            self.refuse(node, f"`{type(node).__name__.lower()}` is outside a loop")
+
+    _check_Continue = _check_Break
+
+    @cached_property
+    def _in_loops(self) -> set[ast.AST]:
+        """The nodes in the body of a loop of their own scope."""
+        found: set[ast.AST] = set()
+        for node, _ in self._scopes.nodes:
+            if node in found:
+                found.update(evaluated_outside(node))
+            elif isinstance(node, ast.For | ast.While):
+                found.update(node.body)
+        return found
 
     def _check_Name(self, node: ast.Name, scope: Scope) -> None:
         name = node.id
@@ -385,7 +382,7 @@ _RULES = {
     getattr(ast, kind): rule
     for name, rule in vars(_Checker).items()
     if hasattr(ast, kind := name.removeprefix("_check_")) and name.startswith("_check_")
-}
+} | dict.fromkeys(_UNSUPPORTED, _Checker.refuse_kind)
 
 
 def _captures(node: ast.AST) -> Iterator[str]:

@@ -59,12 +59,12 @@ class _Finder:
 
     def visit(self, node: ast.AST, fresh: set[Variable]) -> bool:
         """Whether its value may be pending. `fresh` has the variables that this round has given such a value."""
-        if isinstance(node, ast.Name):
+        if type(node) is ast.Name or type(node) is ast.Constant:
             return self._scopes.variables.get(node) in fresh
         children = evaluated_outside(node)
         if node in self._scopes.opened_by and not isinstance(node, ast.Module):
             children, fresh = [*children, *evaluated_inside(node)], set()
-        elif isinstance(node, ast.For | ast.While):
+        elif type(node) is ast.For or type(node) is ast.While:
             fresh = set()
         is_pending = False
         for child in children:
@@ -84,7 +84,7 @@ class _Finder:
 
     def _is_timeless(self, node: ast.AST) -> bool:
         site = self._write_sets.sites.get(node)
-        if site and (site.writes or site.receiver_writes or site.runs or site.callees):
+        if site and site.acts:
             return False
         return not any(map(self._write_sets.may_change, evaluated_outside(node)))
 

@@ -81,6 +81,11 @@ class Site:
     def line(self) -> int:
         return getattr(self.node, "lineno", 0)
 
+    @property
+    def acts(self) -> bool:
+        """Whether it could write anything, or run a tool or other code of the plan."""
+        return bool(self.writes or self.receiver_writes or self.runs or self.callees)
+
     def indirect_writes(self) -> set[Write]:
         """What the code that it runs could write, of the state that exists before it starts."""
         writes: set[Write] = set()

@@ -76,6 +76,8 @@ class Scopes:
         self.variables: dict[ast.AST, Variable] = {}
         """For every name that is read, and every node that binds one."""
         self.calls: list[ast.Call] = []
+        self.nodes: list[tuple[ast.AST, Scope]] = []
+        """Each node before its children, with the scope in which it is evaluated. The target of `:=` is left out."""
         self._mentions: list[tuple[ast.AST, str, Scope, Scope | None]] = []
         for statement in tree.body:
             self._visit(statement, self.module)
@@ -99,6 +101,7 @@ class Scopes:
         return self.module.add(name)
 
     def _visit(self, node: ast.AST, scope: Scope) -> None:
+        self.nodes.append((node, scope))
         kind = type(node)
         if type(node) is ast.Name:
             self._mentions.append((node, node.id, scope, None if type(node.ctx) is ast.Load else scope))

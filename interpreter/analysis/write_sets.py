@@ -93,9 +93,13 @@ class WriteSets(PointsTo):
         inside += [self.applications[node] for node in inside if node in self.applications]
         spend(5 * len(inside))
         assigned = {self.scopes.variables[node] for node in self._bindings.intersection(inside)}
+        variables = tuple((hops, each.index) for each in assigned if (hops := scope.hops_to(each.scope)) is not None)
+        sites = [site for site in filter(None, map(self.sites.get, inside)) if site.acts]
+        if not sites:
+            return Region(variables, (), (), escapes, calls_tools=False)
         receivers: dict[tuple[Variable, str | None], set[Write]] = {}
         together = Site()
-        for site in filter(None, map(self.sites.get, inside)):
+        for site in sites:
             together.writes |= site.writes
             together.runs |= site.runs
             together.callees |= site.callees
@@ -105,7 +109,7 @@ class WriteSets(PointsTo):
                 else:
                     receivers.setdefault((site.receiver, write[1]), set()).add(write)
         return Region(
-            tuple((hops, each.index) for each in assigned if (hops := scope.hops_to(each.scope)) is not None),
+            variables,
             tuple(
                 (scope.hops_to(variable.scope) or 0, variable.index, key, tuple(writes))
                 for (variable, key), writes in receivers.items()

@@ -60,6 +60,7 @@ REFUSALS = [
     ("return 1", "return 1", "`return` is outside a function", "`print`"),
     ("def f():\n    [(yield) for _ in 'a']", "yield", "`yield` is outside a function", ""),
     ("for _ in 'a':\n    def f(): break", "break", "`break` is outside a loop", ""),
+    ("while 1:\n    def f():\n        if 1: break", "break", "`break` is outside a loop", ""),
     ("for _ in 'a': pass\nelse: continue", "continue", "`continue` is outside a loop", ""),
     ("x = 1\ndef f(): nonlocal x", "nonlocal x", "no enclosing function has a variable `x`", "`global`"),
     ("def f(x): global x", "global x", "`x` is already a parameter", ""),
