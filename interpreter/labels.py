@@ -112,7 +112,7 @@ def join(first: Label, second: Label) -> Label:
         first._joins = {**earlier, other: joined} if earlier and len(earlier) < _JOINS_KEPT else {other: joined}
     joined = _combine(first, second)
     first._last_join = (second, None if joined is first else joined)
-    return joined  # type: ignore[no-any-return]
+    return joined
 
 
 def join_all(labels: Iterable[Label]) -> Label:

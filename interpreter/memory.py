@@ -1,14 +1,18 @@
 """What a plan's values are made of, and how much memory they hold."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
 from enum import Enum
 from itertools import chain
+from re import RegexFlag
 from sys import getrefcount, getsizeof
+from types import NoneType
 from typing import Any
 
 from bactrian.interpreter.errors import Exhausted, Untracked
-from bactrian.interpreter.library.entry import Module
+from bactrian.interpreter.library.entry import Entry, Module
+from bactrian.interpreter.library.regex import Match, Pattern
 from bactrian.interpreter.limits import Meter
 from bactrian.interpreter.objects import PlanIterator
 from bactrian.interpreter.values.from_host import ATOMS
@@ -20,6 +24,10 @@ from bactrian.interpreter.values.sets import AnySet, PlanSet
 MUTABLE = (list, dict, PlanSet, Record, deque, PlanIterator)
 LARGE = 512
 """Bytes from which an object counts against the memory limit; a smaller one costs a step for every eight."""
+TIMED = 8 * LARGE
+"""After a call that has read more bytes than this, the clock is looked at."""
+FIXED_SIZE = frozenset({NoneType, bool, float, date, datetime, time, timedelta, Match, Pattern, RegexFlag})
+"""The types of the values that hold no others, and are never large enough to matter."""
 SHORT = LARGE // 5
 """Text of fewer characters is not a large object, however wide they are."""
 WORD = 1 << 62
@@ -29,7 +37,6 @@ _LEAVES = (Opaque, PlanIterator, type, Callee, range, Module, Enum, *ATOMS)
 _SEQUENCES = (list, tuple, deque, AnySet)
 _HEADER = 16
 _FEW = 56
-_TEXT = frozenset({str})
 _RANGE_BITS = 128
 _GARBAGE_BYTES = 16_000_000
 
@@ -116,6 +123,21 @@ class Memory:
             self.meter.beware(size)
             self.meter.spend(30 + (size >> 12))
 
+    def run(self, entry: Entry, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        """Call a library function, if there is room for what it says that it needs."""
+        if entry.cost:
+            try:
+                size = entry.cost(*positional, **named)
+            except Exception:
+                size = 0  # The function itself reports the misuse, in CPython's words.
+            if size:
+                self.reserve(size)
+        if not (entry.mutates and positional):
+            return entry.run(*positional, **named)
+        before, result = footprint(positional[0]), entry.run(*positional, **named)
+        self.meter.spend(max(0, footprint(positional[0]) - before) >> 3)
+        return result
+
     def append_text(self, box: list[str], more: str) -> str:
         """`box[0] + more`. If the box holds the only reference, CPython extends it in place, in linear time."""
         text = box.pop()
@@ -130,10 +152,13 @@ class Memory:
 
     def hold_whole(self, target: Any) -> None:
         """The same for a result that may be new at any depth."""
-        is_texts = type(target) is list and len(target) < _FEW and _TEXT.issuperset(map(type, target))
-        if is_texts and (size := sum(map(len, target))) < LARGE:
-            self.meter.fuel -= 8 + 6 * len(target) + (size >> 3)
-            return
+        if type(target) is list or isinstance(
+            target, Record
+        ):  # Most are a few short values, which are counted in one go.
+            few = target if type(target) is list else target.__dict__.values()
+            if len(few) < _FEW and ATOMS.issuperset(map(type, few)) and (size := sum(map(getsizeof, few))) < 2 * LARGE:
+                self.meter.fuel -= 8 + (size >> 3)
+                return
         seen, waiting = {id(target)}, [target]
         while waiting:
             part = waiting.pop()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Final, Protocol
 
@@ -14,6 +14,8 @@ from bactrian.interpreter.errors import Untracked
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Label, Value
 from bactrian.interpreter.values.opaque import Callee
+
+_FORMS_KEPT = 8
 
 
 class Marked(Protocol):
@@ -94,8 +96,6 @@ class Code:
     """Where each parameter goes in the frame."""
     arity: int | None
     """How many parameters there are, if each can be given by position. They are the first of the frame."""
-    bindings: dict[tuple[int | str, ...], dict[str, Any]]
-    """For each number of arguments and list of keywords seen so far, which argument each parameter takes."""
     collectors: dict[str, Site]
     """The sites that make `*args` and `**kwargs`."""
     body: Statement
@@ -105,6 +105,20 @@ class Code:
     callees: Callable[[], set[object]]
     """All that its body could call, at any depth."""
     global_named: Callable[[str], object]
+    _positions: dict[object, dict[str, Any]] = field(default_factory=dict)
+
+    def positions(self, count: int, keywords: Iterable[str]) -> dict[str, Any]:
+        """Which argument each parameter takes, if the positional ones and then these keywords are numbered from 0."""
+        if (found := self._positions.get(form := (count, *keywords))) is None:
+            try:
+                found = self.signature.bind(
+                    *range(count), **{name: at for at, name in enumerate(keywords, count)}
+                ).arguments
+            except TypeError as error:
+                raise TypeError(f"{self.name}() {error}") from None
+            if not self.collectors and len(self._positions) < _FORMS_KEPT:
+                self._positions[form] = found
+        return found
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -80,9 +80,10 @@ def test_a_breach_is_noticed(source):
 
 
 def test_the_monitor_stays_small_enough_to_read():
-    """The prose with which a module opens does not count. `inlining/` adds no rule, and has a cap of its own."""
+    """The prose with which a module opens does not count. What only saves time has a cap of its own."""
     lines = Counter()
     for path in (INTERPRETER / "monitor").rglob("*.py"):
         source = path.read_text("utf-8")
-        lines[path.parent.name == "inlining"] += source.count("\n") - ast.parse(source).body[0].end_lineno
+        is_quick_path = path.parent.name == "inlining" or path.name == "fast_paths.py"
+        lines[is_quick_path] += source.count("\n") - ast.parse(source).body[0].end_lineno
     assert lines[False] <= 3_200 and lines[True] <= 1_000, lines

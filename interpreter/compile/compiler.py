@@ -100,8 +100,9 @@ class Compiler:
 
     def condition(self, node: ast.expr, *, alone: bool = False) -> Expression:
         """Gives True or False. It stands `alone` as an `operand` does."""
-        m, evaluate, truth = self.m, self.operand(node) if alone else self.expression(node), monitor.truth
-        return evaluate if isinstance(node, ast.Compare) else lambda frame: truth(m, evaluate(frame))
+        m, evaluate, truth = self.m, self.expression(node), monitor.truth
+        test = evaluate if isinstance(node, ast.Compare) else lambda frame: truth(m, evaluate(frame))
+        return self.inlined(monitor.Test(value=node), test) if alone else test
 
     def block(self, nodes: Sequence[ast.stmt]) -> Statement:
         m, meter = self.m, self.m.meter
@@ -137,7 +138,9 @@ class Compiler:
         """`at` is a node whose own work belongs to the region, though not all of its children do."""
         escaping = bool(escapes(nodes)) if escaping is None else escaping
         region = self.write_sets.region(nodes, self.scope, self.m.meter.spend, escapes=escaping)
-        return replace(region, writes=region.writes + effects) if at and (effects := self.site(at).effects) else region
+        if at is None or not ((own := self.site(at)).effects or own.runs):
+            return region
+        return replace(region, writes=region.writes + own.effects, calls_tools=region.calls_tools or own.calls_tools)
 
     @contextmanager
     def optional(self) -> Iterator[set[Variable]]:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from bactrian.interpreter import monitor
-from bactrian.interpreter.analysis.places import Site
+from bactrian.interpreter.analysis.places import Region, Site
 from bactrian.interpreter.compile.assignment import assignment
 from bactrian.interpreter.compile.compiler import Compiler, compiles
 from bactrian.interpreter.objects import Expression
@@ -52,11 +52,12 @@ def _comprehension(c: Compiler, node: Comprehension) -> Expression:
     body = c.write_sets.routines[node] if isinstance(node, ast.GeneratorExp) else None
     lazy = body is not None and (body.may_call_tool() or body.may_print(c.m.outside))
     with c.inside(node):
-        clauses, layout = _clause(c, node, 0, lazy=lazy), c.layout()
-    return monitor.comprehension(c.m, c.site(node), _KINDS.get(type(node)), layout, first, clauses, suspends=lazy)
+        (clauses, region), layout = _clause(c, node, 0, lazy=lazy), c.layout()
+    site, kind = c.site(node), _KINDS.get(type(node))
+    return monitor.comprehension(c.m, site, kind, layout, first, clauses, suspends=lazy, calls_tools=region.calls_tools)
 
 
-def _clause(c: Compiler, node: Comprehension, position: int, *, lazy: bool) -> monitor.Clause:
+def _clause(c: Compiler, node: Comprehension, position: int, *, lazy: bool) -> tuple[monitor.Clause, Region]:
     """One `for` with its `if`s, and all that follows it."""
     clause, later, before = node.generators[position], node.generators[position + 1 :], c.weight
     elements = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
@@ -70,9 +71,9 @@ def _clause(c: Compiler, node: Comprehension, position: int, *, lazy: bool) -> m
     if later:
         inner = (
             monitor.over(c.m, c.site(later[0]), c.operand(later[0].iter)),
-            _clause(c, node, position + 1, lazy=lazy),
+            _clause(c, node, position + 1, lazy=lazy)[0],
         )
-        return monitor.clause(c.m, rounds, test, filtered, inner, 12 + c.weight - before)
+        return monitor.clause(c.m, rounds, test, filtered, inner, 12 + c.weight - before), rounds.region
     first, *second = map(c.operand, elements)
     element = (lambda frame: (first(frame), second[0](frame))) if second else first
-    return monitor.clause(c.m, rounds, test, filtered, element, 12 + c.weight - before)
+    return monitor.clause(c.m, rounds, test, filtered, element, 12 + c.weight - before), rounds.region

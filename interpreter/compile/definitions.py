@@ -32,7 +32,6 @@ def _function(c: Compiler, node: ast.FunctionDef | ast.Lambda) -> Expression:
             signature=_signature(node.args),
             slots=slots,
             arity=len(slots) if is_plain else None,
-            bindings={},
             collectors={parameter.arg: c.site(parameter) for parameter in collectors},
             body=c.block(body),
             layout=c.layout(),

@@ -138,8 +138,8 @@ def _loop(
     )
     with c.optional():
         otherwise = (c.block(node.orelse), c.region(node.orelse)) if node.orelse else None
-    loop = monitor.loop(c.m, start, rounds, body, otherwise, breaks=ast.Break in ways, continues=ast.Continue in ways)
-    return loop if otherwise or c.scope.routine.is_generator else monitor.absorbing(c.m, rounds.region, loop)
+    breaks, continues, yields = ast.Break in ways, ast.Continue in ways, c.scope.routine.is_generator
+    return monitor.loop(c.m, start, rounds, body, otherwise, breaks=breaks, continues=continues, yields=yields)
 
 
 @compiles(ast.YieldFrom)
@@ -149,7 +149,8 @@ def _yield_from(c: Compiler, node: ast.YieldFrom) -> Expression:
     def pass_on(frame: Frame, item: Operand) -> None:
         monitor.suspend(m, item)
 
-    loop = monitor.loop(m, start, monitor.Rounds(region=c.region([node]), assign=pass_on), lambda frame: None)
+    rounds = monitor.Rounds(region=c.region([node]), assign=pass_on)
+    loop = monitor.loop(m, start, rounds, lambda frame: None, yields=True)
 
     def run(frame: Frame) -> Operand:
         loop(frame)

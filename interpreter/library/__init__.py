@@ -16,7 +16,7 @@ from bactrian.interpreter.library import (
     text,
 )
 from bactrian.interpreter.library.entry import Entry, Method, Module
-from bactrian.interpreter.library.lookup import attribute, constructor, method_of, methods_named
+from bactrian.interpreter.library.lookup import attribute, constructor, method_of, methods_named, property_of
 from bactrian.interpreter.library.operators import OPERATORS
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "imported",
     "method_of",
     "methods_named",
+    "property_of",
     "takes_every_item",
 ]
 

@@ -63,6 +63,10 @@ def _methods_by_name() -> dict[str, dict[type, Entry]]:
     return found
 
 
+def property_of(cls: type, name: str) -> Callable[[Any], object] | None:
+    return _inherited(PROPERTIES, cls, name, None)
+
+
 def method_of(value: object, name: str) -> Entry | None:
     """The entry that `value.name(...)` runs, if that is a method."""
     own = METHODS.get(type(value))
@@ -75,16 +79,14 @@ def method_of(value: object, name: str) -> Entry | None:
 
 def attribute(value: Any, name: str) -> Any:
     """`value.name`, or CPython's `AttributeError`."""
-    cls = type(value)
-    if cls in PROPERTIES and name in PROPERTIES[cls] and not isinstance(value, Declared):
-        return PROPERTIES[cls][name](value)
     if (found := _field(value, name)) is not _ABSENT:
         return found
+    cls = type(value)
     if cls is Module:
         if name in value.members:
             return value.members[name]
         raise AttributeError(f"module {value.name!r} has no attribute {name!r}")
-    if read := _inherited(PROPERTIES, cls, name, None):
+    if read := property_of(cls, name):
         return read(value)
     if isinstance(value, type):
         return _class_attribute(value, name)

@@ -1,9 +1,9 @@
-"""The `re` module. Matching runs in the `regex` package, under the run's time limit."""
+"""The `re` module. A match that could take long runs in the `regex` package, under the run's time limit."""
 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
 from typing import Any
@@ -22,9 +22,7 @@ _NODE_SIZE = 300
 _STACK_ENTRY = 100
 _WINDOW = 10_000
 _TEXT = (str, bytes)
-_AT_ONCE = 1 << 20
-"""The most characters that one call of the engine may give back, with no look at the memory on the way."""
-_GLANCE = 0.001
+_SHORT = 1_000
 _SHOWN_FLAGS = (re.IGNORECASE, re.MULTILINE, re.DOTALL, re.VERBOSE, re.ASCII)
 
 
@@ -34,6 +32,8 @@ class Pattern(Opaque):
     flags: int
     translation: Translation = field(compare=False)
     engine: Any = field(compare=False)
+    native: Any = field(compare=False)
+    """CPython's matcher, which is quicker, for the subjects on which it is safe."""
 
     @property
     def weight(self) -> int:
@@ -126,13 +126,14 @@ def _engine(text: str, like: str | bytes) -> Any:
         raise re.error(str(error)) from None
 
 
-def _build(pattern: str | bytes, flags: int) -> tuple[Translation, Any]:
+def _build(pattern: str | bytes, flags: int) -> tuple[Translation, Any, Any]:
     translation = translate(pattern, flags)
-    return translation, _engine(translation.text, pattern)
+    native = re.compile(pattern, flags) if translation.longest_safe > 0 and len(pattern) <= _CACHED_SIZE else None
+    return translation, _engine(translation.text, pattern), native
 
 
 @lru_cache(maxsize=128, typed=True)
-def _build_if_small(pattern: str | bytes, flags: int) -> tuple[Translation, Any] | None:
+def _build_if_small(pattern: str | bytes, flags: int) -> tuple[Translation, Any, Any] | None:
     """The cache outlives the run, so it keeps only small patterns."""
     return _build(pattern, flags) if translate(pattern, flags).size <= _CACHED_SIZE else None
 
@@ -147,9 +148,9 @@ def _compile(pattern: Any, flags: int = 0) -> Pattern:
     if not isinstance(flags, int):
         raise TypeError("flags must be an integer")
     cached = _build_if_small(pattern, int(flags)) if type(pattern) in (str, bytes) else None
-    translation, engine = cached or _build(pattern, int(flags))
+    translation, engine, native = cached or _build(pattern, int(flags))
     # Always a new object: otherwise `is` would tell a plan what the cache has dropped, and so what else has run.
-    return Pattern(pattern, translation.flags, translation, engine)
+    return Pattern(pattern, translation.flags, translation, engine, native)
 
 
 def _time_out() -> float:
@@ -179,15 +180,12 @@ def _timed(pattern: Pattern, string: Any, work: Callable[[float], Any]) -> Any:
         raise Exhausted("memory", "a regular expression needed too much memory") from None
 
 
-def _at_once(pattern: Pattern, string: Any, find: Callable[..., Any], *limits: Any) -> Any:
-    """One call of the engine. Most end in microseconds, so they are first tried without reading the run's clock."""
-    if type(string) is str and len(string) < SMALL:
-        current.get().spend(30)
-        try:
-            return find(string, *limits, timeout=_GLANCE)
-        except TimeoutError:
-            pass
-    return _timed(pattern, string, lambda seconds: find(string, *limits, timeout=seconds))
+def _is_safe(pattern: Pattern, string: Any) -> bool:
+    """Whether CPython's matcher may be used. Its result is then small too."""
+    if not pattern.native or type(string) is not str or len(string) > min(pattern.translation.longest_safe, _SHORT):
+        return False
+    current.get().spend(50)
+    return True
 
 
 def _limits(pos: int, endpos: int | None) -> tuple[int, int | None]:
@@ -197,8 +195,11 @@ def _limits(pos: int, endpos: int | None) -> tuple[int, int | None]:
 
 def _first(name: str) -> Callable[..., Match | None]:
     def run(pattern: Pattern, /, string: Any, pos: int = 0, endpos: int | None = None) -> Match | None:
-        find = getattr(pattern.engine, name)
-        found = _at_once(pattern, string, find, *(_limits(pos, endpos) if pos != 0 or endpos is not None else ()))
+        if pos == 0 and endpos is None and _is_safe(pattern, string):
+            found = getattr(pattern.native, name)(string)
+        else:
+            find = getattr(pattern.engine, name)
+            found = _timed(pattern, string, lambda seconds: find(string, *_limits(pos, endpos), timeout=seconds))
         return None if found is None else Match(pattern, found)
 
     return run
@@ -239,8 +240,8 @@ def _finditer(pattern: Pattern, /, string: Any, pos: int = 0, endpos: int | None
 
 
 def _findall(pattern: Pattern, /, string: Any, pos: int = 0, endpos: int | None = None) -> list[Any]:
-    if type(string) is str and pos == 0 and endpos is None and len(string) ** 2 * (pattern.groups + 1) < _AT_ONCE:
-        return _at_once(pattern, string, pattern.engine.findall)  # type: ignore[no-any-return]
+    if pos == 0 and endpos is None and pattern.translation.groups < 4 and _is_safe(pattern, string):
+        return pattern.native.findall(string)  # type: ignore[no-any-return]
     results: list[Any] = []
     groups, width = pattern.groups, char_size(string)
 
@@ -280,9 +281,11 @@ def _expand(match: Match, parts: list[Any]) -> Any:
 
 
 def _subn(pattern: Pattern, /, repl: Any, string: Any, count: int = 0) -> tuple[Any, int]:
-    is_literal = type(string) is str and type(repl) is str and "\\" not in repl and count == 0
-    if is_literal and (len(string) + 1) * len(repl) < _AT_ONCE and len(string) < SMALL:
-        return _at_once(pattern, string, partial(pattern.engine.subn, repl))  # type: ignore[no-any-return]
+    is_short = type(repl) is str and type(string) is str and max(len(repl), len(string)) < _SHORT
+    if is_short and "\\" not in repl and count == 0:  # The engine can then be left to do it all.
+        if _is_safe(pattern, string):
+            return pattern.native.subn(repl, string)  # type: ignore[no-any-return]
+        return _timed(pattern, string, lambda seconds: pattern.engine.subn(repl, string, timeout=seconds))  # type: ignore[no-any-return]
     pieces: list[Any] = []
     position = size = 0
 

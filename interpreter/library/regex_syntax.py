@@ -17,12 +17,15 @@ MAX_LENGTH = 10_000
 MAX_UNROLLED = 20_000
 """`regex` compiles `x{n}` to `n` copies of `x`; this caps the nodes of the whole pattern."""
 
+SAFE_STEPS = 1 << 21
+
 _WORD = {False: r"\p{L}\p{N}_", True: "a-zA-Z0-9_"}
 _CATEGORIES = {
     "DIGIT": {False: r"\p{Nd}", True: "0-9"},
     "SPACE": {False: r"\t-\r\x1c-\x20\x85\p{Z}", True: r"\t-\r\x20"},
     "WORD": _WORD,
 }
+_FEW_TIMES = 16
 _ATOMS = ("LITERAL", "NOT_LITERAL", "ANY", "IN")
 _REPEATS = {"MAX_REPEAT": "", "MIN_REPEAT": "?", "POSSESSIVE_REPEAT": "+"}
 
@@ -36,6 +39,8 @@ class Translation:
     size: int
     stacking: str
     """Matching keeps a record for each repetition of a group. This matches any run that such groups could cover."""
+    longest_safe: int
+    """The longest subject on which even CPython's matcher, which has no time-out, must end within `SAFE_STEPS`."""
 
 
 def translate(pattern: str | bytes, flags: int) -> Translation:
@@ -50,7 +55,13 @@ def translate(pattern: str | bytes, flags: int) -> Translation:
     prefix = "(?a)" if flags & re.A or isinstance(pattern, bytes) else ""
     text = f"{prefix}(?i){text}" if flags & re.I else prefix + text
     stacking = f"{prefix}(?i:{'|'.join(writer.stacked)}|(?-i:{'|'.join(writer.stacked)}))*+" if writer.stacked else ""
-    return Translation(text, flags, tree.state.groups - 1, tree.state.groupdict, writer.size, stacking)
+    # From each of n starts, the matcher can try n lengths for each repeat, and every choice.
+    safe = (
+        0
+        if writer.repeats_groups
+        else int((SAFE_STEPS / writer.size / writer.choices) ** (1 / (writer.repeats + 1))) - 1
+    )
+    return Translation(text, flags, tree.state.groups - 1, tree.state.groupdict, writer.size, stacking, safe)
 
 
 def parse_template(template: Any, pattern: Translation) -> list[Any]:
@@ -123,6 +134,7 @@ class _Writer:
         self.size = 0
         self.atoms: list[str] = []
         self.stacked: dict[str, None] = {}
+        self.repeats, self.choices, self.repeats_groups = 0, 1, False
 
     def sequence(self, nodes: Any, flags: int, copies: int) -> str:
         self.size += copies
@@ -141,12 +153,14 @@ class _Writer:
             case "FAILURE":
                 return "(?!)"
             case "BRANCH":
+                self.choices = min(SAFE_STEPS, self.choices * len(value[1]))
                 return f"(?:{'|'.join([self.sequence(choice, flags, copies) for choice in value[1]])})"
             case "ATOMIC_GROUP":
                 return f"(?>{self.sequence(value, flags, copies)})"
             case "SUBPATTERN":
                 return self.group(value, flags, copies)
             case "GROUPREF":
+                self.repeats += 1
                 self.atoms.append("(?s:.)")
                 return f"\\g<{value}>"
             case "GROUPREF_EXISTS":
@@ -162,10 +176,15 @@ class _Writer:
                     f"(?{'<' * (direction < 0)}{'=' if kind == 'ASSERT' else '!'}{self.sequence(body, flags, copies)})"
                 )
         least, most, body = value
+        if most - least > _FEW_TIMES:
+            self.repeats += 1
+        else:
+            self.choices = min(SAFE_STEPS, self.choices * (most - least + 1))
         first = len(self.atoms)
         text = self.sequence(body, flags, copies * (least + 1))
         if most > 1 and (len(body) != 1 or body[0][0].name not in _ATOMS):
             self.stacked |= dict.fromkeys(self.atoms[first:])
+            self.repeats_groups = True
         return f"(?:{text}){{{least},{'' if most == _parser.MAXREPEAT else most}}}{_REPEATS[kind]}"
 
     def group(self, parts: tuple[int | None, int, int, Any], flags: int, copies: int) -> str:

@@ -15,8 +15,9 @@ below, and each operation does its whole protocol, so that the compiler has noth
 | native call | Join all that a library function could read                        | native_calls.py, operators.py   |
 
 The native call is the strictest rule, and applies to whatever has no other. `summaries/` refines it for some library
-functions, and `inlining/` only saves time. `saved_variables.py` carries labels from one plan to the next, and
-`capabilities.py` between a plan and its sub-plan. `deferral.py` puts work off while a read is under way.
+functions. `saved_variables.py` carries labels from one plan to the next, and `capabilities.py` between a plan and its
+sub-plan. `deferral.py` puts work off while a read is under way. `inlining/` and `fast_paths.py` only save time, and a
+first reading can leave them out.
 
 INVARIANT monitor: no other part of the evaluator joins a label or touches the control state. A test checks that.
 """
@@ -28,11 +29,10 @@ from bactrian.interpreter.monitor.containers import arguments_of, build, entries
 from bactrian.interpreter.monitor.control_flow import Monitor, constant
 from bactrian.interpreter.monitor.deferral import consumption, deferrable
 from bactrian.interpreter.monitor.exceptions import attempt, attempt_finally, throw
-from bactrian.interpreter.monitor.inlining import Compiled, Read, inlined
+from bactrian.interpreter.monitor.inlining import Compiled, Read, Test, inlined
 from bactrian.interpreter.monitor.loops import (
     Clause,
     Rounds,
-    absorbing,
     as_long_as,
     clause,
     comprehension,

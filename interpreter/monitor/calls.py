@@ -1,14 +1,21 @@
 """Calling things: a plan's functions, tools, and the library.
 
-Which function is called is a branch on the callee's label. A method is called with its receiver as the first argument,
-and both rules for the library branch on that argument.
+Which function is called is a branch on the callee's label. In `(pay if secret else skip)()`, the chosen function runs
+in a secret context, and afterwards all that either of them could have written is secret, as is the result.
+
+A call of the plan's own function adds no label by itself. Each argument keeps its label in the new frame, and the body
+runs in the caller's context. A `return` under a branch decides whether the rest of the body runs. So its label goes to
+the result, and to all that the function could write; the caller's context is then as it was before.
+
+A call of the library takes the general rule of `native_calls.py`, unless the entry has a summary that covers it. A
+summary is a finer rule for a function that only moves items about, such as `list.append`. A method is called with its
+receiver as the first argument, and both kinds of rule treat that argument as deciding which function runs.
 """
 
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 from typing import Any, TypeVar
 
 from bactrian.interpreter import library
@@ -40,7 +47,6 @@ class Summary:
     types: tuple[Any, ...]
     options: Collection[str]
     keywords: Collection[str] | None
-    only_for_labels: bool
 
     def rule(
         self,
@@ -80,19 +86,15 @@ def summary(
     *types: Any,
     options: Collection[str] = (),
     keywords: Collection[str] | None = (),
-    only_for_labels: bool = False,
 ) -> Callable[[_Finer], _Finer]:
     """Give some entries a finer rule than the general one; `summaries/__init__.py` says how such a rule must behave.
 
     It covers the calls with that many positional arguments, the first of them of these `types`, and no other keywords
     than the `options` and `keywords` (None for any). It runs as a branch on the typed arguments and the options.
-    With `only_for_labels`, it is no finer than the general rule unless an argument has labels inside it.
     """
 
     def register(summarise: _Finer) -> _Finer:
-        SUMMARIES.update(
-            dict.fromkeys(names.split(", "), Summary(summarise, counts, types, options, keywords, only_for_labels))
-        )
+        SUMMARIES.update(dict.fromkeys(names.split(", "), Summary(summarise, counts, types, options, keywords)))
         return summarise
 
     return register
@@ -205,7 +207,7 @@ def call_function(
     result = code.body(frame) if m.depth % _CALLS_PER_STACK else m.coroutines.run(partial(code.body, frame))
     m.depth -= 1
     early, m.context, m.pending = m.pending, context, pending
-    if result is None or type(result) is Jump:
+    if result is None or isinstance(result, Jump):
         result = NOTHING
     if early is CLEAN:
         return result
@@ -218,17 +220,8 @@ def _bind(
 ) -> None:
     code = function.code
     m.guard(spread)
-    m.meter.spend(10 + 8 * len(code.slots))
-    given, form = [*arguments, *keywords.values()], (len(arguments), *keywords)
-    if (positions := code.bindings.get(form)) is None:
-        try:
-            bound = code.signature.bind(*range(len(arguments)), **dict(zip(keywords, count(len(arguments)))))
-        except TypeError as error:
-            raise TypeError(f"{code.name}() {error}") from None
-        positions = bound.arguments
-        m.meter.spend(40 + 16 * len(given) + (sum(map(len, keywords)) >> 3))
-        if not code.collectors:
-            code.bindings[form] = positions
+    m.meter.spend(10 + 8 * len(code.slots) + 16 * len(keywords))
+    given, positions = [*arguments, *keywords.values()], code.positions(len(arguments), keywords)
     for name, slot in code.slots.items():
         value: Operand
         if name not in code.collectors:

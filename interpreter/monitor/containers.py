@@ -1,4 +1,10 @@
-"""Building containers, and taking them apart. Each item keeps its label, and the reference gets that of the outline."""
+"""Building containers, and taking them apart.
+
+`[a, b]` is clean even if `a` is secret, because its length tells nothing. The label of `a` goes to its slot, in the
+note that `heap_labels.py` keeps for the list, and comes out again only for a read that reaches that slot. The reference
+carries what decided the outline: the labels of a starred iterable's length, and of the keys of a dictionary or a set,
+since two keys may turn out to be equal.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -8,6 +14,7 @@ from typing import Any
 from bactrian.interpreter.analysis.places import Site
 from bactrian.interpreter.futures import Operand, any_pending, awaited
 from bactrian.interpreter.labels import CLEAN, Label, Value, join
+from bactrian.interpreter.monitor import fast_paths
 from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.iteration import drain, iterate, metered
 from bactrian.interpreter.monitor.native_calls import NO_KEYWORDS, Keywords
@@ -142,9 +149,11 @@ def arguments_of(
 ) -> Arguments:
     """The same for the arguments of a call."""
     positional = items_of(m, parts)
+    if not (parts or named):
+        return lambda frame: ([], NO_KEYWORDS, CLEAN)
 
     def run(frame: Frame) -> tuple[list[Operand], Keywords, Label]:
-        arguments, spread = positional(frame) if parts else ([], CLEAN)
+        arguments, spread = positional(frame)
         if not named:
             return arguments, NO_KEYWORDS, spread
         keywords: dict[str, Operand] = {}
@@ -168,6 +177,11 @@ def arguments_of(
 
 def unpack(m: Monitor, site: Site, value: Operand, wanted: int, star: tuple[int, Site] | None) -> list[Operand]:
     """One item for each of `wanted` targets. `star` has the position of a starred one, and the site of its list."""
+    target, label = value
+    if fast_paths.ENABLED and type(target) is tuple and len(target) == wanted and not (star or site.runs or m.guards):
+        if id(target) not in m.heap.notes:
+            return [(item, label) for item in target]
+        return [(item, join(label, m.heap.slot(target, at))) for at, item in enumerate(target)]
     try:
         walk = iterate(m, site, value)
     except TypeError:

@@ -128,7 +128,10 @@ class Monitor:
         return outer
 
     def leave(self, outer: Label, region: Region, frame: Frame, label: Label) -> None:
-        if region.changes and label is not CLEAN:
+        if label is CLEAN or (self.absorbs and label is outer):  # INVARIANT absorbed
+            self.context = self.context if region.escapes else outer
+            return
+        if region.changes:
             self.mark(region, frame, label)
         if not region.escapes:
             self.context = outer

@@ -79,17 +79,17 @@ def consumption(
 
 def _in_turn(m: Monitor, site: Site, node: ast.AST, work: Callable[[], Operand], needs: Frame | None = None) -> Operand:
     """Have `work` done as a job, in the state of this moment. No `try` is active now."""
-    state = m.context, m.running_call, m.guards, m.host.clock()
+    state = m.context, m.running_call, m.guards, False, m.host.clock()
     make = m.deferred(site, lambda: awaited(_blaming(m, node, work)))
 
     def finish() -> Value:
-        outer = m.context, m.running_call, m.guards, m.clock, m.heap.as_of
-        m.context, m.running_call, m.guards, m.clock = state
+        outer = m.context, m.running_call, m.guards, m.absorbs, m.clock, m.heap.as_of
+        m.context, m.running_call, m.guards, m.absorbs, m.clock = state
         try:
             with m.meter.resumed():
                 return make()
         finally:
-            m.context, m.running_call, m.guards, m.clock, m.heap.as_of = outer
+            m.context, m.running_call, m.guards, m.absorbs, m.clock, m.heap.as_of = outer
 
     return m.backlog.put_off(finish, checkpoint(m), needs) if m.backlog.is_busy else finish()
 

@@ -1,7 +1,14 @@
 """Throwing and catching.
 
-A `try` is a branch on its risk: the join of the labels of all that might have thrown inside it. No Python `finally`
-appears here, because a halted plan and an abandoned generator must run no more of the plan's code.
+An exception is a branch that the plan's text does not show. In `try: 1 / secret; x = 1`, the assignment runs only if
+the secret is not zero. So while a `try` is active, every operation that might throw first adds the labels that decide
+this to the monitor's `risk` (see `Monitor.guard`). The risk is part of the context of all that follows in the block.
+
+A `try` is then a branch on its risk. A handler runs in that context, and is given the exception with that label. At the
+end, all that the body or a handler could have written takes the risk, whether or not anything was thrown. With no `try`
+active nothing is guarded, since an exception then ends the plan; `saved_variables.py` deals with what that leaves.
+
+No Python `finally` appears here, because a halted plan and an abandoned generator must run no more of the plan's code.
 """
 
 from collections.abc import Callable, Sequence

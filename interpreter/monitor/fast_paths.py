@@ -16,7 +16,7 @@ from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.objects import NOTHING, Assignment, Expression, Frame, Operation, Statement
 
 ENABLED = True
-WARM_UP = 100
+WARM_UP = 64
 """How often code runs before it is inlined, which costs about as much as those runs. With 0, all of it is at once."""
 
 _NUMBERS = frozenset({int, float})

@@ -1,8 +1,16 @@
 """Going through iterables, and suspending generators.
 
-A walk gives items with their labels. Its own label grows as it goes, by whatever decides that there is another item,
-and whoever runs code for each item does so in a branch on that label. Advancing an iterator is a write, and may run
-plan code, so each step is a branch of its own.
+A walk is one pass over an iterable. It gives each item with its label, and has a label of its own, which says what has
+decided so far that there is another item. That label can grow on the way, because the list may change under the loop,
+or a generator's filter may look at a secret. Whoever runs code for each item does so in a branch on the walk's label.
+
+An iterator has a position, which is state like any other: after `if secret: next(items)`, the next item tells the
+secret. So advancing one is a write to it, and a branch that could have advanced it marks it. Advancing may also run
+plan code, so each step is a branch of its own, on all that decided the steps before. The exception is an iterator that
+no variable or object can hold, as in `sum(x for x in xs)`. Its one consumer already knows all that has moved it.
+
+A generator stops in the middle of its own branches and `try` blocks. `suspended` keeps that state apart from the
+consumer's, and adds it to the walk's label at each stop, since those branches decided what came out.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -134,7 +142,7 @@ def collect(m: Monitor, site: Site, iterable: Operand) -> tuple[list[Any], Seque
 
 def pack(m: Monitor, items: Sequence[Operand], label: Label) -> Value:
     """A tuple whose items keep their own labels."""
-    targets, slots = [], []
+    targets, slots = list[Any](), []
     for target, own in items:
         if own is not label and own is not CLEAN and join(label, own) is not label:
             slots.append((len(targets), own))

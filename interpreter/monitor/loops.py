@@ -77,9 +77,18 @@ def as_long_as(m: Monitor, test: Expression) -> Callable[[Frame], Walk]:
     return start
 
 
+def _absorbing(m: Monitor, work: Callable[[Frame, Walk], _Result], frame: Frame, walk: Walk) -> _Result:
+    """Run an outermost loop that calls no tool, and is never suspended."""
+    m.absorbs = True
+    try:
+        return work(frame, walk)
+    finally:
+        m.absorbs = False
+
+
 def _has_labelled_items(walk: Walk) -> bool:
     """For a loop that absorbs. If every item has just the walk's label, that is left off once and for all."""
-    if walk.uniform is not None:
+    if walk.uniform is not None and walk.label is not CLEAN:
         walk.items = zip(walk.uniform, repeat(CLEAN))
     return walk.uniform is None
 
@@ -93,6 +102,7 @@ def loop(
     *,
     breaks: bool = False,
     continues: bool = False,
+    yields: bool = False,
 ) -> Statement:
     """`for`, `while` and `yield from`."""
     meter, region, assign, slot = m.meter, rounds.region, rounds.assign, rounds.slot
@@ -101,6 +111,11 @@ def loop(
 
     def run(frame: Frame) -> Signal:
         walk = start(frame)
+        if m.absorbs or yields or otherwise or not absorbs or m.context is not CLEAN:
+            return go_round(frame, walk)
+        return _absorbing(m, go_round, frame, walk)
+
+    def go_round(frame: Frame, walk: Walk) -> Signal:
         outer, pending, entered = m.context, m.pending, CLEAN
         signal: Signal = None
         m.pending, strips = CLEAN, absorbs and _has_labelled_items(walk)
@@ -134,21 +149,6 @@ def loop(
         return signal
 
     return run
-
-
-def absorbing(m: Monitor, region: Region, run: Callable[[Frame], _Result]) -> Callable[[Frame], _Result]:
-    """For a statement or an expression that runs to its end, with no `yield` in it."""
-
-    def run_absorbing(frame: Frame) -> _Result:
-        if m.absorbs or m.context is not CLEAN:
-            return run(frame)
-        m.absorbs = True
-        try:
-            return run(frame)
-        finally:
-            m.absorbs = False
-
-    return run_absorbing if fast_paths.ENABLED and not region.calls_tools else run
 
 
 def suspend(m: Monitor, value: Operand) -> Value:
@@ -210,6 +210,7 @@ def comprehension(
     clauses: Clause,
     *,
     suspends: bool,
+    calls_tools: bool,
 ) -> Expression:
     """Builds a container of this kind, or with None a generator.
 
@@ -218,8 +219,14 @@ def comprehension(
     """
 
     def run(frame: Frame) -> Operand:
+        walk = first(frame)
+        if m.absorbs or kind is None or calls_tools or m.context is not CLEAN or not fast_paths.ENABLED:
+            return gather(frame, walk)
+        return _absorbing(m, gather, frame, walk)
+
+    def gather(frame: Frame, walk: Walk) -> Operand:
         count = Walk()
-        elements = clauses(new_frame(m, layout, frame), first(frame), count)
+        elements = clauses(new_frame(m, layout, frame), walk, count)
         if kind is None:
             count.items = generated(suspended(m, count, partial(next, elements, None)) if suspends else elements)
             return new_iterator(m, site.made, "generator", count)

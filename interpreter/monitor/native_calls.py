@@ -1,23 +1,24 @@
 """The one rule for the library: a result, and whatever a call changes, carries all that the call could read.
 
-A library function works on plain objects and knows nothing of labels, so a `NativeCall` stands between it and the plan:
+A library function works on plain objects and knows nothing of labels. Its row in the library's tables says how deep it
+reads its first argument, whether it changes that argument, and which arguments it may call. From that row alone:
 
-1. Before the call, it joins the labels of the arguments, as deep as the entry's row says that it reads.
-2. The function may run plan code, through a callback or by advancing an iterator. That code runs in a branch on all
-   that has been read so far, and is handed values with that label. What it gives back joins the label in turn, and so
-   does any change that it made to the arguments.
-3. An object that the function changes has the label throughout. Afterwards it also goes to the result, and to all that
-   the call could have written.
+1. Before the call, the labels of the arguments are joined, as deep as they are read. `len(rows)` reads only how many
+   rows there are, and `str(rows)` reads every label inside them.
+2. An object that the function changes takes that label before the function starts, since it may fail halfway.
+3. Afterwards the label goes to the result, and to every object that the call could have changed in another run.
+
+That is all, unless the function runs code of the plan's, through a callback or by advancing an iterator. Then a
+`NativeCall` stands between the two. The plan's code runs in a branch on all that the function has read so far, and is
+handed values with that label. What it gives back joins the label in turn, and so does any change that it has made to
+the function's arguments.
 
 INVARIANT latched: an exception from plan code always comes out of the call, whatever the function does with it.
 Pydantic, for one, turns even a denial into a validation error, which a plan could catch.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import date, datetime, time, timedelta
 from functools import partial
-from re import RegexFlag
-from types import NoneType
 from typing import Any
 
 from bactrian.interpreter.analysis.places import Place, Site
@@ -25,8 +26,7 @@ from bactrian.interpreter.errors import Untracked
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Label, Value, join
 from bactrian.interpreter.library.entry import Entry, Reads, Result, Shares
-from bactrian.interpreter.library.regex import Match, Pattern
-from bactrian.interpreter.memory import LARGE, MUTABLE, WORD, footprint
+from bactrian.interpreter.memory import FIXED_SIZE, LARGE, MUTABLE, TIMED, WORD
 from bactrian.interpreter.monitor import fast_paths
 from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.iteration import advance, new_iterator, observe
@@ -37,11 +37,6 @@ from bactrian.interpreter.values.opaque import Callee
 Keywords = Mapping[str, Operand]
 Caller = Callable[[Monitor, Site, Operand, Sequence[Operand], Keywords], Operand]
 NO_KEYWORDS: Keywords = {}
-
-FIXED_SIZE = frozenset({NoneType, bool, float, date, datetime, time, timedelta, Match, Pattern, RegexFlag})
-"""The types of the values that hold no labels, and are never large enough to matter."""
-TIMED = 8 * LARGE
-"""After a call that has read more bytes than this, the clock is looked at."""
 
 _CALLABLE = (Callee, type)
 _LAZY, _ALL = Result.LAZY, Reads.ALL  # Looking up the member of an enum is slow.
@@ -69,7 +64,7 @@ def native_call(
         elif runs_plan_code := runs_plan_code or bool(site.runs or (entry.calls and isinstance(target, _CALLABLE))):
             break
         else:
-            inside, more = look(m, target, _ALL if plain or not arguments else entry.reads)
+            inside, more = _look(m, target, _ALL if plain or not arguments else entry.reads)
             own, size, costs = own if inside is CLEAN else join(own, inside), size + more, True
         plain.append(target)
         if own is not label and own is not CLEAN:
@@ -86,7 +81,7 @@ def native_call(
         if size > TIMED:
             m.memory.admit(size)
             m.meter.check_soon()
-        result = run_entry(m, entry, plain, named) if costs else entry.run(*plain, **named)
+        result = m.memory.run(entry, plain, named) if costs else entry.run(*plain, **named)
     take_result(m, site, result)
     if site.effects:
         # With no other code to run, only the first argument changes, and the rest have no say in which object that is.
@@ -101,14 +96,14 @@ def take_result(m: Monitor, site: Site, result: object) -> None:
         m.memory.hold_whole(result)
         if site.made.written or site.inner.written:
             m.heap.born_whole(result, site.made, site.inner)
-    elif result is not None:
+    elif type(result) not in FIXED_SIZE:
         m.memory.hold(result, result.__sizeof__())
     m.meter.fuel -= 8
     if m.meter.fuel < 0:
         m.meter.check()
 
 
-def look(m: Monitor, target: object, reads: Reads, watched: dict[Place, int] | None = None) -> tuple[Label, int]:
+def _look(m: Monitor, target: object, reads: Reads, watched: dict[Place, int] | None = None) -> tuple[Label, int]:
     """The labels inside an argument, as deep as it is read; and the size of what is read."""
     if reads is _ALL:
         return m.heap.measure(target, watched)
@@ -125,21 +120,6 @@ def _mark_receiver(m: Monitor, site: Site, receiver: object, label: Label) -> La
         note.mark(label)
     note.slots.clear()
     return label
-
-
-def run_entry(m: Monitor, entry: Entry, positional: Sequence[Any], named: Mapping[str, Any] = NO_KEYWORDS) -> Any:
-    if entry.cost:
-        try:
-            size = entry.cost(*positional, **named)
-        except Exception:
-            size = 0  # The function itself reports the misuse, in CPython's words.
-        if size:
-            m.memory.reserve(size)
-    if not (entry.mutates and positional):
-        return entry.run(*positional, **named)
-    before, result = footprint(positional[0]), entry.run(*positional, **named)
-    m.meter.spend(max(0, footprint(positional[0]) - before) >> 3)
-    return result
 
 
 class NativeCall:
@@ -165,7 +145,7 @@ class NativeCall:
             named[name] = self._prepare(entry, name, value, caller)
         if entry.mutates and positional and isinstance(positional[0], MUTABLE):
             self._receiver, self.label = positional[0], _mark_receiver(m, self.site, positional[0], self.label)
-        result = self._step(partial(run_entry, m, entry, positional, named))
+        result = self._step(partial(m.memory.run, entry, positional, named))
         if entry.result is _LAZY and not isinstance(result, PlanIterator):
             return self._lazy(result, entry.name.rpartition(".")[2], self.site.made)
         return result
@@ -193,7 +173,7 @@ class NativeCall:
 
     def _read(self, target: Any, reads: Reads = Reads.ALL) -> None:
         versions: dict[Place, int] = {}
-        label, size = look(self.m, target, reads, versions)
+        label, size = _look(self.m, target, reads, versions)
         self._saw(label)
         self._size += size
         self.m.memory.admit(self._size)

@@ -1,4 +1,15 @@
-"""A plan's side of a tool call: the labels that go out with it, and those that come back."""
+"""A plan's side of a tool call: the labels that go out with it, and those that come back.
+
+Each argument goes out with the join of every label inside it, and the call as a whole with the context. The host judges
+the call by those, and labels the result.
+
+The outside world is one more variable, which every effect writes and every tool may read: what a plan has sent, it may
+get back. So an effect first joins its arguments and context into the world's label, and the host gives that label to
+later results. Storage that the policy declares has such a variable to itself.
+
+A read may still be under way when the plan goes on (see `futures.py`). An effect never starts until every call before
+it has succeeded. If a read fails, `checkpoint` puts the variables and the output back as they were at that call.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial

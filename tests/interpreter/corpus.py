@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tests.conformance import test_cases
 from tests.interpreter import (
     ill_typed,
+    loop_programs,
     operands,
     sweeps,
     test_expected_labels,
@@ -64,6 +65,8 @@ def checks():
         yield from _tables(module)
     for trial in some_trials(test_noninterference.PROGRAMS):
         yield Check("generated", trial.program, partial(test_noninterference.check, trial))
+    for program, base in loop_programs.programs(test_shortcuts.LOOPS):
+        yield Check("quick paths", program, partial(test_shortcuts.check_loop, program, base))
     for trial in some_trials(test_shortcuts.PROGRAMS):
         yield Check("quick paths", trial.program, partial(quick_path_difference, trial.program, trial.base))
 

@@ -6,6 +6,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.interpreter.cpython import cpython_answer, plan_answer
+from tests.interpreter.two_worlds import quick_paths
 from tests.interpreter.value_programs import write_program
 from tests.profiles import scaled
 
@@ -23,6 +24,8 @@ def test_generated_programs_agree_with_cpython():
             source = write_program(f"{seed.hex()}/{number}")
             expected = cpython_answer(source)
             assert plan_answer(source) == expected, source
+            with quick_paths(True):
+                assert number % 3 or plan_answer(source) == expected, source
             endings[expected.error] += 1
 
     agree()

@@ -1,7 +1,11 @@
+from unittest import mock
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bactrian.interpreter.library import regex
+from bactrian.interpreter.library.regex_syntax import translate
 from tests.library.evaluate import in_cpython, in_library, outcome
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
@@ -62,6 +66,26 @@ isinstance(re.match('a', 'a'), re.Match)
 @pytest.mark.parametrize("source", CASES)
 def test_patterns_agree_with_cpython(source):
     assert outcome(in_library, source) == outcome(in_cpython, source)
+    with mock.patch.object(regex, "_SHORT", -1):  # As for a long subject.
+        assert outcome(in_library, source) == outcome(in_cpython, source)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "most"),
+    [
+        (r"(a+)+b", 0),
+        (r"(a|a)*b", 0),
+        (r"(?:|){30}b", 0),
+        (r"(a|a){25}b", 0),
+        ("a?" * 25 + "a" * 25, 0),
+        ("(?:a|aa?)" * 25, 0),
+        (r"a*a*a*a*b", 15),
+        (r"(?=.*a.*b).*c", 25),
+        (r"(.*)\1b", 100),
+    ],
+)
+def test_the_matcher_with_no_time_out_is_kept_from_patterns_that_backtrack(pattern, most):
+    assert translate(pattern, 0).longest_safe <= most < translate(r"#(\d+)", 0).longest_safe
 
 
 def test_identity_does_not_show_what_is_cached():
@@ -84,4 +108,7 @@ GROUPS = st.builds("{}{}{}|{}){}".format, st.sampled_from(["(", "(?:"]), ATOMS, 
 def test_generated_patterns_agree_with_cpython(pattern, text, flags):
     source = "p = re.compile(pattern, flags); [p.findall(text), p.split(text), p.subn('-', text), p.fullmatch(text)]"
     variables = {"pattern": pattern, "text": text, "flags": flags}
-    assert outcome(in_library, source, **variables) == outcome(in_cpython, source, **variables)
+    expected = outcome(in_cpython, source, **variables)
+    assert outcome(in_library, source, **variables) == expected
+    with mock.patch.object(regex, "_SHORT", -1):
+        assert outcome(in_library, source, **variables) == expected

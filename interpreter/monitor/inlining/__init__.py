@@ -5,19 +5,23 @@ asking again what kind of operation this is. So a block that has run `WARM_UP` t
 value and each label in a local variable. `row["price"] * 2` becomes, in effect:
 
     v1, l1 = frame[3]
-    if type(v1) is dict and id(v1) not in notes and (l1 is CLEAN or not guarded):
-        v2, l2 = v1[k1], l1
+    if type(v1) in CONTAINERS:
+        l2 = l1
+        if guarded: m.guard(l2)
+        if id(v1) in notes: l2 = join(l2, slot(v1, k1))
+        v2 = v1[k1]
     else:
         v2, l2 = get_item(m, site, (v1, l1), (k1, CLEAN))
-    if type(v2) in NUMBERS and -WORD < v2 < WORD and (l2 is CLEAN or not guarded):
-        v3, l3 = v2 * k2, l2
+    if type(v2) in NUMBERS and -WORD < v2 < WORD:
+        l3 = l2
+        if guarded: m.guard(l3)
+        v3 = v2 * k2
     else:
         v3, l3 = native_call(m, site, multiply, ((v2, l2), (k2, CLEAN)))
 
-Every operation has that form, and so there is one rule here (`Writer.operation`). If the operands are small, have no
-labels inside, and no `try` is watching their labels, then the monitor's own rule would only join those labels, and the
-work is done on the spot. In every other case the monitor's operation is called. A node that has no such form, such as a
-loop or a `try`, keeps its closure.
+Every operation has that form, and so there is one rule here (`Writer.attempt`). If the operands are small and plain,
+the monitor's own rule would only join their labels and guard them, and so the work is done on the spot. In every other
+case the monitor's operation is called. A node that has no such form, such as a loop or a `try`, keeps its closure.
 
 INVARIANT inlined: a plan does the same with and without this, to the last label; `tests/interpreter/test_shortcuts.py`
 compares the two. No text of the plan's becomes source: its constants and names reach the function only as numbered
@@ -32,10 +36,11 @@ from bactrian.interpreter.errors import Halt
 from bactrian.interpreter.monitor import fast_paths
 from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.inlining import calls, expressions, statements
+from bactrian.interpreter.monitor.inlining.expressions import Test
 from bactrian.interpreter.monitor.inlining.writer import Compiled, Read, Writer
 from bactrian.interpreter.objects import Frame
 
-__all__ = ["Compiled", "Read", "calls", "expressions", "inlined", "statements"]
+__all__ = ["Compiled", "Read", "Test", "calls", "expressions", "inlined", "statements"]
 
 _Result = TypeVar("_Result")
 

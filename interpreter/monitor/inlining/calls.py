@@ -10,24 +10,23 @@ from bactrian.interpreter.analysis.places import Site
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN
 from bactrian.interpreter.library.entry import Entry, Module, Reads, Result
-from bactrian.interpreter.memory import LARGE, SHORT, WORD
-from bactrian.interpreter.monitor.calls import SUMMARIES, Rule, call, entry_of, rule_for
+from bactrian.interpreter.memory import FIXED_SIZE, LARGE, SHORT
+from bactrian.interpreter.monitor.calls import SUMMARIES, Rule, call, call_function, entry_of, rule_for
 from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.inlining.writer import UNKNOWN, Local, Writer, writes
-from bactrian.interpreter.monitor.native_calls import (
-    FIXED_SIZE,
-    NO_KEYWORDS,
-    Keywords,
-    native_call,
-    run_entry,
-    take_result,
-)
+from bactrian.interpreter.monitor.native_calls import NO_KEYWORDS, Keywords, native_call, take_result
 from bactrian.interpreter.monitor.reads import get_attribute
+from bactrian.interpreter.objects import Function
 
 Named = Mapping[str, Local]
 _NONE_NAMED: Named = {}
+KEYS = frozenset({int, str})
 _FEW = 32
+_GET = library.METHODS[dict]["get"]
 _SIMPLE = FIXED_SIZE | {str}
+_CONTAINERS = frozenset({dict, list, tuple})
+_SPLITTERS = {entry for entry in library.METHODS[str].values() if entry.result is Result.NEW}
+"""They give a list of pieces of their text."""
 
 
 @writes(ast.Call)
@@ -43,6 +42,11 @@ def _call(w: Writer, node: ast.Call) -> Local | None:
     if entry := entry_of(w.m, callee.guess):
         is_expected = f"{callee.value} is {w.name(callee.guess)} and {callee.label} is CLEAN"
         result = applied(w, site, entry, given, named, (is_expected, rule) if callee.constant is UNKNOWN else None)
+    elif site.callees:
+        quick = f"{w.name(call_function)}(m, {w.name(site)}, {callee.value}, {_listed(w, given, named)})"
+        result = w.assigned(
+            f"{quick} if type({callee.value}) is {w.name(Function)} and {callee.label} is CLEAN else {rule}"
+        )
     else:
         result = w.assigned(rule)
     w.blame = outer
@@ -95,16 +99,13 @@ def applied(
 
 
 def _function(m: Monitor, entry: Entry, operands: Sequence[Local]) -> Callable[..., Any] | None:
-    """What does the entry's work on small operands. None if its rule would do more than join their labels."""
-    finer, constants = SUMMARIES.get(entry.name), [each.constant for each in operands if each.constant is not UNKNOWN]
-    if entry.mutates or entry.prints or entry.result is Result.LAZY or (finer and not finer.only_for_labels):
-        return None
-    if (finer and finer.keywords and len(operands) > 2) or (
-        entry.calls and any(isinstance(each, type | Entry) for each in constants)
-    ):
+    """What does the entry's work on small operands. None if its rule would do more than pass labels on."""
+    constants = [each.constant for each in operands if each.constant is not UNKNOWN]
+    calls_back = entry.calls and any(isinstance(each, type | Entry) for each in constants)
+    if entry.mutates or entry.prints or entry.result is Result.LAZY or calls_back:
         return None
     if entry.cost and not all(type(each) is str and len(each) < LARGE for each in constants):
-        return lambda *positional, **keywords: run_entry(m, entry, positional, keywords)
+        return lambda *positional, **keywords: m.memory.run(entry, positional, keywords)
     return entry.run  # Short text cannot ask for much, so its cost need not be worked out.
 
 
@@ -118,40 +119,46 @@ def _attempt(
     named: Named,
     result: Local,
 ) -> None:
+    """A summary is finer than the general rule only about labels, so with none there is no need of it."""
     operands, takes_numbers = [*given, *named.values()], not any(entry.cost for entry in entries)
-    is_unread = bool(given) and all(entry.reads in (Reads.TYPE, Reads.OUTLINE) for entry in entries)
     for at, operand in enumerate(operands):
-        if operand.constant is UNKNOWN:
-            value, is_small = operand.value, w.name(_is_small(w.m, takes_numbers, is_unread and not at))
-            other = f"{w.is_of(operand, FIXED_SIZE)} or {is_small}({value})"
-            tests.append(f"(len({value}) < {LARGE} if type({value}) is str else {other})")
+        test = small(w, operand, takes_numbers=takes_numbers)
+        if given and not at and all(entry.reads in (Reads.TYPE, Reads.OUTLINE) for entry in entries):
+            test = f"({w.is_of(operand, _CONTAINERS)} and id({operand.value}) not in notes or {test})"
+        tests.append(test)
     keywords = f"**{{{', '.join(f'{name}: {each.value}' for name, each in named.items())}}}" if named else ""
-    w.attempt(site, operands, tests, f"{function}({''.join(f'{each.value}, ' for each in given)}{keywords})", result)
-    value, w.steps = result.value, w.steps + 16
-    is_small = (
-        f"len({value}) < {SHORT} if type({value}) is str else {w.is_of(result, FIXED_SIZE)} or {w.is_number(result)}"
-    )
-    w.line(f" if not ({is_small}): {w.name(take_result)}(m, {w.name(site)}, {value})")
+    work, value = f"{function}({''.join(f'{each.value}, ' for each in given)}{keywords})", result.value
+    w.attempt(site, operands, tests, work, result, if_clean=any(entry.name in SUMMARIES for entry in entries))
+    w.steps += 16
+    is_counted = f"{w.is_of(result, FIXED_SIZE)} or {w.is_number(result)}"
+    if given and not (_SPLITTERS.isdisjoint(entries) or site.made.written):
+        w.line(f" if type({given[0].value}) is str: meter.fuel -= 8 * len({value}) + len({given[0].value}) // 2")
+        is_counted = f"type({given[0].value}) is str"
+    take = f"{w.name(take_result)}(m, {w.name(site)}, {value})"
+    w.line(f" if not (len({value}) < {SHORT} if type({value}) is str else {is_counted}): {take}")
 
 
-def _is_small(m: Monitor, takes_numbers: bool, is_unread: bool) -> Callable[[Any], bool]:
-    """The test for an operand that is neither text nor of a fixed size."""
-    notes = m.heap.notes
+def small(w: Writer, operand: Local, *, takes_numbers: bool = True) -> str:
+    """The test that there is no label inside an operand, and that working on it takes no time to speak of.
 
-    def is_small(target: Any) -> bool:
-        if type(target) is int:
-            return takes_numbers and -WORD < target < WORD
-        if id(target) in notes or type(target) not in (list, tuple, dict):
+    A small number can ask for much of an entry that has a cost.
+    """
+    if operand.constant is not UNKNOWN:
+        return "True"
+    value, others = operand.value, [w.is_of(operand, FIXED_SIZE), f"{w.name(_is_flat)}(m, {operand.value})"]
+    others.insert(1, w.is_number(operand) if takes_numbers else "False")
+    return f"(len({value}) < {LARGE} if type({value}) is str else {' or '.join(others)})"
+
+
+def _is_flat(m: Monitor, target: Any) -> bool:
+    """Whether it is a list or a tuple of a few small items, with no note."""
+    if (type(target) is not list and type(target) is not tuple) or len(target) > _FEW or id(target) in m.heap.notes:
+        return False
+    for item in target:
+        if len(item) >= LARGE if type(item) is str else type(item) not in FIXED_SIZE:
             return False
-        if is_unread or type(target) is dict or len(target) > _FEW:
-            return is_unread
-        for item in target:
-            if len(item) >= LARGE if type(item) is str else type(item) not in FIXED_SIZE:
-                return False
-        m.meter.fuel -= 2 * len(target)
-        return True
-
-    return is_small
+    m.meter.fuel -= 2 * len(target)
+    return True
 
 
 def _method_call(w: Writer, site: Site, node: ast.Call, receiver: Local, name: str) -> Local:
@@ -160,8 +167,9 @@ def _method_call(w: Writer, site: Site, node: ast.Call, receiver: Local, name: s
     if receiver.constant is not UNKNOWN and type(receiver.constant) in entries:
         given, named = _arguments(w, node)
         return applied(w, site, entries[type(receiver.constant)], [receiver, *given], named)
-    is_known = f"{kind} in {w.name(entries)} and (not guarded or {receiver.label} is CLEAN)"
-    w.line(f"{bound} = None if {is_known} else {w.name(get_attribute)}(m, {receiver}, {w.name(name)})")
+    look_up = f"{w.name(get_attribute)}(m, {receiver}, {w.name(name)})"
+    w.line(f"if guarded and {receiver.label} is not CLEAN: m.guard({receiver.label})")
+    w.line(f"{bound} = None if {kind} in {w.name(entries)} else {look_up}")
     (given, named), result = _arguments(w, node), w.local()
     operands, keyword = [receiver, *given], "if"
     functions = {cls: _function(w.m, entries[cls], [*operands, *named.values()]) for cls in entries.keys() & _SIMPLE}
@@ -169,13 +177,23 @@ def _method_call(w: Writer, site: Site, node: ast.Call, receiver: Local, name: s
         tests = [f"(function := {w.name(functions)}.get({kind}))"]
         _attempt(w, site, [entries[cls] for cls in functions], tests, "function", operands, named, result)
         keyword = "elif"
+    if entries.get(dict) is _GET and len(given) in (1, 2) and not named:
+        # The label of the default joins in only if that is used, so it must be clean.
+        key, default = [*given, w.constant(None)][:2]
+        tests = [f"{kind} is dict", w.is_of(key, KEYS), f"{default.label} is CLEAN"]
+        work, held = f"{receiver.value}.get({key.value}, {default.value})", f"slot({receiver.value}, {key.value})"
+        w.attempt(site, [receiver, key], tests, work, result, (receiver, held))
+        keyword = "elif"
     rule = f"{w.name(partial(_call_method, w.m, site, entries))}({bound}, {_listed(w, operands, named)})"
-    if summaries := {} if named else _summaries(w.m, site, entries, len(operands)):
-        # With a clean receiver, a summary is not a branch on anything.
-        w.line(f"{keyword} {receiver.label} is CLEAN and (function := {w.name(summaries)}.get({kind})):")
-        declined = _calling(w, native_call, site, f"{w.name(entries)}[{kind}]", _listed(w, operands, named))
-        w.line(f" {result} = function({', '.join(map(str, operands))}) or {declined}")
-    w.line(f"{'else: ' if functions or summaries else ''}{result} = {rule}")
+    if summaries := {} if named or site.runs else _summaries(w.m, site, entries, len(operands)):
+        # As `Summary.rule`. The context can stay as it is, since no plan code runs.
+        with w.under(f"{keyword} function := {w.name(summaries)}.get({kind})"):
+            w.line(f"found = function({', '.join(map(str, operands))})")
+            concluded = f"m.conclude(m.context, {w.name(site)}, {receiver.label}, found)"
+            w.line(f"if {receiver.label} is not CLEAN: found = {concluded}")
+            declined = _calling(w, native_call, site, f"{w.name(entries)}[{kind}]", _listed(w, operands, named))
+            w.line(f"{result} = found or {declined}")
+    w.line(f"{'else: ' if keyword == 'elif' or summaries else ''}{result} = {rule}")
     return result
 
 

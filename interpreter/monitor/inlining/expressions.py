@@ -1,24 +1,21 @@
 """Inlines names, operators, conditions, displays and f-strings."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from datetime import date, datetime, time, timedelta
 from functools import partial
 from typing import Any
 
 from bactrian.interpreter import library
 from bactrian.interpreter.analysis.places import NO_SITE, Region, Site
-from bactrian.interpreter.futures import Operand
-from bactrian.interpreter.labels import CLEAN, Value
+from bactrian.interpreter.labels import Label
 from bactrian.interpreter.library.entry import Entry, Module
 from bactrian.interpreter.library.formatting import is_harmless
 from bactrian.interpreter.library.operators import BINARY, COMPARE, FORMAT, UNARY
-from bactrian.interpreter.memory import LARGE, SHORT
-from bactrian.interpreter.monitor.containers import build
+from bactrian.interpreter.memory import FIXED_SIZE, LARGE, SHORT, TIMED
 from bactrian.interpreter.monitor.control_flow import Monitor
-from bactrian.interpreter.monitor.inlining.calls import applied, by_rule
+from bactrian.interpreter.monitor.inlining.calls import KEYS, applied, by_rule, small
 from bactrian.interpreter.monitor.inlining.writer import UNKNOWN, Local, Read, Writer, writes
-from bactrian.interpreter.monitor.native_calls import FIXED_SIZE, TIMED
 from bactrian.interpreter.monitor.operators import concatenate, new_slice
 from bactrian.interpreter.monitor.reads import get_attribute, get_item, truth
 from bactrian.interpreter.objects import DROPPED, UNBOUND
@@ -31,7 +28,7 @@ ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Floor
 _ORDERINGS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _DATES = frozenset({date, datetime, time, timedelta})
 _SCALARS = FIXED_SIZE | {int, str}
-_TEXT, _KEYS, _CONTAINERS = frozenset({str}), frozenset({int, str}), frozenset({dict, list, tuple})
+_TEXT, _CONTAINERS = frozenset({str}), frozenset({dict, list, tuple})
 _KEYED = frozenset({dict, PlanSet})
 _MOST_ITEMS = 8
 
@@ -46,7 +43,7 @@ def _name(w: Writer, node: ast.Name) -> Local | None:
     read = w.compiled.reads.get(node)
     if not isinstance(read, Read):
         return read and w.constant(read[0])
-    w.line(f"{(result := w.local(read.guess))} = frame{'.parent' * read.hops}[{read.index}]")
+    w.line(f"{(result := w.local(read.guess))} = frame{'.parent' * read.hops}[{read.slot}]")
     if not read.is_sure:
         is_missing = f"{result.value} is {w.name(UNBOUND)} or {result.value} is {w.name(DROPPED)}"
         w.line(f"if guarded or {is_missing}: {result} = {w.name(w.compiled.closures[node])}(frame)")
@@ -61,9 +58,12 @@ def _attribute(w: Writer, node: ast.Attribute) -> Local:
         tests = [f"{owner.value} is {w.name(owner.guess)}"]
         result = w.operation(NO_SITE, [owner], tests, w.name(member), rule)
         return Local(result.value, result.label, guess=member)
+    if readers := {cls: read for cls in _DATES if (read := library.property_of(cls, node.attr))}:
+        work = f"{w.name(readers)}[type({owner.value})]({owner.value})"
+        return w.operation(NO_SITE, [owner], [w.is_of(owner, readers)], work, rule)
     fields = f"{owner.value}.__dict__"
-    tests = [f"isinstance({owner.value}, {w.name(Record)})", f"{name} in {fields}", f"id({owner.value}) not in notes"]
-    return w.operation(NO_SITE, [owner], tests, f"{fields}[{name}]", rule)
+    tests = [f"isinstance({owner.value}, {w.name(Record)})", f"{name} in {fields}"]
+    return w.operation(NO_SITE, [owner], tests, f"{fields}[{name}]", rule, (owner, f"slot({owner.value}, {name})"))
 
 
 def _member(namespace: object, name: str) -> object:
@@ -81,12 +81,13 @@ def _subscript(w: Writer, node: ast.Subscript) -> Local:
 
 
 def item(w: Writer, site: Site, container: Local, key: Local) -> Local:
+    target, rule = container.value, f"{w.name(get_item)}(m, {w.name(site)}, {container}, {key})"
+    work, held = f"{target}[{key.value}]", (container, f"slot({target}, {key.value})")
     if type(key.constant) is slice:
-        tests = [w.is_of(container, _TEXT), f"len({container.value}) < {SHORT}"]
-    else:
-        tests = [w.is_of(container, _CONTAINERS), w.is_of(key, _KEYS), f"id({container.value}) not in notes"]
-    rule = f"{w.name(get_item)}(m, {w.name(site)}, {container}, {key})"
-    return w.operation(site, [container, key], tests, f"{container.value}[{key.value}]", rule)
+        return w.operation(site, [container, key], [w.is_of(container, _TEXT), f"len({target}) < {SHORT}"], work, rule)
+    has_slots = f"(id({target}) not in notes or type({target}) is dict and not guarded)"
+    tests = [w.is_of(container, _CONTAINERS), w.is_of(key, KEYS), has_slots]
+    return w.operation(site, [container, key], tests, work, rule, held)
 
 
 @writes(ast.Slice)
@@ -127,6 +128,21 @@ def _unary(w: Writer, node: ast.UnaryOp) -> Local:
     return applied(w, w.compiled.site(node), UNARY[type(node.op)], [w.expression(node.operand)])
 
 
+class Test(ast.expr):
+    """Stands for the truth of an expression."""
+
+    _fields = ("value",)
+
+    def __init__(self, value: ast.expr) -> None:
+        self.value = value
+
+
+@writes(Test)
+def _test(w: Writer, node: Test) -> Local:
+    test = condition(w, node.value)
+    return test if isinstance(node.value, ast.Compare) else w.assigned(f"True if {test.value} else False, {test.label}")
+
+
 def condition(w: Writer, node: ast.expr) -> Local:
     """The value, with the label of its truth."""
     value = w.expression(node)
@@ -159,17 +175,16 @@ def _comparison(w: Writer, site: Site, kind: Any, left: Local, right: Local) -> 
     if kind in (ast.Is, ast.IsNot):
         label = left.label if right.label == "CLEAN" else f"join({left.label}, {right.label})"
         return w.assigned(f"{a} {'is' if kind is ast.Is else 'is not'} {b}, {label}")
+    rule = by_rule(w, site, COMPARE[kind], [left, right])
     if kind in _ORDERINGS:
-        tests, symbol = [w.is_of(left, _SCALARS), w.is_of(right, _SCALARS)], _ORDERINGS[kind]
-    else:
-        is_plain = f"(len({b}) < {TIMED} if type({b}) is str else {w.is_of(right, _KEYED)} and id({b}) not in notes)"
-        is_short = f"(len({a}) < {LARGE} if type({a}) is str else {w.is_of(left, _SCALARS)})"
-        tests, symbol = (
-            [is_short, is_plain][: 2 if right.constant is UNKNOWN else 1],
-            "in" if kind is ast.In else "not in",
-        )
-        w.steps += 8
-    return w.operation(site, [left, right], tests, f"{a} {symbol} {b}", by_rule(w, site, COMPARE[kind], [left, right]))
+        tests = [w.is_of(left, _SCALARS), w.is_of(right, _SCALARS)]
+        return w.operation(site, [left, right], tests, f"{a} {_ORDERINGS[kind]} {b}", rule)
+    tests, work = [small(w, left)], f"{a} {'in' if kind is ast.In else 'not in'} {b}"
+    w.steps += 8
+    if right.constant is not UNKNOWN:
+        return w.operation(site, [left, right], tests, work, rule)
+    tests.append(f"(len({b}) < {TIMED} if type({b}) is str else {w.is_of(right, _KEYED)} or {small(w, right)})")
+    return w.operation(site, [left, right], tests, work, rule, (right, f"m.heap.outline({b})"))
 
 
 @writes(ast.BoolOp)
@@ -226,18 +241,18 @@ def _display(w: Writer, node: ast.List | ast.Tuple | ast.Dict) -> Local | None:
     inside = "".join(f"{each}, " for each in values or [each.value for each in items])
     made = {dict: f"{{{inside}}}", list: f"[{inside}]", tuple: f"({inside})"}[kind]
     w.steps += 25 + 5 * len(items) if kind is dict else 8 + len(items)
-    with w.under(f"if {' is '.join(['CLEAN', 'CLEAN', *(each.label for each in items)])}"):
-        w.line(f"{result.value} = {made}; {result.label} = CLEAN")
-        if site.made.written:
-            w.line(f"m.heap.born({result.value}, {w.name(site.made)})")
-    labelled = w.name(partial(_labelled, w.m, site, kind, names))
-    w.line(f"else: {result} = {labelled}(({''.join(f'{each}, ' for each in items)}))")
-    return result
+    w.line(f"{result.value} = {made}")
+    keys_of = [*map(w.name, names)] if names else range(len(items))
+    if labels := {key: each.label for key, each in zip(keys_of, items, strict=True) if each.label != "CLEAN"}:
+        slots = "".join(f"({key}, {label}), " for key, label in labels.items())
+        w.line(f"if not {' is '.join(['CLEAN', *labels.values()])}: {w.name(_fill)}(m, {result.value}, ({slots}))")
+    if site.made.written:
+        w.line(f"m.heap.born({result.value}, {w.name(site.made)})")
+    return Local(result.value)
 
 
-def _labelled(m: Monitor, site: Site, kind: type, names: Sequence[str], items: Sequence[Value]) -> Operand:
-    items = [(item[0], CLEAN) if item[1] is not CLEAN and m.is_absorbed(item[1]) else item for item in items]
-    return build(m, site, kind, [((name, CLEAN), items[at]) for at, name in enumerate(names)] if names else items)
+def _fill(m: Monitor, target: object, slots: Sequence[tuple[Hashable, Label]]) -> None:
+    m.heap.fill(target, [slot for slot in slots if not m.is_absorbed(slot[1])] if m.absorbs else slots)
 
 
 @writes(ast.FormattedValue)

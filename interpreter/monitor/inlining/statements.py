@@ -72,13 +72,8 @@ def _store(w: Writer, target: ast.expr, value: Local) -> None:
         container, key = w.expression(target.value), w.expression(target.slice)
         w.line(f"{w.name(set_item)}(m, {w.name(w.compiled.site(target))}, {container}, {key}, {value})")
     elif isinstance(target, ast.Tuple) and all(each in slots for each in target.elts) and target.elts:
-        tests = [
-            w.is_of(value, _SEQUENCES),
-            f"len({value.value}) == {len(target.elts)}",
-            f"id({value.value}) not in notes",
-        ]
-        items = w.local()
-        w.attempt(w.compiled.site(target), [value], tests, value.value, items)
+        tests, items = [w.is_of(value, _SEQUENCES), f"len({value.value}) == {len(target.elts)}"], w.local()
+        w.attempt(w.compiled.site(target), [value], [*tests, f"id({value.value}) not in notes"], value.value, items)
         for at, each in enumerate(target.elts):
             w.line(f" frame[{slots[each]}] = {items.value}[{at}], {items.label}")
         w.line(f"else: {general}")

@@ -6,7 +6,6 @@ import ast
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 from bactrian.interpreter.analysis.places import Region, Site
@@ -29,7 +28,7 @@ class Read(NamedTuple):
     """Where a name's value is."""
 
     hops: int
-    index: int
+    slot: int
     is_sure: bool
     guess: object
     """What the analysis expects, if that is a single function, class or module of the library; or else None."""
@@ -88,7 +87,8 @@ class Writer:
         self.blamed: list[ast.AST | None] = [None, None, None]
         """For each line of the source by its number, the node on which an error there is blamed."""
         self._lines = ["def run(frame):", " guarded = m.guards"]
-        self._globals: dict[str, Any] = {"m": m, "meter": m.meter, "notes": m.heap.notes, "CLEAN": CLEAN, "join": join}
+        self._globals: dict[str, Any] = {"m": m, "meter": m.meter, "CLEAN": CLEAN, "join": join}
+        self._globals |= {"notes": m.heap.notes, "slot": m.heap.slot}
         self.steps = 0
         self._indent, self._depth, self._locals = 1, 0, 0
 
@@ -148,23 +148,50 @@ class Writer:
     def expression(self, node: ast.expr) -> Local:
         return self.node(node) or self.assigned(f"{self.name(self.compiled.closures[node])}(frame)")
 
-    def operation(self, site: Site, operands: Sequence[Local], tests: Sequence[str], work: str, rule: str) -> Local:
-        """If the tests pass, `work` gives the result, with the join of the operands' labels. Otherwise `rule` does."""
+    def operation(
+        self,
+        site: Site,
+        operands: Sequence[Local],
+        tests: Sequence[str],
+        work: str,
+        rule: str,
+        reads: tuple[Local, str] | None = None,
+    ) -> Local:
+        """If the tests pass, `work` gives the result, with the join of the operands' labels. Otherwise `rule` does.
+
+        `reads` has an operand that may have a note, and the source of the label that is then read from it.
+        """
         result = self.local()
-        self.attempt(site, operands, tests, work, result)
+        self.attempt(site, operands, tests, work, result, reads)
         self.line(f"else: {result} = {rule}")
         return result
 
-    def attempt(self, site: Site, operands: Sequence[Local], tests: Sequence[str], work: str, result: Local) -> None:
-        labels = [operand.label for operand in operands if operand.label != "CLEAN"]
-        are_clean = " is ".join(["CLEAN", *labels]) if labels else "True"
-        # A label may have to be guarded, or to mark what the site could have written in another run.
-        is_unwatched = are_clean if site.effects or not labels else f"(not guarded or {are_clean})"
-        first, *others = ["CLEAN"] if site.effects or not labels else labels
-        joined = reduce(lambda joined, label: f"join({joined}, {label})", others, first)
-        joined = f"{first} if {' is '.join([first, *others])} else {joined}" if others else first
-        self.line(f"if {' and '.join([*tests, is_unwatched])}:")
-        self.line(f" {result.value} = {work}; {result.label} = {joined}")
+    def attempt(
+        self,
+        site: Site,
+        operands: Sequence[Local],
+        tests: Sequence[str],
+        work: str,
+        result: Local,
+        reads: tuple[Local, str] | None = None,
+        *,
+        if_clean: bool = False,
+    ) -> None:
+        labels, label = [operand.label for operand in operands if operand.label != "CLEAN"], result.label
+        if site.effects and reads:  # Each label would have to mark what the site could write in another run.
+            tests, reads = [*tests, f"id({reads[0].value}) not in notes"], None
+        if (site.effects or if_clean) and labels:
+            tests, labels = [*tests, " is ".join(["CLEAN", *labels])], []
+        with self.under(f"if {' and '.join(tests) or True}"):
+            self.line(f"{label} = {labels[0] if labels else 'CLEAN'}")
+            for other in labels[1:]:
+                self.line(f"if {other} is not CLEAN and {other} is not {label}: {label} = join({label}, {other})")
+            if labels:
+                self.line(f"if guarded and {label} is not CLEAN: m.guard({label})")
+            if reads:
+                is_labelled = f"id({reads[0].value}) in notes and (held := {reads[1]}) is not CLEAN"
+                self.line(f"if {is_labelled}: {label} = join({label}, held)")
+            self.line(f"{result.value} = {work}")
 
     def is_of(self, operand: Local, types: Container[type]) -> str:
         if operand.constant is not UNKNOWN:

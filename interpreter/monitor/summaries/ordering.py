@@ -6,19 +6,19 @@ from bactrian.interpreter.analysis.places import NO_SITE, Site
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Label, Value, join, join_all
 from bactrian.interpreter.library.entry import Entry
+from bactrian.interpreter.memory import TIMED
 from bactrian.interpreter.monitor import fast_paths
 from bactrian.interpreter.monitor.calls import call, summary
 from bactrian.interpreter.monitor.containers import sequence
 from bactrian.interpreter.monitor.control_flow import Monitor, raised
 from bactrian.interpreter.monitor.iteration import collect, iterate, metered, pack
-from bactrian.interpreter.monitor.native_calls import TIMED
 from bactrian.interpreter.objects import NOTHING
 from bactrian.interpreter.values.from_host import ATOMS
 
 
 def _keyed(m: Monitor, site: Site, iterable: Operand, key: Operand) -> tuple[list[Operand], list[Any], Label]:
     """The items, their keys, and the label of all that decides how they compare."""
-    walk, items, keys, compared = iterate(m, site, iterable), [], [], {}
+    walk, items, keys, compared = iterate(m, site, iterable), [], [], dict[Label, None]()
     absorbs = fast_paths.ENABLED and not (site.effects or site.calls_tools)
     for item in metered(m, walk):
         if key[0] is None:
@@ -69,7 +69,7 @@ def _sort(m: Monitor, site: Site, entry: Entry, container: Value, **options: Ope
     return NOTHING
 
 
-@summary("min, max", range(1, 256), object, options=("key",), keywords=("default",), only_for_labels=True)
+@summary("min, max", range(1, 256), object, options=("key",), keywords=("default",))
 def _extreme(
     m: Monitor, site: Site, entry: Entry, *given: Operand, key: Operand = NOTHING, **default: Operand
 ) -> Operand | None:

@@ -46,7 +46,7 @@ def _view(m: Monitor, site: Site, entry: Entry, container: Value) -> Value:
 
 
 @summary("set, frozenset", range(1, 2), dict)
-@summary("str.join", range(2, 3), str, dict, only_for_labels=True)
+@summary("str.join", range(2, 3), str, dict)
 def _over_keys(m: Monitor, site: Site, entry: Entry, *arguments: Value) -> Value:
     """Going through a dictionary, the last argument, reads none of its values."""
     return native_call(m, site, entry, [*arguments[:-1], constant(DictView(arguments[-1][0], "keys"))])
