@@ -12,7 +12,9 @@ from bactrian.interpreter.errors import Exhausted, Untracked
 
 _STEPS_BETWEEN_CHECKS = 5_000
 _BYTE_STEPS_BETWEEN_CHECKS = 20_000_000_000
-_DATA_PER_ALLOWANCE = 2_500_000
+_DATA_PER_ALLOWANCE = 1_000_000
+_MEMORY_PER_ALLOWANCE = 2_500_000
+"""The memory limit caps how often the allowance is granted."""
 
 give_way: ContextVar[Callable[[], object]] = ContextVar("give_way", default=tuple)
 """Called every few thousand steps. It may block, so that other runs can compute."""
@@ -23,7 +25,7 @@ class Limits:
     """Bounds on one run. Reaching one ends the run as `exhausted`, and no plan can catch that."""
 
     steps: int = 20_000_000
-    """Interpreter work. This and `compute_seconds` are granted again for every 2.5 MB that tools return."""
+    """Interpreter work. This and `compute_seconds` are granted again for every megabyte that tools return."""
     compute_seconds: float = 3.0
     """Processor time in the interpreter, without the time in tools and models."""
     memory: int = 200_000_000
@@ -157,7 +159,7 @@ class Meter:
     def admit(self, size: int) -> None:
         """Allow for the work that `size` bytes from a tool will need."""
         self._allowances += min(
-            size / _DATA_PER_ALLOWANCE, self.limits.memory / _DATA_PER_ALLOWANCE - self._allowances + 1
+            size / _DATA_PER_ALLOWANCE, self.limits.memory / _MEMORY_PER_ALLOWANCE - self._allowances + 1
         )
 
 

@@ -59,10 +59,10 @@ class Summary:
         caller: Caller,
     ) -> Operand:
         choice = CLEAN if spread is CLEAN and len(arguments) in self.counts else None
-        for at, wanted in enumerate(self.types):
-            if choice and at < len(arguments):
-                target, label = arguments[at]
-                choice = None if not isinstance(target, wanted) else label if choice is CLEAN else join(choice, label)
+        for wanted, (target, label) in zip(self.types, arguments if choice else ()):  # noqa: B905
+            if not (choice and isinstance(target, wanted)):
+                return native_call(m, site, entry, arguments, keywords, spread, caller)
+            choice = label if choice is CLEAN else join(choice, label)
         for name in keywords:
             if choice and name in self.options:
                 choice = join(choice, m.whole(keywords[name]))

@@ -72,6 +72,8 @@ def native_call(
     if runs_plan_code:
         call = NativeCall(m, site, spread)
         result, label = call.run(entry, arguments, keywords, caller), call.label
+    elif not (costs or keywords or m.guards):
+        result = entry.run(*plain)
     else:
         named = {name: plain.pop(len(arguments)) for name in keywords} if keywords else NO_KEYWORDS
         if entry.mutates and arguments and isinstance(plain[0], MUTABLE):
@@ -81,8 +83,9 @@ def native_call(
         if size > TIMED:
             m.memory.admit(size)
             m.meter.check_soon()
-        result = m.memory.run(entry, plain, named) if costs else entry.run(*plain, **named)
-    take_result(m, site, result)
+        result = m.memory.run(entry, plain, named)
+    if type(result) is not bool or size:
+        take_result(m, site, result)
     if site.effects:
         # With no other code to run, only the first argument changes, and the rest have no say in which object that is.
         alone = entry.mutates and arguments and not (entry.calls or site.runs)

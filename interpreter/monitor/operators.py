@@ -61,6 +61,8 @@ def formatted(m: Monitor, site: Site, value: Operand, conversion: int, spec: Ope
     """One field of an f-string."""
     if m.backlog.unknown and m.backlog.unknown_among((value, spec)):
         return m.backlog.unknown  # To report a result is no reason to stop looking ahead.
+    if type(value[0]) is str and conversion < 0 and spec == ("", CLEAN) and not (m.guards or site.effects):
+        return value[0], value[1]
     return native_call(m, site, FORMAT, (value, (conversion, CLEAN), spec))
 
 

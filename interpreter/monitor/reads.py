@@ -8,7 +8,7 @@ from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Value, join
 from bactrian.interpreter.library.entry import Method
 from bactrian.interpreter.library.operators import GET_ITEM
-from bactrian.interpreter.monitor.calls import call, call_entry
+from bactrian.interpreter.monitor.calls import call, rule_for
 from bactrian.interpreter.monitor.containers import Arguments, item_labels, sequence
 from bactrian.interpreter.monitor.control_flow import Monitor, constant
 from bactrian.interpreter.monitor.native_calls import native_call
@@ -90,6 +90,6 @@ def method_call(m: Monitor, site: Site, name: str, owner: Expression, arguments:
             return call(m, site, get_attribute(m, receiver, name), *arguments(frame))
         m.guard(label)  # With no such method, the arguments would not be evaluated.
         positional, keywords, spread = arguments(frame)
-        return call_entry(m, site, entry, [(target, label), *positional], keywords, spread)
+        return rule_for(entry)(m, site, entry, [(target, label), *positional], keywords, spread, call)
 
     return run
