@@ -67,7 +67,8 @@ def _clause(c: Compiler, node: Comprehension, position: int, *, lazy: bool) -> t
         slot=c.local_slot(clause.target),
     )
     tests = clause.ifs if len(clause.ifs) < 2 else [ast.BoolOp(ast.And(), clause.ifs)]
-    test, filtered = c.condition(tests[0], alone=True) if tests else None, c.region([*later, *elements], escaping=lazy)
+    test = c.condition(tests[0], alone=True) if tests else None
+    filtered = c.region([*later, *elements], escaping=lazy) if tests else rounds.region
     if later:
         inner = (
             monitor.over(c.m, c.site(later[0]), c.operand(later[0].iter)),

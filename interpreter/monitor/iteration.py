@@ -110,7 +110,8 @@ def advance(m: Monitor, site: Site, iterator: PlanIterator, reference: Label) ->
         m.taint(site.effects, label)
     if item is None or (type(item) is tuple and item[1] is label):
         return item, label
-    return (item[0], join(item[1], label)), label
+    target, own = item
+    return (target, label if own is CLEAN else join(own, label)), label
 
 
 def metered(m: Monitor, walk: Walk) -> Iterator[Operand]:

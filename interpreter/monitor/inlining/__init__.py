@@ -29,53 +29,52 @@ globals, such as `k1`.
 """
 
 import ast
+import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from types import CodeType, FunctionType
+from typing import TypeVar, cast
 
-from bactrian.interpreter.errors import Halt
 from bactrian.interpreter.monitor import fast_paths
 from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.inlining import calls, expressions, statements
 from bactrian.interpreter.monitor.inlining.expressions import Test
-from bactrian.interpreter.monitor.inlining.writer import Compiled, Read, Writer
+from bactrian.interpreter.monitor.inlining.writer import Compiled, Read, Writer, function_code
 from bactrian.interpreter.objects import Frame
 
 __all__ = ["Compiled", "Read", "Test", "calls", "expressions", "inlined", "statements"]
 
 _Result = TypeVar("_Result")
+_COLD = function_code("def run(frame): return warm_up(frame)")
 
 
 def inlined(
     m: Monitor, compiled: Compiled, code: Sequence[ast.stmt] | ast.expr, closure: Callable[[Frame], _Result]
 ) -> Callable[[Frame], _Result]:
     """The closure of a block or an expression, which gives way to one function once it has run often."""
+    if not fast_paths.ENABLED:
+        return closure
     backlog, runs, calls_made = m.backlog, 0, 0
-    function: Callable[[Frame], _Result] | None = None
-    blamed: Sequence[ast.AST | None] = ()
 
-    def run(frame: Frame) -> _Result:
-        nonlocal runs, calls_made, function, blamed
-        if not function or backlog.jobs:
-            # The function waits for every value that it touches. So it takes over only when the plan has long gone
-            # without a call that it could overlap.
-            runs, calls_made = runs + 1 if calls_made == len(m.received) else 1, len(m.received)
-            if runs != fast_paths.WARM_UP + 1 or backlog.unknown or not (function or compiled.can_inline(code)):
-                return closure(frame)
-            runs = 0
-            backlog.settle()
-            function, blamed = (function, blamed) if function else _written(m, compiled, code)
-        try:
-            return function(frame)
-        except (Exception, Halt) as error:
-            place: Any = error.__traceback__
-            m.blame(error, place.tb_next and blamed[place.tb_next.tb_lineno])
-            raise
+    def warm_up(frame: Frame) -> _Result:
+        """The written function waits for every value that it touches, so it also comes here while a read is under way.
+        It takes over again only when the plan has long gone without a call that it could overlap."""
+        nonlocal runs, calls_made
+        runs, calls_made = 1 if backlog.jobs and calls_made != len(m.received) else runs + 1, len(m.received)
+        if runs != fast_paths.WARM_UP + 1 or backlog.unknown or not compiled.can_inline(code):
+            return closure(frame)
+        runs, function = 0, cast(FunctionType, itself())
+        backlog.settle()
+        if function.__code__ is _COLD:
+            function.__code__ = _written(Writer(m, compiled, function.__globals__), code)
+        return function(frame)  # type: ignore[no-any-return]
 
-    return run if fast_paths.ENABLED else closure
+    # Its callers keep the one function, whose code is replaced. So nothing stands between them once it is hot.
+    run = FunctionType(_COLD, {"warm_up": warm_up})
+    itself = weakref.ref(run)  # A cycle would keep the plan's values until the next collection.
+    return run
 
 
-def _written(m: Monitor, compiled: Compiled, code: Sequence[ast.stmt] | ast.expr) -> tuple[Any, list[ast.AST | None]]:
-    w = Writer(m, compiled)
+def _written(w: Writer, code: Sequence[ast.stmt] | ast.expr) -> CodeType:
     if isinstance(code, ast.expr):
         with w.charging(0):
             w.line(f"return {w.expression(code)}")
@@ -83,4 +82,4 @@ def _written(m: Monitor, compiled: Compiled, code: Sequence[ast.stmt] | ast.expr
         w.line("signal = None")
         statements.block(w, code)
         w.line("return signal")
-    return w.function(), w.blamed
+    return w.code()

@@ -6,10 +6,12 @@ import ast
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any, NamedTuple, TypeVar
 
 from bactrian.interpreter.analysis.places import Region, Site
 from bactrian.interpreter.analysis.resolve import run_with
+from bactrian.interpreter.errors import Halt
 from bactrian.interpreter.labels import CLEAN, Value, join
 from bactrian.interpreter.memory import WORD
 from bactrian.interpreter.monitor.control_flow import Monitor
@@ -80,22 +82,29 @@ def writes(*kinds: type[ast.AST]) -> Callable[[_Rule], _Rule]:
     return register
 
 
-class Writer:
-    def __init__(self, m: Monitor, compiled: Compiled) -> None:
-        self.m, self.compiled = m, compiled
-        self.blame: ast.AST | None = None
-        self.blamed: list[ast.AST | None] = [None, None, None]
-        """For each line of the source by its number, the node on which an error there is blamed."""
-        self._lines = ["def run(frame):", " guarded = m.guards"]
-        self._globals: dict[str, Any] = {"m": m, "meter": m.meter, "CLEAN": CLEAN, "join": join}
-        self._globals |= {"notes": m.heap.notes, "slot": m.heap.slot}
-        self.steps = 0
-        self._indent, self._depth, self._locals = 1, 0, 0
+def function_code(source: str) -> CodeType:
+    """Of the one function that this source defines."""
+    return next(each for each in compile(source, "<plan>", "exec").co_consts if isinstance(each, CodeType))
 
-    def function(self) -> Any:
+
+class Writer:
+    def __init__(self, m: Monitor, compiled: Compiled, known: dict[str, Any]) -> None:
+        """`known` becomes the function's globals."""
+        self.m, self.compiled, self._globals = m, compiled, known
+        self.blame: ast.AST | None = None
+        self.steps = 0
+        self._lines = ["def run(frame):", " if backlog.jobs: return warm_up(frame)", " guarded = m.guards", " try:"]
+        self._blamed: list[ast.AST | None] = [None] * (len(self._lines) + 1)
+        """For each line of the source by its number, the node on which an error there is blamed."""
+        self._indent, self._depth, self._locals = 2, 0, 0
+        known |= {"m": m, "meter": m.meter, "backlog": m.backlog, "notes": m.heap.notes, "slot": m.heap.slot}
+        known |= {"CLEAN": CLEAN, "join": join}
+
+    def code(self) -> CodeType:
         self.m.meter.spend(_STEPS_PER_LINE * len(self._lines))
-        exec(compile("\n".join(self._lines), "<plan>", "exec"), self._globals)
-        return self._globals.pop("run")
+        blame = f"m.blame(error, {self.name(self._blamed)}[error.__traceback__.tb_lineno])"
+        ending = f" except {self.name((Exception, Halt))} as error: {blame}; raise"
+        return function_code("\n".join([*self._lines, ending]))
 
     def name(self, target: object) -> str:
         """The name under which the function knows an object."""
@@ -116,7 +125,7 @@ class Writer:
 
     def line(self, text: str) -> None:
         self._lines.append(" " * self._indent + text)
-        self.blamed.append(self.blame)
+        self._blamed.append(self.blame)
 
     @contextmanager
     def under(self, header: str | None) -> Iterator[None]:
@@ -132,7 +141,7 @@ class Writer:
         outer, self.steps, at = self.steps, steps, len(self._lines)
         self.line("meter.fuel -= ")
         yield
-        self._lines[at] += str(self.steps)
+        self._lines[at] = self._lines[at] + str(self.steps) if self.steps else ""
         self.steps = outer
 
     def node(self, node: ast.AST) -> Any:
