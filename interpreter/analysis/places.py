@@ -126,6 +126,7 @@ class Region:
     escapes: bool
     """It holds a `break`, `continue`, `return` or `yield` that decides whether later code runs."""
     calls_tools: bool = True
+    """It could call a tool, or share values with a function or a generator that calls one later."""
     changes: bool = field(init=False)
     """It could write something."""
     is_inert: bool = field(init=False)

@@ -50,6 +50,19 @@ class WriteSets(PointsTo):
             if variable := site.receiver:
                 own = variable.scope.node is owner and not variable.scope.is_generator
                 site.receiver_is_own = own and self._new_bindings.issuperset(variable.bindings)
+        self._later_calls = self._sites_of_later_calls()
+
+    def _sites_of_later_calls(self) -> set[Site]:
+        """The sites that make a function or a generator which can be kept, and can call a tool when it runs."""
+        callers = {
+            node for node in self.scopes.opened_by if node in self.routines and self.routines[node].may_call_tool()
+        }
+        generators = {node for node in callers if self.scopes.opened_by[node].is_generator}
+        makers = {site for site in filter(None, map(self.sites.get, callers)) if site.made in self.stored}
+        return makers | {site for site in self.sites.values() if not generators.isdisjoint(site.callees)}
+
+    def _leads_to_call(self, site: Site) -> bool:
+        return bool(self._later_calls) and not self._later_calls.isdisjoint({site, *site.reached()})
 
     def site(self, node: ast.AST) -> Site:
         if node not in self.sites:
@@ -66,7 +79,7 @@ class WriteSets(PointsTo):
         direct = site.writes | site.receiver_writes
         site.writable = frozenset(place for place, _ in direct)
         site.effects = tuple(direct | site.indirect_writes())
-        site.calls_tools = site.may_call_tool()
+        site.calls_tools = site.may_call_tool() or self._leads_to_call(site)
         self.spend(len(site.effects) + 10 * len(site.runs))
         return site
 
@@ -94,9 +107,11 @@ class WriteSets(PointsTo):
         spend(5 * len(inside))
         assigned = {self.scopes.variables[node] for node in self._bindings.intersection(inside)}
         variables = tuple((hops, each.index) for each in assigned if (hops := scope.hops_to(each.scope)) is not None)
-        sites = [site for site in filter(None, map(self.sites.get, inside)) if site.acts]
+        sites = [site for site in filter(None, map(self.sites.get, inside)) if site.acts or site in self._later_calls]
+        # A function that an exception ends does not mark its own variables, and its closures can still read them.
+        is_exposed = scope.routine.parent is not None and self._leads_to_call(self.routines[scope.routine.node])
         if not sites:
-            return Region(variables, (), (), escapes, calls_tools=False)
+            return Region(variables, (), (), escapes, calls_tools=is_exposed)
         receivers: dict[tuple[Variable, str | None], set[Write]] = {}
         together = Site()
         for site in sites:
@@ -116,7 +131,7 @@ class WriteSets(PointsTo):
             ),
             tuple(together.writes | together.indirect_writes()),
             escapes,
-            together.may_call_tool(),
+            is_exposed or together.may_call_tool() or self._leads_to_call(Site(runs=set(sites))),
         )
 
     def _children(self, node: ast.AST) -> Places:

@@ -7,8 +7,10 @@ a branch decides more of the same, and its label (see `pending` in `control_flow
 INVARIANT absorbed: an item needs no label of its own if that is the very label that the loop has entered, and the loop
 calls no tool. Whatever is made from the item can only leave the loop in something that the loop writes, prints, yields,
 returns or throws, and each of those takes the loop's label anyway. Only a tool call shows an argument's label apart
-from the context. So most loops over a tool's result run on clean values, which is what makes them quick. For the same
-reason, inside such a loop a new container and a further branch need not repeat a label that the context already has.
+from the context. A call that comes later counts too: in `[lambda v=x: send(v) for x in rows]`, the label of a function
+becomes the context of its body, and not the label of `v`. So most loops over a tool's result run on clean values, which
+is what makes them quick. For the same reason, inside such a loop a new container and a further branch need not repeat
+a label that the context already has.
 """
 
 from collections.abc import Callable, Iterator
