@@ -127,6 +127,8 @@ def _engine(text: str, like: str | bytes) -> Any:
 
 
 def _build(pattern: str | bytes, flags: int) -> tuple[Translation, Any, Any]:
+    if current.get(None):  # A saved variable is compiled again outside any plan.
+        check_clock()
     translation = translate(pattern, flags)
     native = re.compile(pattern, flags) if translation.longest_safe > 0 and len(pattern) <= _CACHED_SIZE else None
     return translation, _engine(translation.text, pattern), native

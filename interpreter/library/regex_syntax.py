@@ -26,6 +26,8 @@ _CATEGORIES = {
     "WORD": _WORD,
 }
 _FEW_TIMES = 16
+_MOST_IN_RANGES = 70_000
+"""CPython compiles a range such as `[a-z]` one character at a time, and cannot be stopped meanwhile."""
 _ATOMS = ("LITERAL", "NOT_LITERAL", "ANY", "IN")
 _REPEATS = {"MAX_REPEAT": "", "MIN_REPEAT": "?", "POSSESSIVE_REPEAT": "+"}
 
@@ -58,7 +60,7 @@ def translate(pattern: str | bytes, flags: int) -> Translation:
     # From each of n starts, the matcher can try n lengths for each repeat, and every choice.
     safe = (
         0
-        if writer.repeats_groups
+        if writer.repeats_groups or writer.in_ranges > _MOST_IN_RANGES
         else int((SAFE_STEPS / writer.size / writer.choices) ** (1 / (writer.repeats + 1))) - 1
     )
     return Translation(text, flags, tree.state.groups - 1, tree.state.groupdict, writer.size, stacking, safe)
@@ -131,7 +133,7 @@ def _position(name: str, flags: int) -> str:
 
 class _Writer:
     def __init__(self) -> None:
-        self.size = 0
+        self.size = self.in_ranges = 0
         self.atoms: list[str] = []
         self.stacked: dict[str, None] = {}
         self.repeats, self.choices, self.repeats_groups = 0, 1, False
@@ -144,6 +146,8 @@ class _Writer:
         self.size += copies * (len(value) if kind == "IN" else 8 if kind == "AT" else 1)
         if self.size > MAX_UNROLLED:
             raise Exhausted("memory", "a regular expression is too large once its counted repeats are written out")
+        if kind == "IN":
+            self.in_ranges += sum(item[1] - item[0] for form, item in value if form.name == "RANGE")
         if kind in _ATOMS:
             self.atoms.append(_atom(kind, value, flags))
             return self.atoms[-1]

@@ -77,6 +77,6 @@ def concatenate(m: Monitor, parts: Sequence[Operand]) -> Operand:
         if own is not CLEAN and own is not label:
             label = join(label, own)
     if size >= LARGE:
-        m.memory.reserve(size := size if all(map(str.isascii, pieces)) else 4 * size)
-    m.memory.hold(text := "".join(pieces), size)
+        m.memory.reserve(size if all(map(str.isascii, pieces)) else 4 * size)
+    m.memory.hold(text := "".join(pieces), text.__sizeof__())
     return text, label

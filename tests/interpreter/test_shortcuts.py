@@ -7,10 +7,11 @@ from datetime import date
 
 import pytest
 
-from bactrian import Agent, Policy
+from bactrian import Agent, Limits, Policy
 from bactrian.interpreter import library
 from bactrian.interpreter.library import lookup
 from bactrian.interpreter.library.entry import Result
+from bactrian.interpreter.library.regex_syntax import translate
 from bactrian.interpreter.memory import LARGE
 from bactrian.interpreter.monitor import fast_paths
 from bactrian.interpreter.monitor.inlining.writer import Writer
@@ -67,6 +68,24 @@ def test_a_loop_that_calls_no_tool_leaks_nothing_and_does_the_same_without_them(
 
 
 @pytest.mark.parametrize(
+    "program",
+    [
+        "later = [lambda x=x: observe(x) for x in rows]",
+        "def make(v):\n    return lambda tool=observe: tool(v)\nlater = [make(x) for x in rows]",
+        "for x in rows:\n    def show(v=x):\n        observe(v)\n    later.append(show)",
+        "def show(v):\n    yield observe(v)\nfor it in [show(x) for x in rows]:\n    next(it)",
+        "for it in [(observe(y) for y in [x]) for x in rows]:\n    next(it)",
+        "def work(x):\n    later.append(lambda: observe(x))\n    for x in rows:\n        1 / 0\n"
+        "try:\n    work(0)\nexcept Exception:\n    pass",
+        "def key(x):\n    raise ValueError(lambda: observe(x))\n"
+        "try:\n    sorted(rows, key=key)\nexcept ValueError as error:\n    error.args[0]()",
+    ],
+)
+def test_an_item_keeps_its_label_for_a_tool_call_that_is_made_after_the_loop(program):
+    check_loop(f"rows, later = secret_list(), []\n{program}\nfor each in later:\n    each()", {})
+
+
+@pytest.mark.parametrize(
     ("lost", "program"),
     [
         (r"= join\(l\d+, l\d+\)$", "y = a + b"),
@@ -112,6 +131,28 @@ def test_short_text_cannot_ask_much_of_an_entry():
             except Exception:  # A limit is not one of these.
                 continue
     assert 0 < max(costs) < 2_000_000
+
+
+def test_a_very_long_expression_is_not_written_out(monkeypatch):
+    """Python's compiler would run out of stack, and take memory that no limit counts."""
+    written, line = [], Writer.line
+    monkeypatch.setattr(Writer, "line", lambda w, text: (written.append(text), line(w, text)))
+    with quick_paths(True):
+        run = Agent(tools=[], policy=Policy.parse("")).execute("n = 1\nprint(len(f'" + "{n}a" * 150 + "'))")
+    assert run.output == "300\n" and max(map(len, written)) < 2_000
+
+
+@pytest.mark.parametrize("text", ["s[1:]", "s + ''", "s.upper()", "f'{s}.'"])
+def test_short_text_is_paid_for_by_its_size(text):
+    """Small values count against no limit but the steps, at eight bytes to a step."""
+    program = f"s, out = '\U0001f600' * 100, []\nfor n in range(1000):\n    out += [{', '.join([text] * 10)}]"
+    run = Agent(tools=[], policy=Policy.parse(""), limits=Limits(steps=10_000 * 400 // 8)).execute(program)
+    assert run.status == "exhausted"
+
+
+def test_a_pattern_that_cpython_is_slow_to_compile_is_left_to_the_other_engine():
+    assert translate("(?i)[a-z\u4e00-\u9fff]x", 0).longest_safe > 0
+    assert translate("(?i)" + "[\x00-\uffff]" * 9, 0).longest_safe == 0
 
 
 def test_no_text_of_a_plan_becomes_source(monkeypatch):

@@ -136,6 +136,7 @@ def _attempt(
         is_counted = f"type({given[0].value}) is str"
     take = f"{w.name(take_result)}(m, {w.name(site)}, {value})"
     w.line(f" if not (len({value}) < {SHORT} if type({value}) is str else {is_counted}): {take}")
+    w.line(f" elif type({value}) is str and {w.is_uncounted(result)}: {w.counting(result)}")
 
 
 def small(w: Writer, operand: Local, *, takes_numbers: bool = True) -> str:

@@ -84,7 +84,9 @@ def item(w: Writer, site: Site, container: Local, key: Local) -> Local:
     target, rule = container.value, f"{w.name(get_item)}(m, {w.name(site)}, {container}, {key})"
     work, held = f"{target}[{key.value}]", (container, f"slot({target}, {key.value})")
     if type(key.constant) is slice:
-        return w.operation(site, [container, key], [w.is_of(container, _TEXT), f"len({target}) < {SHORT}"], work, rule)
+        w.steps += 8
+        tests = [w.is_of(container, _TEXT), f"len({target}) < {SHORT}"]
+        return w.operation(site, [container, key], tests, work, rule, makes_text=True)
     has_slots = f"(id({target}) not in notes or type({target}) is dict and not guarded)"
     tests = [w.is_of(container, _CONTAINERS), w.is_of(key, KEYS), has_slots]
     return w.operation(site, [container, key], tests, work, rule, held)
@@ -114,7 +116,8 @@ def arithmetic(w: Writer, site: Site, kind: Any, left: Local, right: Local, rule
         cases.append([w.is_of(left, _TEXT), w.is_of(right, _TEXT), f"len({left.value}) + len({right.value}) < {SHORT}"])
     test = " or ".join(" and ".join(case) for case in cases if "False" not in case) or "False"
     w.steps += 8
-    return w.operation(site, [left, right], [f"({test})"], f"{left.value} {ARITHMETIC[kind]} {right.value}", rule)
+    work, makes_text = f"{left.value} {ARITHMETIC[kind]} {right.value}", kind is ast.Add and "False" not in cases[-1]
+    return w.operation(site, [left, right], [f"({test})"], work, rule, makes_text=makes_text)
 
 
 @writes(ast.UnaryOp)
@@ -278,4 +281,4 @@ def _f_string(w: Writer, node: ast.JoinedStr) -> Local:
     )
     rule = f"{w.name(concatenate)}(m, ({''.join(f'{each}, ' for each in pieces)}))"
     w.steps += 20
-    return w.operation(NO_SITE, pieces, [f"{size} < {SHORT}"], f"''.join(({values}))", rule)
+    return w.operation(NO_SITE, pieces, [f"{size} < {SHORT}"], f"''.join(({values}))", rule, makes_text=True)

@@ -10,7 +10,7 @@ from types import CodeType
 from typing import Any, NamedTuple, TypeVar
 
 from bactrian.interpreter.analysis.places import Region, Site
-from bactrian.interpreter.analysis.resolve import run_with
+from bactrian.interpreter.analysis.resolve import evaluated_outside, run_with
 from bactrian.interpreter.errors import Halt
 from bactrian.interpreter.labels import CLEAN, Value, join
 from bactrian.interpreter.memory import WORD
@@ -19,9 +19,11 @@ from bactrian.interpreter.objects import Assignment
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 _RULES: dict[type[ast.AST], Callable[[Writer, Any], Any]] = {}
-_DEPTH, _LINES = 16, 1_500
+_DEPTH, _LINES, _OPERANDS = 16, 1_500, 64
 """Beyond these, nodes keep their closures."""
 _STEPS_PER_LINE = 300
+_FEW_CHARACTERS = 16
+"""The steps of the operation that makes so short a text also pay for its memory."""
 _NUMBERS = frozenset({int, float})
 UNKNOWN: Any = object()
 
@@ -149,6 +151,8 @@ class Writer:
         rule = None if node in self.compiled.deferrable else _RULES.get(type(node))
         if rule is None or self._depth + self._indent > _DEPTH or len(self._lines) > _LINES:
             return None
+        if isinstance(node, ast.expr) and len(evaluated_outside(node)) > _OPERANDS:
+            return None
         self._depth += 1
         written = rule(self, node)
         self._depth -= 1
@@ -165,6 +169,8 @@ class Writer:
         work: str,
         rule: str,
         reads: tuple[Local, str] | None = None,
+        *,
+        makes_text: bool = False,
     ) -> Local:
         """If the tests pass, `work` gives the result, with the join of the operands' labels. Otherwise `rule` does.
 
@@ -172,8 +178,17 @@ class Writer:
         """
         result = self.local()
         self.attempt(site, operands, tests, work, result, reads)
+        if makes_text:
+            self.line(f" if type({result.value}) is str and {self.is_uncounted(result)}: {self.counting(result)}")
         self.line(f"else: {result} = {rule}")
         return result
+
+    def is_uncounted(self, text: Local) -> str:
+        return f"len({text.value}) > {_FEW_CHARACTERS}"
+
+    def counting(self, text: Local) -> str:
+        """As `Memory.hold`, for a new text that is not large."""
+        return f"meter.fuel -= {text.value}.__sizeof__() >> 3"
 
     def attempt(
         self,
