@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from bactrian.fuzz.findings import FORMAT, Finding
 from bactrian.fuzz.oracles import Kind
-from bactrian.grammar.diagnostics import visible
+from bactrian.grammar.diagnostics import counted, visible
 from bactrian.policies import Rule
 
 
@@ -58,9 +58,9 @@ class FuzzReport:
         if self.steps:
             lines.append("steps: " + ", ".join(f"{number:,} {kind}" for kind, number in self.steps.items()))
         lines += [*self._caveats(), *(f"warning: {warning}" for warning in self.warnings)]
-        found = f"{len(self.findings) or 'no'} finding{'' if len(self.findings) == 1 else 's'}"
+        found = counted(len(self.findings), "finding") if self.findings else "no findings"
         lines.append(
-            f"{found} in {self.examples:,} example{'' if self.examples == 1 else 's'} ({self.seconds:.1f} s, "
+            f"{found} in {counted(self.examples, 'example')} ({self.seconds:.1f} s, "
             f"seed {self.seed}); {sum(map(bool, self.rules.values()))} of {len(self.rules)} rules decided a call"
             + (f"; {len(self.tolerated)} tolerated" if self.tolerated else "")
         )

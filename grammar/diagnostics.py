@@ -97,6 +97,10 @@ def suggest(name: str, candidates: Iterable[str]) -> str | None:
     return f"did you mean `{folded[nearest[0]]}`?" if nearest else None
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def visible(text: str) -> str:
     """Escape what a terminal would obey or hide. Newlines, tabs and ordinary non-ASCII text are kept."""
     return _NOT_PLAIN_ASCII.sub(_escape_if_hidden, text)

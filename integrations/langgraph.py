@@ -24,7 +24,7 @@ from bactrian.journal.errors import StoreError
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
 from bactrian.journal.responses import Amend, Answer, Answers, Refuse, Response, Vouch, signed
-from bactrian.journal.storage import OPEN
+from bactrian.journal.store_protocol import OPEN
 from bactrian.results import ApprovalRequest, Run
 from bactrian.runs import lifecycle
 from bactrian.threads import Flag, off_loop

@@ -24,7 +24,7 @@ from bactrian.journal.errors import Busy
 from bactrian.journal.journal import Journal, require_run
 from bactrian.journal.records import current_run
 from bactrian.journal.responses import Answer
-from bactrian.journal.storage import ENDED
+from bactrian.journal.store_protocol import ENDED
 from bactrian.results import ApprovalRequest, Run, Usage
 from bactrian.runs import lifecycle
 from bactrian.runs.inputs import Untrusted

@@ -20,7 +20,7 @@ from secrets import token_hex
 
 from bactrian.integrations.gateway.wire import Definitions, Exchange, reply_digest
 from bactrian.journal.events import digest
-from bactrian.journal.storage import Store
+from bactrian.journal.store_protocol import Store
 from bactrian.results import ApprovalRequest
 from bactrian.runs.lifecycle import new_run_id
 

@@ -10,11 +10,11 @@ from typing import Annotated
 import typer
 
 from bactrian.cli import documents, options, terminal
-from bactrian.cli.display import count, toned
+from bactrian.cli.display import toned
 from bactrian.cli.errors import EXIT_CODES, MISTAKE, SetupError
 from bactrian.cli.stored import find_run, open_runs
 from bactrian.cli.verification import verify_export, verify_stored
-from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.grammar.diagnostics import Diagnostic, counted
 from bactrian.journal.errors import StoreError, Unreachable
 from bactrian.journal.journal import Journal
 
@@ -34,7 +34,7 @@ def prune_runs(
     if math.isnan(older_than):
         raise SetupError("`--older-than` takes a number of days")
     before = datetime.now(UTC) - timedelta(days=min(older_than, _LONGEST_AGE_DAYS))
-    terminal.write(f"Deleted {count(open_runs(context).prune(before.isoformat(timespec='microseconds')), 'run')}.")
+    terminal.write(f"Deleted {counted(open_runs(context).prune(before.isoformat(timespec='microseconds')), 'run')}.")
 
 
 @app.command("export")
@@ -88,5 +88,5 @@ def verify_runs(
             terminal.write(
                 f"{finding.id}  ", ("ok", "good") if finding.ok else toned("damaged"), f"  {finding.message}"
             )
-        terminal.write(f"{count(len(findings), 'run')} checked, {damaged} damaged")
+        terminal.write(f"{counted(len(findings), 'run')} checked, {damaged} damaged")
     raise typer.Exit(EXIT_CODES["failed"] if damaged else 0)

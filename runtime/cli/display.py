@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from bactrian.cli import batches, terminal
 from bactrian.cli.output import LiveOutput
-from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.grammar.diagnostics import Diagnostic, counted
 from bactrian.journal import kinds
 from bactrian.journal.events import Event
 from bactrian.journal.ids import FIRST_PLAN, CallId, PlanId, QuestionId
@@ -44,10 +44,6 @@ _brief.maxlevel = 2
 
 def toned(word: str, width: int = 0) -> terminal.Piece:
     return word.ljust(width), _TONES.get(word, "doubt")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def show_forecast(report: Report, *, err: bool) -> None:
@@ -89,9 +85,9 @@ def warn_of_doubts(run: Run) -> None:
 
 
 def spending(usage: Usage) -> str:
-    spent = [count(usage.tool_calls, "tool call")]
-    spent += [count(usage.model_calls, "model call")] if usage.model_calls else []
-    spent += [count(usage.tokens, "token")] if usage.tokens else []
+    spent = [counted(usage.tool_calls, "tool call")]
+    spent += [counted(usage.model_calls, "model call")] if usage.model_calls else []
+    spent += [counted(usage.tokens, "token")] if usage.tokens else []
     return f"{usage.seconds:.1f} s: {', '.join(spent)}"
 
 
@@ -197,7 +193,7 @@ class RunDisplay:
     def show_unmade(self) -> None:
         """For a plan that has stopped."""
         if self._ahead:
-            later = count(len(self._ahead), "later call")
+            later = counted(len(self._ahead), "later call")
             self._write(("Not made", "doubt"), f": {later} that you were asked about, as the plan stopped first.")
         self._ahead = {}
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bactrian.cli import documents, options, terminal
-from bactrian.cli.display import count
 from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.cli.loading import described_host, import_code, load_models, open_host
+from bactrian.grammar.diagnostics import counted
 from bactrian.grammar.files import read_source
 from bactrian.policies.built_in import named_in
 
@@ -165,9 +165,9 @@ class _Progress:
         if time.monotonic() - self._last < (_SECONDS_BETWEEN_REDRAWS if self._redraws else _SECONDS_BETWEEN_LOG_LINES):
             return
         self._last = time.monotonic()
-        rules = f"{sum(map(bool, report.rules.values()))} of {count(len(report.rules), 'rule')}"
-        found = count(len(report.findings), "finding")
-        line = f"{report.seconds:.0f} s: {count(report.examples, 'example')}, {rules}, {found}"
+        rules = f"{sum(map(bool, report.rules.values()))} of {counted(len(report.rules), 'rule')}"
+        found = counted(len(report.findings), "finding")
+        line = f"{report.seconds:.0f} s: {counted(report.examples, 'example')}, {rules}, {found}"
         self._erase()
         terminal.write((line, "faint"), err=True, end="" if self._redraws else "\n")
         self._width = len(line) if self._redraws else 0

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from bactrian.cli import documents, options, terminal
-from bactrian.cli.display import count
 from bactrian.cli.errors import SetupError
 from bactrian.cli.stored import open_runs
+from bactrian.grammar.diagnostics import counted
 from bactrian.interpreter.labels import join_all
 from bactrian.journal.records import label_fields
 from bactrian.journal.saved_labels import SavedLabel
@@ -60,7 +60,7 @@ def clear_labels(
     if as_json:
         documents.write(storage=storage, cleared=list(map(_shown, cleared)), still_labelled=remains)
         return
-    terminal.write(f"Cleared {count(len(cleared), 'label')}.")
+    terminal.write(f"Cleared {counted(len(cleared), 'label')}.")
     if remains:
         terminal.note("It still takes the label of other keys that may name it; `bactrian labels list` shows them.")
 

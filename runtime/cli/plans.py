@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 
 from bactrian.cli import documents, options, terminal
-from bactrian.cli.display import RunDisplay, count, show_forecast
+from bactrian.cli.display import RunDisplay, show_forecast
 from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.cli.inputs import read_inputs
 from bactrian.cli.loading import open_host, read_plan
 from bactrian.cli.running import attend, build_agent, built_ins_in, names_in, open_agent, report_run, under_way
-from bactrian.grammar.diagnostics import Diagnostic
+from bactrian.grammar.diagnostics import Diagnostic, counted
 from bactrian.results import Run
 
 app = typer.Typer()
@@ -130,7 +130,7 @@ def check_plan(
             terminal.write((f"  `{ending.tool}` ends this plan. The next is checked once it is written.", "faint"))
         terminal.show_diagnostics(report.diagnostics, err=False)
         errors = sum(found.severity == "error" for found in report.diagnostics)
-        terminal.write(("ok", "good") if report.ok else (f"rejected: {count(errors, 'error')}", "bad"))
+        terminal.write(("ok", "good") if report.ok else (f"rejected: {counted(errors, 'error')}", "bad"))
     raise typer.Exit(0 if report.ok else EXIT_CODES["rejected"])
 
 

@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from bactrian.cli import comparing, documents, options, rollout, terminal
-from bactrian.cli.display import count
 from bactrian.cli.errors import EXIT_CODES, SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.cli.loading import described_host
 from bactrian.cli.proving import prove_policy_file
 from bactrian.cli.settings import Settings
+from bactrian.grammar.diagnostics import counted
 from bactrian.grammar.errors import PolicyError
 from bactrian.policies.tooling.cases import run_policy_tests
 from bactrian.policies.tooling.checking import check_policy
@@ -47,7 +47,7 @@ def check_policy_file(
         documents.write(ok=ok, diagnostics=[*map(documents.diagnostic, found)])
     else:
         terminal.show_diagnostics(found, err=False)
-        tally = f": {count(errors, 'error')}, {count(len(found) - errors, 'warning')}" if found else ""
+        tally = f": {counted(errors, 'error')}, {counted(len(found) - errors, 'warning')}" if found else ""
         terminal.write(("ok", "good") if ok else ("rejected", "bad"), tally)
     raise typer.Exit(0 if ok else EXIT_CODES["rejected"])
 
@@ -82,7 +82,7 @@ def test_policy(
             terminal.write(("no test covers ", "doubt"), str(rule))
         passed = sum(result.passed for result in report.results)
         tally = f"{passed} passed, {len(report.results) - passed} failed" if report.results else "no tests"
-        terminal.write((tally, "strong"), f", {count(len(report.uncovered), 'rule')} not covered")
+        terminal.write((tally, "strong"), f", {counted(len(report.uncovered), 'rule')} not covered")
     raise typer.Exit(0 if report.ok else EXIT_CODES["failed"])
 
 
@@ -110,9 +110,9 @@ def start_policy(
     believed = _accepted("--believe", believe or [], starter.read_only)
     text = starter.policy(packs, believed)
     for name in sorted(starter.packs.keys() - packs):
-        terminal.note(f"The pack `{name}` fits {count(len(starter.packs[name].tools), 'tool')}: see `--pack`.")
+        terminal.note(f"The pack `{name}` fits {counted(len(starter.packs[name].tools), 'tool')}: see `--pack`.")
     for name in sorted(starter.read_only.keys() - believed):
-        terminal.note(f"`{name}` calls {count(len(starter.read_only[name]), 'tool')} read-only: see `--believe`.")
+        terminal.note(f"`{name}` calls {counted(len(starter.read_only[name]), 'tool')} read-only: see `--believe`.")
     if file is None:
         terminal.write(text, end="")
         return

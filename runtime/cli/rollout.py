@@ -9,17 +9,18 @@ from typing import Annotated
 import typer
 
 from bactrian.cli import documents, options, terminal
-from bactrian.cli.display import count, toned
+from bactrian.cli.display import toned
 from bactrian.cli.documents import Document
 from bactrian.cli.errors import SetupError
 from bactrian.cli.flags import read_settings
 from bactrian.cli.loading import described_host
 from bactrian.cli.stored import open_runs
+from bactrian.grammar.diagnostics import counted
 from bactrian.journal import kinds
 from bactrian.journal.errors import StoreError
 from bactrian.journal.ids import QuestionId
 from bactrian.journal.journal import Journal
-from bactrian.journal.storage import Store
+from bactrian.journal.store_protocol import Store
 from bactrian.planning.prompts import PlannerPrompt
 from bactrian.policies import Rule
 from bactrian.policies.ledger import seconds
@@ -56,8 +57,8 @@ class _Selection:
     def conclude(self, tally: str) -> None:
         for each in self.unreadable:
             terminal.write(f"{each['run']}  ", ("not read", "doubt"), f": {each['problem']}")
-        unread = f"; {count(len(self.unreadable), 'run')} could not be read" if self.unreadable else ""
-        terminal.write((f"{count(len(self.ids), 'run')}: {tally}{unread}", "strong"))
+        unread = f"; {counted(len(self.unreadable), 'run')} could not be read" if self.unreadable else ""
+        terminal.write((f"{counted(len(self.ids), 'run')}: {tally}{unread}", "strong"))
 
 
 def _moment(text: str) -> str:
@@ -135,7 +136,7 @@ def _sorted_out(rows: list[Document]) -> tuple[list[Document], list[Document]]:
 def _tally(changed: list[Document], unjudged: list[Document]) -> str:
     moves = Counter(f"{row['old']['verdict']} to {row['new']['verdict']}" for row in changed)
     detail = f" ({', '.join(f'{number} {move}' for move, number in moves.most_common())})" if moves else ""
-    return f"{count(len(changed), 'call')} judged otherwise{detail}, {len(unjudged)} not judged"
+    return f"{counted(len(changed), 'call')} judged otherwise{detail}, {len(unjudged)} not judged"
 
 
 def show_comparisons(rows: Iterable[Document]) -> None:
@@ -178,7 +179,7 @@ def rank_rules(
         terminal.write(("  ".join(("asked", *_ENDS, "rule")), "faint"))
     for row in ranked:
         terminal.write(*(f"{row[name]:>{len(name)}}  " for name in ("asked", *_ENDS)), _named(row["rule"]))
-    selection.conclude(count(sum(row["asked"] for row in ranked), "question"))
+    selection.conclude(counted(sum(row["asked"] for row in ranked), "question"))
 
 
 def _questions(journal: Journal) -> Iterator[Document]:

@@ -15,7 +15,7 @@ from bactrian.cli.running import suggest_answers, suggest_next
 from bactrian.cli.stored import find_run, open_runs, state_of, summary
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
-from bactrian.journal.storage import QUEUED, RUNNING
+from bactrian.journal.store_protocol import QUEUED, RUNNING
 
 app = typer.Typer(name="runs", help="Look at, answer, resume and audit stored runs.", no_args_is_help=True)
 app.add_typer(steering.app)

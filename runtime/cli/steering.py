@@ -38,7 +38,7 @@ from bactrian.journal.approvals import (
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import stored_run
 from bactrian.journal.responses import Amend, Refuse, Response, signed
-from bactrian.journal.storage import OPEN
+from bactrian.journal.store_protocol import OPEN
 from bactrian.journal.waiting import wait
 from bactrian.policies import built_in
 from bactrian.results import ApprovalRequest, Run

@@ -11,7 +11,7 @@ from bactrian.journal import owners
 from bactrian.journal.approvals import as_request, current_question, open_questions
 from bactrian.journal.errors import StoreError
 from bactrian.journal.journal import Journal
-from bactrian.journal.storage import DAMAGED, OPEN, RUNNING, RunInfo, Store
+from bactrian.journal.store_protocol import DAMAGED, OPEN, RUNNING, RunInfo, Store
 
 if TYPE_CHECKING:
     from bactrian.journal.sql import SqlStore

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bactrian.cli.display import count
 from bactrian.cli.errors import SetupError
+from bactrian.grammar.diagnostics import counted
 from bactrian.journal.errors import StoreError
 from bactrian.journal.events import FORMAT, digest, first_break
 from bactrian.journal.journal import Journal
-from bactrian.journal.storage import Store
+from bactrian.journal.store_protocol import Store
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ class Finding:
 
 def verify_stored(store: Store, run_id: str) -> Finding:
     try:
-        return Finding(run_id, True, count(len(Journal.read(store, run_id).events), "event"))
+        return Finding(run_id, True, counted(len(Journal.read(store, run_id).events), "event"))
     except StoreError as error:
         return Finding(run_id, False, str(error))
 
@@ -54,7 +54,7 @@ def _verify_lines(store: Store, run_id: str, path: Path, numbered: dict[int, dic
     if broken is not None:
         return Finding(run_id, False, f"{path}:{list(numbered)[broken - 1]}: event {broken} is missing or was changed")
     caveats += [] if lines[-1].get("kind") == "end" else ["it stops before the run's end"]
-    return Finding(run_id, True, "; ".join([count(len(lines), "event"), *caveats]))
+    return Finding(run_id, True, "; ".join([counted(len(lines), "event"), *caveats]))
 
 
 def _text(value: object) -> str:

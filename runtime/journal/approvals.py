@@ -22,7 +22,7 @@ from bactrian.journal.responses import Amend, Answers, Failure, Refuse, Signed, 
 from bactrian.journal.responses import Answer as Answer
 from bactrian.journal.responses import Response as Response
 from bactrian.journal.responses import Vouch as Vouch
-from bactrian.journal.storage import Store
+from bactrian.journal.store_protocol import Store
 from bactrian.results import ApprovalRequest
 
 _PATIENCE_SECONDS = 5.0

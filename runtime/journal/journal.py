@@ -35,7 +35,7 @@ from bactrian.journal.events import (
 )
 from bactrian.journal.ids import CallId, Key, key_text
 from bactrian.journal.kinds import D, Entry, K, Kind, NewEntry, V
-from bactrian.journal.storage import OPEN, QUEUED, RUNNING, RunInfo, Store
+from bactrian.journal.store_protocol import OPEN, QUEUED, RUNNING, RunInfo, Store
 
 T = TypeVar("T")
 _ONLY_WHEN_CAUGHT_UP = (kinds.PLANNING, kinds.PLAN, kinds.START, kinds.PAUSE, kinds.END)
@@ -291,7 +291,7 @@ class Journal:
     def write(self, entry: NewEntry[D, V], status: str = RUNNING) -> Entry[D, V]:
         with self._lock:
             if self.ended or not self._owner:
-                raise self.mismatch("it no longer takes the steps that its journal holds")
+                raise self.mismatch("it now does something that its journal does not record")
             # INVARIANT once: a replay that went another way is blind to the effects it missed, so could repeat them.
             if self._ahead and entry.kind in _ONLY_WHEN_CAUGHT_UP and not self.cancelled:
                 raise self.mismatch(f"it stops short of call {min(self._ahead)}; has a validator or a limit changed?")

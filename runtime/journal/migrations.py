@@ -11,7 +11,7 @@ import sqlalchemy as sql
 
 from bactrian.journal import codec
 from bactrian.journal.events import digest
-from bactrian.journal.storage import user_key
+from bactrian.journal.store_protocol import user_key
 
 _VERSION_1 = (
     "CREATE TABLE bactrian_version (version INTEGER NOT NULL)",

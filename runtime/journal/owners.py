@@ -16,7 +16,7 @@ from secrets import token_hex
 from weakref import WeakSet, WeakValueDictionary
 
 from bactrian.journal.events import digest
-from bactrian.journal.storage import RunInfo
+from bactrian.journal.store_protocol import RunInfo
 from bactrian.threads import Flag
 
 LEASE_SECONDS = 30.0

@@ -13,7 +13,7 @@ import sqlalchemy as sql
 
 from bactrian.journal import tables
 from bactrian.journal.database import Database
-from bactrian.journal.storage import ENDED
+from bactrian.journal.store_protocol import ENDED
 
 _runs = tables.runs
 _BATCH = 500

@@ -17,7 +17,7 @@ from bactrian.journal.journal import Journal
 from bactrian.journal.kinds import Entry, Fields
 from bactrian.journal.outline import Outline
 from bactrian.journal.return_types import stored_answer
-from bactrian.journal.storage import QUEUED, RUNNING
+from bactrian.journal.store_protocol import QUEUED, RUNNING
 from bactrian.policies import Call, Decision, Rule
 from bactrian.results import CallOutcome, ModelUsage, Run, ToolCall, Usage
 

@@ -22,7 +22,7 @@ from bactrian.journal.migrations import MIGRATIONS
 from bactrian.journal.sql_accounts import SqlAccounts
 from bactrian.journal.sql_labels import SqlLabels
 from bactrian.journal.sql_slots import SqlSlots
-from bactrian.journal.storage import DAMAGED, ENDED, OPEN, RunFilter, RunInfo, user_key
+from bactrian.journal.store_protocol import DAMAGED, ENDED, OPEN, RunFilter, RunInfo, user_key
 
 _version, _runs, _events, _plans = tables.version, tables.runs, tables.events, tables.plans
 

@@ -12,7 +12,7 @@ from bactrian.journal.errors import Busy
 from bactrian.journal.events import Event, held_size, payload_of
 from bactrian.journal.saved_labels import MemoryLabels
 from bactrian.journal.slots import MemorySlots
-from bactrian.journal.storage import OPEN, RunFilter, RunInfo, Store, user_key
+from bactrian.journal.store_protocol import OPEN, RunFilter, RunInfo, Store, user_key
 
 _KEPT_BYTES = 64_000_000
 _KEPT_PLANS = 1_000

@@ -19,7 +19,7 @@ from bactrian.journal.approvals import awaited_question
 from bactrian.journal.errors import Unreachable
 from bactrian.journal.journal import Journal, require_run
 from bactrian.journal.records import stored_run
-from bactrian.journal.storage import QUEUED, RUNNING, RunInfo
+from bactrian.journal.store_protocol import QUEUED, RUNNING, RunInfo
 from bactrian.results import Run
 
 if TYPE_CHECKING:

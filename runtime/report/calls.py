@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from bactrian.forms import Field
+from bactrian.grammar.diagnostics import counted
 from bactrian.journal import kinds
 from bactrian.journal.approvals import open_questions
 from bactrian.journal.ids import QuestionId
 from bactrian.journal.journal import Journal
 from bactrian.report.labelled_calls import MARKS, Described, LabelledCall, first_answer, sources, trust, verdict_of
-from bactrian.report.markup import Child, Html, badge, clipped, counted, preview, quoted, table, tag
+from bactrian.report.markup import Child, Html, badge, clipped, preview, quoted, table, tag
 
 _FEW_CALLS = 100
 _VALUE_LENGTH, _VALUE_LENGTH_AMONG_MANY, _EXPLANATION_LENGTH = 4000, 400, 4000

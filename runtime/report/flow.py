@@ -10,11 +10,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bactrian.grammar.diagnostics import visible
+from bactrian.grammar.diagnostics import counted, visible
 from bactrian.interpreter.labels import quoted
 from bactrian.journal.ids import CallId, PlanId
 from bactrian.report.labelled_calls import MARKS, Described, LabelledCall, sources, trust
-from bactrian.report.markup import Html, clipped, counted, preview, tag, tone
+from bactrian.report.markup import Html, clipped, preview, tag, tone
 
 _MOST_CARDS, _MOST_ARGUMENTS = 40, 8
 _WIDTH, _HEAD, _ROW, _GUTTER, _GAP, _LANE, _MARGIN = 300, 50, 26, 84, 22, 9, 4

@@ -48,10 +48,6 @@ def tone(word: str) -> str:
     return "doubt" if word in ("paused", "running", "waiting", "unanswered", "ask", "in doubt") else "bad"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 

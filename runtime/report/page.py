@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from importlib.resources import files
 
+from bactrian.grammar.diagnostics import counted
 from bactrian.journal import kinds
 from bactrian.journal.approvals import open_questions
 from bactrian.journal.ids import PlanId
@@ -15,7 +16,7 @@ from bactrian.journal.records import stored_run
 from bactrian.report.calls import approval_rows, describe, list_calls, moment, wording
 from bactrian.report.flow import draw_flow
 from bactrian.report.labelled_calls import LabelledCall, read_calls
-from bactrian.report.markup import Child, Html, badge, clipped, counted, quoted, table, tag, tone
+from bactrian.report.markup import Child, Html, badge, clipped, quoted, table, tag, tone
 from bactrian.report.timeline import draw_timeline, duration
 from bactrian.results import Run
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from bactrian.grammar.diagnostics import counted
 from bactrian.journal import kinds
 from bactrian.journal.approvals import open_questions
 from bactrian.journal.events import Event
@@ -11,7 +12,7 @@ from bactrian.journal.ids import CallId, PlanId
 from bactrian.journal.journal import Journal
 from bactrian.journal.outline import Outline
 from bactrian.report.labelled_calls import first_answer, verdict_of
-from bactrian.report.markup import Child, Html, counted, table, tag, tone
+from bactrian.report.markup import Child, Html, table, tag, tone
 
 _ROWS_AT_EACH_END = 30
 

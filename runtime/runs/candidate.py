@@ -30,7 +30,7 @@ from bactrian.journal.errors import StoreError
 from bactrian.journal.ids import CallId
 from bactrian.journal.journal import Interrupted, Journal
 from bactrian.journal.slots import MemorySlots
-from bactrian.journal.storage import RunFilter, RunInfo
+from bactrian.journal.store_protocol import RunFilter, RunInfo
 from bactrian.policies.ledger import Entry, Per
 from bactrian.runs.archive import Archive
 from bactrian.runs.candidate_state import DatedLabels, Totals, as_decided, decisions, oldest_first

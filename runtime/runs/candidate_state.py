@@ -18,7 +18,7 @@ from bactrian.journal.events import Event
 from bactrian.journal.ids import CallId
 from bactrian.journal.journal import Journal
 from bactrian.journal.saved_labels import SavedLabel
-from bactrian.journal.storage import RunFilter, RunInfo, Store
+from bactrian.journal.store_protocol import RunFilter, RunInfo, Store
 from bactrian.policies import Call
 from bactrian.policies.ledger import Entry, Per
 from bactrian.policies.storage import Location

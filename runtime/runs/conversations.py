@@ -24,7 +24,7 @@ from bactrian.journal.events import digest
 from bactrian.journal.ids import CallId
 from bactrian.journal.journal import Journal, interrupting, require_run
 from bactrian.journal.records import label_fields, recorded_label
-from bactrian.journal.storage import Store
+from bactrian.journal.store_protocol import Store
 from bactrian.runs.archive import Archive
 from bactrian.runs.settling import Bounds, changes_of, read_turn, settle
 from bactrian.runs.snapshots import TURNS_SHOWN, Changes, Snapshot, added_since

@@ -21,7 +21,7 @@ from bactrian.journal.journal import Interrupted, Journal, interrupting, require
 from bactrian.journal.output import settled_output, with_output
 from bactrian.journal.records import ending_fields, identified, stored_run
 from bactrian.journal.responses import Answers
-from bactrian.journal.storage import Store
+from bactrian.journal.store_protocol import Store
 from bactrian.planning.prompts import instructions_text
 from bactrian.policies.context import RunContext
 from bactrian.results import Run

@@ -6,7 +6,7 @@ from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.journal.errors import UnknownRun, Unreplayable
 from bactrian.journal.journal import Journal, require_run
 from bactrian.journal.records import current_run
-from bactrian.journal.storage import ENDED, OPEN, RunFilter, RunInfo, Store
+from bactrian.journal.store_protocol import ENDED, OPEN, RunFilter, RunInfo, Store
 from bactrian.results import Run
 from bactrian.threads import beside_loop
 

@@ -15,7 +15,7 @@ from bactrian.journal import kinds
 from bactrian.journal.errors import UnknownRun, Unreplayable
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import described_labels, label_fields, recorded_label, recorded_world
-from bactrian.journal.storage import Store
+from bactrian.journal.store_protocol import Store
 from bactrian.runs.archive import Archive
 from bactrian.runs.inputs import labels_of
 from bactrian.runs.snapshots import NAMES_TOLD, TURNS_SHOWN, Changes, Entry, Snapshot, extended, joined

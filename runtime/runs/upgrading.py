@@ -14,7 +14,7 @@ from bactrian.interpreter.analysis.resolve import Scopes
 from bactrian.journal import kinds
 from bactrian.journal.ids import FIRST_PLAN
 from bactrian.journal.journal import Journal
-from bactrian.journal.storage import Store
+from bactrian.journal.store_protocol import Store
 from bactrian.planning.plans import was_redrafted
 from bactrian.runs.archive import Archive
 from bactrian.runs.settling import Bounds, changes_of, read_turn, settle

@@ -16,7 +16,7 @@ from bactrian.journal.events import Event
 from bactrian.journal.ids import CallId, QuestionId
 from bactrian.journal.journal import Journal
 from bactrian.journal.records import Provenance, judged, recorded_value
-from bactrian.journal.storage import Store
+from bactrian.journal.store_protocol import Store
 from bactrian.policies import Decision, History
 from bactrian.policies.context import RunContext
 from bactrian.quarantine import Message, Model
