@@ -10,7 +10,7 @@ from bactrian.policies.tooling.analysis.flows import ASSUMPTIONS, Data, Flow, Wa
 _FILLS = {"unasked": "#f6c1b8", "with approval": "#fbe7a8", "never": "#e9edf0", "readers": "#c9def5"}
 _LETTER, _ROW, _MARGIN, _CELL_LETTERS = 7.3, 20, 20, 26
 LEGEND = (
-    "to readers: only where `can_read` passes for it; after `else`, how it gets to anyone.",
+    "to readers: only to people who may read it.  After `else`: how it can get to other people.",
     "*: only once its label is lowered or lost.  ?: neither confirmed nor ruled out.  never: proved.",
 )
 
