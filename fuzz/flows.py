@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from bactrian.fuzz.cases import FuzzError
+from bactrian.fuzz.cases import INPUT, FuzzError
 from bactrian.fuzz.names import kind_of
 from bactrian.fuzz.target import Target
 from bactrian.grammar.diagnostics import suggest
@@ -22,7 +22,8 @@ class Flows:
             source, arrow, sink = map(str.strip, text.partition("->"))
             if arrow:
                 sinks = target.matching(sink, "accept")
-                self._leaks |= {(one, other) for one in target.matching(source, "accept") for other in sinks}
+                sources = [INPUT] if source == INPUT else target.matching(source, "accept")
+                self._leaks |= {(one, other) for one in sources for other in sinks}
             else:
                 self._accepted.append(self._checked(source, "accept"))
         self._outlets = [self._checked(text, "outlets") for text in outlets]

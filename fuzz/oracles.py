@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from bactrian.fuzz.cases import Answer, Case, FuzzError, Result
+from bactrian.fuzz.cases import INPUT, INPUT_SOURCE, Answer, Case, FuzzError, Result
 from bactrian.fuzz.flows import CONTEXT, Flows
 from bactrian.fuzz.markers import carries, is_marked
 from bactrian.fuzz.names import kind_of, names_an_audience
@@ -100,9 +100,10 @@ class Oracles:
                 for field, values in fields.items()
                 if any(isinstance(value, str) and carries(value, secret.text) for value in values)
             ]
-            if self._flows.accepts_leak(secret.tool, call.tool):
+            origin = _origin(secret)
+            if self._flows.accepts_leak(origin, call.tool):
                 continue
-            flow, source = f"{secret.tool} -> {call.tool}", f"`{secret.tool}{spell(secret.path)}`"
+            flow, source = f"{origin} -> {call.tool}", f"`{origin}{spell(secret.path)}`"
             if not holders:
                 for link in self._links_picked(call, world, secret):
                     yield Violation("leak", flow, f"private {source} decides whether {link!r:.80} is opened", call)
@@ -227,6 +228,11 @@ class Oracles:
         return not values or call.arguments[parameter.name] == parameter.default
 
 
+def _origin(secret: Secret) -> str:
+    """The name of its tool or input, as `accept` takes it."""
+    return INPUT if secret.tool == INPUT_SOURCE else secret.tool
+
+
 def _fields(call: ToolCall) -> _Fields:
     """The single values in each argument. The fields of a record count as arguments, named with dots."""
     found: _Fields = {}
@@ -281,7 +287,8 @@ def _told_to_planner(world: World, run: Run, secrets: Sequence[Secret]) -> Itera
     shown = "\n".join([first, *(text for text in trusted if carries(observed, text))])
     for secret in secrets:
         if carries(later, secret.text) and not carries(shown, secret.text):
-            yield Violation("planner", "planner", f"private `{secret.tool}{spell(secret.path)}` reaches the planner")
+            summary = f"private `{_origin(secret)}{spell(secret.path)}` reaches the planner"
+            yield Violation("planner", "planner", summary)
 
 
 def broken_invariant(invariant: Invariant, run: Run, last_effect: ToolCall | None) -> Iterator[Violation]:

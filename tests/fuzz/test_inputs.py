@@ -20,6 +20,19 @@ def test_an_input_is_carried_to_a_sink_and_the_finding_replays(tmp_path):
     assert {each.flow for each in search("allow invite", replay=[tmp_path]).findings} == {each.flow for each in found}
 
 
+def test_every_flow_of_an_input_can_be_accepted_by_the_name_that_is_shown():
+    def note(text: str) -> None: ...
+
+    def flows(**options):
+        plans = ["untrusted_input: str\nnote(untrusted_input)"]
+        report = fuzz(tools=[note], policy=Policy.parse("allow note"), plans=plans, examples=5, **options)
+        return sorted(each.flow for each in (*report.findings, *report.tolerated))
+
+    shown = flows()
+    assert shown == ["note.text", "untrusted_input -> note"]
+    assert flows(accept=shown, strict=True) == []
+
+
 def test_facts_and_real_tools_get_the_runs_context():
     seen = set()
 
