@@ -76,7 +76,7 @@ def any_pending(operands: Iterable[Operand]) -> bool:
 
 @dataclass(slots=True, eq=False)
 class _Job:
-    finish: Callable[[], Value]
+    finish: Callable[[], Any]
     undo: Callable[[], object]
     """Takes back what the plan did at this point, if this job or an earlier one fails."""
     abandon: Callable[[], object] | None
@@ -261,7 +261,8 @@ class Backlog:
         self._work -= job.is_work
         self._finish(job)
         if job.error is None:
-            job.undo, job.needs = tuple, None  # They hold earlier values, which would each hold the one before.
+            # They hold earlier values, which would each hold the one before.
+            job.finish, job.undo, job.needs = tuple, tuple, None
             return
         self._failure, overtaken = Overtaken(job.error), [job, *self.jobs]
         self.jobs.clear()
