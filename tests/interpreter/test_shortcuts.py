@@ -72,7 +72,7 @@ def test_a_loop_that_calls_no_tool_leaks_nothing_and_does_the_same_without_them(
     [
         "later = [lambda x=x: observe(x) for x in rows]",
         "def make(v):\n    return lambda tool=observe: tool(v)\nlater = [make(x) for x in rows]",
-        "for x in rows:\n    def show(v=x):\n        observe(v)\n    later.append(show)",
+        "for x in rows:\n    def show(v=x):\n        observe(v)\n    later += [show]",
         "def show(v):\n    yield observe(v)\nfor it in [show(x) for x in rows]:\n    next(it)",
         "for it in [(observe(y) for y in [x]) for x in rows]:\n    next(it)",
         "def work(x):\n    later.append(lambda: observe(x))\n    for x in rows:\n        1 / 0\n"
