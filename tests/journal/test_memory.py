@@ -19,7 +19,7 @@ from bactrian.journal.sql import SqlStore
 from bactrian.testing import ScriptedPlanner, ScriptedQuarantine
 from tests.journal.bank import execute_sql
 
-SIZE, COUNT = 100_000, 32
+SIZE, COUNT = 150_000, 32
 POLICY = "read fetch\nsource fetch: trusted, public\nallow save, copy_out, upload\nask finish"
 
 
@@ -91,7 +91,9 @@ def each(line):
 )
 def test_values_that_the_plan_lets_go_of_are_not_held(logs, file, line):
     heard = []
-    agent = logs.agent(file, on_event=heard.append, quarantine=ScriptedQuarantine(lambda text, schema: "short"))
+    # Each call under way holds its values, so only a few may be.
+    quarantine, limits = ScriptedQuarantine(lambda text, schema: "short"), Limits(concurrency=2)
+    agent = logs.agent(file, on_event=heard.append, quarantine=quarantine, limits=limits)
     approve(agent, agent.execute(f"i = 0\n{line}\nfinish()"))
     with holding_few():
         paused = agent.execute(each(line) + "finish()")
