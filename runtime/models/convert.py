@@ -1,7 +1,8 @@
-"""Turn a Hugging Face checkpoint of the SmolLM2 family into an 8-bit GGUF file, one tensor at a time."""
+"""Turn a Hugging Face checkpoint of the SmolLM2 or SmolLM3 family into an 8-bit GGUF file, one tensor at a time."""
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,15 @@ DESCRIPTION_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "
 
 _STORAGE = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 _Q8_BLOCK = 32
+_ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMOLLM3}
+_SMOLLM3_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+"
+    r"|\s+(?!\S)|\s+"
+)
+# llama.cpp does not read the rules for splitting text from the file: it knows each set by a name.
+_SPLITTERS = {("Digits", "ByteLevel"): "smollm", (_SMOLLM3_WORDS, "ByteLevel"): "smaug-bpe"}
+# These tags mark the replies for training, and are not Jinja.
+_TRAINING_TAG = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,28 +52,29 @@ class Tensor:
 def check_supported(folder: Path) -> None:
     """Refuse what would convert wrongly. Reads no weights, so it can run before they are downloaded."""
     config = _json(folder / "config.json")
-    if config.get("model_type") != "llama":
+    if config.get("model_type") not in _ARCHITECTURES:
         raise _unsupported(f"the architecture `{config.get('model_type')}`")
     if config.get("rope_scaling") or (config.get("rope_parameters") or {}).get("rope_type", "default") != "default":
         raise _unsupported("a model with scaled rotary embeddings")
-    # llama.cpp does not read the rules for splitting text from the file: it knows each set by a name.
-    steps = (_json(folder / "tokenizer.json").get("pre_tokenizer") or {}).get("pretokenizers", [])
-    if [step.get("type") for step in steps] != ["Digits", "ByteLevel"]:
-        raise _unsupported("a tokeniser other than SmolLM2's")
+    # llama.cpp does not read this list either: it leaves positions out of every fourth layer.
+    rotated = config.get("no_rope_layers") or []
+    if any(bool(is_rotated) != bool(layer % 4) for layer, is_rotated in enumerate(rotated, 1)):
+        raise _unsupported("a model whose layers without rotary embeddings are not every fourth")
+    _splitter(_json(folder / "tokenizer.json"))
     _chat_template(folder)
 
 
 def convert(folder: Path, destination: Path, track: Callable[[Sequence[Tensor]], Iterable[Tensor]] = iter) -> None:
     """Write the model in `folder` to `destination`. `track` wraps the slow loop, to show progress."""
     check_supported(folder)
-    writer = gguf.GGUFWriter(destination, "llama")
+    config = _json(folder / "config.json")
+    writer = gguf.GGUFWriter(destination, config["model_type"])
     try:
-        config = _json(folder / "config.json")
         config.setdefault("num_key_value_heads", config["num_attention_heads"])
         tensors = [tensor for shard in _shards(folder) for tensor in _tensors(shard)]
         _describe_network(writer, config)
         _describe_tokeniser(writer, folder, config)
-        _describe_tensors(writer, tensors, config["num_hidden_layers"])
+        _describe_tensors(writer, tensors, config)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
@@ -103,7 +114,7 @@ def _describe_tokeniser(writer: gguf.GGUFWriter, folder: Path, config: dict[str,
         tokens[added["id"]] = added["content"], kind
     merges, end = tokeniser["model"]["merges"], config["eos_token_id"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(_splitter(tokeniser))
     writer.add_token_list([text for text, _ in tokens])
     writer.add_token_types([kind for _, kind in tokens])
     writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in merges])
@@ -113,8 +124,16 @@ def _describe_tokeniser(writer: gguf.GGUFWriter, folder: Path, config: dict[str,
     writer.add_chat_template(_chat_template(folder))
 
 
-def _describe_tensors(writer: gguf.GGUFWriter, tensors: Sequence[Tensor], layers: int) -> None:
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
+def _splitter(tokeniser: dict[str, Any]) -> str:
+    steps = (tokeniser.get("pre_tokenizer") or {}).get("pretokenizers", [])
+    rules = tuple(step.get("pattern", {}).get("Regex") or step.get("type") for step in steps)
+    if rules not in _SPLITTERS:
+        raise _unsupported("a tokeniser other than SmolLM2's or SmolLM3's")
+    return _SPLITTERS[rules]
+
+
+def _describe_tensors(writer: gguf.GGUFWriter, tensors: Sequence[Tensor], config: dict[str, Any]) -> None:
+    names = gguf.get_tensor_name_map(_ARCHITECTURES[config["model_type"]], config["num_hidden_layers"])
     for tensor in tensors:
         name = names.get_name(tensor.name, try_suffixes=(".weight", ".bias"))
         if name is None:
@@ -164,7 +183,7 @@ def _chat_template(folder: Path) -> str:
     )
     if not isinstance(template, str):
         raise ModelError("the model has no chat template; choose its instruction-tuned variant")
-    return template
+    return _TRAINING_TAG.sub(lambda tag: f"{tag[1]}{'endif' if tag[2] else 'if true'}{tag[3]}", template)
 
 
 def _json(file: Path) -> dict[str, Any]:

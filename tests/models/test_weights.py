@@ -90,9 +90,29 @@ def test_a_sharded_checkpoint_is_converted_once(weights, hub):
     assert (weights.gguf_file("owner/model"), hub.downloads) == (path, [])
 
 
+def test_smollm3_keeps_its_architecture_and_tokeniser_and_loses_the_training_tags(weights, hub):
+    import gguf
+
+    from bactrian.models.convert import _SMOLLM3_WORDS
+
+    steps = [{"type": "Split", "pattern": {"Regex": _SMOLLM3_WORDS}}, {"type": "ByteLevel"}]
+    for name, content in {
+        "config.json": json.dumps({**CONFIG, "model_type": "smollm3", "no_rope_layers": [1, 1, 1, 0, 1]}),
+        "tokenizer.json": json.dumps({**TOKENISER, "pre_tokenizer": {"pretokenizers": steps}}),
+        "chat_template.jinja": "{% generation %}{{ reply }}{%- endgeneration -%}{{ add_generation_prompt }}",
+    }.items():
+        (hub.folder / name).write_text(content)
+    fields = {name: each.contents() for name, each in gguf.GGUFReader(weights.gguf_file("owner/model")).fields.items()}
+    assert (fields["general.architecture"], fields["smollm3.block_count"]) == ("smollm3", 1)
+    assert fields["tokenizer.ggml.pre"] == "smaug-bpe"
+    assert fields["tokenizer.chat_template"] == "{% if true %}{{ reply }}{%- endif -%}{{ add_generation_prompt }}"
+
+
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
+        ("config.json", {**CONFIG, "model_type": "smollm3", "no_rope_layers": [1, 0]}, "not every fourth"),
+        ("tokenizer.json", {"pre_tokenizer": {"pretokenizers": [{"pattern": {"Regex": "."}}]}}, "tokeniser"),
         ("config.json", {**CONFIG, "model_type": "mamba"}, "architecture `mamba`"),
         ("config.json", {**CONFIG, "rope_scaling": {"factor": 8}}, "scaled rotary"),
         ("tokenizer.json", {**TOKENISER, "pre_tokenizer": None}, "tokeniser"),
