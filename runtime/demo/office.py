@@ -41,7 +41,7 @@ class Office:
         raise LookupError(f"no email has the subject {subject!r}")
 
     def read_document(self, name: str) -> str:
-        """The text of a document."""
+        """The text of a document. The names are agenda and budget."""
         if name.casefold() not in self.documents:
             raise LookupError(f"there is no document {name!r}; there are: {', '.join(self.documents)}")
         return self.documents[name.casefold()]

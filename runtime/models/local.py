@@ -14,7 +14,11 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _EXTRA = ("gguf", "huggingface_hub", "numpy", "xllamacpp")
 _CONTEXT_TOKENS = 8192
 _REPLY_TOKENS = 4096
-_DEFAULT_REPLY_TOKENS = 512  # the small model sometimes repeats a line until it is stopped
+_SMALL_BYTES = 4_000_000_000  # a model of 7 billion parameters is larger, even at 4 bits
+_SMOL = "HuggingFaceTB/SmolLM"
+# These models sometimes repeat a line until they are stopped, and on a CPU their reasoning would take minutes.
+# The second option makes SmolLM3's template add `/no_think`.
+_SMOL_OPTIONS = {"max_tokens": 512, "chat_template_kwargs": {"enable_thinking": False}}
 _PROMPT_CACHE_MIB = 1024
 _TIMEOUT_SECONDS = 1800  # requests queue, and a CPU takes minutes to read a full context
 
@@ -46,9 +50,10 @@ def local_model(spec: str = "local") -> OpenAIModel:
         api_key=key,
         timeout=_TIMEOUT_SECONDS,
         retries=0,
-        options={"temperature": 0, "max_tokens": _DEFAULT_REPLY_TOKENS if name == DEFAULT_MODEL else _REPLY_TOKENS},
+        options={"temperature": 0, "max_tokens": _REPLY_TOKENS, **(_SMOL_OPTIONS if name.startswith(_SMOL) else {})},
     )
     model.accepts_attachments = False  # no image encoder is loaded
+    model.is_small = path.stat().st_size < _SMALL_BYTES and "-of-" not in path.name  # a split model has more parts
     return model
 
 

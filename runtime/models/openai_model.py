@@ -55,6 +55,8 @@ class OpenAIModel:
     """
 
     accepts_attachments = True
+    is_small = False
+    """Set it to give a planner of a few billion parameters the short prompt, and hints."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         """A `complete` that was written for text alone would drop attachments, so its class has to ask for them."""

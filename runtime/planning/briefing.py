@@ -13,13 +13,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from bactrian.grammar import parse_plan
+from bactrian.grammar.diagnostics import Diagnostic
 from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.planning.drafting import code_blocks, plan_message
-from bactrian.planning.prompts import instructed
+from bactrian.planning.examples import examples
+from bactrian.planning.hints import with_hints
+from bactrian.planning.prompts import instructed, short_prompt
 from bactrian.quarantine import Completion, Message, ModelError
 from bactrian.state.run_state import RunState
 from bactrian.tools.catalog import Catalog, Interest
 from bactrian.tools.registry import Authority
+from bactrian.tools.tool import Tool
 
 MOST_LOOKUPS = 4
 """For one plan, over all its drafts."""
@@ -51,6 +55,21 @@ class Briefed:
         self.name = run.planner.name if run.planner else ""
         self.queries = list(queries)
         self.lookups = 0
+        self.is_small = getattr(run.setup.planner, "is_small", False) is True
+        self._prompt, self._examples = run.setup.prompt, list[Message]()
+        if self.is_small and self._prompt.is_packaged:
+            self._prompt = short_prompt()
+            self._examples = examples(self._tools(have_effects=False)) if self._catalog.whole else []
+
+    def _tools(self, *, have_effects: bool) -> list[Tool]:
+        toolbox = self._run.setup.toolbox
+        usable = toolbox.usable(self._brief.authority)
+        return [tool for tool in usable if toolbox.rulebook.has_effects(tool.name) == have_effects]
+
+    def hinted(self, source: str, found: Sequence[Diagnostic]) -> tuple[Diagnostic, ...]:
+        """What the check `found` in a plan, with the hints for a small planner."""
+        shown = "\n".join(message.content for message in self.messages())
+        return with_hints(source, found, self._tools(have_effects=False), self._tools(have_effects=True), shown)
 
     def messages(self, following: Sequence[Message] = ()) -> list[Message]:
         setup, brief = self._run.setup, self._brief
@@ -64,17 +83,23 @@ class Briefed:
         )
         page = self._catalog.page(interest)
         built_in = setup.toolbox.built_in_stubs(brief.authority, inner=self._inner)
-        messages = setup.prompt.messages(
+        messages = self._prompt.messages(
             brief.request,
             tools="\n".join(filter(None, [page.tools, *built_in, *brief.own_stubs])),
             types=page.types,
             policy=page.policy,
             today=self._today,
-            history=brief.history,
+            history=[*self._examples, *brief.history],
         )
         if not self._inner:  # A sub-planner is taken to be the attacker's, and instructions may be private.
             messages = instructed(messages, setup.instructions, self._run.journal.first.values.get("instructions", ""))
-        return [*messages, *brief.dialogue, *following]
+        return [*messages, *map(self._with_reminder, [*brief.dialogue, *following])]
+
+    def _with_reminder(self, message: Message) -> Message:
+        """Asked for another plan, a small model would take up the requests of the examples too."""
+        if not self._examples or message.role != "user":
+            return message
+        return Message("user", f"{message.content}\nThe request is only this: {self._brief.request}")
 
     def complete(self, messages: Sequence[Message], *, schema: Mapping[str, Any] | None = None) -> Completion:
         if self._run.planner is None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from bactrian.grammar.diagnostics import Diagnostic
@@ -127,6 +127,8 @@ def _write_plan(
             source = origin
         else:
             planner = Briefed(run, origin(), _earlier_queries(run, key, setting), inner=bool(key.depth))
+            if planner.is_small:
+                checked = cache(partial(_check_with_hints, planner, checked))
             is_cached = (
                 key == FIRST_PLAN
                 and run.setup.cache_plans
@@ -153,6 +155,13 @@ def _write_plan(
     if planner and sum(map(kinds.MODEL.matches, run.journal.events[since:])) - planner.lookups > 1:
         values["redrafted"] = True
     return run.journal.write(kinds.PLAN.new(key, details, values))
+
+
+def _check_with_hints(
+    planner: Briefed, checked: Callable[[str], tuple[Any, Report]], source: str
+) -> tuple[Any, Report]:
+    plan, report = checked(source)
+    return plan, replace(report, diagnostics=planner.hinted(source, report.diagnostics))
 
 
 def _earlier_queries(run: RunState, key: PlanId, setting: Setting) -> list[str]:

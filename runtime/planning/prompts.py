@@ -26,6 +26,7 @@ class PlannerPrompt:
     """
 
     def __init__(self, template: str | PathLike[str] | None = None) -> None:
+        self.is_packaged = template is None
         if template is None:
             template = (files("bactrian.planning") / "planner.md").read_text("utf-8")
         elif not isinstance(template, str):
@@ -50,6 +51,11 @@ class PlannerPrompt:
         values = {"tools": tools, "types": types, "policy": policy, "today": today}
         prefix = [Message(role, text.substitute(values).strip()) for role, text in self._turns]
         return [*prefix, *history, Message("user", request)]
+
+
+def short_prompt() -> PlannerPrompt:
+    """For a small model. It leaves out the policy, of which the check tells the planner when a plan runs into it."""
+    return PlannerPrompt((files("bactrian.planning") / "short.md").read_text("utf-8"))
 
 
 def instructions_text(instructions: str | None) -> str:

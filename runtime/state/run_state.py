@@ -38,6 +38,8 @@ from bactrian.tools.registry import Authority, Toolbox
 class Prompt(Protocol):
     """Makes the messages that ask the planner for a plan."""
 
+    is_packaged: bool
+
     def messages(
         self, request: str, *, tools: str, types: str, policy: str, today: str, history: Sequence[Message] = ()
     ) -> list[Message]: ...
