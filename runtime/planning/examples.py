@@ -1,8 +1,7 @@
 """Example requests and plans for a small planner, made from the signatures of its own tools.
 
 A small model copies what it is shown. So an example calls only tools that the planner really has, and only those that
-read: a copy of one passes the check, and makes no effect. A comment says why the plan looks something up: a model that
-copies this habit fetches a telephone number where it would have made one up.
+read: a copy of one passes the check, and makes no effect.
 """
 
 import keyword
@@ -25,7 +24,7 @@ _Example = tuple[str, str]
 
 def examples(readers: Sequence[Tool]) -> list[Message]:
     """One or two of each kind that the tools' types allow."""
-    chosen = [*islice(_adding(readers), 1), *islice(_finding(readers), 2), *islice(_reading(readers), 1)]
+    chosen = [*islice(_reading(readers), 1), *islice(_adding(readers), 1), *islice(_finding(readers), 2)]
     return [message for request, plan in chosen for message in (Message("user", request), plan_message(plan))]
 
 
@@ -42,8 +41,7 @@ def _reading(readers: Sequence[Tool]) -> Iterator[_Example]:
         else:
             continue
         yield (
-            "What colour is the bike?",
-            f"# The answer is in a text, so read it with {tool.identifier}()\n"
+            f"What colour is the bike? It is in the {tool.name.rpartition('_')[2]}",
             f'{variable} = {tool.identifier}({next(iter(required))}="bike")\n'
             f'print(extract("What colour is the bike?", {text}))',
         )
@@ -63,7 +61,6 @@ def _finding(readers: Sequence[Tool]) -> Iterator[_Example]:
         if key and wanted:
             yield (
                 f"Get Robin's {noun} {wanted}",
-                f"# Robin is only a name, so look it up in {call}\n"
                 f"for {noun} in {call}:\n"
                 f'    if "robin" in {read_field(noun, record, key)}.lower():\n'
                 f"        print({read_field(noun, record, wanted)})",

@@ -71,8 +71,8 @@ def test_the_hosts_prompt_and_instructions_are_kept():
 
 def test_each_example_runs_and_only_reads():
     runs = [ask(plan)[0] for plan in code_blocks(ask("print(1)")[1][0])]
-    assert [run.output for run in runs] == ["4.5\n", "7\n", "555-0100\n", f"{MARKER}\n"]
-    assert [call.tool for run in runs for call in run.calls] == ["pets", "pets", "vets", "diary", "extract"]
+    assert [run.output for run in runs] == [f"{MARKER}\n", "4.5\n", "7\n", "555-0100\n"]
+    assert [call.tool for run in runs for call in run.calls] == ["diary", "extract", "pets", "pets", "vets"]
 
 
 @pytest.mark.parametrize("policy", ["allow *", "read age"])
