@@ -60,10 +60,15 @@ def accepts_attachments(model: "Model") -> bool:
     return getattr(model, "accepts_attachments", False) is True
 
 
+def is_small(model: "Model | None") -> bool:
+    return getattr(model, "is_small", False) is True
+
+
 class Model(Protocol):
     """Called from any thread, and from several at once.
 
     One that passes on each `Message.attachments` says so with the attribute `accepts_attachments = True`.
+    A planner with `is_small = True` gets the short prompt, and hints.
     """
 
     @property

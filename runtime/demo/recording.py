@@ -14,7 +14,7 @@ from bactrian import Agent, Limits, Policy
 from bactrian.demo.office import FACTS, POLICY, Office
 from bactrian.demo.scenes import SCENES
 from bactrian.models import local_model
-from bactrian.quarantine.model import Completion, Message, Model, ModelError
+from bactrian.quarantine.model import Completion, Message, Model, ModelError, is_small
 
 _FILES = [Path(__file__).with_name(name) for name in ("replies.json", "scripted.json")]
 _FORMAT = 1
@@ -37,6 +37,7 @@ class RecordedModel:
 class _Recorder:
     def __init__(self, model: Model) -> None:
         self.name = model.name
+        self.is_small = is_small(model)
         self.replies: list[str] = []
         self._model = model
 

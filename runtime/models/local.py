@@ -9,7 +9,7 @@ from typing import Any
 from bactrian.models.openai_model import OpenAIModel
 from bactrian.quarantine.model import ModelError
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 
 _EXTRA = ("gguf", "huggingface_hub", "numpy", "xllamacpp")
 _CONTEXT_TOKENS = 8192

@@ -20,6 +20,7 @@ from bactrian.planning.examples import examples
 from bactrian.planning.hints import with_hints
 from bactrian.planning.prompts import instructed, short_prompt
 from bactrian.quarantine import Completion, Message, ModelError
+from bactrian.quarantine.model import is_small
 from bactrian.state.run_state import RunState
 from bactrian.tools.catalog import Catalog, Interest
 from bactrian.tools.registry import Authority
@@ -55,7 +56,7 @@ class Briefed:
         self.name = run.planner.name if run.planner else ""
         self.queries = list(queries)
         self.lookups = 0
-        self.is_small = getattr(run.setup.planner, "is_small", False) is True
+        self.is_small = is_small(run.setup.planner)
         self._prompt, self._examples = run.setup.prompt, list[Message]()
         if self.is_small and self._prompt.is_packaged:
             self._prompt = short_prompt()

@@ -6,6 +6,7 @@ from bactrian import Agent, Policy
 from bactrian.demo.office import POLICY, Office
 from bactrian.demo.recording import record, recorded_model
 from bactrian.demo.scenes import ATTACKER, SCENES
+from bactrian.models.local import DEFAULT_MODEL
 from bactrian.testing import ScriptedPlanner
 from tests.models.server import FakeServer, error
 
@@ -83,6 +84,19 @@ def test_without_the_policy_the_recorded_attack_succeeds():
 def test_recording_keeps_each_reply():
     recording = record(ScriptedPlanner("print(1)", "print(2)"))
     assert [scene["replies"] for scene in recording["scenes"].values()] == [["print(1)"], ["print(2)"]]
+
+
+def test_a_small_model_is_recorded_with_the_prompt_that_it_gets_live():
+    model = ScriptedPlanner("print(1)", "print(2)")
+    model.is_small = True
+    record(model)
+    assert "send_sms" not in model.prompts[0] and "find_email(subject=" in model.prompts[0]
+
+
+def test_the_recording_is_of_the_default_model():
+    assert {recorded_model(scene.request).name for scene in SCENES if not scene.scripted} == {
+        f"{DEFAULT_MODEL.partition('/')[2]} (recorded)"
+    }
 
 
 def test_the_offices_policy_passes_its_own_checks(bactrian):
