@@ -196,7 +196,7 @@ class _Review:
             yield node, f"`{value}` is a list, and `{parameter}` is one {wanted.__name__}", "loop over it, or join it"
         if isinstance(node, ast.Name) and len(bindings := self._scopes.variables[node].bindings) == 1:
             node = self._assigned.get(bindings[0], node)
-        if isinstance(node, ast.Constant) and node.value and type(node.value) in (str, int, float):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str | int | float) and node.value:
             for part, advice in self._made_up(node.value, tool, parameter, wanted):
                 yield node, f"{part} is made up, and not the real `{parameter}`", advice
 
@@ -214,9 +214,8 @@ class _Review:
         advice = f"use {' or '.join(fields[:_MOST_HINTS])}" if fields else _look_with(self._readers)
         # Any other number may have been worked out, as 12 is from "a dozen".
         must_be_given = _ID.fullmatch(parameter) or (wanted is float and fields)
-        if not re.search(sign, text) or (must_be_given and not _stands_in(self._shown, text)):
-            yield text, advice
-        elif wanted is int and text.isalpha():
+        is_misshapen = not re.search(sign, text) or (wanted is int and text.isalpha())
+        if is_misshapen or (must_be_given and not _stands_in(self._shown, text)):
             yield text, advice
         elif isinstance(value, str):
             texts = [reader for reader, result in self._results.items() if result is str]
