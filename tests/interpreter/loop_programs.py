@@ -84,7 +84,7 @@ BODIES = [
     "total = first_odd(other) or first_odd([x])",
     "total = max(x, number) + len(other) + len(out)",
     "total = any(n == x for n in other) + sum([n for n in other if n > x])",
-    "total = date(2020, 1, 1 + x % 2).day",
+    "total = date(2020, 1, 1 + x % 2).day\ntext = date(2020, 1, total).strftime('%d')",
     "text = ' '.join(word.split('w')) + re.sub('1', word, str(x))[:3]",
     "out.append(lambda: x)\nout[-1] = out[-1]()",
     "if number:\n    total = 1\nelse:\n    out.append(2)",

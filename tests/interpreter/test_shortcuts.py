@@ -1,9 +1,11 @@
 """The quick paths change nothing: not a value, not an origin, a reader or a tag, not an error."""
 
+import importlib
 import operator
 import re
 import threading
 from datetime import date
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +22,7 @@ from tests.interpreter.flow_programs import for_trials
 from tests.interpreter.two_worlds import leak, quick_path_difference, quick_paths
 from tests.profiles import scaled
 
+WORKLOADS = Path(__file__).parents[2] / "benchmarks" / "workloads"
 LOOPS = scaled(len(loop_programs.BODIES), 1_000)
 PROGRAMS = scaled(150, 1_000)
 TEXT = """
@@ -193,3 +196,16 @@ def test_a_helper_that_runs_often_does_not_wait_for_the_reads_that_it_is_handed(
     plan += "for n in range(3):\n    keep(page(n))\nprint(sum(out))"
     run = Agent(tools=[page], policy=Policy.parse("read page")).execute(plan)
     assert (run.error, run.output) == (None, "0\n")
+
+
+@pytest.mark.parametrize("path", sorted(WORKLOADS.glob("*.plan")), ids=lambda path: path.stem)
+@pytest.mark.slow
+def test_a_workload_of_the_benchmark_gives_cpythons_text(path, monkeypatch):
+    monkeypatch.syspath_prepend(WORKLOADS.parent)
+    tools = importlib.import_module("workloads.tools")
+    tools.delivered.clear()
+    agent = Agent(tools=tools.TOOLS.values(), policy=Policy.load(WORKLOADS / "workloads.policy"))
+    assert agent.execute(path.read_text()).error is None
+    exec(path.read_text(), {"__name__": __name__, **tools.TOOLS})
+    ours, theirs = tools.delivered
+    assert ours == theirs

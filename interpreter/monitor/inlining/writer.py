@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -100,7 +101,7 @@ class Writer:
         """For each line of the source by its number, the node on which an error there is blamed."""
         self._indent, self._depth, self._locals = 2, 0, 0
         known |= {"m": m, "meter": m.meter, "backlog": m.backlog, "notes": m.heap.notes, "slot": m.heap.slot}
-        known |= {"CLEAN": CLEAN, "join": join}
+        known |= {"CLEAN": CLEAN, "join": join, "__builtins__": builtins}  # `strftime` imports through the last.
 
     def code(self) -> CodeType:
         self.m.meter.spend(_STEPS_PER_LINE * len(self._lines))
