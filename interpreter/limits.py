@@ -1,14 +1,16 @@
 """What a run may use, and the meter that holds a plan's own computation to it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from time import thread_time
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from bactrian.interpreter.errors import Exhausted, Untracked
+
+_Item = TypeVar("_Item")
 
 _STEPS_BETWEEN_CHECKS = 5_000
 _BYTE_STEPS_BETWEEN_CHECKS = 20_000_000_000
@@ -90,6 +92,14 @@ class Meter:
         self.fuel -= steps
         if self.fuel < 0:
             self.check()
+
+    def each(self, items: Iterable[_Item], steps: int) -> Iterator[_Item]:
+        """The same items, at so many steps each."""
+        for item in items:
+            self.fuel -= steps
+            if self.fuel < 0:
+                self.check()
+            yield item
 
     def check(self) -> None:
         self._steps += self._granted - self.fuel

@@ -30,13 +30,14 @@ FIXED_SIZE = frozenset({NoneType, bool, float, date, datetime, time, timedelta, 
 """The types of the values that hold no others, and are never large enough to matter."""
 SHORT = LARGE // 5
 """Text of fewer characters is not a large object, however wide they are."""
+FEW = 32
+"""So few items take no time to speak of."""
 WORD = 1 << 62
 """Numbers below this size take constant time and space, so they need no metering of their own."""
 
 _LEAVES = (Opaque, PlanIterator, type, Callee, range, Module, Enum, *ATOMS)
 _SEQUENCES = (list, tuple, deque, AnySet)
 _HEADER = 16
-_FEW = 56
 _RANGE_BITS = 128
 _GARBAGE_BYTES = 16_000_000
 
@@ -156,7 +157,7 @@ class Memory:
             target, Record
         ):  # Most are a few short values, which are counted in one go.
             few = target if type(target) is list else target.__dict__.values()
-            if len(few) < _FEW and ATOMS.issuperset(map(type, few)) and (size := sum(map(getsizeof, few))) < 2 * LARGE:
+            if len(few) < FEW and ATOMS.issuperset(map(type, few)) and (size := sum(map(getsizeof, few))) < 2 * LARGE:
                 self.meter.fuel -= 8 + (size >> 3)
                 return
         seen, waiting = {id(target)}, [target]

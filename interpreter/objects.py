@@ -138,11 +138,11 @@ class Function(Callee):
 class Walk:
     """One pass over an iterable. `label` says what has decided so far how many items there are."""
 
-    __slots__ = ("items", "label", "uniform")
+    __slots__ = ("is_metered", "items", "label", "uniform")
     items: Iterator[Operand]
 
     def __init__(self, label: Label = CLEAN) -> None:
-        self.label = label
+        self.label, self.is_metered = label, False
         self.uniform: Any = None
         """The iterable itself, if it cannot change and every item has just `label`."""
 

@@ -233,6 +233,8 @@ class PointsTo:
         picks = by_key or entry.shares is Shares.PICK or (entry.shares is Shares.CHOICE and single)
         picked = self.parts(arguments.at(0), with_keys=not by_key) | others if picks else set()
         pool = self.reach(picked if picks else self.parts(given) if entry.shares is Shares.ITEMS else given)
+        if entry.shares is Shares.CONTENTS:
+            pool = self.reach(self.parts(given).union(arguments.anywhere, *arguments.keywords.values()))
         self.iterate(site, pool | given)
         if entry.prints:
             self.write(site.writes, [self.outside.output])
@@ -245,6 +247,8 @@ class PointsTo:
             self.store(receivers, KEYS, arguments.at(1) if by_key else set())
         if entry.result is Result.FROZEN and not entry.calls:
             return {self.frozen}
+        if entry.shares is Shares.NOTHING:
+            return {site.made}
         self.store([site.made, site.inner], None, pool | {site.inner})
         if factories := Places().union(*[source.factories for source in pool]):
             self.flow(site.made.factories, factories)

@@ -35,8 +35,12 @@ class Shares(Enum):
     """Which of the inputs a result may be or hold."""
 
     ANYTHING = auto()
+    NOTHING = auto()
+    """It is a new list of values that cannot change: `str.split`, `re.findall`."""
     ITEMS = auto()
     """The items of its arguments, but never an argument itself: `list`, `zip`."""
+    CONTENTS = auto()
+    """The same, and also its keyword arguments themselves: `dict`."""
     PICK = auto()
     """An item of the first argument, or another argument: `list.pop`, `next`."""
     LOOKUP = auto()

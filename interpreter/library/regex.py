@@ -10,7 +10,7 @@ from typing import Any
 
 from bactrian.interpreter.errors import Exhausted
 from bactrian.interpreter.library.bounds import PIECE, SMALL, char_size, check_clock, out_of_time, reserve
-from bactrian.interpreter.library.entry import Entry, Result
+from bactrian.interpreter.library.entry import Entry, Result, Shares
 from bactrian.interpreter.library.regex_syntax import Translation, parse_template, translate
 from bactrian.interpreter.library.tables import Methods, Properties, constants, module, properties, rows, table
 from bactrian.interpreter.services import current
@@ -352,7 +352,10 @@ _OPERATIONS: list[tuple[str, Callable[..., Any], Callable[..., Any], Result]] = 
 def _operations(prefix: str, *, compiling: bool) -> Iterator[Entry]:
     for name, method, as_function, result in _OPERATIONS:
         run = as_function(method) if compiling else method
-        yield Entry(f"{prefix}.{name}", run, result, calls=(1, "repl") if as_function is _replacing else ())
+        shares = Shares.NOTHING if result is Result.NEW else Shares.ANYTHING
+        yield Entry(
+            f"{prefix}.{name}", run, result, shares=shares, calls=(1, "repl") if as_function is _replacing else ()
+        )
 
 
 METHODS: Methods = {

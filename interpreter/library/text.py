@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from bactrian.interpreter.library.bounds import PIECE, SMALL, char_size, foresee, items_size, reserve
-from bactrian.interpreter.library.entry import Entry, Result
+from bactrian.interpreter.library.entry import Entry, Result, Shares
 from bactrian.interpreter.library.formatting import str_format, str_format_map
 from bactrian.interpreter.library.tables import Members, Methods, constants, module, rows, table
 
@@ -124,9 +124,9 @@ def _shared_methods(cls: type) -> list[Entry]:
         *rows(cls, "center ljust rjust zfill", Result.FROZEN, cost=_padding_cost),
         *rows(cls, "expandtabs", Result.FROZEN, cost=_tabs_cost),
         *rows(cls, "replace", Result.FROZEN, cost=_replace_cost),
-        *rows(cls, "split", Result.NEW, cost=_split_cost),
-        *rows(cls, "rsplit", Result.NEW, cost=_reverse_split_cost),
-        *rows(cls, "splitlines", Result.NEW, cost=_lines_cost),
+        *rows(cls, "split", Result.NEW, shares=Shares.NOTHING, cost=_split_cost),
+        *rows(cls, "rsplit", Result.NEW, shares=Shares.NOTHING, cost=_reverse_split_cost),
+        *rows(cls, "splitlines", Result.NEW, shares=Shares.NOTHING, cost=_lines_cost),
         Entry(f"{cls.__name__}.join", join, Result.FROZEN),
     ]
 

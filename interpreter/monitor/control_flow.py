@@ -35,6 +35,7 @@ from bactrian.interpreter.host import Host
 from bactrian.interpreter.labels import CLEAN, Label, LabelTree, Value, join
 from bactrian.interpreter.library.entry import Entry
 from bactrian.interpreter.limits import Meter
+from bactrian.interpreter.memory import FEW
 from bactrian.interpreter.monitor.heap_labels import Heap, Marks, Note
 from bactrian.interpreter.objects import Frame, PlanIterator
 from bactrian.interpreter.values.from_host import ATOMS
@@ -178,7 +179,10 @@ class Monitor:
     def whole(self, value: Operand) -> Label:
         """The label of a value with all its parts. Also refuses one that is too large to hash or compare."""
         target, label = value
-        return label if type(target) in ATOMS else join(label, self.heap.measure(target)[0])
+        is_flat = type(target) in (list, tuple) and len(target) < FEW and ATOMS.issuperset(map(type, target))
+        if type(target) in ATOMS or (is_flat and id(target) not in self.heap.notes):
+            return label
+        return join(label, self.heap.measure(target)[0])
 
     def writable(self, site: Site, target: object, *, wait: bool = True) -> Note:
         """The note of an object that is about to change. Only a write that can undo itself need not `wait`."""

@@ -34,7 +34,7 @@ def iterate(m: Monitor, site: Site, iterable: Operand) -> Walk:
     if site.runs:  # In another run it may be an iterator.
         m.taint(site.effects, reference)
     if isinstance(target, PlanIterator):
-        walk.items = _follow(m, site, walk, target)
+        walk.items, walk.is_metered = _follow(m, site, walk, target), True
     elif id(target.mapping if type(target) is DictView else target) in m.heap.notes:
         walk.items = _read(m, walk, target, iter(target))
     else:
@@ -94,7 +94,7 @@ def advance(m: Monitor, site: Site, iterator: PlanIterator, reference: Label) ->
     if iterator.place not in site.advances:  # If it is, nothing else can have advanced it, or ever will.
         m.writable(site, iterator)
         label = join(label, m.heap.outline(iterator))
-    if label is not outer or m.guards:
+    if label is not CLEAN and (label is not outer or m.guards):
         m.enter(label)
     if iterator.running:
         raise ValueError("generator already executing")
@@ -104,7 +104,7 @@ def advance(m: Monitor, site: Site, iterator: PlanIterator, reference: Label) ->
     finally:
         iterator.running = False
     m.context = outer
-    if walk.label is not label:
+    if walk.label is not label and walk.label is not CLEAN:
         label = join(label, walk.label)
     if site.effects:
         m.taint(site.effects, label)
@@ -115,12 +115,7 @@ def advance(m: Monitor, site: Site, iterator: PlanIterator, reference: Label) ->
 
 
 def metered(m: Monitor, walk: Walk) -> Iterator[Operand]:
-    meter = m.meter
-    for item in walk.items:
-        meter.fuel -= 12
-        if meter.fuel < 0:
-            meter.check()
-        yield item
+    return walk.items if walk.is_metered else m.meter.each(walk.items, 12)
 
 
 def drain(m: Monitor, site: Site, iterable: Operand) -> tuple[list[Operand], Label]:

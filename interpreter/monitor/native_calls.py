@@ -165,14 +165,9 @@ class NativeCall:
         if position in entry.calls and caller and isinstance(target, _CALLABLE):
             return self._callback(caller, target)
         if type(target) is range and entry.result is Result.LAZY and entry.shares is not Shares.ARGUMENT:
-            return self._counted(target)
+            return self.m.meter.each(target, 4)
         self._read(target, entry.reads if position == 0 else Reads.ALL)
         return target
-
-    def _counted(self, numbers: range) -> Iterator[int]:
-        for number in numbers:
-            self.m.meter.spend(4)
-            yield number
 
     def _read(self, target: Any, reads: Reads = Reads.ALL) -> None:
         versions: dict[Place, int] = {}

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from bactrian.interpreter import library, services
 from bactrian.interpreter.library import lookup
-from bactrian.interpreter.library.entry import Entry, Result
+from bactrian.interpreter.library.entry import Entry, Result, Shares
 from bactrian.interpreter.values.classes import Member, dataclass_options, define_class
 from bactrian.interpreter.values.opaque import Opaque
 from bactrian.interpreter.values.records import Model
@@ -61,6 +61,8 @@ def test_a_sample_runs_its_entry_and_agrees_with_cpython(name, source, declared)
     evaluation = Evaluation(source, **declared)
     assert name in [entry.name for entry, _ in evaluation.ran]
     assert all(is_frozen(result) for entry, result in evaluation.ran if entry.result is Result.FROZEN)
+    pieces = [result for entry, result in evaluation.ran if entry.shares is Shares.NOTHING]
+    assert all(type(result) is list and all(map(is_frozen, result)) for result in pieces)
     assert " at 0x" not in repr(evaluation.value)
     if name not in NO_ORACLE:
         real = {"__name__": __name__}

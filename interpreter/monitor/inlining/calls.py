@@ -10,7 +10,7 @@ from bactrian.interpreter.analysis.places import Site
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN
 from bactrian.interpreter.library.entry import Entry, Module, Reads, Result
-from bactrian.interpreter.memory import FIXED_SIZE, LARGE, SHORT
+from bactrian.interpreter.memory import FEW, FIXED_SIZE, LARGE, SHORT
 from bactrian.interpreter.monitor.calls import SUMMARIES, Rule, call, call_function, entry_of, rule_for
 from bactrian.interpreter.monitor.control_flow import Monitor
 from bactrian.interpreter.monitor.inlining.writer import UNKNOWN, Local, Writer, writes
@@ -21,7 +21,7 @@ from bactrian.interpreter.objects import Function
 Named = Mapping[str, Local]
 _NONE_NAMED: Named = {}
 KEYS = frozenset({int, str})
-_FEW = 32
+_TEXT = frozenset({str})
 _GET = library.METHODS[dict]["get"]
 _SIMPLE = FIXED_SIZE | {str}
 _CONTAINERS = frozenset({dict, list, tuple})
@@ -153,13 +153,12 @@ def small(w: Writer, operand: Local, *, takes_numbers: bool = True) -> str:
 
 def _is_flat(m: Monitor, target: Any) -> bool:
     """Whether it is a list or a tuple of a few small items, with no note."""
-    if (type(target) is not list and type(target) is not tuple) or len(target) > _FEW or id(target) in m.heap.notes:
+    if (type(target) is not list and type(target) is not tuple) or len(target) > FEW or id(target) in m.heap.notes:
         return False
-    for item in target:
-        if len(item) >= LARGE if type(item) is str else type(item) not in FIXED_SIZE:
-            return False
     m.meter.fuel -= 2 * len(target)
-    return True
+    if _TEXT.issuperset(map(type, target)):
+        return sum(map(len, target)) < LARGE
+    return FIXED_SIZE.issuperset(map(type, target))
 
 
 def _method_call(w: Writer, site: Site, node: ast.Call, receiver: Local, name: str) -> Local:

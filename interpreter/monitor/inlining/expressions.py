@@ -85,7 +85,10 @@ def item(w: Writer, site: Site, container: Local, key: Local) -> Local:
     work, held = f"{target}[{key.value}]", (container, f"slot({target}, {key.value})")
     if type(key.constant) is slice:
         w.steps += 8
-        tests = [w.is_of(container, _TEXT), f"len({target}) < {SHORT}"]
+        is_text = f"{w.is_of(container, _TEXT)} and len({target}) < {SHORT}"
+        is_list = f"type({target}) is list and len({target}) <= {_MOST_ITEMS} and id({target}) not in notes"
+        w.steps += _MOST_ITEMS
+        tests = [is_text if site.made.written else f"({is_text} or {is_list})"]
         return w.operation(site, [container, key], tests, work, rule, makes_text=True)
     has_slots = f"(id({target}) not in notes or type({target}) is dict and not guarded)"
     tests = [w.is_of(container, _CONTAINERS), w.is_of(key, KEYS), has_slots]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-from bactrian.interpreter.analysis.places import NO_SITE, Site
+from bactrian.interpreter.analysis.places import Site
 from bactrian.interpreter.futures import Operand
 from bactrian.interpreter.labels import CLEAN, Label, Value, join, join_all
 from bactrian.interpreter.library.entry import Entry
@@ -52,17 +52,26 @@ def _merged(m: Monitor, site: Site, entry: Entry, /, *sources: Operand, **named:
 
 @summary("dict", range(2), dict | list | tuple | PlanIterator, keywords=None)
 def _dict(m: Monitor, site: Site, entry: Entry, /, *given: Value, **named: Operand) -> Operand | None:
-    sources = [source if isinstance(source[0], dict) else _from_pairs(m, site, entry, source) for source in given]
-    return _merged(m, site, entry, *sources, **named)
+    if not given or isinstance(given[0][0], dict):
+        return _merged(m, site, entry, *given, **named)
+    if named:
+        return _merged(m, site, entry, _from_pairs(m, site, entry, given[0]), **named)
+    return _from_pairs(m, site, entry, given[0])
 
 
 def _from_pairs(m: Monitor, site: Site, entry: Entry, iterable: Value) -> Operand:
     pairs, count = drain(m, site, iterable)
-    if not all(type(pair) is tuple and len(pair) == 2 for pair, _ in pairs):
-        return native_call(m, site, entry, [pack(m, pairs, count)])
-    m.taint(site.effects, count := join_all([count, *(label for _, label in pairs)]))  # A pair might be an iterator.
-    items = [((pair[0], m.heap.slot(pair, 0)), (pair[1], m.heap.slot(pair, 1))) for pair, _ in pairs]
-    return build(m, NO_SITE, dict, items, count)
+    items, decided, heap = [], count, m.heap
+    for pair, label in pairs:
+        if (type(pair) is not tuple and type(pair) is not list) or len(pair) != 2:
+            return native_call(m, site, entry, [pack(m, pairs, count)])
+        first = second = CLEAN
+        if id(pair) in heap.notes:
+            label, first, second = join(label, heap.outline(pair)), heap.slot(pair, 0), heap.slot(pair, 1)
+        decided = decided if label is decided else join(decided, label)
+        items.append(((pair[0], first), (pair[1], second)))
+    m.taint(site.effects, decided)  # A pair might be an iterator.
+    return build(m, site, dict, items, decided)
 
 
 @summary("record", range(1_000), keywords=None)
