@@ -20,7 +20,7 @@ from bactrian.grammar.errors import PlanSyntaxError
 from bactrian.interpreter.analysis.resolve import Scopes
 from bactrian.interpreter.library import BUILTINS
 from bactrian.interpreter.values.records import can_mirror
-from bactrian.policies.built_in import EXTRACT
+from bactrian.policies.built_in import TABLE, reserved
 from bactrian.tools.annotations import bare, fields_of, spell_as_held
 from bactrian.tools.tool import Tool
 
@@ -112,7 +112,7 @@ class _Review:
     def slips(self) -> Iterator[_Slip]:
         for node in ast.walk(self._tree):
             match node:
-                case ast.FunctionDef(name=name) if name in self._tools or name == EXTRACT.name:
+                case ast.FunctionDef(name=name) if name in self._tools or reserved(name):
                     yield node, f"`{name}` is already defined", "leave out this `def`, and only call it"
                 case ast.Call(func=ast.Name(id=name)) if name in self._tools:
                     yield from self._of_call(node, self._tools[name])
@@ -235,7 +235,8 @@ class _Review:
 
     def _of_ending(self) -> Iterator[_Slip]:
         variables = self._scopes.module.variables
-        silent = {*(tool.identifier for tool in self._readers), EXTRACT.name, *BUILTINS} - {"print"}
+        asking = [name for row in TABLE if row.is_transparent for name in row.spellings]
+        silent = {*(tool.identifier for tool in self._readers), *asking, *BUILTINS} - {"print"}
         match self._tree.body:
             case [*_, ast.FunctionDef(name=name) as last]:
                 yield last, f"`{name}` is never called", "write the steps without `def`"
