@@ -6,11 +6,15 @@ from hashlib import sha256
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 _SEEDED = {"derandomize": True, "database": None, "deadline": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", **_SEEDED)
 settings.register_profile("long", max_examples=5_000, **_SEEDED)
 settings.load_profile("quick")
+# Hypothesis also draws the constants of whichever of our modules are loaded, so a seed would depend on earlier tests.
+assert providers._get_local_constants
+providers._get_local_constants = lambda: providers._local_constants
 
 # Without bytecode, each worker and every process that a test starts would compile all its imports again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -1,12 +1,12 @@
 """One entry of a journal, and the hash chain that links the entries of a run."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from hashlib import sha256
 from os import urandom
-from typing import Any
+from typing import Any, Protocol
 
 from bactrian.interpreter.values.from_host import MAX_DEPTH
 from bactrian.interpreter.values.to_host import to_json
@@ -20,21 +20,27 @@ SMALL = 4096
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
+class _Source(Protocol):
+    @property
+    def name(self) -> str: ...
+    def payload(self, run_id: str, sequence: int, /) -> str | None: ...
+
+
 class Stored:
     """Stands for a payload that is left in its database."""
 
-    def __init__(self, fetch: Callable[[str, int], str | None], run_id: str, sequence: int, values_hash: str) -> None:
-        self.fetch, self.run_id, self.sequence, self.values_hash = fetch, run_id, sequence, values_hash
+    def __init__(self, store: _Source, run_id: str, sequence: int, values_hash: str) -> None:
+        self.store, self.run_id, self.sequence, self.values_hash = store, run_id, sequence, values_hash
 
     def read(self) -> str:
-        text = self.fetch(self.run_id, self.sequence)
+        text = self.store.payload(self.run_id, self.sequence)
         if text is None:
             raise Unreplayable(
                 f"the values of event {self.sequence} of run `{self.run_id}` are no longer in its store; "
                 "large values are read from there, so read them before the run is pruned"
             )
         if not is_payload(text, self.values_hash):
-            raise damaged(self.run_id, self.sequence)
+            raise damaged(self.run_id, self.sequence, self.store.name)
         return text
 
     def __reduce__(self) -> tuple[type[str], tuple[str]]:
@@ -99,7 +105,7 @@ def decoded(event: Event, classes: Mapping[str, type] | None = None) -> Any:
     return codec.decode(payload_of(event), classes, event.details.get("tool"))[1]
 
 
-def damaged(run_id: str, sequence: int, store: str = "") -> Unreplayable:
+def damaged(run_id: str, sequence: int, store: str) -> Unreplayable:
     place = f", in the store {store}" if store else ""
     return Unreplayable(f"the journal of run `{run_id}` is damaged: event {sequence} is missing or was changed{place}")
 

@@ -316,7 +316,7 @@ class Journal:
 
     def _hold_or_let_go(self, event: Event, payload: str) -> None:
         if self.store.is_durable and len(payload) > max(SMALL, _HELD_BESIDE_A_DATABASE - self._held):
-            set_payload(event, Stored(self.store.payload, self.run_id, event.sequence, event.values_hash))
+            set_payload(event, Stored(self.store, self.run_id, event.sequence, event.values_hash))
         else:
             set_payload(event, payload)
             self._held += 0 if event.kind == kinds.SHADOW else len(payload)

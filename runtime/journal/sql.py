@@ -61,7 +61,7 @@ class SqlStore:
         self._engine, self._transaction, self.is_server = database.engine, database.transaction, database.is_server
         self.name = database.name
         self.labels, self.accounts = SqlLabels(database), SqlAccounts(database)
-        self.slots = SqlSlots(database.transaction)
+        self.slots = SqlSlots(database)
         self._leases = owners.Leases(self._renew)
         weakref.finalize(self, forks.disconnect, self._engine).atexit = False  # A thread may use it to the last.
         self._migrate()
@@ -156,7 +156,7 @@ class SqlStore:
         if not isinstance(details := _from_json(row.pop("details")), dict):
             raise self._database.damaged(what, _events, row, "details")
         if payload is None:
-            payload = Stored(self.payload, row["run_id"], row["sequence"], row["values_hash"])
+            payload = Stored(self, row["run_id"], row["sequence"], row["values_hash"])
         return Event(details=details, _payload=payload, **row)
 
     def payload(self, run_id: str, sequence: int) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import sqlalchemy as sql
 
 from bactrian.journal import tables
-from bactrian.journal.errors import Unreplayable
+from bactrian.journal.database import Database
 
 _SLOT = 'conversation = :conversation AND "key" = :key'
 _INSERT = 'INSERT INTO bactrian_slots (conversation, "key", text) VALUES (:conversation, :key, :text) ON CONFLICT'
@@ -18,14 +18,15 @@ _REPLACE = sql.text(f"UPDATE bactrian_slots SET text = :text WHERE {_SLOT} AND C
 
 
 class SqlSlots:
-    def __init__(self, transaction: tables.Transaction) -> None:
-        self._transaction = transaction
+    def __init__(self, database: Database) -> None:
+        self._database, self._transaction = database, database.transaction
 
     def get(self, conversation: str, key: str) -> str | None:
         with self._transaction() as connection:
             row = connection.execute(_GET, {"conversation": conversation, "key": key}).first()
         if row and not isinstance(row[0], str):  # No swap could ever match it.
-            raise Unreplayable(f"the conversation `{conversation}` is damaged: see {key!r} in `bactrian_slots`")
+            place = {"conversation": conversation, "key": key}
+            raise self._database.damaged(f"the conversation `{conversation}`", tables.slots, place, "text")
         return row[0] if row else None
 
     def put(self, conversation: str, texts: Mapping[str, str]) -> None:
