@@ -25,7 +25,7 @@ from typing import NamedTuple
 from bactrian import Limits
 from bactrian.interpreter.errors import Halt, ToolError
 from bactrian.interpreter.host import Argument, Kept, Reply, ToolRef
-from bactrian.interpreter.labels import CLEAN, Label, LabelTree
+from bactrian.interpreter.labels import CLEAN, Label, LabelTree, join
 from bactrian.interpreter.objects import DROPPED
 from bactrian.interpreter.run import Environment, Plan, load_plan, run_plan
 from bactrian.interpreter.values.from_host import adopt
@@ -169,7 +169,8 @@ class World:
             case [source, "text"]:
                 return Reply(value=self._text(source), labels=LabelTree(self.labels[source]))
             case [source] if source in SOURCES:
-                return Reply(value=self._number(source, first.value), labels=LabelTree(self.labels[source]))
+                label = join(self.labels[source], first.label)  # The argument chooses the number.
+                return Reply(value=self._number(source, first.value), labels=LabelTree(label))
         value, labels = self._mixed(request.tool)
         return Reply(value=adopt(value, _LIMITS.memory)[0], labels=labels)
 
